@@ -1,0 +1,1 @@
+"""Frozen values, protocols, errors and events. Nothing here does I/O."""

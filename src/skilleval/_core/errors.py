@@ -1,0 +1,95 @@
+"""The exception tree, and the located problems that a ConfigError lists."""
+
+from __future__ import annotations
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from attrs import frozen
+
+_MOST_PROBLEMS_SHOWN = 50
+
+
+@frozen
+class Problem:
+    """Something wrong with an input: where it is, and how to fix it."""
+
+    message: str
+    file: str | None = None
+    line: int | None = None
+    key: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        return ": ".join(part for part in (place, self.key, self.message) if part)
+
+
+class SkillEvalError(Exception):
+    """The base of every error that skilleval raises."""
+
+
+class ConfigError(SkillEvalError, ValueError):
+    """An input is wrong. `problems` holds every fault that was found."""
+
+    def __init__(self, *problems: Problem | str) -> None:
+        located = (Problem(each) if isinstance(each, str) else each for each in problems)
+        self.problems: tuple[Problem, ...] = tuple(dict.fromkeys(located))
+        lines = [str(problem) for problem in self.problems[:_MOST_PROBLEMS_SHOWN]]
+        if len(self.problems) > len(lines):
+            lines.append(f"... and {len(self.problems) - len(lines)} more, listed in .problems")
+        super().__init__("\n".join(lines))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.problems
+
+
+class UnavailableError(SkillEvalError):
+    """There is no agent, login, judge model or extra to do the work with. It stops a run."""
+
+
+class TransientError(SkillEvalError):
+    """A fault that may pass, such as a rate limit. The trial is tried again."""
+
+
+class AgentFailed(SkillEvalError):
+    """The agent gave up or ran out of turns or budget: the trial is `failed`, not an `error`."""
+
+
+class SkillEvalWarning(UserWarning):
+    """Something that does not stop the work but may change how to read it."""
+
+
+def warn(message: Problem | str) -> None:
+    warnings.warn(str(message), SkillEvalWarning, stacklevel=2)
+
+
+def raise_problems(problems: Iterable[Problem | str]) -> None:
+    if found := list(problems):
+        raise ConfigError(*found)
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
+    return next(iter(difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)), None)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The fix for a name that is not one of `known`."""
+    choices = list(known)
+    if match := nearest(word, choices):
+        return f'Did you mean "{match}"?'
+    return f"Use one of: {', '.join(choices[:20])}." if choices else "There are none to choose from."
+
+
+def describe(error: BaseException) -> str:
+    """One readable message for any exception."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) if isinstance(error, SkillEvalError) else f"{type(error).__name__}: {error}"
+
+
+def missing_extra(extra: str, purpose: str) -> UnavailableError:
+    return UnavailableError(
+        f'{purpose} needs the "{extra}" extra. In your skilleval checkout, run: pip install ".[{extra}]"'
+    )

@@ -1,0 +1,101 @@
+"""What an agent did, in the same terms for every backend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from attrs import field, fields, frozen
+
+_Number = TypeVar("_Number", int, float)
+
+
+@frozen
+class Message:
+    """Text from the agent. `role` is "assistant", "reasoning" or, in a conversation, "user"."""
+
+    text: str
+    role: str = field(default="assistant", kw_only=True)
+    parent: str | None = field(default=None, kw_only=True)
+    """The id of the tool call that started the sub-agent which said this."""
+
+
+@frozen
+class ToolCall:
+    """The agent called a tool."""
+
+    name: str
+    input: Mapping[str, Any] = field(factory=dict)
+    id: str | None = field(default=None, kw_only=True)
+    parent: str | None = field(default=None, kw_only=True)
+
+
+@frozen
+class ToolResult:
+    """What a tool gave back. Without an `id` it answers the latest unanswered call."""
+
+    content: str = ""
+    id: str | None = field(default=None, kw_only=True)
+    is_error: bool = field(default=False, kw_only=True)
+
+
+@frozen
+class SkillLoaded:
+    """A skill's instructions entered the agent's context."""
+
+    name: str
+
+
+@frozen(kw_only=True)
+class Usage:
+    """What was consumed. Unknown amounts are None, and a trial's Usage events are added up."""
+
+    input_tokens: int | None = None
+    """Without the cached tokens, which are counted apart."""
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    turns: int | None = None
+
+    @property
+    def total_tokens(self) -> int | None:
+        return known_sum(
+            (self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)
+        )
+
+
+Event: TypeAlias = Message | ToolCall | ToolResult | SkillLoaded | Usage
+Transcript: TypeAlias = tuple[Event, ...]
+
+_USAGE_FIELDS = tuple(each.name for each in fields(Usage))
+NO_USAGE = Usage()
+
+
+def known_sum(amounts: Iterable[_Number | None]) -> _Number | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None
+
+
+def total_usage(events: Iterable[Event]) -> Usage:
+    usages = [event for event in events if isinstance(event, Usage) and event is not NO_USAGE]
+    if len(usages) <= 1:
+        return usages[0] if usages else NO_USAGE
+    return Usage(**{name: known_sum(getattr(usage, name) for usage in usages) for name in _USAGE_FIELDS})
+
+
+def with_results(events: Iterable[Event]) -> list[tuple[ToolCall, ToolResult | None]]:
+    """Each tool call, in order, beside the result that answered it."""
+    calls: list[ToolCall] = []
+    results: dict[int, ToolResult] = {}
+    waiting: list[int] = []
+    for event in events:
+        if isinstance(event, ToolCall):
+            waiting.append(len(calls))
+            calls.append(event)
+        elif isinstance(event, ToolResult):
+            answered = next((n for n in reversed(waiting) if event.id in (None, calls[n].id)), None)
+            if answered is not None:
+                waiting.remove(answered)
+                results[answered] = event
+    return [(call, results.get(n)) for n, call in enumerate(calls)]

@@ -1,0 +1,57 @@
+"""Raw output, kept within a fixed amount of memory."""
+
+from __future__ import annotations
+
+from attrs import define, field
+
+HEAD_BYTES = 4 * 2**20
+TAIL_BYTES = 256 * 2**10
+
+
+def cut_notice(amount: int, unit: str) -> str:
+    return f"\n[... {amount:,} {unit} cut by skilleval ...]\n"
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cuts the middle out of a long text, visibly."""
+    if len(text) <= limit:
+        return text
+    tail = limit // 4
+    return text[: limit - tail] + cut_notice(len(text) - limit, "characters") + text[len(text) - tail :]
+
+
+@define
+class Log:
+    """The start and the end of a stream."""
+
+    _head: bytearray = field(factory=bytearray, init=False, repr=False)
+    _tail: bytes = field(default=b"", init=False, repr=False)
+    size: int = field(default=0, init=False)
+
+    def write(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        room = HEAD_BYTES - len(self._head)
+        self._head += chunk[:room]
+        if len(chunk) > room:
+            self._tail = (self._tail + chunk[room:])[-TAIL_BYTES:]
+
+    def text(self) -> str:
+        cut = self.size - len(self._head) - len(self._tail)
+        notice = cut_notice(cut, "bytes").encode() if cut else b""
+        return (self._head + notice + self._tail).decode("utf-8", "replace")
+
+    def ending(self, characters: int = 600) -> str:
+        return self.text()[-characters:].strip()
+
+
+@define
+class Logs:
+    """What a backend has to say besides events."""
+
+    stdout: Log = field(factory=Log)
+    stderr: Log = field(factory=Log)
+    exit_code: int | None = None
+    model: str | None = None
+    """The model that really answered, where the agent tells."""
+    notes: list[str] = field(factory=list)
+    """Remarks that the reader of the trial should see."""

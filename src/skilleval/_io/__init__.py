@@ -1,0 +1,1 @@
+"""Files, text, processes and threads: the plumbing that every layer above shares."""

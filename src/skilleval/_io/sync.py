@@ -1,0 +1,58 @@
+"""Crossing between synchronous and asynchronous code."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from concurrent.futures import wait
+from typing import Any, ParamSpec, TypeVar
+
+import anyio
+import anyio.from_thread
+import anyio.to_thread
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def run_sync(work: Callable[[], Awaitable[_T]]) -> _T:
+    """Runs `work` on its own thread and loop, so it works inside a notebook's. Ctrl-C cancels it."""
+    with anyio.from_thread.start_blocking_portal() as portal:
+        future = portal.start_task_soon(work)
+        try:
+            # An endless wait cannot be interrupted on Windows.
+            while not wait([future], timeout=0.1).done:
+                pass
+        except BaseException:
+            future.cancel()
+            raise
+    return future.result()
+
+
+def sync_twin(function: Callable[_P, Awaitable[_T]]) -> Callable[_P, _T]:
+    @functools.wraps(function)
+    def twin(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return run_sync(lambda: function(*args, **kwargs))
+
+    twin.__name__ += "_sync"
+    twin.__qualname__ += "_sync"
+    return twin
+
+
+async def in_thread(work: Callable[..., _T], *args: Any) -> _T:
+    """Runs our own blocking work off the loop. Once started it is waited for, even on cancel."""
+    return await anyio.to_thread.run_sync(work, *args)
+
+
+async def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls a user's function, sync or async. A sync one gets a thread, which a cancel leaves behind."""
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+        return await function(*args, **kwargs)
+    result = await anyio.to_thread.run_sync(
+        functools.partial(function, *args, **kwargs),
+        abandon_on_cancel=True,
+        # Its own limiter, so that slow user code never queues behind, or starves, file work.
+        limiter=anyio.CapacityLimiter(1),
+    )
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,6 @@
+"""Backends run an agent on a task. Any callable of a Task is one."""
+
+from skilleval._core.errors import AgentFailed, TransientError
+from skilleval.backends._base import Backend
+
+__all__ = ["AgentFailed", "Backend", "TransientError"]

@@ -1,0 +1,75 @@
+"""The backend seam."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Self, TypeAlias
+
+from skilleval._core.task import Task
+from skilleval._io.sync import call
+
+
+class Backend(ABC):
+    """Runs an agent. Any callable of a Task will do; subclass this to tell the runner more."""
+
+    skills_dir: str = ".claude/skills"
+    """Where in the workspace the agent looks for skills."""
+    supports: Collection[str] = frozenset()
+    """The Settings that it honours. A config that uses another is refused before the run."""
+    shows_skill_use: bool = True
+    """False when its events cannot tell whether the skill was loaded."""
+    model: str | None = None
+    version: str | None = None
+    """The agent's version, known once the backend has been entered."""
+    env: Mapping[str, str] = {}
+    """Variables that it adds for the agent. Secrets among them are redacted from the record."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    async def __aenter__(self) -> Self:
+        """Gets ready before anything is spent, or raises UnavailableError. Entries may overlap."""
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        return None
+
+    @abstractmethod
+    async def __call__(self, task: Task, /) -> str | None:
+        """Does the task, emitting events on the way, and gives the final reply.
+
+        Raise AgentFailed when the agent gave up, TransientError for a fault worth another try, and
+        UnavailableError to stop the run. Any other exception makes the trial an error.
+        """
+
+
+AnyBackend: TypeAlias = Callable[[Task], Awaitable[str | None] | str | None]
+
+
+class Function(Backend):
+    """A plain callable as a backend."""
+
+    supports = frozenset(
+        {"model", "subagent_model", "effort", "system_prompt", "max_turns", "max_budget_usd"}
+    )
+
+    def __init__(self, function: AnyBackend) -> None:
+        self._function = function
+
+    @property
+    def name(self) -> str:
+        return "function"
+
+    async def __call__(self, task: Task, /) -> str | None:
+        reply = await call(self._function, task)
+        if reply is None or isinstance(reply, str):
+            return reply
+        raise TypeError(
+            f"a backend must return its final reply as a str, or None, not {type(reply).__name__}"
+        )
+
+
+def as_backend(backend: AnyBackend) -> Backend:
+    return backend if isinstance(backend, Backend) else Function(backend)
