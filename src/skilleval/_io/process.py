@@ -39,12 +39,7 @@ class Stdin:
     async def close(self) -> None:
         with suppress(*_CLOSED):
             async with self._lock:
-                # The stream's own close drops whatever it has buffered and not yet written.
-                writer = getattr(self._stream, "_stream", None)
-                if writer is None:
-                    await self._stream.aclose()
-                else:
-                    writer.close()
+                await self._stream.aclose()
 
 
 OnLine = Callable[[bytes, Stdin], Awaitable[None]]
@@ -110,7 +105,7 @@ async def run_process(
 
 
 async def _exit_code(process: Process) -> int:
-    # asyncio's wait() also waits for the pipes to close, which a surviving child prevents.
+    # In some versions wait() also waits for the pipes to close, which a surviving child prevents.
     while process.returncode is None:
         with anyio.move_on_after(0.1):
             await process.wait()
