@@ -1,0 +1,6 @@
+"""Tools for testing evals without a real model."""
+
+from skilleval.testing._script import Answer, Fault, ModelRequest
+from skilleval.testing._server import ScriptedModel
+
+__all__ = ["Answer", "Fault", "ModelRequest", "ScriptedModel"]

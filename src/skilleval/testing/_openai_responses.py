@@ -1,0 +1,128 @@
+"""The OpenAI Responses API, without stored conversations."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+
+from skilleval._core.events import Message, ToolResult
+from skilleval.testing._script import Answer, ModelRequest
+from skilleval.testing._wire import (
+    Json,
+    all_input_tokens,
+    count_turns,
+    named_event,
+    new_id,
+    openai_error,
+    text_of,
+)
+
+error = openai_error
+
+
+def serves(path: str) -> bool:
+    return path.endswith("/responses")
+
+
+def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
+    items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+    texts = [
+        Message(text, role=each["role"])
+        for each in items
+        if "role" in each and (text := text_of(each.get("content")))
+    ]
+    system = [
+        body.get("instructions"),
+        *(each.text for each in texts if each.role in ("system", "developer")),
+    ]
+    return ModelRequest(
+        path=path,
+        headers=headers,
+        body=body,
+        model=body.get("model"),
+        system="\n".join(filter(None, system)),
+        messages=tuple(each for each in texts if each.role in ("user", "assistant")),
+        tools=tuple(tool.get("name") or tool["type"] for tool in body.get("tools") or ()),
+        tool_results=tuple(
+            ToolResult(text_of(each["output"]), id=each["call_id"])
+            for each in items
+            if each.get("type", "").endswith("_call_output")
+        ),
+        schema=((body.get("text") or {}).get("format") or {}).get("schema"),
+        turn=count_turns(
+            each.get("role") == "assistant" or each.get("type", "").endswith("_call") for each in items
+        ),
+    )
+
+
+def whole(request: ModelRequest, answer: Answer) -> Json:
+    part: Json = {"type": "output_text", "text": answer.text, "annotations": []}
+    if answer.stop == "refusal":
+        part = {"type": "refusal", "refusal": answer.text or "Refused."}
+    status = "incomplete" if answer.stop == "length" else "completed"
+    message = {
+        "type": "message",
+        "id": new_id("msg_"),
+        "role": "assistant",
+        "status": status,
+        "content": [part],
+    }
+    calls = [
+        {
+            "type": "function_call",
+            "id": new_id("fc_"),
+            "call_id": call.id or new_id("call_"),
+            "name": call.name,
+            "arguments": json.dumps(dict(call.input)),
+            "status": "completed",
+        }
+        for call in answer.tool_calls
+    ]
+    return {
+        "id": new_id("resp_"),
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": request.model,
+        "status": status,
+        "error": None,
+        "incomplete_details": {"reason": "max_output_tokens"} if answer.stop == "length" else None,
+        "output": [message, *calls] if answer.text or not calls else calls,
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": {
+            "input_tokens": all_input_tokens(answer.usage),
+            "input_tokens_details": {"cached_tokens": answer.usage.cache_read_tokens or 0},
+            "output_tokens": answer.usage.output_tokens or 0,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": answer.usage.total_tokens or 0,
+        },
+    }
+
+
+def stream(request: ModelRequest, answer: Answer) -> Iterator[str]:
+    for number, (name, fields) in enumerate(_events(whole(request, answer))):
+        yield named_event(f"response.{name}", sequence_number=number, **fields)
+
+
+def _events(response: Json) -> Iterator[tuple[str, Json]]:
+    opening = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    yield "created", {"response": response | opening}
+    for index, item in enumerate(response["output"]):
+        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        yield "output_item.added", {"output_index": index, "item": item | empty | {"status": "in_progress"}}
+        place = {"output_index": index, "item_id": item["id"]}
+        if item["type"] == "message":
+            (part,) = item["content"]
+            key = "refusal" if part["type"] == "refusal" else "text"
+            place["content_index"] = 0
+            yield "content_part.added", place | {"part": part | {key: ""}}
+            yield f"{part['type']}.delta", place | {"delta": part[key], "logprobs": []}
+            yield f"{part['type']}.done", place | {key: part[key], "logprobs": []}
+            yield "content_part.done", place | {"part": part}
+        else:
+            yield "function_call_arguments.delta", place | {"delta": item["arguments"]}
+            yield "function_call_arguments.done", place | {key: item[key] for key in ("name", "arguments")}
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield response["status"], {"response": response}
