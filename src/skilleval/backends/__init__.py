@@ -2,5 +2,6 @@
 
 from skilleval._core.errors import AgentFailed, TransientError
 from skilleval.backends._base import Backend
+from skilleval.backends._claude_code import ClaudeCode
 
-__all__ = ["AgentFailed", "Backend", "TransientError"]
+__all__ = ["AgentFailed", "Backend", "ClaudeCode", "TransientError"]

@@ -107,7 +107,7 @@ def stream(request: ModelRequest, answer: Answer) -> Iterator[str]:
 
 
 def _events(response: Json) -> Iterator[tuple[str, Json]]:
-    opening = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    opening: Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield "created", {"response": response | opening}
     for index, item in enumerate(response["output"]):
         empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}

@@ -1,0 +1,75 @@
+"""What Claude Code needs to reach a model, picked out of the user's environment and settings."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from skilleval._io.environment import inherited
+
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+_AWS = ("AWS_*",)
+_GOOGLE = ("GOOGLE_*", "GCLOUD_PROJECT", "CLOUDSDK_*", "CLOUD_ML_REGION", "VERTEX_REGION_*")
+# A cloud's credentials reach the agent's shell too, so they are passed on only when that cloud is in use.
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": _AWS,
+    "CLAUDE_CODE_USE_MANTLE": _AWS,
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": _AWS,
+    "CLAUDE_CODE_USE_VERTEX": _GOOGLE,
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
+}
+# Not CLAUDE_*: inside Claude Code, that would tie each trial to the session which started the run.
+_OWN = (
+    *("ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", *_CLOUDS, "CLAUDE_CODE_SKIP_*_AUTH"),
+    *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY*", "CLAUDE_CODE_API_KEY_HELPER_TTL_MS"),
+    *("CLAUDE_CODE_GIT_BASH_PATH", "CLAUDE_CODE_MAX_RETRIES", "CLAUDE_CODE_MAX_OUTPUT_TOKENS"),
+    *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"),
+    *("API_TIMEOUT_MS", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DO_NOT_TRACK"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS"),
+)
+_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
+
+
+@frozen
+class Login:
+    env: Mapping[str, str] = field(factory=dict, repr=False)
+    helpers: Mapping[str, Any] = field(factory=dict, repr=False)
+    """The user's settings that name a command which fetches a credential."""
+
+
+def has_credential(env: Mapping[str, str]) -> bool:
+    return any(env.get(name) for name in _KEYS) or bool(_clouds_in_use(env))
+
+
+def find_login(given: Mapping[str, str]) -> Login:
+    """The user's way of signing in, unless `given` holds a credential, which then has no rival."""
+    shell = inherited(["*"])
+    settings = _user_settings({**shell, **given})
+    from_settings = settings.get("env")
+    found = {**shell, **(from_settings if isinstance(from_settings, dict) else {})}
+    helpers = {name: settings[name] for name in _HELPERS if name in settings}
+    rivals = (*_KEYS, *_CLOUDS) if has_credential(given) else ()
+    if rivals:
+        helpers.pop("apiKeyHelper", None)
+    env = {name: str(value) for name, value in found.items() if name not in rivals}
+    patterns = (*_OWN, *(each for cloud in _clouds_in_use({**env, **given}) for each in _CLOUDS[cloud]))
+    return Login({name: env[name] for name in env if any(fnmatchcase(name, p) for p in patterns)}, helpers)
+
+
+def _clouds_in_use(env: Mapping[str, str]) -> list[str]:
+    return [switch for switch in _CLOUDS if env.get(switch, "").lower() in ("1", "true", "yes", "on")]
+
+
+def _user_settings(env: Mapping[str, str]) -> dict[str, Any]:
+    try:
+        folder = env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude")
+        settings = json.loads(Path(folder, "settings.json").read_bytes())
+    except (OSError, ValueError, RuntimeError):
+        # Claude Code ignores a file that it cannot read, too.
+        return {}
+    return settings if isinstance(settings, dict) else {}
