@@ -1,0 +1,124 @@
+"""Anthropic's Messages API."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Set
+
+from skilleval._core.chat import Reply, Request, Turn
+from skilleval._core.events import ToolCall, Usage
+from skilleval.models._http import HttpModel, host_of
+from skilleval.models._prices import Prices
+from skilleval.models._requests import Json, base64_of, given, token_count, with_schema_in_words
+from skilleval.models._schemas import can_be_closed, for_anthropic
+
+_HOST = "api.anthropic.com"
+# The API demands a limit, and thinking counts against it.
+_DEFAULT_MAX_TOKENS = 8192
+
+
+class Anthropic(HttpModel):
+    """A Claude model. The key and URL default to ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL."""
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        prices: Prices | None = None,
+        timeout: float | None = 600,
+        max_retries: int = 4,
+    ) -> None:
+        base_url = base_url or os.environ.get("ANTHROPIC_BASE_URL") or f"https://{_HOST}"
+        self._is_official = host_of(base_url) == _HOST
+        if api_key is None:
+            api_key = os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN")
+        super().__init__(
+            model,
+            provider="anthropic",
+            base_url=base_url,
+            api_key=api_key,
+            key_variable="ANTHROPIC_API_KEY" if self._is_official else None,
+            prices=prices,
+            timeout=timeout,
+            max_retries=max_retries,
+        )
+
+    def _url(self) -> str:
+        return f"{self.base_url.removesuffix('/v1')}/v1/messages"
+
+    def _headers(self) -> dict[str, str]:
+        headers = {"anthropic-version": "2023-06-01"}
+        if self.api_key:
+            headers["authorization"] = f"Bearer {self.api_key}"
+            # Some gateways read only this older header.
+            if not self._is_official:
+                headers["x-api-key"] = self.api_key
+        return headers
+
+    def _body(self, request: Request, quirks: Set[str]) -> Json:
+        if request.schema is not None and not can_be_closed(request.schema):
+            request = with_schema_in_words(request)
+        output = None
+        if request.schema is not None:
+            output = {"format": {"type": "json_schema", "schema": for_anthropic(request.schema)}}
+        return given(
+            model=self.model,
+            max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS,
+            system=request.system,
+            # The API refuses an empty message, which a model's own silent turn would be.
+            messages=[
+                {"role": turn.role, "content": blocks} for turn in request.turns if (blocks := _blocks(turn))
+            ],
+            tools=[
+                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+                for tool in request.tools
+            ],
+            output_config=output,
+            temperature=request.temperature,
+        )
+
+    def _reply(self, body: Json) -> Reply:
+        blocks, counts, reason = body["content"], body.get("usage"), body.get("stop_reason")
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        usage = Usage(
+            input_tokens=token_count(counts, "input_tokens"),
+            output_tokens=token_count(counts, "output_tokens"),
+            cache_read_tokens=token_count(counts, "cache_read_input_tokens"),
+            cache_write_tokens=token_count(counts, "cache_creation_input_tokens"),
+        )
+        if reason == "refusal":
+            explanation = (body.get("stop_details") or {}).get("explanation")
+            return Reply(text or explanation or "", usage=usage, stop="refusal")
+        if reason == "schema_enforcement_failed":
+            # Anthropic says to discard such a reply.
+            return Reply("", usage=usage, stop="refusal")
+        calls = tuple(
+            ToolCall(block["name"], block["input"], id=block["id"])
+            for block in blocks
+            if block["type"] == "tool_use"
+        )
+        is_cut = reason in ("max_tokens", "model_context_window_exceeded")
+        return Reply(text, tool_calls=calls, usage=usage, stop="length" if is_cut else "end")
+
+
+def _blocks(turn: Turn) -> list[Json]:
+    # Tool results must come first in their message.
+    blocks: list[Json] = [
+        given(type="tool_result", tool_use_id=each.id, content=each.content, is_error=each.is_error)
+        for each in turn.tool_results
+    ]
+    blocks += [
+        {
+            "type": "image",
+            "source": {"type": "base64", "media_type": each.media_type, "data": base64_of(each)},
+        }
+        for each in turn.images
+    ]
+    if turn.text.strip():
+        blocks.append({"type": "text", "text": turn.text})
+    return blocks + [
+        {"type": "tool_use", "id": each.id, "name": each.name, "input": each.input}
+        for each in turn.tool_calls
+    ]

@@ -1,0 +1,177 @@
+"""What every model behind an HTTP API shares: its key, retries, adaptation and cost."""
+
+from __future__ import annotations
+
+import json
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Set
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import anyio
+from attrs import evolve
+
+from skilleval._core.chat import Reply, Request
+from skilleval._core.errors import ConfigError, SkillEvalError, TransientError, UnavailableError
+from skilleval.models._connections import Connections
+from skilleval.models._faults import Fault, read_fault
+from skilleval.models._prices import Prices, cost
+from skilleval.models._requests import Json, quirk_behind, unfenced, with_call_ids, without_rejected
+
+_FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 16
+_LONGEST_RETRY_AFTER = 120
+_LONGEST_MESSAGE = 1000
+
+
+def host_of(base_url: str) -> str:
+    try:
+        parts = urlsplit(base_url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts.hostname
+    except ValueError:
+        pass
+    raise ConfigError('base_url: expected an http or https URL, such as "http://localhost:11434/v1"')
+
+
+class HttpModel(ABC):
+    """A subclass turns a Request into its provider's JSON, and the answer into a Reply."""
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        provider: str,
+        base_url: str,
+        api_key: str | None,
+        key_variable: str | None,
+        prices: Prices | None,
+        timeout: float | None,
+        max_retries: int,
+    ) -> None:
+        """`key_variable` is where the key should be, or None if this server may not need one."""
+        if not isinstance(model, str) or not model.strip():
+            raise ConfigError(f"model: expected a model's name, not {model!r}")
+        if prices is not None and not isinstance(prices, Prices):
+            raise ConfigError("prices: expected models.Prices(input=..., output=...), per million tokens")
+        if not isinstance(max_retries, int) or max_retries < 0:
+            raise ConfigError(f"max_retries: expected a whole number from 0, not {max_retries!r}")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise ConfigError(f"timeout: expected seconds above 0, or None, not {timeout!r}")
+        self.model = model
+        self.name = f"{provider}:{model}"
+        self.base_url = base_url.rstrip("/")
+        self.api_key = (api_key or "").strip() or None
+        # The HTTP library would refuse it too, but would quote it in the error.
+        if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
+            raise ConfigError("api_key: holds a line break or a character outside ASCII. Copy it again.")
+        self._key_variable = key_variable
+        self._prices = prices
+        self._max_retries = max_retries
+        is_loopback = host_of(base_url) in ("localhost", "127.0.0.1", "::1")
+        self._connections = Connections(timeout=timeout, use_proxy=not is_loopback)
+        self._quirks: set[str] = set()
+        self._paused_until = 0.0
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r}, base_url={self._shown_url()!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The monotonic clock means nothing on another machine.
+        return {**self.__dict__, "_paused_until": 0.0}
+
+    async def __aenter__(self) -> Self:
+        if self._key_variable and not self.api_key:
+            raise UnavailableError(f"{self.name} needs a key. Set {self._key_variable}, or pass api_key=.")
+        await self._connections.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._connections.__aexit__()
+
+    async def __call__(self, request: Request, /) -> Reply:
+        async with self:
+            reply = await self._ask(with_call_ids(request))
+        if request.schema is not None:
+            reply = evolve(reply, text=unfenced(reply.text))
+        if self._prices is not None and (priced := cost(reply.usage, self._prices)) is not None:
+            reply = evolve(reply, usage=evolve(reply.usage, cost_usd=priced))
+        return reply
+
+    @abstractmethod
+    def _url(self) -> str: ...
+
+    @abstractmethod
+    def _headers(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _body(self, request: Request, quirks: Set[str]) -> Json: ...
+
+    @abstractmethod
+    def _reply(self, body: Json) -> Reply: ...
+
+    async def _ask(self, request: Request) -> Reply:
+        retries = 0
+        while True:
+            while (pause := self._paused_until - time.monotonic()) > 0:
+                # The spread keeps those who waited together from all coming back at once.
+                await anyio.sleep(pause * random.uniform(1, 1.25))
+            quirks = frozenset(self._quirks)
+            outcome = await self._attempt(self._body(without_rejected(request, quirks), quirks))
+            if isinstance(outcome, Reply):
+                return outcome
+            if cause := outcome.lasting_cause:
+                raise UnavailableError(f"{self._explain(outcome)} {cause}")
+            if not outcome.may_pass:
+                quirk = quirk_behind(outcome, request, quirks)
+                if quirk is None:
+                    raise SkillEvalError(self._explain(outcome))
+                self._quirks.add(quirk)
+                continue
+            wait = outcome.retry_after
+            if wait is None:
+                wait = min(_FIRST_WAIT * 2 ** min(retries, 10), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+            if wait > _LONGEST_RETRY_AFTER:
+                raise TransientError(f"{self._explain(outcome)} It asks for a wait of {wait:.0f} s.")
+            if retries == self._max_retries:
+                raise TransientError(f"{self._explain(outcome)} Attempts made: {retries + 1}.")
+            retries += 1
+            self._paused_until = max(self._paused_until, time.monotonic() + wait)
+
+    async def _attempt(self, request: Json) -> Reply | Fault:
+        import httpx
+
+        headers = {"content-type": "application/json", **self._headers()}
+        try:
+            response = await self._connections.post(self._url(), headers, _encoded(request))
+        except httpx.RequestError as error:
+            return Fault(None, f"{type(error).__name__}: {error}".removesuffix(": "))
+        try:
+            body = json.loads(response.content)
+        except ValueError:
+            body = None
+        if not response.is_success or (isinstance(body, dict) and body.get("error")):
+            return read_fault(response.status_code, response.headers, body, response.text)
+        try:
+            return self._reply(body)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            return Fault(None, f"the response is not a model's reply: {response.text}")
+
+    def _explain(self, fault: Fault) -> str:
+        message = f"{self.name} at {self._shown_url()}: {fault}"
+        # Some servers quote the key that they refuse.
+        if self.api_key:
+            message = message.replace(self.api_key, "***")
+        message = " ".join(message.split()).rstrip(".")
+        return message[:_LONGEST_MESSAGE] + ("..." if len(message) > _LONGEST_MESSAGE else ".")
+
+    def _shown_url(self) -> str:
+        parts = urlsplit(self.base_url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _encoded(body: Json) -> bytes:
+    # An agent's output can hold half a surrogate pair, which providers refuse even when it is escaped.
+    return json.dumps(body, ensure_ascii=False, default=dict).encode(errors="replace")

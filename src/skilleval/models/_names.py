@@ -1,0 +1,41 @@
+"""Picking a provider from the model name in a config."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from skilleval._core.chat import Model
+from skilleval._core.errors import ConfigError
+from skilleval.models._anthropic import Anthropic
+from skilleval.models._local import Local
+from skilleval.models._openai import OpenAI
+
+# Agent programs take these short names, but the API does not.
+_ALIASES = {"haiku": "claude-haiku-5-5", "sonnet": "claude-sonnet-5-6", "opus": "claude-opus-5-6"}
+
+_PROVIDERS: dict[str, Callable[[str], Model]] = {
+    "anthropic": lambda model: Anthropic(_ALIASES.get(model, model)),
+    "openai": OpenAI,
+    "openrouter": lambda model: OpenAI(model, base_url="https://openrouter.ai/api/v1"),
+    "ollama": lambda model: OpenAI(model, base_url="http://localhost:11434/v1", api_key=""),
+    "local": Local,
+}
+
+
+def from_name(name: str) -> Model:
+    name = name.strip()
+    if name == "local":
+        return Local()
+    # MLflow writes "provider:/model". After "local:", that slash starts a path.
+    match = re.fullmatch(r"(\w+)(?:(?<!local):/|[:/])(.+)", name)
+    if match and match[1].lower() in _PROVIDERS:
+        return _PROVIDERS[match[1].lower()](match[2])
+    if name in _ALIASES or name.startswith("claude-"):
+        return _PROVIDERS["anthropic"](name)
+    if re.match(r"gpt-|chatgpt-|o\d+($|-)", name):
+        return OpenAI(name)
+    raise ConfigError(
+        f'cannot tell which provider serves the model "{name}". '
+        f'Write "provider:model", where the provider is one of: {", ".join(_PROVIDERS)}.'
+    )

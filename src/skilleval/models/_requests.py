@@ -1,0 +1,108 @@
+"""Reshaping a Request for a model that cannot take it as it stands."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping, Set
+from typing import Any, TypeAlias
+
+from attrs import evolve
+
+from skilleval._core.chat import Image, Request, Turn
+from skilleval._core.errors import ConfigError
+from skilleval.models._faults import Fault
+
+Json: TypeAlias = dict[str, Any]
+
+# Quirks: what a model has been seen to reject.
+NO_TEMPERATURE = "temperature"
+NO_SCHEMAS = "schemas"
+NO_SYSTEM = "system"
+OTHER_LIMIT_NAME = "max_tokens"
+
+_SCHEMA_FAULT = re.compile(r"response_format|output_config|output.format|text\.format|schema|structured.out")
+_THIS_SCHEMA_FAULT = re.compile(r"invalid.(json.)?schema|format\.schema|too complex")
+_SYSTEM_FAULT = re.compile(r"support.{0,20}\bsystem\b|\bsystem\b.{0,30}(not |un)support|developer instr")
+_LIMIT_NAME_FAULT = re.compile(r"unsupported|not supported|unrecognized|unknown|not permitted")
+_FENCE = re.compile(r"```(?:json)?[ \t]*\n(.*)```", re.DOTALL)
+
+
+def quirk_behind(fault: Fault, request: Request, known: Set[str]) -> str | None:
+    """The quirk that explains a rejection, unless the request already allowed for it."""
+    if fault.status not in (400, 422):
+        return None
+    return next((quirk for quirk in _suspects(fault.text, request) if quirk not in known), None)
+
+
+def _suspects(text: str, request: Request) -> Iterator[str]:
+    if request.schema is not None and _SCHEMA_FAULT.search(text):
+        yield _text_of(request.schema) if _THIS_SCHEMA_FAULT.search(text) else NO_SCHEMAS
+    if request.temperature is not None and "temperature" in text:
+        yield NO_TEMPERATURE
+    if request.max_tokens and re.search(r"max_(completion_)?tokens", text) and _LIMIT_NAME_FAULT.search(text):
+        yield OTHER_LIMIT_NAME
+    if (request.system or request.schema is not None) and _SYSTEM_FAULT.search(text):
+        yield NO_SYSTEM
+
+
+def without_rejected(request: Request, quirks: Set[str]) -> Request:
+    if not quirks:
+        return request
+    if NO_TEMPERATURE in quirks:
+        request = evolve(request, temperature=None)
+    if request.schema is not None and (NO_SCHEMAS in quirks or _text_of(request.schema) in quirks):
+        request = with_schema_in_words(request)
+    if NO_SYSTEM in quirks and request.system:
+        first, *rest = request.turns or [Turn("user")]
+        opening = evolve(first, text=f"{request.system}\n\n{first.text}")
+        request = evolve(request, system=None, turns=[opening, *rest])
+    return request
+
+
+def with_schema_in_words(request: Request) -> Request:
+    assert request.schema is not None
+    wish = f"Reply with JSON that fits this JSON Schema, and nothing else:\n{_text_of(request.schema)}"
+    return evolve(request, schema=None, system=f"{request.system}\n\n{wish}" if request.system else wish)
+
+
+def with_call_ids(request: Request) -> Request:
+    """Gives an id to each tool call and result that has none, since every API pairs them by id."""
+    turns = []
+    waiting: list[str | None] = []
+    for number, turn in enumerate(request.turns):
+        calls = [evolve(each, id=each.id or f"call_{number}_{n}") for n, each in enumerate(turn.tool_calls)]
+        waiting += [each.id for each in calls]
+        results = []
+        for result in turn.tool_results:
+            if result.id is None and not waiting:
+                raise ConfigError(f"turns[{number}]: a tool result has no id, and no call is waiting for it")
+            results.append(evolve(result, id=result.id or waiting[-1]))
+            waiting = [each for each in waiting if each != results[-1].id]
+        turns.append(evolve(turn, tool_calls=calls, tool_results=results))
+    return evolve(request, turns=turns)
+
+
+def unfenced(text: str) -> str:
+    """JSON that a model was asked for in words often comes in a code fence."""
+    match = _FENCE.fullmatch(text.strip())
+    return match[1].strip() if match else text
+
+
+def base64_of(image: Image) -> str:
+    return base64.b64encode(image.data).decode()
+
+
+def given(**fields: Any) -> Json:
+    """The fields that have a value."""
+    return {name: value for name, value in fields.items() if value not in (None, [], "")}
+
+
+def token_count(usage: Any, name: str) -> int | None:
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if isinstance(count, int) else None
+
+
+def _text_of(schema: Mapping[str, Any]) -> str:
+    return json.dumps(schema, default=dict)
