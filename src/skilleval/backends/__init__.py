@@ -3,5 +3,6 @@
 from skilleval._core.errors import AgentFailed, TransientError
 from skilleval.backends._base import Backend
 from skilleval.backends._claude_code import ClaudeCode
+from skilleval.backends._local import Local
 
-__all__ = ["AgentFailed", "Backend", "ClaudeCode", "TransientError"]
+__all__ = ["AgentFailed", "Backend", "ClaudeCode", "Local", "TransientError"]

@@ -26,6 +26,12 @@ _START = (
     "import json, sys; job = json.loads(sys.stdin.readline()); sys.path[:] = job.pop('path');"
     "from skilleval.models._llama.serve import main; main(**job)"
 )
+_DEFAULT_ENV = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # By default threads spin while they wait for each other, which is 30 times slower on a busy machine.
+    "OMP_WAIT_POLICY": "passive",
+    "GOMP_SPINCOUNT": "1000",
+}
 
 
 class ServerProcess:
@@ -44,7 +50,7 @@ class ServerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env={**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1"},
+            env={**_DEFAULT_ENV, **os.environ},
             # Ctrl-C in a notebook or terminal is for us, and we stop the server in good order.
             start_new_session=os.name == "posix",
         )

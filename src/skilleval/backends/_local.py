@@ -1,0 +1,154 @@
+"""An agent simple enough for a small model: it picks a skill or none, and then answers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from skilleval import models
+from skilleval._core.chat import Reply, Request, Turn
+from skilleval._core.errors import ConfigError, SkillEvalError
+from skilleval._core.events import Message, SkillLoaded
+from skilleval._core.logs import cut_notice
+from skilleval._core.task import Task
+from skilleval._io.files import StrPath, source_files
+from skilleval._io.sync import in_thread
+from skilleval.backends._base import Backend
+from skilleval.models._local import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from skilleval._suite.skill import Skill
+
+_MOST_INPUT_BYTES = 12_000
+_MOST_PICK_TOKENS = 96
+# Both arms of a comparison get this, so that only the skill differs.
+_MANNER = "Answer in one short sentence, unless the request needs more."
+
+# A small model follows examples far better than instructions, so it is shown a pick and a pass.
+_EXAMPLE_SKILL = (
+    "chess-coach",
+    "Explains chess openings, tactics and endgames. Use for questions about chess.",
+)
+_EXAMPLES = (
+    ("How do I play the Sicilian Defence?", _EXAMPLE_SKILL[0]),
+    ("How tall is Mount Everest?", None),
+)
+
+
+class Local(Backend):
+    """A real small model on this machine, with no key. It has no tools: its reply is its only output.
+
+    `model`, `threads` and `context` are those of `models.Local`. A reply is cut at `max_tokens`.
+    """
+
+    supports = frozenset({"system_prompt"})
+
+    def __init__(
+        self,
+        model: StrPath = DEFAULT_MODEL,
+        *,
+        threads: int | None = None,
+        context: int = 8192,
+        temperature: float = 0.3,
+        max_tokens: int = 256,
+    ) -> None:
+        if not isinstance(temperature, int | float) or not temperature >= 0:
+            raise ConfigError(f"temperature: expected a number from 0, not {temperature!r}")
+        if not isinstance(max_tokens, int) or max_tokens < 1:
+            raise ConfigError(f"max_tokens: expected a whole number from 1, not {max_tokens!r}")
+        self._chat = models.Local(model, threads=threads, context=context)
+        self._temperature = temperature
+        self._max_tokens = max_tokens
+        self.model = self._chat.model
+
+    async def __aenter__(self) -> Self:
+        from importlib.metadata import version
+
+        await self._chat.__aenter__()
+        self.version = self.version or f"xllamacpp {version('xllamacpp')}"
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._chat.__aexit__()
+
+    async def __call__(self, task: Task, /) -> str:
+        async with self:
+            skill, prompt = task.skill, task.prompt
+            if skill is not None and task.arguments is not None:
+                prompt = task.arguments or "Follow your instructions."
+            elif skill is not None and not await self._picks(skill, task):
+                skill = None
+            instructions = None
+            if skill is not None:
+                task.emit(SkillLoaded(skill.name))
+                instructions = skill.body.replace("$ARGUMENTS", task.arguments or "").strip()
+            files = await in_thread(_inlined, task.workspace, task.inputs, task.logs.notes)
+            request = Request(
+                [Turn("user", "\n\n".join([*files, prompt]))],
+                system="\n\n".join(filter(None, [instructions, _MANNER, task.settings.system_prompt])),
+                max_tokens=self._max_tokens,
+                temperature=self._temperature,
+            )
+            reply = await self._ask(request, task)
+        if reply.stop == "length":
+            task.logs.notes.append("The reply was cut short. Raise max_tokens or context to see all of it.")
+        task.emit(Message(reply.text))
+        return reply.text
+
+    async def _picks(self, skill: Skill, task: Task) -> bool:
+        none = "no-skill" if skill.name == "none" else "none"
+        listing = "\n".join(
+            f"- {name}: {text}" for name, text in (_EXAMPLE_SKILL, (skill.name, skill.description))
+        )
+        examples = [
+            turn
+            for question, answer in _EXAMPLES
+            for turn in (Turn("user", question), Turn("assistant", json.dumps(answer or none)))
+        ]
+        request = Request(
+            [*examples, Turn("user", task.prompt)],
+            system=f'Name the skill that fits the request, or "{none}" if no skill fits.\n\nSkills:\n{listing}',
+            schema={"enum": [skill.name, none]},
+            max_tokens=_MOST_PICK_TOKENS,
+            temperature=self._temperature,
+        )
+        reply = await self._ask(request, task)
+        try:
+            return bool(json.loads(reply.text) == skill.name)
+        except ValueError:
+            raise SkillEvalError(f"the local model's choice of skill is unreadable: {reply.text!r}") from None
+
+    async def _ask(self, request: Request, task: Task) -> Reply:
+        reply = await self._chat(request)
+        task.emit(reply.usage)
+        task.logs.stdout.write(f"{reply.text}\n".encode(errors="replace"))
+        return reply
+
+
+def _inlined(workspace: Path, inputs: Sequence[str], notes: list[str]) -> list[str]:
+    """Each input file as text for the prompt. What had to be left out is added to `notes`."""
+    files: list[tuple[str, Path]] = []
+    for name in inputs:
+        if (workspace / name).is_dir():
+            files += [(f"{name}/{inner}", file) for inner, file in source_files(workspace / name)]
+        elif (workspace / name).is_file():
+            files.append((name, workspace / name))
+    shown = []
+    room = _MOST_INPUT_BYTES
+    # Smallest first, so that one large file does not crowd out the rest.
+    for name, path in sorted(files, key=lambda each: each[1].stat().st_size):
+        with path.open("rb") as file:
+            start = file.read(room)
+        if b"\0" in start or start.startswith(b"%PDF"):
+            notes.append(f"The local model was not shown {name}, which is not text.")
+            shown.append(f"File {name} is not text.")
+            continue
+        room -= len(start)
+        text = start.decode(errors="replace")
+        if cut := path.stat().st_size - len(start):
+            notes.append(f"The local model was shown only the first {len(start):,} bytes of {name}.")
+            text += cut_notice(cut, "bytes")
+        shown.append(f"File {name}:\n{text}")
+    return shown
