@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from skilleval._core.errors import ConfigError, UnavailableError, suggest
+from skilleval._core.errors import ConfigError, UnavailableError, raise_problems, suggest
 from skilleval._core.task import Settings, Task
 from skilleval._io.files import StrPath
 from skilleval._io.sync import in_thread
 from skilleval.backends._claude_code_login import Login, find_login, has_credential
-from skilleval.backends._claude_code_parser import SIGN_IN, ClaudeCodeParser
-from skilleval.backends._program import Launch, Program, mark_as_repository, scratch_folder
+from skilleval.backends._claude_code_parser import SIGN_IN, ClaudeCodeParser, settings_errors
+from skilleval.backends._program import Launch, Program, mark_as_repository, scratch_folder, temporary_folder
 
 _HEADLESS = (
     *("--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
@@ -86,6 +86,21 @@ class ClaudeCode(Program):
             status = await self._ask(path, "auth", "status")
             if re.search(r'"loggedIn":\s*false', status.stdout.text()):
                 raise UnavailableError(f"Claude Code is not signed in. {SIGN_IN}")
+        if self._settings:
+            await self._check_settings(path)
+
+    async def _check_settings(self, path: str) -> None:
+        """For one bad value the program silently drops the whole file, and our isolation with it."""
+        question = {"type": "control_request", "request_id": "1", "request": {"subtype": "get_settings"}}
+        async with temporary_folder() as folder:
+            file = folder / "given.json"
+            await in_thread(file.write_bytes, _json_line({**self._settings, "disableAllHooks": True}))
+            env = {"CLAUDE_CONFIG_DIR": str(folder / "config"), "CLAUDE_CODE_TMPDIR": str(folder)}
+            answer = await self._ask(
+                path, *_HEADLESS, f"--settings={file}", stdin=_json_line(question), env=env
+            )
+        errors = settings_errors(answer.stdout.text(), file.name)
+        raise_problems(f"ClaudeCode: settings.{each}" for each in errors)
 
     def _needs_stored_login(self, env: Mapping[str, str]) -> bool:
         has_helper = "apiKeyHelper" in {**self._login.helpers, **self._settings}
@@ -101,7 +116,7 @@ class ClaudeCode(Program):
         return Launch(
             arguments=[*_HEADLESS, *self._options(task, scratch), *self._permissions(task.settings)],
             env=self._environment(task, scratch),
-            stdin=json.dumps(message).encode() + b"\n",
+            stdin=_json_line(message),
             parser=ClaudeCodeParser(task, expect_listed=_is_listed(task)),
         )
 
@@ -117,7 +132,7 @@ class ClaudeCode(Program):
         settings = {**self._login.helpers, **self._settings}
         settings["claudeMdExcludes"] = [*settings.get("claudeMdExcludes", ()), *_above(task.workspace)]
         # Files, because arguments are limited in size and other users can read them.
-        (scratch / "settings.json").write_bytes(json.dumps(settings).encode())
+        (scratch / "settings.json").write_bytes(_json_line(settings))
         yield f"--settings={scratch / 'settings.json'}"
         if task.settings.system_prompt:
             (scratch / "system.md").write_bytes(task.settings.system_prompt.encode("utf-8", "replace"))
@@ -145,10 +160,15 @@ class ClaudeCode(Program):
             yield f"--tools={','.join(sorted(name for name in names if not name.startswith('mcp__')))}"
 
 
+def _json_line(value: object) -> bytes:
+    return json.dumps(value).encode() + b"\n"
+
+
 def _above(workspace: Path) -> list[str]:
     """Globs for the instruction files in the folders that hold the workspace."""
     folders = dict.fromkeys([*workspace.absolute().parents, *workspace.resolve().parents])
-    literals = (re.sub(r"[][*?(){}!+@|]", r"\\\g<0>", each.as_posix().rstrip("/")) for each in folders)
+    # The program reads a backslash as a separator, so a wildcard stands in for each special character.
+    literals = (re.sub(r"[][*(){}!+@|]", "?", each.as_posix().rstrip("/")) for each in folders)
     return [f"{folder}/{name}" for folder in literals for name in _INSTRUCTION_FILES]
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from attrs import evolve
@@ -210,6 +213,15 @@ class ClaudeCodeParser(Parser):
         if kind in ("rate_limit", "server_error") or status in (408, 429, *range(500, 600)):
             return TransientError(message)
         return SkillEvalError(message)
+
+
+def settings_errors(output: str, file_name: str) -> Iterator[str]:
+    """The faults of one file, from the answer to a get_settings request. An older program names none."""
+    for line in output.splitlines():
+        with suppress(ValueError, LookupError, TypeError):
+            for error in json.loads(line)["response"]["response"]["errors"]:
+                if Path(error["file"]).name == file_name:
+                    yield f"{error['path']}: {error['message']}"
 
 
 def _text(value: object) -> str:

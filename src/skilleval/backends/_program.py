@@ -8,7 +8,8 @@ import re
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -153,26 +154,36 @@ class Program(Backend):
         # Not resolved: version managers tell which program is meant from the name of the link.
         return found and str(Path(found).absolute())
 
-    async def _ask(self, path: str, *arguments: str) -> Logs:
+    async def _ask(
+        self, path: str, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> Logs:
         """Runs a short command of the program's, away from any project."""
         logs = Logs()
-        folder = Path(await in_thread(tempfile.mkdtemp, "", "skilleval-"))
-        try:
-            with anyio.fail_after(_SECONDS_TO_ANSWER):
-                logs.exit_code = await run_process(
-                    [path, *arguments],
-                    cwd=folder,
-                    env={**inherited(), **self.env},
-                    stdout=logs.stdout,
-                    stderr=logs.stderr,
-                )
-        except OSError as error:
-            reason = str(error) or f"no answer in {_SECONDS_TO_ANSWER} s"
-            raise UnavailableError(f"{self.name} could not run {path}: {reason}") from error
-        finally:
-            with anyio.CancelScope(shield=True):
-                await in_thread(remove_tree, folder)
+        async with temporary_folder() as folder:
+            try:
+                with anyio.fail_after(_SECONDS_TO_ANSWER):
+                    logs.exit_code = await run_process(
+                        [path, *arguments],
+                        cwd=folder,
+                        env={**inherited(), **self.env, **(env or {})},
+                        stdin=stdin,
+                        stdout=logs.stdout,
+                        stderr=logs.stderr,
+                    )
+            except OSError as error:
+                reason = str(error) or f"no answer in {_SECONDS_TO_ANSWER} s"
+                raise UnavailableError(f"{self.name} could not run {path}: {reason}") from error
         return logs
+
+
+@asynccontextmanager
+async def temporary_folder() -> AsyncIterator[Path]:
+    folder = Path(await in_thread(tempfile.mkdtemp, "", "skilleval-"))
+    try:
+        yield folder
+    finally:
+        with anyio.CancelScope(shield=True):
+            await in_thread(remove_tree, folder)
 
 
 def last_words(logs: Logs) -> str:

@@ -8,7 +8,15 @@ from collections.abc import Iterator, Mapping
 
 from skilleval._core.events import Message, ToolResult
 from skilleval.testing._script import Answer, ModelRequest
-from skilleval.testing._wire import Json, all_input_tokens, count_turns, new_id, openai_error, text_of
+from skilleval.testing._wire import (
+    Json,
+    all_input_tokens,
+    cache_details,
+    count_turns,
+    new_id,
+    openai_error,
+    text_of,
+)
 
 error = openai_error
 
@@ -60,7 +68,7 @@ def whole(request: ModelRequest, answer: Answer) -> Json:
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": {
             "prompt_tokens": all_input_tokens(answer.usage),
-            "prompt_tokens_details": {"cached_tokens": answer.usage.cache_read_tokens or 0},
+            "prompt_tokens_details": cache_details(answer.usage),
             "completion_tokens": answer.usage.output_tokens or 0,
             "total_tokens": answer.usage.total_tokens or 0,
         },

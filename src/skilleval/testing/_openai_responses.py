@@ -11,6 +11,7 @@ from skilleval.testing._script import Answer, ModelRequest
 from skilleval.testing._wire import (
     Json,
     all_input_tokens,
+    cache_details,
     count_turns,
     named_event,
     new_id,
@@ -93,7 +94,7 @@ def whole(request: ModelRequest, answer: Answer) -> Json:
         "tools": [],
         "usage": {
             "input_tokens": all_input_tokens(answer.usage),
-            "input_tokens_details": {"cached_tokens": answer.usage.cache_read_tokens or 0},
+            "input_tokens_details": cache_details(answer.usage),
             "output_tokens": answer.usage.output_tokens or 0,
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": answer.usage.total_tokens or 0,

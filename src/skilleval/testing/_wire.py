@@ -46,7 +46,14 @@ def all_input_tokens(usage: Usage) -> int:
     return (usage.input_tokens or 0) + (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
 
 
-def named_event(name: str, **fields: Any) -> str:
+def cache_details(usage: Usage) -> Json:
+    return {
+        "cached_tokens": usage.cache_read_tokens or 0,
+        "cache_write_tokens": usage.cache_write_tokens or 0,
+    }
+
+
+def named_event(name: str, /, **fields: Any) -> str:
     return f"event: {name}\ndata: {json.dumps({'type': name, **fields})}\n\n"
 
 
