@@ -53,7 +53,7 @@ def brute_force(outcomes, observed):
     return fmean(total >= observed if observed > 0 else total <= observed for total in totals)
 
 
-@given(st.one_of(suites(3, 3), suites(2, 4), suites(1, 6)))
+@given(st.one_of(suites(3, 3), suites(2, 4), suites(1, 5)))
 def test_p_value_matches_brute_force(cases):
     observed = sum(change(*case) for case in cases)
     result = compare(cases)
@@ -94,7 +94,7 @@ def test_order_does_not_matter_and_swapping_arms_mirrors_the_result(cases):
 
 def test_a_sampled_result_is_as_repeatable_and_symmetric():
     random = Random(1)
-    cases = [[[random.random() for _ in range(random.randint(3, 5))] for _ in "ab"] for _ in range(40)]
+    cases = [[[random.random() for _ in range(random.randint(3, 5))] for _ in "ab"] for _ in range(12)]
     assert not assert_ignores_order_and_mirrors(*arms(cases)).exact
 
 

@@ -46,7 +46,9 @@ def test_sampled_path_calls_an_unchanged_skill_better_at_most_5_percent_of_the_t
     assert 0.015 < fmean(result.verdict == "better" for result in results) <= 0.05
 
 
-@pytest.mark.parametrize(("cases", "trials"), [(20, [5]), (12, [1, 2, 3, 5]), (4, [8, 12]), (2, [40])])
+@pytest.mark.parametrize(
+    ("cases", "trials"), [(20, [5]), (12, [1, 2, 3, 5]), (4, [8, 12]), (2, [40]), (70, [3])]
+)
 def test_sampled_p_value_is_within_sampling_error_of_the_exact_one(cases, trials):
     random = Random(cases)
     rates = draw_rates(random, cases)

@@ -11,10 +11,11 @@ from random import Random
 
 from skilleval.stats._exact import Deal
 
-_MOST_STEPS = 3_000_000
+_MOST_STEPS = 2_000_000
 _FEWEST_DRAWS = 2_000
 _MOST_DRAWS = 20_000
 _FEW_HANDS = 32
+_DEALS_AT_ONCE = 32
 _BYTES = bytes(range(256))
 
 
@@ -28,8 +29,10 @@ def sampled_tail(deals: list[Deal], threshold: int) -> float:
     # Seeded by the data: the same scores give the same answer, and no one stream's luck touches every suite.
     random = Random(repr((threshold, [(deal.pool, deal.take) for deal in deals])))
     totals = [0] * (draws - 1)
-    for deal in deals:
-        totals = list(map(add, totals, _hands(deal.pool, deal.take, len(totals), random)))
+    for start in range(0, len(deals), _DEALS_AT_ONCE):
+        batch = deals[start : start + _DEALS_AT_ONCE]
+        hands = [_hands(deal.pool, deal.take, len(totals), random) for deal in batch]
+        totals = list(map(sum, zip(totals, *hands, strict=True)))
     return (1 + sum(total >= threshold for total in totals)) / draws
 
 
