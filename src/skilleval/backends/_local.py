@@ -26,14 +26,16 @@ _MOST_PICK_TOKENS = 96
 # Both arms of a comparison get this, so that only the skill differs.
 _MANNER = "Answer in one short sentence, unless the request needs more."
 
-# A small model follows examples far better than instructions, so it is shown a pick and a pass.
+# A small model follows examples far better than instructions. It also sorts by topic far better than it
+# decides whether it needs help, and it leans toward the last example, so the order matters.
 _EXAMPLE_SKILL = (
     "chess-coach",
     "Explains chess openings, tactics and endgames. Use for questions about chess.",
 )
 _EXAMPLES = (
-    ("How do I play the Sicilian Defence?", _EXAMPLE_SKILL[0]),
+    ("What is the currency of Japan?", None),
     ("How tall is Mount Everest?", None),
+    ("How does a knight move in chess?", _EXAMPLE_SKILL[0]),
 )
 
 
@@ -98,18 +100,17 @@ class Local(Backend):
         return reply.text
 
     async def _picks(self, skill: Skill, task: Task) -> bool:
-        none = "no-skill" if skill.name == "none" else "none"
-        listing = "\n".join(
-            f"- {name}: {text}" for name, text in (_EXAMPLE_SKILL, (skill.name, skill.description))
-        )
+        none = "other" if skill.name == "general" else "general"
+        topics = dict([_EXAMPLE_SKILL, (skill.name, skill.description), (none, "Anything else.")])
+        listing = "\n".join(f"- {name}: {description}" for name, description in topics.items())
         examples = [
             turn
             for question, answer in _EXAMPLES
-            for turn in (Turn("user", question), Turn("assistant", json.dumps(answer or none)))
+            for turn in (Turn("user", f"Request: {question}"), Turn("assistant", json.dumps(answer or none)))
         ]
         request = Request(
-            [*examples, Turn("user", task.prompt)],
-            system=f'Name the skill that fits the request, or "{none}" if no skill fits.\n\nSkills:\n{listing}',
+            [*examples, Turn("user", f"Request: {task.prompt}")],
+            system=f"Name the topic of each request. Topics:\n{listing}",
             schema={"enum": [skill.name, none]},
             max_tokens=_MOST_PICK_TOKENS,
             temperature=self._temperature,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -74,8 +75,6 @@ def _link(source: Path, target: Path) -> None:
     try:
         target.hardlink_to(source)
     except OSError:
-        import shutil
-
         shutil.copyfile(source, target)
 
 
@@ -130,7 +129,7 @@ def _reporting_bar(report: Report, before: int, total: int) -> Any:
     """A tqdm class that draws nothing and passes its count on."""
     from tqdm import tqdm
 
-    furthest = 0
+    furthest: float = 0
 
     class Bar(tqdm):  # type: ignore[type-arg]
         def __init__(self, *_: Any, initial: int = 0, total: int | None = None, **__: Any) -> None:

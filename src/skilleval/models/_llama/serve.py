@@ -27,7 +27,7 @@ def main(source: str, is_file: bool, threads: int | None, context: int, key: str
         _report(failed=describe(error))
         os._exit(1)
 
-    import xllamacpp
+    import xllamacpp  # type: ignore[import-untyped]
 
     options = xllamacpp.CommonParams()
     options.model.path = str(weights)
