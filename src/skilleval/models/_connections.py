@@ -1,14 +1,16 @@
-"""Pooled HTTP connections that any number of event loops may use."""
+"""Pooled HTTP connections to one URL, which any number of event loops may use."""
 
 from __future__ import annotations
 
+import base64
 import threading
 from typing import TYPE_CHECKING, Any
 
 import anyio
 import anyio.lowlevel
-from attrs import Factory, define
+from attrs import Factory, define, frozen
 
+from skilleval._core.errors import UnavailableError
 from skilleval._io.sync import in_thread
 
 if TYPE_CHECKING:
@@ -17,37 +19,45 @@ if TYPE_CHECKING:
     import httpx
 
 _CONNECT_SECONDS = 20
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 @define
 class _Pool:
     holders: int = 0
-    idle: list[httpx.AsyncClient] = Factory(list)
+    idle: list[httpx.AsyncHTTPTransport] = Factory(list)
+
+
+@frozen
+class _Route:
+    """What is slow to work out, and the same for every request."""
+
+    url: httpx.URL
+    headers: dict[str, str]
+    tls: SSLContext
+    proxy: str | None
 
 
 class Connections:
     """Keeps a loop's connections open for as long as anything in that loop holds them.
 
-    Each connection has a client to itself: one httpx client looks at all its connections for each of its
+    Each connection has a transport to itself: a shared one looks at all its connections for each of its
     requests, which takes far longer than the requests do once there are hundreds.
     """
 
-    def __init__(self, *, timeout: float | None, use_proxy: bool) -> None:
+    def __init__(self, url: str, timeout: float | None) -> None:
+        self._url = url
         self._timeout = timeout
-        self._use_proxy = use_proxy
         self._pools: dict[object, _Pool] = {}
-        self._tls: SSLContext | None = None
-        self._tls_lock = threading.Lock()
+        self._route: _Route | None = None
+        self._route_lock = threading.Lock()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"timeout": self._timeout, "use_proxy": self._use_proxy}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Connections.__init__(self, **state)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Connections, (self._url, self._timeout)
 
     async def __aenter__(self) -> None:
-        if self._tls is None:
-            await in_thread(self._load_certificates)
+        if self._route is None:
+            await in_thread(self._find_route)
         self._pools.setdefault(anyio.lowlevel.current_token(), _Pool()).holders += 1
 
     async def __aexit__(self, *exception: object) -> None:
@@ -57,31 +67,58 @@ class Connections:
         if not pool.holders:
             del self._pools[loop]
             with anyio.CancelScope(shield=True):
-                for client in pool.idle:
-                    await client.aclose()
+                for transport in pool.idle:
+                    await transport.aclose()
 
-    async def post(self, url: str, headers: dict[str, str], content: bytes) -> httpx.Response:
-        """Sends one request. The caller must be holding the connections."""
-        idle = self._pools[anyio.lowlevel.current_token()].idle
-        client = idle.pop() if idle else self._new_client()
-        try:
-            return await client.post(url, headers=headers, content=content)
-        finally:
-            idle.append(client)
-
-    def _load_certificates(self) -> None:
-        with self._tls_lock:
-            if self._tls is None:
-                import httpx
-
-                self._tls = httpx.create_ssl_context()
-
-    def _new_client(self) -> httpx.AsyncClient:
+    async def post(self, headers: dict[str, str], content: bytes) -> httpx.Response:
+        """Sends one request and reads its response. The caller must be holding the connections."""
         import httpx
 
-        assert self._tls is not None
-        return httpx.AsyncClient(
-            verify=self._tls,
-            trust_env=self._use_proxy,
-            timeout=httpx.Timeout(self._timeout, connect=_CONNECT_SECONDS),
+        route = self._route
+        assert route is not None
+        timeouts = {"connect": _CONNECT_SECONDS, "read": self._timeout, "write": self._timeout}
+        request = httpx.Request(
+            "POST",
+            route.url,
+            headers=headers | route.headers,
+            content=content,
+            extensions={"timeout": timeouts},
         )
+        idle = self._pools[anyio.lowlevel.current_token()].idle
+        transport = idle.pop() if idle else httpx.AsyncHTTPTransport(verify=route.tls, proxy=route.proxy)
+        try:
+            response = await transport.handle_async_request(request)
+            try:
+                await response.aread()
+            except BaseException:
+                await response.aclose()
+                raise
+            return response
+        finally:
+            idle.append(transport)
+
+    def _find_route(self) -> None:
+        from urllib.request import getproxies, proxy_bypass
+
+        import httpx
+
+        with self._route_lock:
+            if self._route is not None:
+                return
+            url = httpx.URL(self._url)
+            headers = {"user-agent": "skilleval"}
+            if url.userinfo:
+                login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+                headers["authorization"] = f"Basic {login}"
+            is_direct = url.host in _LOOPBACK or proxy_bypass(url.netloc.decode())
+            proxies = {} if is_direct else getproxies()
+            proxy = proxies.get(url.scheme) or proxies.get("all")
+            if proxy and "://" not in proxy:
+                proxy = f"http://{proxy}"
+            try:
+                tls = httpx.create_ssl_context()
+            except OSError as error:
+                raise UnavailableError(
+                    f"cannot load TLS certificates: {error}. Check SSL_CERT_FILE."
+                ) from error
+            self._route = _Route(url, headers, tls, proxy)

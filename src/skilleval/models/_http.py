@@ -70,8 +70,7 @@ class HttpModel(ABC):
         self._key_variable = key_variable
         self._prices = prices
         self._max_retries = max_retries
-        is_loopback = host_of(base_url) in ("localhost", "127.0.0.1", "::1")
-        self._connections = Connections(timeout=timeout, use_proxy=not is_loopback)
+        self._connections = Connections(self._url(), timeout)
         self._quirks: set[str] = set()
         self._paused_until = 0.0
 
@@ -145,7 +144,7 @@ class HttpModel(ABC):
 
         headers = {"content-type": "application/json", **self._headers()}
         try:
-            response = await self._connections.post(self._url(), headers, _encoded(request))
+            response = await self._connections.post(headers, _encoded(request))
         except httpx.RequestError as error:
             return Fault(None, f"{type(error).__name__}: {error}".removesuffix(": "))
         try:
