@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skilleval import ConfigError, SkillEvalError, Task, UnavailableError
-from skilleval._core.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval._core.task import Settings
 from skilleval.backends import AgentFailed, ClaudeCode, TransientError
 from skilleval.backends._claude_code_login import find_login
 from skilleval.backends._claude_code_parser import ClaudeCodeParser
 from skilleval.backends._installed import installed_program
+from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 
 
 def said(*blocks, id="m1", parent=None):

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from skilleval import ConfigError, SkillEvalError, UnavailableError
-from skilleval._core.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval._core.task import Settings, Task
 from skilleval.backends import AgentFailed, TransientError
+from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval.testing import Answer, Fault, ScriptedModel
 
 pytestmark = [pytest.mark.agents, pytest.mark.anyio]

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from skilleval import ConfigError, SkillEvalError
-from skilleval._core.events import Message, ToolCall, ToolResult, Usage
+from skilleval.events import Message, ToolCall, ToolResult, Usage
 from skilleval.testing import Answer, Fault, ScriptedModel
 
 SCHEMA = {"type": "object"}
