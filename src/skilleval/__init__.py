@@ -1,6 +1,50 @@
 """Evaluate Agent Skills and prompts with real agents."""
 
+from skilleval import backends, events, judges, models, stats
+from skilleval._collect.collector import Collector
+from skilleval._collect.output import Output
+from skilleval._collect.outputs import Outputs
+from skilleval._compare.comparison import Comparison, compare
+from skilleval._core.case import Case
+from skilleval._core.context import Context, Judge
 from skilleval._core.errors import ConfigError, SkillEvalError, SkillEvalWarning, UnavailableError
+from skilleval._core.score import Score
 from skilleval._core.task import Task
+from skilleval._record.gate import Gate
+from skilleval._record.run import Run
+from skilleval._record.trial import Trial
+from skilleval._runner.runner import Runner
+from skilleval._suite.config import Config
+from skilleval._suite.dataset import Dataset
+from skilleval._suite.skill import Skill
+from skilleval.judges._base import judge
 
-__all__ = ["ConfigError", "SkillEvalError", "SkillEvalWarning", "Task", "UnavailableError"]
+__all__ = [
+    "Case",
+    "Collector",
+    "Comparison",
+    "Config",
+    "ConfigError",
+    "Context",
+    "Dataset",
+    "Gate",
+    "Judge",
+    "Output",
+    "Outputs",
+    "Run",
+    "Runner",
+    "Score",
+    "Skill",
+    "SkillEvalError",
+    "SkillEvalWarning",
+    "Task",
+    "Trial",
+    "UnavailableError",
+    "backends",
+    "compare",
+    "events",
+    "judge",
+    "judges",
+    "models",
+    "stats",
+]

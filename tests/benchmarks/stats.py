@@ -18,10 +18,7 @@ def suite(random, kind, rates, trials, lift=0.0):
     """Two arms and their true difference. The candidate closes `2 * lift` of each case's gap to 1."""
     lifted = [rate + 2 * lift * (1 - rate) for rate in rates]
     arms = [
-        {
-            str(case): [SCORES[kind](random, rate) for _ in range(random.choice(trials))]
-            for case, rate in enumerate(arm)
-        }
+        {str(case): [SCORES[kind](random, rate) for _ in range(random.choice(trials))] for case, rate in enumerate(arm)}
         for arm in (rates, lifted)
     ]
     return *arms, fmean(lifted) - fmean(rates)

@@ -41,9 +41,7 @@ def change(old, new):
 
 def every_change(old, new):
     pool = old + new
-    return [
-        sum(hand) / len(new) - (sum(pool) - sum(hand)) / len(old) for hand in combinations(pool, len(new))
-    ]
+    return [sum(hand) / len(new) - (sum(pool) - sum(hand)) / len(old) for hand in combinations(pool, len(new))]
 
 
 def brute_force(outcomes, observed):

@@ -11,8 +11,7 @@ from skilleval.stats import _sampling, compare_scores
 
 def passes(random, rates, trials):
     return {
-        str(case): [random.random() < rate for _ in range(random.choice(trials))]
-        for case, rate in enumerate(rates)
+        str(case): [random.random() < rate for _ in range(random.choice(trials))] for case, rate in enumerate(rates)
     }
 
 
@@ -46,9 +45,7 @@ def test_sampled_path_calls_an_unchanged_skill_better_at_most_5_percent_of_the_t
     assert 0.015 < fmean(result.verdict == "better" for result in results) <= 0.05
 
 
-@pytest.mark.parametrize(
-    ("cases", "trials"), [(20, [5]), (12, [1, 2, 3, 5]), (4, [8, 12]), (2, [40]), (70, [3])]
-)
+@pytest.mark.parametrize(("cases", "trials"), [(20, [5]), (12, [1, 2, 3, 5]), (4, [8, 12]), (2, [40]), (70, [3])])
 def test_sampled_p_value_is_within_sampling_error_of_the_exact_one(cases, trials):
     random = Random(cases)
     rates = draw_rates(random, cases)
@@ -86,9 +83,7 @@ def test_intervals_cover_the_true_lift(cases, trials):
 
 def test_trials_needed_gives_about_80_percent_power():
     old, new = [0.25, 0.5, 0.25, 0.5], [0.5, 0.75, 0.5, 0.5]
-    seen = [
-        {str(case): [n < rate * 4 for n in range(4)] for case, rate in enumerate(arm)} for arm in (old, new)
-    ]
+    seen = [{str(case): [n < rate * 4 for n in range(4)] for case, rate in enumerate(arm)} for arm in (old, new)]
     trials = [compare_scores(*seen).trials_needed]
     random = Random(0)
     reruns = [compare_scores(passes(random, old, trials), passes(random, new, trials)) for _ in range(200)]

@@ -188,9 +188,7 @@ def test_hundreds_of_requests_can_wait_at_once_and_reuse_their_connections():
 
 def test_a_delayed_answer_does_not_hold_up_the_end(client):
     with ScriptedModel(Answer("Late.", delay=3600)) as model, pytest.raises(httpx.ReadTimeout):
-        client.post(
-            f"{model.url}/v1/messages", json={"messages": [ASK]}, timeout=httpx.Timeout(60, read=0.05)
-        )
+        client.post(f"{model.url}/v1/messages", json={"messages": [ASK]}, timeout=httpx.Timeout(60, read=0.05))
 
 
 def test_pytest_is_not_imported():

@@ -60,9 +60,7 @@ class Usage:
 
     @property
     def total_tokens(self) -> int | None:
-        return known_sum(
-            (self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)
-        )
+        return known_sum((self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens))
 
 
 Event: TypeAlias = Message | ToolCall | ToolResult | SkillLoaded | Usage

@@ -20,8 +20,4 @@ _ALLOWED = (
 def inherited(patterns: Iterable[str] = _ALLOWED) -> dict[str, str]:
     """The variables of this process whose names match one of the upper-case globs."""
     globs = tuple(patterns)
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if any(fnmatchcase(name.upper(), glob) for glob in globs)
-    }
+    return {name: value for name, value in os.environ.items() if any(fnmatchcase(name.upper(), glob) for glob in globs)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import shutil
@@ -22,6 +23,18 @@ def sha256(data: bytes) -> str:
 def file_sha256(path: StrPath) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_regular(path: StrPath, limit: int = -1) -> bytes:
+    """Reads a file that an agent could have swapped for a link, a pipe or a device."""
+    flags = os.O_RDONLY
+    for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"):
+        flags |= getattr(os, name, 0)
+    with os.fdopen(os.open(path, flags), "rb") as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(f"{path} is not a regular file")
+        return file.read(status.st_size if limit < 0 else min(limit, status.st_size))
 
 
 def sync_folder(folder: StrPath) -> None:
@@ -77,7 +90,10 @@ def copy_file(source: Path, target: Path) -> None:
     except FileNotFoundError:
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
-    if source.stat().st_mode & stat.S_IXUSR:
+    status = source.stat()
+    # With the old time kept, even an edit within the same clock tick shows as a change.
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+    if status.st_mode & stat.S_IXUSR:
         target.chmod(0o755)
 
 
@@ -105,3 +121,7 @@ def shown(path: Path) -> str:
     with suppress(ValueError, OSError):
         return str(path.relative_to(Path.cwd()))
     return str(path)
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

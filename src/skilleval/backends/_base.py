@@ -51,9 +51,7 @@ AnyBackend: TypeAlias = Callable[[Task], Awaitable[str | None] | str | None]
 class Function(Backend):
     """A plain callable as a backend."""
 
-    supports = frozenset(
-        {"model", "subagent_model", "effort", "system_prompt", "max_turns", "max_budget_usd"}
-    )
+    supports = frozenset({"model", "subagent_model", "effort", "system_prompt", "max_turns", "max_budget_usd"})
 
     def __init__(self, function: AnyBackend) -> None:
         self._function = function
@@ -66,9 +64,7 @@ class Function(Backend):
         reply = await call(self._function, task)
         if reply is None or isinstance(reply, str):
             return reply
-        raise TypeError(
-            f"a backend must return its final reply as a str, or None, not {type(reply).__name__}"
-        )
+        raise TypeError(f"a backend must return its final reply as a str, or None, not {type(reply).__name__}")
 
 
 def as_backend(backend: AnyBackend) -> Backend:

@@ -96,9 +96,7 @@ class ClaudeCode(Program):
             file = folder / "given.json"
             await in_thread(file.write_bytes, _json_line({**self._settings, "disableAllHooks": True}))
             env = {"CLAUDE_CONFIG_DIR": str(folder / "config"), "CLAUDE_CODE_TMPDIR": str(folder)}
-            answer = await self._ask(
-                path, *_HEADLESS, f"--settings={file}", stdin=_json_line(question), env=env
-            )
+            answer = await self._ask(path, *_HEADLESS, f"--settings={file}", stdin=_json_line(question), env=env)
         errors = settings_errors(answer.stdout.text(), file.name)
         raise_problems(f"ClaudeCode: settings.{each}" for each in errors)
 

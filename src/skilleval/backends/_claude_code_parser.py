@@ -97,9 +97,7 @@ class ClaudeCodeParser(Parser):
             case "permission_denied":
                 self._denied(record)
             case "model_fallback":
-                self.note(
-                    f"Claude Code fell back from {record['original_model']} to {record['fallback_model']}."
-                )
+                self.note(f"Claude Code fell back from {record['original_model']} to {record['fallback_model']}.")
 
     def _retrying(self, record: dict[str, Any]) -> None:
         status = record.get("error_status")
@@ -184,9 +182,7 @@ class ClaudeCodeParser(Parser):
                 output_tokens=_sum(models, "outputTokens"),
                 cache_read_tokens=_sum(models, "cacheReadInputTokens"),
                 cache_write_tokens=_sum(models, "cacheCreationInputTokens"),
-                cost_usd=max((each for each in costs if each is not None), default=None)
-                if is_priced
-                else None,
+                cost_usd=max((each for each in costs if each is not None), default=None) if is_priced else None,
             )
         # There is one result for each time a background task wakes the agent. None undoes a failure.
         if not (self._result and self._result.get("is_error")):
@@ -233,9 +229,7 @@ def _text(value: object) -> str:
 def _content_text(content: Any) -> str:
     if isinstance(content, str):
         return content
-    return "\n".join(
-        each["text"] if each["type"] == "text" else f"[{each['type']}]" for each in content or ()
-    )
+    return "\n".join(each["text"] if each["type"] == "text" else f"[{each['type']}]" for each in content or ())
 
 
 def _sum(records: Iterable[dict[str, Any]], key: str) -> Any:

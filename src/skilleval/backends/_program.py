@@ -109,8 +109,7 @@ class Program(Backend):
         version = re.search(r"\d+\.\d+[\w.+-]*", printed.stdout.text())
         if printed.exit_code != 0 or version is None:
             raise UnavailableError(
-                f"`{path} --version` gave no version ({last_words(printed)}). "
-                f"Reinstall it with `{self.install_hint}`."
+                f"`{path} --version` gave no version ({last_words(printed)}). Reinstall it with `{self.install_hint}`."
             )
         await self._check_ready(path)
         self._path, self.version = path, version[0]
@@ -154,9 +153,7 @@ class Program(Backend):
         # Not resolved: version managers tell which program is meant from the name of the link.
         return found and str(Path(found).absolute())
 
-    async def _ask(
-        self, path: str, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
-    ) -> Logs:
+    async def _ask(self, path: str, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Logs:
         """Runs a short command of the program's, away from any project."""
         logs = Logs()
         async with temporary_folder() as folder:

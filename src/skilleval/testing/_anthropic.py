@@ -34,14 +34,10 @@ def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
         body=body,
         model=body.get("model"),
         system=text_of(body.get("system")),
-        messages=tuple(
-            Message(text, role=each["role"]) for each in messages if (text := text_of(each["content"]))
-        ),
+        messages=tuple(Message(text, role=each["role"]) for each in messages if (text := text_of(each["content"]))),
         tools=tuple(tool.get("name") or tool["type"] for tool in body.get("tools") or ()),
         tool_results=tuple(
-            ToolResult(
-                text_of(each.get("content")), id=each["tool_use_id"], is_error=bool(each.get("is_error"))
-            )
+            ToolResult(text_of(each.get("content")), id=each["tool_use_id"], is_error=bool(each.get("is_error")))
             for each in blocks
             if each["type"] == "tool_result"
         ),

@@ -37,9 +37,7 @@ def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
         messages=tuple(each for each in texts if each.role in ("user", "assistant")),
         tools=tuple(tool[tool["type"]]["name"] for tool in body.get("tools") or ()),
         tool_results=tuple(
-            ToolResult(text_of(each["content"]), id=each["tool_call_id"])
-            for each in messages
-            if each["role"] == "tool"
+            ToolResult(text_of(each["content"]), id=each["tool_call_id"]) for each in messages if each["role"] == "tool"
         ),
         schema=(body.get("response_format") or {}).get("json_schema", {}).get("schema"),
         turn=count_turns(each["role"] == "assistant" for each in messages),

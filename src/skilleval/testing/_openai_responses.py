@@ -29,9 +29,7 @@ def serves(path: str) -> bool:
 def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
     items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
     texts = [
-        Message(text, role=each["role"])
-        for each in items
-        if "role" in each and (text := text_of(each.get("content")))
+        Message(text, role=each["role"]) for each in items if "role" in each and (text := text_of(each.get("content")))
     ]
     system = [
         body.get("instructions"),
@@ -51,9 +49,7 @@ def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
             if each.get("type", "").endswith("_call_output")
         ),
         schema=((body.get("text") or {}).get("format") or {}).get("schema"),
-        turn=count_turns(
-            each.get("role") == "assistant" or each.get("type", "").endswith("_call") for each in items
-        ),
+        turn=count_turns(each.get("role") == "assistant" or each.get("type", "").endswith("_call") for each in items),
     )
 
 

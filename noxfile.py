@@ -1,0 +1,60 @@
+"""The project's checks. `nox` runs the quick ones; `nox -l` lists them all."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "tests"]
+nox.options.error_on_missing_interpreters = True
+
+AGENT_PROGRAMS = ["@anthropic-ai/claude-code@2.1.358"]
+LINTERS = ["ruff==0.17.8", "mypy==2.5.0", "import-linter==2.18"]
+STUBS = ["types-jsonschema", "types-psutil", "types-tqdm"]
+
+
+def without_network(*command: str) -> list[str]:
+    """The command in a network namespace that has only loopback, where Linux lets us make one."""
+    unshare = ["unshare", "--net"] if os.name == "posix" and os.geteuid() == 0 else ["unshare", "--net", "-r"]
+    probe = [*unshare, "ip", "link", "set", "lo", "up"]
+    if shutil.which("unshare") and subprocess.run(probe, capture_output=True, check=False).returncode == 0:
+        return [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *command]
+    if os.environ.get("CI"):
+        raise RuntimeError("CI needs unshare and ip, and the right to make a network namespace.")
+    return list(command)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Style, types and layers."""
+    session.install("-e", ".[local,test]", *LINTERS, *STUBS)
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The tests that need nothing but Python."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def agents(session: nox.Session) -> None:
+    """The real agent programs, at pinned versions, on a scripted model. Needs npm."""
+    session.install("-e", ".[test]")
+    prefix = Path(session.cache_dir, "agents").absolute()
+    session.run("npm", "install", "--no-fund", "--no-audit", "--prefix", str(prefix), *AGENT_PROGRAMS, external=True)
+    command = without_network("pytest", "-q", "-n", "2", "-m", "agents", *session.posargs)
+    session.run(*command, env={"SKILLEVAL_AGENTS_BIN": str(prefix / "node_modules/.bin")}, external=True)
+
+
+@nox.session
+def local(session: nox.Session) -> None:
+    """The real local model and the quickstart. Downloads the model once."""
+    session.install("-e", ".[local,test]")
+    session.run("pytest", "-q", "-m", "local", *session.posargs)

@@ -1,0 +1,1 @@
+"""Finding what an agent produced, and showing it to judges."""

@@ -1,0 +1,115 @@
+"""Picks an agent's outputs out of its workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from attrs import field, frozen
+
+from skilleval._collect.files import MAX_FILE_BYTES, Files
+from skilleval._collect.output import Output
+from skilleval._collect.outputs import Outputs
+from skilleval._collect.walk import Snapshot, has_changed, mark, walk
+from skilleval._core.attempt import Attempt
+from skilleval._core.errors import ConfigError
+from skilleval._core.events import Event
+from skilleval._core.paths import is_under
+from skilleval._io.files import StrPath
+from skilleval._io.text import listed
+
+_NOT_WORK = frozenset({".git", "__pycache__", "node_modules", ".venv", ".pytest_cache", ".DS_Store"})
+
+
+def as_outputs(outputs: Iterable[Output | str]) -> tuple[Output, ...]:
+    given = [outputs] if isinstance(outputs, str | Output) else outputs
+    return tuple(each if isinstance(each, Output) else Output(each) for each in given)
+
+
+@frozen
+class Collector:
+    """Collects the declared outputs and any edits in place. With no `path` declared: all that is new."""
+
+    outputs: tuple[Output, ...] = field(default=(), converter=as_outputs)
+    max_files: int = field(default=2000, kw_only=True)
+    max_bytes: int = field(default=500 * 2**20, kw_only=True)
+
+    def snapshot(self, folder: StrPath, *, ignore: Collection[str] = ()) -> Snapshot:
+        """The state of a folder before the agent works in it, for `collect(before=...)`."""
+        entries = walk(Path(folder), lambda path: _is_work(path) and path not in ignore)
+        return {path: mark(entry) for path, entry in entries if entry and entry.is_file(follow_symlinks=False)}
+
+    def collect(
+        self,
+        folder: StrPath,
+        transcript: Iterable[Event] = (),
+        *,
+        reply: str = "",
+        before: Snapshot | None = None,
+        also: Collection[str] = (),
+        ignore: Collection[str] = (),
+    ) -> Outputs:
+        """The outputs in `folder`. Files are read when they are asked for, so keep the folder until then.
+
+        `also` names files to take whether or not they are declared, and `ignore` folders to stay out of.
+        """
+        root = Path(folder).absolute()
+        if not root.is_dir():
+            raise ConfigError(f"{root} is not a folder, so there is nothing to collect from.")
+        declared = [output.path for output in self.outputs if output.path]
+        wanted = [*declared, *also]
+        before = before or {}
+        found: dict[str, Path] = {}
+        edited: list[str] = []
+        left: dict[str, list[str]] = {}
+        total = 0
+
+        def enter(path: str) -> bool:
+            return path not in ignore and (_is_work(path) or any(is_under(each, path) for each in wanted))
+
+        for path, entry in walk(root, enter):
+            named = any(is_under(path, each) for each in wanted)
+            if not named and (path not in before if declared else not _is_work(path)):
+                continue
+            try:
+                if entry is None:
+                    raise OSError
+                if not entry.is_file(follow_symlinks=False):
+                    left.setdefault("they are links, pipes or devices", []).append(path)
+                    continue
+                changed = path in before and has_changed(entry, before[path])
+                size = entry.stat(follow_symlinks=False).st_size
+            except OSError:
+                left.setdefault("they cannot be read", []).append(path)
+                continue
+            if path in before and not changed and not named:
+                continue
+            if excess := self._excess(size, total, len(found)):
+                left.setdefault(excess, []).append(path)
+                continue
+            total += size
+            found[path] = Path(entry.path)
+            if changed:
+                edited.append(path)
+
+        events = tuple(transcript)
+        notes = tuple(f"Not collected, because {reason}: {listed(paths)}" for reason, paths in left.items())
+        return Outputs(
+            files=Files(found),
+            edited=edited,
+            declared=self.outputs,
+            attempt=Attempt(reply=reply, notes=notes),
+            read_transcript=lambda: events,
+            folder=root,
+        )
+
+    def _excess(self, size: int, total: int, count: int) -> str | None:
+        if size > MAX_FILE_BYTES:
+            return f"each is over {MAX_FILE_BYTES // 2**20} MB"
+        if total + size > self.max_bytes:
+            return f"the outputs are over {self.max_bytes:,} bytes"
+        return f"there are over {self.max_files:,} files" if count >= self.max_files else None
+
+
+def _is_work(path: str) -> bool:
+    return path.rpartition("/")[2] not in _NOT_WORK

@@ -1,0 +1,43 @@
+"""Collected files, read when they are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from skilleval._io.files import read_regular
+from skilleval._io.text import text_or_bytes
+
+MAX_FILE_BYTES = 50 * 2**20
+
+
+class Files(Mapping[str, str | bytes]):
+    """Workspace path -> text, or bytes for a binary file."""
+
+    def __init__(self, locations: Mapping[str, Path]) -> None:
+        self._locations = dict(sorted(locations.items()))
+
+    def __getitem__(self, path: str) -> str | bytes:
+        return text_or_bytes(self.read_bytes(path))
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._locations
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._locations)
+
+    def __len__(self) -> int:
+        return len(self._locations)
+
+    def __repr__(self) -> str:
+        return f"Files({list(self._locations)})"
+
+    def read_bytes(self, path: str) -> bytes:
+        return read_regular(self._locations[path], MAX_FILE_BYTES)
+
+    def location(self, path: str) -> Path:
+        """Where the file is on disk."""
+        return self._locations[path]
+
+    def only(self, paths: Iterable[str]) -> Files:
+        return Files({path: self._locations[path] for path in paths})

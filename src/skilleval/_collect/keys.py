@@ -1,0 +1,152 @@
+"""The mapping side of Outputs: the keys and shapes that `eval.yaml` checks are written against."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from skilleval._core.attempt import Attempt
+from skilleval._core.case import Case
+from skilleval._core.events import Message, ToolCall, ToolResult, with_results
+from skilleval._core.paths import is_under
+from skilleval._io.text import decode, plain
+
+if TYPE_CHECKING:
+    from skilleval._collect.outputs import Outputs
+
+MODIFIED = "_modified"
+
+
+class Source(NamedTuple):
+    """What the keys are made from, besides the typed attributes."""
+
+    attempt: Attempt
+    case: Case | None
+    folder: Path
+    read_log: Callable[[str], str]
+
+
+def lookups(outputs: Outputs, source: Source) -> dict[str, Callable[[], Any]]:
+    attempt, case = source.attempt, source.case
+    found: dict[str, Callable[[], Any]] = {
+        "files": lambda: {place: _entry(outputs, path) for path in outputs.files for place in places(outputs, path)},
+        "modified_files": lambda: {
+            path: content for path, content in outputs.modified_files.items() if isinstance(content, str)
+        },
+        "tool_calls": lambda: [{"name": call.name, "input": plain(call.input)} for call in outputs.tool_calls],
+        "annotations": lambda: copy.deepcopy(dict(case.annotations)) if case else {},
+        "inputs": lambda: _inputs(case) if case else "",
+        "reply": lambda: outputs.reply,
+        "conversation": lambda: _conversation(outputs),
+        "events": lambda: list(_events(outputs)),
+        "stdout": lambda: source.read_log("stdout") or outputs.reply,
+        "stderr": lambda: source.read_log("stderr"),
+        "exit_code": lambda: -1 if attempt.ending == "timeout" else attempt.exit_code or 0,
+        "duration_s": lambda: attempt.duration,
+        "token_usage": lambda: _token_usage(outputs),
+        "cost_usd": lambda: outputs.usage.cost_usd,
+        "num_turns": lambda: outputs.usage.turns,
+        "case_dir": lambda: str(source.folder),
+    }
+    for folder in [output.path for output in outputs.declared if output.path] or [""]:
+        name = folder.rpartition("/")[2] or "main"
+        found[f"{name}_content"] = partial(_first_text, outputs, folder, "content")
+        found[f"{name}_file"] = partial(_first_text, outputs, folder, "file")
+    for key, file in annotated_files(case):
+        found[f"annotation_{key}_content"] = partial(_read_text, file)
+    return found
+
+
+def places(outputs: Outputs, path: str) -> tuple[str, ...]:
+    """The names that a file goes by: its own if it is new or declared, and one under _modified/ if edited."""
+    if path not in outputs.modified_files:
+        return (path,)
+    declared = any(output.path and is_under(path, output.path) for output in outputs.declared)
+    return (path, f"{MODIFIED}/{path}") if declared else (f"{MODIFIED}/{path}",)
+
+
+def annotated_files(case: Case | None) -> Iterator[tuple[str, Path]]:
+    """The annotations that name a file of the dataset."""
+    if case is None or case.folder is None:
+        return
+    for key, value in case.annotations.items():
+        # os.path, because Path raises for a sentence that is too long to be a name.
+        if isinstance(value, str) and os.path.isfile(file := case.folder / value):  # noqa: PTH113, SIM102
+            if file.resolve().is_relative_to(case.folder.parent.resolve()):
+                yield key, file
+
+
+def _read_text(file: Path) -> str:
+    return decode(file.read_bytes())
+
+
+def _entry(outputs: Outputs, path: str) -> str | dict[str, Any]:
+    content = outputs.files[path]
+    if isinstance(content, str):
+        return content
+    return {"_binary": True, "path": str(outputs.files.location(path)), "name": path.rpartition("/")[2]}
+
+
+def _first_text(outputs: Outputs, folder: str, want: str) -> str:
+    """Empty when there is no such file, so that a check on it fails rather than raises."""
+    inside = [path for path in outputs.files if not folder or is_under(path, folder)]
+    for path in sorted(inside, key=lambda path: path.count("/")):
+        if isinstance(content := outputs.files[path], str):
+            return content if want == "content" else str(outputs.files.location(path))
+    return ""
+
+
+def _inputs(case: Case) -> str:
+    values = case.input or {"prompt": case.prompt}
+    return "\n\n".join(
+        f"**{key}**: {value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)}"
+        for key, value in values.items()
+    )
+
+
+def _conversation(outputs: Outputs) -> str:
+    said = [
+        event.text
+        for event in outputs.transcript
+        if isinstance(event, Message) and event.role == "assistant" and event.parent is None
+    ]
+    if not any(outputs.reply in text for text in said[-1:]):
+        said.append(outputs.reply)
+    return "\n\n".join(said).strip()
+
+
+def _token_usage(outputs: Outputs) -> dict[str, int] | None:
+    usage = outputs.usage
+    counts = {
+        "input": usage.input_tokens,
+        "output": usage.output_tokens,
+        "cache_read": usage.cache_read_tokens,
+        "cache_create": usage.cache_write_tokens,
+    }
+    return {key: count for key, count in counts.items() if count is not None} or None
+
+
+def _events(outputs: Outputs) -> Iterator[dict[str, Any]]:
+    answered = {id(result): call for call, result in with_results(outputs.transcript) if result}
+    for event in outputs.transcript:
+        if isinstance(event, Message) and event.role == "assistant":
+            yield {"type": "assistant", "text": event.text, "tools": [], "parent_tool_use_id": event.parent}
+        elif isinstance(event, ToolCall):
+            tools = [{"name": event.name, "id": event.id, "input": plain(event.input)}]
+            yield {"type": "assistant", "text": "", "tools": tools, "parent_tool_use_id": event.parent}
+        elif isinstance(event, ToolResult):
+            call = answered.get(id(event))
+            yield {
+                "type": "tool_result",
+                "tool_use_id": event.id,
+                "tool_name": call.name if call else "",
+                "content": event.content,
+                "is_error": event.is_error,
+            }
+    if outputs.transcript:
+        yield {"type": "result", "cost_usd": outputs.usage.cost_usd, "num_turns": outputs.usage.turns}

@@ -1,0 +1,40 @@
+"""A declared output."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from attrs import field, frozen
+
+from skilleval._core.errors import ConfigError
+from skilleval._core.paths import as_workspace_path
+
+
+def tool_matches(pattern: str, name: str) -> bool:
+    return pattern in name or fnmatchcase(name, pattern)
+
+
+@frozen
+class Output:
+    """Something to collect: the files under `path`, or the calls whose tool name matches `tool`."""
+
+    path: str | None = field(default=None, converter=as_workspace_path)
+    tool: str | None = field(default=None, kw_only=True)
+    """Part of a tool's name, or a glob."""
+    schema: str = field(default="", kw_only=True)
+    """Prose that tells model judges what the output should look like. Nothing is validated against it."""
+    batch_pattern: str | None = field(default=None, kw_only=True)
+    types: Mapping[str, str] = field(factory=dict, kw_only=True)
+    """File name or glob -> "graph" or "metrics", for the report."""
+
+    def __attrs_post_init__(self) -> None:
+        if (self.path is None) == (not self.tool):
+            raise ConfigError("an output sets either path or tool, never both. Give each its own entry.")
+
+
+def folder_to_prepare(path: str) -> str:
+    """The folder that an agent needs in order to write `path`. A name with a suffix is taken for a file."""
+    pure = PurePosixPath(path)
+    return str(pure.parent) if pure.suffix else path

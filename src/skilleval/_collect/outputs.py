@@ -1,0 +1,82 @@
+"""What an agent produced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from skilleval._collect.files import Files
+from skilleval._collect.keys import Source, lookups
+from skilleval._collect.output import Output, tool_matches
+from skilleval._core.attempt import Attempt
+from skilleval._core.case import Case
+from skilleval._core.events import ToolCall, Transcript, Usage, total_usage
+
+
+class Outputs(Mapping[str, Any]):
+    """Typed attributes, and a read-only mapping with the keys that `eval.yaml` checks use."""
+
+    def __init__(
+        self,
+        *,
+        files: Files,
+        edited: Collection[str],
+        declared: tuple[Output, ...],
+        attempt: Attempt,
+        read_transcript: Callable[[], Transcript],
+        folder: Path,
+        read_log: Callable[[str], str] = lambda name: "",
+        case: Case | None = None,
+    ) -> None:
+        self.files = files
+        """Every collected file, by its workspace path."""
+        self.modified_files = files.only(edited)
+        """The input files that the agent edited in place."""
+        self.reply = attempt.reply
+        self.notes = attempt.notes
+        """What could not be collected, and other remarks."""
+        self.declared = declared
+        self._source = Source(attempt, case, folder, read_log)
+        self._read_transcript = read_transcript
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        return self._read_transcript()
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls that match a declared `tool` output or, with none declared, every call."""
+        patterns = [output.tool for output in self.declared if output.tool] or [""]
+        return tuple(
+            event
+            for event in self.transcript
+            if isinstance(event, ToolCall) and any(tool_matches(each, event.name) for each in patterns)
+        )
+
+    @property
+    def usage(self) -> Usage:
+        recorded = self._source.attempt
+        return recorded.usage if recorded.started_at else total_usage(self.transcript)
+
+    @cached_property
+    def _lookups(self) -> Mapping[str, Callable[[], Any]]:
+        return lookups(self, self._source)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._lookups:
+            raise KeyError(f"{key} (the keys are {', '.join(self._lookups)})")
+        return self._lookups[key]()
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._lookups
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lookups)
+
+    def __len__(self) -> int:
+        return len(self._lookups)
+
+    def __repr__(self) -> str:
+        return f"Outputs(files={list(self.files)}, reply={self.reply!r:.80})"

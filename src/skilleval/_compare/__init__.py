@@ -1,0 +1,1 @@
+"""Telling versions apart: comparisons and their history."""

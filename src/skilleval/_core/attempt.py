@@ -1,0 +1,42 @@
+"""What came of giving one case to the agent, before any judge has seen it."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from attrs import frozen
+
+from skilleval._core.events import NO_USAGE, Usage
+
+Ending: TypeAlias = Literal["finished", "failed", "timeout", "error", "transient", "unavailable"]
+"""The first three measure the agent. In the others, something around it broke."""
+
+MEASURED: tuple[Ending, ...] = ("finished", "failed", "timeout")
+
+
+@frozen(kw_only=True)
+class StoredFile:
+    path: str
+    """Where it was in the workspace."""
+    places: tuple[str, ...]
+    """Where it is under cases/<key>/."""
+    edited: bool = False
+    holds_secret: bool = False
+
+
+@frozen(kw_only=True)
+class Attempt:
+    case_id: str = ""
+    index: int = 1
+    prompt: str = ""
+    ending: Ending = "finished"
+    error: str | None = None
+    reply: str = ""
+    triggered: bool | None = None
+    usage: Usage = NO_USAGE
+    model: str | None = None
+    exit_code: int | None = None
+    started_at: str = ""
+    duration: float | None = None
+    files: tuple[StoredFile, ...] = ()
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,77 @@
+"""One thing to ask the agent, and what a good answer looks like."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from skilleval._core.context import Judge
+from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.paths import relative_path
+
+
+def as_strings(value: str | Iterable[str]) -> tuple[str, ...]:
+    """A lone string is one item, not its letters."""
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def as_judges(value: Judge | Iterable[Judge]) -> tuple[Judge, ...]:
+    judges = (value,) if callable(value) or isinstance(value, str) else tuple(value)
+    for each in judges:
+        if not callable(each):
+            raise ConfigError(
+                f"judges: {each!r:.60} is not callable. Give a function of a Context, or one of "
+                "skilleval.judges. Sentences for a model to grade go in a case's expectations."
+            )
+    return judges
+
+
+def _as_id(value: str | int) -> str:
+    if value is None or not str(value).strip():
+        raise ConfigError("id: a case needs an id that is not blank.")
+    return str(value)
+
+
+def _as_files(files: Mapping[str, str | os.PathLike[str] | bytes]) -> Mapping[str, Path | bytes]:
+    if not isinstance(files, Mapping):
+        raise ConfigError('files: give a mapping of workspace path to source path, like {"a.csv": "data/a.csv"}.')
+    try:
+        return {
+            relative_path(target): source if isinstance(source, bytes) else Path(source).absolute()
+            for target, source in files.items()
+        }
+    except ValueError as error:
+        raise ConfigError(Problem(str(error), key="files")) from None
+
+
+def _check_flag(case: Case, attribute: object, value: bool | None) -> None:
+    if value is not None and not isinstance(value, bool):
+        raise ConfigError(f"should_trigger: {value!r} is not True, False or None.")
+
+
+@frozen
+class Case:
+    """One case. The agent sees `prompt`, `input` and `files`; the rest is for the judges."""
+
+    id: str = field(converter=_as_id)
+    prompt: str = ""
+    input: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    """Fields for the config's `prompt` or `arguments` template."""
+    files: Mapping[str, Path | bytes] = field(factory=dict, kw_only=True, converter=_as_files)
+    """Workspace path -> a source file or folder, or the content itself as bytes."""
+    annotations: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    expectations: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
+    """Sentences for a model to grade."""
+    reference: str | None = field(default=None, kw_only=True)
+    """A good answer, or a description of one. It is graded against when nothing else judges the case."""
+    judges: tuple[Judge, ...] = field(default=(), kw_only=True, converter=as_judges)
+    should_trigger: bool | None = field(default=None, kw_only=True, validator=_check_flag)
+    tags: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
+    overrides: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    """Config settings that differ for this case, such as {"timeout": 30}."""
+    folder: Path | None = field(default=None, kw_only=True, repr=False)
+    """The case's own folder, where it has one. Annotations may name files in it."""

@@ -1,0 +1,57 @@
+"""Rules for names that become paths."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from skilleval._core.errors import ConfigError, Problem
+
+_UNSAFE = re.compile(r"[^\w.+-]+")
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+_LONGEST_NAME = 60
+
+
+def relative_path(path: object) -> str:
+    """A path inside a workspace, with forward slashes. Raises ValueError for one that could leave it."""
+    text = str(path).replace("\\", "/")
+    parts = [part for part in text.split("/") if part not in ("", ".")]
+    if text.startswith("/") or re.match(r"[A-Za-z]:", text):
+        raise ValueError(f'"{path}" is absolute. Give a path relative to the workspace, such as "output".')
+    if ".." in parts:
+        raise ValueError(f'"{path}" climbs out of the workspace. Remove the "..".')
+    if not parts:
+        raise ValueError(f'"{path}" is the whole workspace. Name a file or folder in it, such as "output".')
+    if "\0" in text:
+        raise ValueError(f"{path!r} holds a NUL character. Remove it.")
+    return "/".join(parts)
+
+
+def as_workspace_path(path: str | None) -> str | None:
+    try:
+        return None if path is None else relative_path(path)
+    except ValueError as error:
+        raise ConfigError(Problem(str(error), key="path")) from None
+
+
+def is_under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + "/")
+
+
+def safe_name(name: str, *, unique: bool = False) -> str:
+    """`name` as a file name on any system. One that had to change gets a hash, so that none collide."""
+    safe = _UNSAFE.sub("_", name)[:_LONGEST_NAME].strip(".")
+    if _WINDOWS_DEVICE.match(safe):
+        safe = f"_{safe}"
+    if safe and safe == name and not unique:
+        return name
+    return f"{safe}~{hashlib.sha256(name.encode('utf-8', 'backslashreplace')).hexdigest()[:8]}"
+
+
+def safe_names(names: Iterable[str]) -> dict[str, str]:
+    """File names that stay apart even where the file system ignores letter case."""
+    listed = list(names)
+    alike = Counter(name.casefold() for name in listed)
+    return {name: safe_name(name, unique=alike[name.casefold()] > 1) for name in listed}

@@ -1,0 +1,64 @@
+"""What a judge says about a trial."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+
+from attrs import field, frozen
+
+from skilleval._core.errors import SkillEvalError
+from skilleval._core.events import NO_USAGE, Usage
+
+TRIGGER = "trigger"
+"""The name of the check that the skill fired when it should."""
+
+
+@frozen
+class Check:
+    """One pass/fail statement, and the evidence for its verdict."""
+
+    text: str
+    passed: bool
+    evidence: str = ""
+
+
+@frozen
+class Score:
+    """A bool is a pass/fail check and a number a rating. With no value and no error, nothing was measured."""
+
+    value: bool | float | None = None
+    reason: str = ""
+    error: str | None = None
+    score_range: tuple[float, float] | None = field(default=None, kw_only=True)
+    weight: float = field(default=1, kw_only=True, repr=False)
+    checks: tuple[Check, ...] = field(default=(), kw_only=True, converter=tuple[Check, ...])
+    """The statements behind the value, where a judge grades several at once."""
+    samples: tuple[bool | float, ...] = field(default=(), kw_only=True, repr=False)
+    """Every answer of a judge that was asked more than once."""
+    usage: Usage = field(default=NO_USAGE, kw_only=True, repr=False)
+    traceback: str | None = field(default=None, kw_only=True, repr=False)
+
+
+def to_score(result: object) -> Score:
+    """Reads whatever a judge returned."""
+    if isinstance(result, Score):
+        return result
+    value, reason = result if isinstance(result, tuple | list) and len(result) == 2 else (result, "")
+    return Score(checked_value(value), "" if reason is None else str(reason))
+
+
+def checked_value(value: object) -> bool | float:
+    if type(value).__module__ == "numpy":
+        value = value.item()  # type: ignore[attr-defined]
+    if isinstance(value, bool | int):
+        return value
+    if isinstance(value, Real) and math.isfinite(value):
+        return float(value)
+    raise SkillEvalError(f"The judge gave {value!r:.80}. Return a bool, a finite number, (value, reason) or a Score.")
+
+
+def fraction(value: float, score_range: tuple[float, float] | None) -> float:
+    """A value on [0, 1]. A number with no declared range is taken to be on that scale already."""
+    low, high = (0, 1) if score_range is None or isinstance(value, bool) else score_range
+    return min(1.0, max(0.0, (value - low) / (high - low)))

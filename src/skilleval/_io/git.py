@@ -1,0 +1,18 @@
+"""Asking git."""
+
+from __future__ import annotations
+
+import subprocess
+from pathlib import Path
+
+from skilleval._core.errors import SkillEvalError, UnavailableError
+
+
+def git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+    try:
+        done = subprocess.run(["git", "-C", str(folder), *arguments], input=stdin, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise UnavailableError("git is not installed, or is not on PATH.") from None
+    if done.returncode != 0:
+        raise SkillEvalError(done.stderr.decode(errors="replace").strip())
+    return done.stdout

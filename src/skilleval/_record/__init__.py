@@ -1,0 +1,1 @@
+"""The durable record of a run: writing it, reading it back, and what it adds up to."""

@@ -1,0 +1,101 @@
+"""Storing what an agent did, and reading it back as Outputs."""
+
+from __future__ import annotations
+
+import errno
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from skilleval._collect.files import Files
+from skilleval._collect.keys import MODIFIED, places
+from skilleval._collect.output import Output
+from skilleval._collect.outputs import Outputs
+from skilleval._core.attempt import Attempt, StoredFile
+from skilleval._core.case import Case
+from skilleval._core.events import Event, Transcript
+from skilleval._core.logs import Logs
+from skilleval._core.paths import is_under
+from skilleval._io.text import json_bytes
+from skilleval._record import wire
+from skilleval._record.folder import Batch
+
+
+def attempt_name(key: str) -> str:
+    return f"transcripts/{key}/attempt.json"
+
+
+def store_transcript(batch: Batch, key: str, events: Sequence[Event], logs: Logs) -> None:
+    if events:
+        lines = (json_bytes(batch.redactor.data(wire.event_to_json(event))) for event in events)
+        batch.write(f"transcripts/{key}/events.jsonl", b"".join(lines))
+    for name, log in (("stdout", logs.stdout), ("stderr", logs.stderr)):
+        if log.size:
+            batch.write_text(f"transcripts/{key}/{name}.log", log.text())
+
+
+def store_files(batch: Batch, key: str, outputs: Outputs, attempt: Attempt) -> Attempt:
+    """Copies the collected files into the record, and lists them in the attempt."""
+    stored, notes = [], [*attempt.notes, *outputs.notes]
+    for path in outputs.files:
+        names = places(outputs, path)
+        if is_under(path, MODIFIED):
+            # The agent's own folder of that name must not pass for edits.
+            names = tuple(f"_{name}" for name in names)
+        try:
+            content = outputs.files.read_bytes(path)
+        except OSError as error:
+            notes.append(f"Not collected, because it cannot be read: {path} ({error})")
+            continue
+        try:
+            for name in names:
+                batch.write(f"cases/{key}/{name}", content)
+        except OSError as error:
+            if error.errno not in (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL):
+                raise
+            notes.append(f"Not collected, because the record's file system refuses the name: {path}")
+            continue
+        if secrets := batch.redactor.found_in(content):
+            notes.append(f"{path} holds the secret {', '.join(secrets)}. Do not share or commit this run.")
+        edited = path in outputs.modified_files
+        stored.append(StoredFile(path=path, places=names, edited=edited, holds_secret=bool(secrets)))
+    return evolve(attempt, files=tuple(stored), notes=tuple(notes))
+
+
+def commit_attempt(batch: Batch, key: str, attempt: Attempt) -> Attempt:
+    """Marks the agent's work as safe on disk. Gives the attempt as stored, which is with secrets redacted."""
+    data = batch.redactor.data(wire.unstructure(attempt))
+    batch.write_json(f"transcripts/{key}/usage.json", data["usage"])
+    batch.commit_bytes(attempt_name(key), json_bytes(data))
+    return wire.structure(data, Attempt)
+
+
+def read_attempt(folder: Path, key: str) -> Attempt | None:
+    path = folder / attempt_name(key)
+    return wire.read(path, Attempt) if path.is_file() else None
+
+
+def stored_outputs(folder: Path, key: str, attempt: Attempt, declared: tuple[Output, ...], case: Case) -> Outputs:
+    files = folder.joinpath("cases", key)
+
+    def read(name: str) -> bytes:
+        try:
+            return folder.joinpath("transcripts", key, name).read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    def read_transcript() -> Transcript:
+        return tuple(wire.event_from_json(json.loads(line)) for line in read("events.jsonl").splitlines())
+
+    return Outputs(
+        files=Files({file.path: files / file.places[0] for file in attempt.files}),
+        edited=[file.path for file in attempt.files if file.edited],
+        declared=declared,
+        attempt=attempt,
+        read_transcript=read_transcript,
+        read_log=lambda name: read(f"{name}.log").decode("utf-8", "replace"),
+        folder=files,
+        case=case,
+    )

@@ -1,0 +1,114 @@
+"""The one decision that every report and export shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from attrs import evolve, field, frozen
+
+from skilleval._core.attempt import MEASURED
+from skilleval._io.text import counted, listed
+from skilleval._record.tally import Tally
+from skilleval._record.thresholds import ALL_TRIALS, Threshold
+from skilleval._record.trial import Trial
+
+if TYPE_CHECKING:
+    from skilleval._record.run import Run
+
+_ROUNDING = 1e-9
+_NOTHING = Tally(passed=None, measured=0, errors=0, mean=None)
+
+
+@frozen
+class Gate:
+    """Exit code 0 is green, 1 is red, and 2 means that it could not be measured."""
+
+    exit_code: Literal[0, 1, 2]
+    reasons: tuple[str, ...] = ()
+    run: Run | None = field(default=None, kw_only=True, eq=False, repr=False)
+    """The run that was judged. None when there was none, or more than one."""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        colour = ("green", "red", "could not measure")[self.exit_code]
+        return "\n".join([f"Gate: {colour} (exit code {self.exit_code})", *(f"- {each}" for each in self.reasons)])
+
+
+def gate_of(red: Sequence[str], unmeasured: Sequence[str], run: Run | None = None) -> Gate:
+    return Gate(1 if red else 2 if unmeasured else 0, (*red, *unmeasured), run=run)
+
+
+def expecting_failure(gate: Gate) -> Gate:
+    if gate.exit_code == 0:
+        return evolve(gate, exit_code=1, reasons=("The run was expected to fail, and it passed.",))
+    if gate.exit_code == 1:
+        return evolve(gate, exit_code=0, reasons=("The run failed, as expected.", *gate.reasons))
+    return gate
+
+
+def decide(run: Run, win_rates: Mapping[str, float | None] | None = None) -> Gate:
+    thresholds = run.info.thresholds
+    tallies = {**run.judges, ALL_TRIALS: run.tally}
+    red: list[str] = []
+    unmeasured: list[str] = []
+    for name, threshold in thresholds.items():
+        tally = tallies.get(name, _NOTHING)
+        for label, least, value in (
+            ("pass rate", threshold.min_pass_rate, tally.pass_rate),
+            ("mean", threshold.min_mean, tally.mean),
+            ("win rate", threshold.min_win_rate, (win_rates or {}).get(name)),
+        ):
+            if least is not None and value is None:
+                unmeasured.append(f"{name} has a threshold on its {label}, but no {label} was measured.")
+            elif least is not None and value is not None and value < least - _ROUNDING:
+                counts = f" over {counted(tally.measured, 'trial')}" if tally.measured else ""
+                red.append(f"{name}: the {label} is {value:.3g}{counts}, below the threshold of {least:g}.")
+        if threshold.max_error_rate is not None and name not in tallies:
+            unmeasured.append(f"{name} has a threshold on its error rate, but no judge has that name.")
+    failed = [trial for trial in run.trials if trial.status == "failed"]
+    # Tolerating errors sets no bar, so it must not switch this one off.
+    if failed and not any(threshold.sets_a_bar for threshold in thresholds.values()):
+        red.append(f"{len(failed)} of {counted(run.tally.measured, 'trial')} failed: {_named(failed)}.")
+    unmeasured += _errors(run.trials, thresholds, tallies)
+    if run.state != "finished":
+        left = run._planned - len(run.trials)
+        left += sum(trial.ending == "unavailable" for trial in run.trials)
+        unmeasured.append(
+            f"The run is unfinished, with {counted(left, 'trial')} to go. {run.info.stop_reason or ''}".strip()
+        )
+    elif not run.tally.measured and not unmeasured:
+        unmeasured.append("Nothing was measured.")
+    return gate_of(red, unmeasured, run)
+
+
+def _errors(
+    trials: Sequence[Trial], thresholds: Mapping[str, Threshold], tallies: Mapping[str, Tally]
+) -> Iterator[str]:
+    limits = {name: each.max_error_rate for name, each in thresholds.items() if each.max_error_rate is not None}
+    for name, most in limits.items():
+        rate = tallies.get(name, _NOTHING).error_rate
+        if rate is not None and rate > most + _ROUNDING:
+            yield f"{name}: the error rate is {rate:.3g}, above the limit of {most:g}."
+
+    def is_unexcused(trial: Trial) -> bool:
+        broken = {name for name, score in trial.scores.items() if score.error is not None}
+        if broken:
+            return not broken <= limits.keys()
+        if trial.ending not in MEASURED:
+            return not trial.scores.keys() & limits.keys()
+        return trial.status == "error"
+
+    if ALL_TRIALS not in limits and (errored := [trial for trial in trials if is_unexcused(trial)]):
+        first = (errored[0].error or "").partition("\n")[0]
+        yield f"{counted(len(errored), 'trial')} had an error: {_named(errored)}. The first: {first}"
+
+
+def _named(trials: Sequence[Trial]) -> str:
+    return listed(trial.case_id for trial in trials)

@@ -1,0 +1,88 @@
+"""What a run says about itself: run.json and suite.json."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from skilleval._collect.output import Output
+from skilleval._core.case import Case
+from skilleval._record.thresholds import Threshold
+from skilleval._record.wire import FORMAT
+
+
+@frozen(kw_only=True)
+class SkillInfo:
+    name: str
+    digest: str
+
+
+@frozen(kw_only=True)
+class AgentInfo:
+    name: str
+    version: str | None = None
+    model: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.name, self.version, self.model and f"({self.model})")))
+
+
+@frozen(kw_only=True)
+class Origin:
+    """What started the run."""
+
+    git_commit: str | None = None
+    ci_job: str | None = None
+    payload: Mapping[str, Any] = field(factory=dict)
+
+
+@frozen(kw_only=True)
+class RunInfo:
+    format: int = FORMAT
+    id: str
+    name: str
+    state: Literal["running", "finished", "unfinished"]
+    stop_reason: str | None = None
+    created_at: str
+    updated_at: str
+    origin: Origin = Origin()
+    revision: str
+    trials_per_case: int
+    skill: SkillInfo | None = None
+    agent: AgentInfo
+    judge_model: str | None = None
+    skilleval_version: str
+    thresholds: Mapping[str, Threshold] = field(factory=dict)
+    outputs: tuple[Output, ...] = ()
+
+
+@frozen(kw_only=True)
+class CaseInfo:
+    id: str
+    key: str
+    """Its id as a file name."""
+    digest: str
+    """A hash of what the agent is given."""
+    judges: Mapping[str, str]
+    """Judge name -> a hash of the judge, its model, and the answers it judges this case by."""
+    prompt: str = ""
+    input: Mapping[str, Any] = field(factory=dict)
+    annotations: Mapping[str, Any] = field(factory=dict)
+    should_trigger: bool | None = None
+    tags: tuple[str, ...] = ()
+
+    def trial_key(self, index: int) -> str:
+        return self.key if index == 1 else f"{self.key}@{index}"
+
+    def as_case(self) -> Case:
+        return Case(self.id, self.prompt, input=self.input, annotations=self.annotations)
+
+
+@frozen(kw_only=True)
+class SuiteInfo:
+    format: int = FORMAT
+    settings: Mapping[str, str]
+    """Config field -> a hash of its value, so that a refusal to resume can name what changed."""
+    cases: tuple[CaseInfo, ...]

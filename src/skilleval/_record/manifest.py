@@ -1,0 +1,74 @@
+"""manifest.json: every file of a run, with its size and SHA-256."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from attrs import frozen
+
+from skilleval._io.files import file_sha256, replace_file
+from skilleval._io.text import json_bytes
+from skilleval._record import wire
+
+NAME = "manifest.json"
+
+_RECORD_FOLDERS = ("skill", "results", "cases", "transcripts", "steps", "attachments")
+
+
+@frozen
+class Entry:
+    size: int
+    sha256: str
+
+
+@frozen(kw_only=True)
+class Manifest:
+    format: int = wire.FORMAT
+    files: Mapping[str, Entry]
+
+
+def read(folder: Path) -> Mapping[str, Entry]:
+    return wire.read(folder / NAME, Manifest).files if (folder / NAME).is_file() else {}
+
+
+def write(folder: Path, entries: Mapping[str, Entry]) -> None:
+    replace_file(folder / NAME, json_bytes(wire.unstructure(Manifest(files=dict(sorted(entries.items()))))))
+
+
+def adopt(folder: Path) -> dict[str, Entry]:
+    """The entries to go on from. Known hashes are kept, so that resuming never blesses a changed file."""
+    known = read(folder)
+    entries = {}
+    for name in recorded_files(folder):
+        if name.endswith(".partial") and name.rpartition("/")[2].startswith("."):
+            (folder / name).unlink()
+        else:
+            entries[name] = known.get(name) or _measure(folder / name)
+    return {name: entry for name, entry in known.items() if "/" not in name} | entries
+
+
+def verify(folder: Path) -> list[str]:
+    if not (folder / NAME).is_file():
+        return [f"{NAME}: missing"]
+    listed = read(folder)
+    faults = []
+    for name, entry in listed.items():
+        if not (folder / name).is_file():
+            faults.append(f"{name}: missing")
+        elif _measure(folder / name) != entry:
+            faults.append(f"{name}: changed")
+    return faults + [f"{name}: not in the manifest" for name in recorded_files(folder) if name not in listed]
+
+
+def recorded_files(folder: Path) -> Iterator[str]:
+    """The files in the record's sub-folders. People may keep their own, such as a report, at the top."""
+    for top in _RECORD_FOLDERS:
+        for parent, _, names in os.walk(folder / top):
+            prefix = Path(parent).relative_to(folder).as_posix()
+            yield from (f"{prefix}/{name}" for name in sorted(names))
+
+
+def _measure(path: Path) -> Entry:
+    return Entry(path.stat().st_size, file_sha256(path))

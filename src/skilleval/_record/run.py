@@ -1,0 +1,131 @@
+"""Every trial of one version."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from skilleval._core.errors import ConfigError
+from skilleval._core.events import Usage, total_usage
+from skilleval._io.files import StrPath
+from skilleval._record import manifest, wire
+from skilleval._record.gate import Gate, decide
+from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
+from skilleval._record.tally import Tally, tally_judges, tally_trials
+from skilleval._record.trial import Home, Trial
+
+
+class Run:
+    """A stored run. Outputs and transcripts stay on disk until they are asked for."""
+
+    def __init__(self, path: Path, info: RunInfo, suite: SuiteInfo, trials: Iterable[Trial]) -> None:
+        self.path = path
+        self.info = info
+        """The content of run.json: what started the run, its revision, the agent and the models."""
+        self._suite = suite
+        self._cases: Mapping[str, CaseInfo] = {case.id: case for case in suite.cases}
+        order = {case_id: position for position, case_id in enumerate(self._cases)}
+        self.trials = tuple(sorted(trials, key=lambda trial: (order[trial.case_id], trial.index)))
+
+    @classmethod
+    def load(cls, path: StrPath) -> Run:
+        """Opens a run's folder, finished or not."""
+        folder = Path(path).absolute()
+        folder = folder.parent if folder.name == "run.json" else folder
+        if not (folder / "run.json").is_file():
+            inside = sorted(each.parent.name for each in folder.glob("*/run.json"))
+            fix = f"Choose one of the runs in it, such as {inside[-1]}." if inside else "Give <runs_dir>/<run-id>."
+            raise ConfigError(f"{folder} is not a run: it has no run.json. {fix}")
+        info = wire.read(folder / "run.json", RunInfo)
+        suite = wire.read(folder / "suite.json", SuiteInfo)
+        trials = []
+        for case in suite.cases:
+            home = Home(folder, case, info.outputs)
+            for index in range(1, info.trials_per_case + 1):
+                if (result := folder / result_name(case.trial_key(index))).is_file():
+                    trials.append(wire.read(result, Trial)._housed(home))
+        return cls(folder, info, suite, trials)
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    @property
+    def state(self) -> Literal["finished", "unfinished"]:
+        is_whole = self.info.state == "finished" and len(self.trials) == self._planned
+        return "finished" if is_whole else "unfinished"
+
+    @cached_property
+    def tally(self) -> Tally:
+        """How many trials passed, were measured and errored, and their mean score."""
+        return tally_trials(self.trials)
+
+    @cached_property
+    def judges(self) -> Mapping[str, Tally]:
+        return tally_judges(self.trials)
+
+    @property
+    def pass_rate(self) -> float | None:
+        """Passed trials over measured ones. None when nothing was measured."""
+        return self.tally.pass_rate
+
+    @property
+    def usage(self) -> Usage:
+        """What the agent consumed, over the trials that say."""
+        return total_usage(trial.usage for trial in self.trials)
+
+    @property
+    def judge_usage(self) -> Usage:
+        return total_usage(trial._judge_usage for trial in self.trials)
+
+    @cached_property
+    def gate(self) -> Gate:
+        return decide(self)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One flat row for each trial, with a `judge.<name>` column for each judge."""
+        return [
+            {
+                "run_id": self.id,
+                "case_id": trial.case_id,
+                "trial": trial.index,
+                "status": trial.status,
+                "score": trial.score,
+                "triggered": trial.triggered,
+                "duration": trial.duration,
+                "tokens": trial.usage.total_tokens,
+                "cost_usd": trial.usage.cost_usd,
+                "error": trial.error,
+                **{f"judge.{name}": trial.scores[name].value if name in trial.scores else None for name in self.judges},
+            }
+            for trial in self.trials
+        ]
+
+    def verify(self) -> list[str]:
+        """Names each file that is changed, missing or added since the run wrote it. Empty when all is well."""
+        return manifest.verify(self.path)
+
+    @property
+    def _planned(self) -> int:
+        return len(self._cases) * self.info.trials_per_case
+
+    @cached_property
+    def _by_case(self) -> Mapping[str, list[Trial]]:
+        grouped: dict[str, list[Trial]] = {case_id: [] for case_id in self._cases}
+        for trial in self.trials:
+            grouped[trial.case_id].append(trial)
+        return grouped
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}: {self.tally}>"
+
+    def __str__(self) -> str:
+        from skilleval import _report
+
+        return _report.text(self)
+
+
+def result_name(key: str) -> str:
+    return f"results/{key}.json"

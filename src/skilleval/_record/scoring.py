@@ -1,0 +1,18 @@
+"""From a trial's scores to one number."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from skilleval._core.score import TRIGGER, Score, fraction
+
+
+def mean_score(scores: Mapping[str, Score]) -> float | None:
+    """The mean of the normalised scores, in which each graded sentence counts as one."""
+    total = weights = 0.0
+    for name, score in scores.items():
+        if name != TRIGGER and score.value is not None:
+            parts = [check.passed for check in score.checks] or [fraction(score.value, score.score_range)]
+            total += score.weight * sum(parts)
+            weights += score.weight * len(parts)
+    return min(1.0, total / weights) if weights else None

@@ -1,0 +1,117 @@
+"""A run that is being written. Every method blocks, and belongs on a thread."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from skilleval._core.errors import ConfigError, SkillEvalError
+from skilleval._io.files import remove_tree, replace_file, sync_folder
+from skilleval._io.text import json_bytes, timestamp
+from skilleval._record import manifest, wire
+from skilleval._record.folder import RunFolder
+from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
+from skilleval._record.redaction import Redactor
+from skilleval._record.run import Run, result_name
+from skilleval._record.trial import Home, Trial
+
+PRIVATE = ".broker"
+_TRIAL_FOLDERS = ("cases", "transcripts", "steps", "attachments")
+
+
+class Store:
+    """Holds the run's lock from construction until `release`."""
+
+    info: RunInfo
+    suite: SuiteInfo
+
+    def __init__(self, runs_dir: Path, run_id: str, redactor: Redactor) -> None:
+        from filelock import FileLock, Timeout
+
+        self.folder = RunFolder(runs_dir / run_id, redactor)
+        self.private = runs_dir / PRIVATE / run_id
+        self.trials: dict[tuple[str, int], Trial] = {}
+        try:
+            self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (ignore := runs_dir / PRIVATE / ".gitignore").exists():
+                replace_file(ignore, b"*\n")
+        except OSError as error:
+            raise ConfigError(f"runs_dir: cannot write to {runs_dir} ({error}). Choose another folder.") from None
+        self._lock = FileLock(self.private / "lock", thread_local=False)
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise SkillEvalError(
+                f'The run "{run_id}" is being written by another runner. Wait for it, or use another run_id.'
+            ) from None
+
+    def existing(self) -> Run | None:
+        return Run.load(self.folder.path) if (self.folder.path / "run.json").is_file() else None
+
+    def create(self, info: RunInfo, suite: SuiteInfo, skill_files: Mapping[str, Path]) -> None:
+        """Builds the folder out of sight and renames it, so that a run that exists always opens."""
+        path = self.folder.path
+        if path.exists() and any(path.iterdir()):
+            raise ConfigError(f"{path} exists and is not a run. Use another run_id.")
+        draft = RunFolder(self.private / "draft", self.folder.redactor)
+        remove_tree(draft.path)
+        batch = draft.batch()
+        for name, source in skill_files.items():
+            copy = batch.write(f"skill/{name}", source.read_bytes())
+            if source.stat().st_mode & 0o100:
+                copy.chmod(0o755)
+        batch.write_json("suite.json", wire.unstructure(suite))
+        batch.commit("run.json", wire.unstructure(info))
+        if path.exists():
+            path.rmdir()
+        draft.path.rename(path)
+        sync_folder(path.parent)
+        self.folder.entries, self.info, self.suite = draft.entries, info, suite
+
+    def resume(self, run: Run, trials_per_case: int) -> None:
+        self.folder.entries = manifest.adopt(run.path)
+        self.info, self.suite = run.info, run._suite
+        self.trials = {(trial.case_id, trial.index): trial for trial in run.trials}
+        self._set_info(state="running", stop_reason=None, trials_per_case=trials_per_case)
+
+    def save(self, case: CaseInfo, trial: Trial) -> Trial:
+        """Marks the trial as done. Gives it as stored, which is with secrets redacted."""
+        data = self.folder.redactor.data(wire.unstructure(trial))
+        self.folder.batch().commit_bytes(result_name(case.trial_key(trial.index)), json_bytes(data))
+        stored = wire.structure(data, Trial)._housed(Home(self.folder.path, case, self.info.outputs))
+        self.trials[trial.case_id, trial.index] = stored
+        return stored
+
+    def discard(self, case: CaseInfo, index: int, *, keep_attempt: bool) -> None:
+        """Clears the way for judging a trial again or, without `keep_attempt`, for running it again."""
+        key = case.trial_key(index)
+        names = [result_name(key), *([] if keep_attempt else (f"{top}/{key}" for top in _TRIAL_FOLDERS))]
+        self.trials.pop((case.id, index), None)
+        # The two marks of finished work go first, in case this is cut short.
+        (self.folder.path / names[0]).unlink(missing_ok=True)
+        if not keep_attempt:
+            (self.folder.path / "transcripts" / key / "attempt.json").unlink(missing_ok=True)
+        self.folder.entries.pop(names[0], None)
+        for name in names[1:]:
+            if (path := self.folder.path / name).is_dir():
+                for file in path.rglob("*"):
+                    self.folder.entries.pop(file.relative_to(self.folder.path).as_posix(), None)
+                remove_tree(path)
+        if not keep_attempt:
+            self.folder.entries.pop(f"transcripts/{key}/attempt.json", None)
+
+    def close(self, stop_reason: str | None) -> None:
+        is_whole = len(self.trials) == len(self.suite.cases) * self.info.trials_per_case and not stop_reason
+        self._set_info(state="finished" if is_whole else "unfinished", stop_reason=stop_reason)
+        manifest.write(self.folder.path, self.folder.entries)
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def as_run(self) -> Run:
+        return Run(self.folder.path, self.info, self.suite, self.trials.values())
+
+    def _set_info(self, **changes: object) -> None:
+        data = self.folder.redactor.data(wire.unstructure(self.info) | changes | {"updated_at": timestamp()})
+        self.info = wire.structure(data, RunInfo)
+        self.folder.commit("run.json", data)

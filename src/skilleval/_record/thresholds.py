@@ -1,0 +1,48 @@
+"""The bars that a run must clear."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from attrs import fields_dict, frozen
+
+from skilleval._core.errors import Problem, raise_problems, suggest
+
+ALL_TRIALS = "trials"
+"""In place of a judge's name: the trials' own statuses and scores."""
+
+
+@frozen(kw_only=True)
+class Threshold:
+    min_pass_rate: float | None = None
+    min_mean: float | None = None
+    min_win_rate: float | None = None
+    max_error_rate: float | None = None
+
+    @property
+    def sets_a_bar(self) -> bool:
+        return (self.min_pass_rate, self.min_mean, self.min_win_rate) != (None, None, None)
+
+
+def limit_fault(key: str, value: object) -> str | None:
+    if key not in fields_dict(Threshold):
+        return f"unknown key. {suggest(key, fields_dict(Threshold))}"
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        return f"{value!r} is not a number."
+    if key != "min_mean" and not 0 <= value <= 1:
+        return f"{value} is not a rate. Give a number from 0 to 1, such as 0.9 for 90%."
+    return None
+
+
+def as_thresholds(given: Mapping[str, Threshold | Mapping[str, float]]) -> Mapping[str, Threshold]:
+    problems = []
+    for name, limits in given.items():
+        if isinstance(limits, Mapping):
+            faults = ((key, limit_fault(key, value)) for key, value in limits.items())
+            problems += [Problem(fault, key=f"thresholds.{name}.{key}") for key, fault in faults if fault]
+        elif not isinstance(limits, Threshold):
+            example = f'{{"{ALL_TRIALS}": {{"min_pass_rate": 0.9}}}}'
+            problems.append(Problem(f"give limits for each judge, like {example}.", key=f"thresholds.{name}"))
+    raise_problems(problems)
+    return {name: each if isinstance(each, Threshold) else Threshold(**each) for name, each in given.items()}

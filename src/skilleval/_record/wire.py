@@ -1,0 +1,79 @@
+"""The one converter between our values and stored JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cattrs
+
+from skilleval._core.errors import SkillEvalError
+from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage
+from skilleval._io.text import plain
+
+_T = TypeVar("_T")
+
+FORMAT = 1
+"""The version of every stored format. Raise it, and add a migration, when a stored shape changes."""
+
+EVENT_TYPES: Mapping[str, type[Event]] = {
+    "message": Message,
+    "tool_call": ToolCall,
+    "tool_result": ToolResult,
+    "skill_loaded": SkillLoaded,
+    "usage": Usage,
+}
+_EVENT_TAGS = {kind: tag for tag, kind in EVENT_TYPES.items()}
+
+
+def _exactly(*kinds: type) -> Any:
+    """cattrs would turn None into "None" and "no" into True."""
+
+    def check(value: Any, annotation: Any) -> Any:
+        if not isinstance(value, kinds):
+            raise TypeError(f"{value!r:.40} is not of type {annotation}")
+        return value
+
+    return check
+
+
+_converter = cattrs.Converter(detailed_validation=False)
+_converter.register_structure_hook(str, _exactly(str))
+_converter.register_structure_hook(bool, _exactly(bool))
+_converter.register_structure_hook(float, _exactly(int, float))
+_converter.register_structure_hook_func(lambda kind: kind == bool | float, _exactly(int, float))
+_converter.register_structure_hook_func(lambda kind: kind == bool | float | None, _exactly(int, float, type(None)))
+_converter.register_unstructure_hook_func(lambda kind: kind == Mapping[str, Any], plain)
+
+
+def unstructure(value: object) -> Any:
+    return _converter.unstructure(value)
+
+
+def structure(data: Any, kind: type[_T]) -> _T:
+    return _converter.structure(data, kind)
+
+
+def event_to_json(event: Event) -> dict[str, Any]:
+    return {"type": _EVENT_TAGS[type(event)], **unstructure(event)}
+
+
+def event_from_json(data: Mapping[str, Any]) -> Event:
+    event: Event = _converter.structure(data, EVENT_TYPES[data["type"]])
+    return event
+
+
+def read(path: Path, kind: type[_T]) -> _T:
+    try:
+        data = json.loads(path.read_bytes())
+        version = data.get("format", FORMAT)
+        if version > FORMAT:
+            raise SkillEvalError(
+                f"{path} is in format {version}, and this skilleval reads up to format {FORMAT}. "
+                "Upgrade skilleval to open it."
+            )
+        return structure(data, kind)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise SkillEvalError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None

@@ -1,0 +1,1 @@
+"""Running a config: planning, workspaces, executors, judging and progress."""

@@ -1,0 +1,99 @@
+"""From an attempt to a trial: asks every judge, and decides the status."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Mapping
+
+import anyio
+from attrs import evolve
+
+from skilleval._collect.outputs import Outputs
+from skilleval._core.attempt import MEASURED, Attempt
+from skilleval._core.context import Context
+from skilleval._core.errors import SkillEvalError, UnavailableError, describe
+from skilleval._core.logs import shorten
+from skilleval._core.score import TRIGGER, Score, checked_value, to_score
+from skilleval._io.sync import call
+from skilleval._record.scoring import mean_score
+from skilleval._record.trial import Status, Trial
+from skilleval._runner.plan import PlannedCase
+from skilleval._runner.trigger import trigger_score
+from skilleval.judges._base import BaseJudge
+
+JUDGE_TIMEOUT = 300
+_LONGEST_REASON = 8000
+
+
+async def grade(planned: PlannedCase, attempt: Attempt, outputs: Outputs) -> Trial:
+    scores: dict[str, Score] = {}
+    if planned.should_trigger is not None:
+        scores[TRIGGER] = trigger_score(planned.should_trigger, attempt.triggered)
+    for name, judge in planned.judges.items():
+        if attempt.ending == "finished":
+            scores[name] = await ask(judge, Context(planned.case, outputs))
+        else:
+            scores[name] = Score(None, "Not judged: the agent did not finish.", score_range=judge.score_range)
+    status, error = _status(attempt, scores)
+    if status == "error" or not planned.judges:
+        score = None
+    else:
+        score = mean_score(scores) if attempt.ending == "finished" else 0.0
+    return Trial(
+        case_id=attempt.case_id,
+        index=attempt.index,
+        status=status,
+        score=score,
+        scores=scores,
+        triggered=attempt.triggered,
+        error=error,
+        ending=attempt.ending,
+        usage=attempt.usage,
+        model=attempt.model,
+        duration=attempt.duration,
+        notes=attempt.notes,
+    )
+
+
+async def ask(judge: BaseJudge, ctx: Context) -> Score:
+    """One judge's score. Whatever goes wrong in it is that judge's error, save what must stop the run."""
+    timeout = JUDGE_TIMEOUT if judge.timeout is None else judge.timeout
+    with anyio.move_on_after(timeout):
+        try:
+            if judge.when is not None and not await call(judge.when, ctx):
+                return Score(None, "Skipped: its condition is false.")
+            return _validated(to_score(await call(judge._callable(), ctx)), judge)
+        except UnavailableError:
+            raise
+        except SkillEvalError as error:
+            return Score(error=shorten(str(error), _LONGEST_REASON))
+        except (Exception, SystemExit) as error:
+            return Score(error=shorten(describe(error), _LONGEST_REASON), traceback=traceback.format_exc())
+    return Score(error=f"The judge ran out of time after {timeout:g} s.")
+
+
+def _validated(score: Score, judge: BaseJudge) -> Score:
+    scale = score.score_range or judge.score_range
+    if score.error is not None:
+        return evolve(score, value=None, error=str(score.error), reason=str(score.reason))
+    value = None if score.value is None else checked_value(score.value)
+    if scale and value is not None and not isinstance(value, bool) and not scale[0] <= value <= scale[1]:
+        error = f"The judge gave {value:g}, which is off its scale of {scale[0]:g} to {scale[1]:g}."
+        return evolve(score, value=None, error=error, score_range=scale)
+    return evolve(
+        score, value=value, reason=shorten(str(score.reason), _LONGEST_REASON), score_range=scale, weight=judge.weight
+    )
+
+
+def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str | None]:
+    if attempt.ending != "finished":
+        return "failed" if attempt.ending in MEASURED else "error", attempt.error
+    errors = "\n".join(f"{name}: {score.error}" for name, score in scores.items() if score.error is not None)
+    if any(score.value is False for score in scores.values()):
+        return "failed", errors or None
+    if errors:
+        return "error", errors
+    if any(score.value is not None for score in scores.values()):
+        return "passed", None
+    skipped = " ".join(f"{name}: {score.reason}" for name, score in scores.items())
+    return "error", f"Nothing judged this trial. {skipped or 'Give its case a judge or an expectation.'}"

@@ -1,0 +1,46 @@
+"""One workspace's worth of work. It holds nothing that the agent may not see."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from skilleval._collect.collector import Collector
+from skilleval._core.task import Settings
+from skilleval._suite.skill import Skill
+from skilleval.backends._base import Backend
+
+
+@frozen(kw_only=True)
+class Invocation:
+    """What the agent is sent, and how it is to run."""
+
+    prompt: str
+    arguments: str | None
+    timeout: float
+    env: Mapping[str, str]
+    settings: Settings
+
+
+@frozen(kw_only=True)
+class StagedSkill:
+    skill: Skill
+    files: Mapping[str, Path]
+
+
+@frozen(kw_only=True)
+class Job:
+    keys: Mapping[str, str]
+    """Case id -> the key of its trial in the record."""
+    index: int
+    backend: Backend
+    collector: Collector
+    skill: StagedSkill | None
+    invocation: Invocation
+    input: Mapping[str, Any]
+    files: Mapping[str, Path | bytes]
+    judged_paths: tuple[str, ...]
+    """Files that a judge will look for."""

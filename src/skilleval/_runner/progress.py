@@ -1,0 +1,89 @@
+"""Telling the user how a run is going."""
+
+from __future__ import annotations
+
+import inspect
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from attrs import frozen
+
+from skilleval._core.errors import describe, warn
+from skilleval._io.progress import progress_bar
+from skilleval._record.run import Run
+from skilleval._record.trial import Trial
+
+
+@frozen
+class RunStarted:
+    """`done` of the run's `total` trials were already there, when it resumes."""
+
+    run_id: str
+    done: int
+    total: int
+
+
+@frozen
+class TrialStarted:
+    run_id: str
+    case_id: str
+    index: int
+
+
+@frozen
+class TrialFinished:
+    """The trial is safe on disk. `done` and `total` count every run of the call, so both arms of a comparison."""
+
+    run_id: str
+    trial: Trial
+    done: int
+    total: int
+
+
+@frozen
+class RunFinished:
+    run: Run
+
+
+Progress: TypeAlias = RunStarted | TrialStarted | TrialFinished | RunFinished
+OnEvent: TypeAlias = Callable[[Progress], object]
+
+
+class Reporter:
+    """Feeds the progress bar and the user's callback."""
+
+    def __init__(self, on_event: OnEvent | None, *, show_bar: bool) -> None:
+        self._on_event, self._show_bar = on_event, show_bar
+        self._bar: Any = None
+        self._statuses: Counter[str] = Counter()
+        self._done = self._total = 0
+        self._has_warned = False
+
+    def begin(self, title: str, done: int, total: int) -> None:
+        self._done, self._total = done, total
+        if self._show_bar:
+            self._bar = progress_bar(desc=title, initial=done, total=total, unit="trial")
+
+    def end(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    async def finished(self, run_id: str, trial: Trial) -> None:
+        self._done += 1
+        self._statuses[trial.status] += 1
+        if self._bar is not None:
+            self._bar.set_postfix_str(", ".join(f"{n} {status}" for status, n in self._statuses.items()), refresh=False)
+            self._bar.update()
+        await self.tell(TrialFinished(run_id, trial, self._done, self._total))
+
+    async def tell(self, event: Progress) -> None:
+        if self._on_event is None:
+            return
+        try:
+            if inspect.isawaitable(result := self._on_event(event)):
+                await result
+        except Exception as error:
+            if not self._has_warned:
+                self._has_warned = True
+                warn(f"on_event raised {describe(error)}. The run goes on.")

@@ -1,0 +1,1 @@
+"""What to evaluate: skills, datasets and configs, and the readers of their files."""

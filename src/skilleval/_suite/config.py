@@ -1,0 +1,136 @@
+"""What to evaluate."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from attrs import evolve, field, fields_dict, frozen
+
+from skilleval._collect.collector import as_outputs
+from skilleval._collect.output import Output
+from skilleval._core.case import Case, as_judges, as_strings
+from skilleval._core.context import Judge
+from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
+from skilleval._core.task import Settings
+from skilleval._io.files import StrPath
+from skilleval._record.thresholds import Threshold, as_thresholds
+from skilleval._suite.dataset import Dataset
+from skilleval._suite.skill import Skill
+from skilleval._suite.skill_search import find_skill
+from skilleval._suite.templates import check_template
+from skilleval.backends._base import AnyBackend
+
+MODES = ("case", "batch")
+OVERRIDABLE = ("timeout", "env", *fields_dict(Settings))
+
+
+def _as_dataset(cases: Dataset | Iterable[Case] | StrPath) -> Dataset:
+    if isinstance(cases, str | os.PathLike):
+        return Dataset.load(cases)
+    return cases if isinstance(cases, Dataset) else Dataset(cases)
+
+
+def _as_folder(folder: StrPath) -> Path:
+    return Path(folder).absolute()
+
+
+@frozen(kw_only=True, repr=False)
+class Config:
+    """A skill or a prompt, its cases, what to collect and how to judge it.
+
+    With neither `skill` nor `prompt`, each case's own prompt is sent.
+    """
+
+    name: str = ""
+    skill: str | os.PathLike[str] | Skill | None = None
+    """A skill's folder, or its name to look for under `root`."""
+    prompt: str | None = None
+    """A template that is sent in place of a skill."""
+    arguments: str | None = None
+    """A template. When it is set the skill is invoked explicitly, as "/<skill> <arguments>"."""
+    mode: Literal["case", "batch"] = "case"
+    dataset: Dataset = field(factory=Dataset, converter=_as_dataset)
+    outputs: tuple[Output, ...] = field(default=(), converter=as_outputs)
+    judges: tuple[Judge, ...] = field(default=(), converter=as_judges)
+    thresholds: Mapping[str, Threshold] = field(factory=dict, converter=as_thresholds)
+    """Judge name, or "trials" for the whole run -> limits such as {"min_pass_rate": 0.9}."""
+    timeout: float = 600
+    """Seconds for each invocation of the agent."""
+    env: Mapping[str, str] = field(factory=dict)
+    """Variables for the agent. A value of "$NAME" is taken from your environment, or left out if unset."""
+
+    model: str | None = None
+    subagent_model: str | None = None
+    effort: str | None = None
+    system_prompt: str | None = None
+    max_turns: int | None = None
+    max_budget_usd: float | None = None
+    allow: tuple[str, ...] = field(default=(), converter=as_strings)
+    deny: tuple[str, ...] = field(default=(), converter=as_strings)
+
+    backend: AnyBackend | None = None
+    """The backend to use when the Runner is given none."""
+    concurrency: int | None = None
+    root: Path = field(factory=Path.cwd, converter=_as_folder)
+    """The project's folder. Relative paths start here."""
+    hidden: tuple[Path, ...] = ()
+    """Eval material that must never reach a workspace, such as the file that this was loaded from."""
+    blockers: tuple[Problem, ...] = ()
+    """What the file asks for that cannot be done. They do not stop a load, but they stop a run."""
+
+    def __attrs_post_init__(self) -> None:
+        raise_problems(self._problems())
+        if not self.name:
+            object.__setattr__(self, "name", self.resolve_skill() or "eval")
+
+    @classmethod
+    def load(cls, path: StrPath) -> Config:
+        """Reads a skill folder or an eval file. None of the file's code runs until the config does."""
+        from skilleval._suite.formats import load_config
+
+        return load_config(path)
+
+    def evolve(self, **changes: Any) -> Config:
+        """A copy with some fields changed."""
+        known = fields_dict(Config)
+        raise_problems(Problem(f"unknown field. {suggest(key, known)}", key=key) for key in changes if key not in known)
+        return evolve(self, **changes)
+
+    def is_prompt_mode(self) -> bool:
+        return self.prompt is not None
+
+    def resolve_skill(self) -> str | None:
+        """The name of the skill under test, or None. The skill need not be present."""
+        if self.skill is None or isinstance(self.skill, Skill):
+            return self.skill.name if self.skill else None
+        path = Path(os.path.normpath(self.root / self.skill))
+        return path.parent.name if path.name.upper() == "SKILL.MD" else path.name
+
+    def load_skill(self) -> Skill | None:
+        """Finds the skill and reads it as it is now."""
+        return None if self.skill is None else find_skill(self.skill, self.root)
+
+    def _problems(self) -> Iterator[Problem]:
+        if self.skill is not None and self.prompt is not None:
+            yield Problem("skill and prompt are mutually exclusive. Keep one of them.")
+        if self.arguments is not None and self.skill is None:
+            yield Problem("there is no skill to pass them to. Set skill, or use prompt.", key="arguments")
+        if self.mode not in MODES:
+            yield Problem(f'"{self.mode}" is not a mode. {suggest(str(self.mode), MODES)}', key="mode")
+        if not isinstance(self.timeout, int | float) or not self.timeout >= 0:
+            yield Problem(f"{self.timeout!r} is not a time. Give a number of seconds.", key="timeout")
+        for key, template in (("prompt", self.prompt), ("arguments", self.arguments)):
+            try:
+                check_template(template or "")
+            except ConfigError as error:
+                yield Problem(str(error), key=key)
+        for case in self.dataset:
+            for key in case.overrides.keys() - OVERRIDABLE:
+                yield Problem(f'cannot override "{key}". {suggest(key, OVERRIDABLE)}', key=f"case {case.id}")
+
+    def __repr__(self) -> str:
+        target = f"skill {self.resolve_skill()}" if self.skill else "prompt" if self.prompt else "no skill"
+        return f"<Config {self.name}: {target}, {len(self.dataset)} cases, {len(self.judges)} judges>"

@@ -1,0 +1,105 @@
+"""The cases of a suite."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import overload
+
+from attrs import field, frozen
+
+from skilleval._core.case import Case, as_strings
+from skilleval._core.errors import ConfigError, raise_problems, suggest
+from skilleval._io.files import StrPath
+from skilleval._io.text import counted
+
+
+def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
+    listed = (cases,) if isinstance(cases, str | Case) else tuple(cases)
+    for each in listed:
+        if not isinstance(each, Case):
+            raise ConfigError(f"{each!r:.60} is not a Case. Use Case(id=..., prompt=...), or Dataset.load(path).")
+    return listed
+
+
+@frozen(repr=False)
+class Dataset(Sequence[Case]):
+    """An immutable sequence of the cases that run. Index it by position or by id."""
+
+    _cases: tuple[Case, ...] = field(default=(), converter=_as_cases)
+    drafts: tuple[Case, ...] = field(default=(), kw_only=True, converter=_as_cases)
+    """Cases that are kept but do not run."""
+
+    def __attrs_post_init__(self) -> None:
+        ids = Counter(case.id for case in (*self._cases, *self.drafts))
+        raise_problems(f'{n} cases have the id "{each}". Give each its own.' for each, n in ids.items() if n > 1)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Dataset:
+        """Reads a skill folder, a folder of cases or an eval file. The format is told from the content."""
+        from skilleval._suite.formats import load_config
+
+        return load_config(path).dataset
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def __iter__(self) -> Iterator[Case]:
+        return iter(self._cases)
+
+    @overload
+    def __getitem__(self, which: int | str) -> Case: ...
+    @overload
+    def __getitem__(self, which: slice) -> Dataset: ...
+    def __getitem__(self, which: int | str | slice) -> Case | Dataset:
+        if isinstance(which, str):
+            return self.filter(ids=which)._cases[0]
+        return Dataset(self._cases[which]) if isinstance(which, slice) else self._cases[which]
+
+    def filter(
+        self,
+        keep: Callable[[Case], object] | None = None,
+        *,
+        ids: str | Iterable[str] | None = None,
+        tags: str | Iterable[str] | None = None,
+    ) -> Dataset:
+        """The cases that `keep` accepts, that have one of the `ids`, and that have one of the `tags`."""
+        wanted_ids = None if ids is None else dict.fromkeys(map(str, as_strings(ids)))
+        wanted_tags = None if tags is None else set(as_strings(tags))
+        known = dict.fromkeys(case.id for case in self)
+        drafts = {case.id for case in self.drafts}
+        raise_problems(
+            f'"{each}" is a draft. Pin it first.'
+            if each in drafts
+            else f'No case has the id "{each}". {suggest(each, known)}'
+            for each in wanted_ids or ()
+            if each not in known
+        )
+        return Dataset(
+            case
+            for case in self
+            if (wanted_ids is None or case.id in wanted_ids)
+            and (wanted_tags is None or wanted_tags.intersection(case.tags))
+            and (keep is None or keep(case))
+        )
+
+    def split(self, holdout: float = 0.4, *, seed: int = 0) -> tuple[Dataset, Dataset]:
+        """(training, held out). Cases that should and should not trigger are each split in that proportion."""
+        if not 0 < holdout < 1:
+            raise ConfigError(f"holdout: {holdout} is not a share. Give a number between 0 and 1, such as 0.4.")
+        held: set[str] = set()
+        for flag in (True, False, None):
+            ids = sorted(case.id for case in self if case.should_trigger is flag)
+            if len(ids) > 1:
+                held.update(random.Random(seed).sample(ids, min(len(ids) - 1, max(1, round(len(ids) * holdout)))))
+        if not held:
+            raise ConfigError(
+                f"{counted(len(self), 'case')} are too few to split: both parts need a case of the same kind "
+                "(should trigger, should not, or unflagged). Add more cases."
+            )
+        return self.filter(lambda case: case.id not in held), self.filter(lambda case: case.id in held)
+
+    def __repr__(self) -> str:
+        drafts = f", {counted(len(self.drafts), 'draft')}" if self.drafts else ""
+        return f"<Dataset: {counted(len(self), 'case')}{drafts}>"

@@ -1,0 +1,30 @@
+"""What several readers need."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from skilleval._core.case import Case
+from skilleval._suite.document import Node
+from skilleval._suite.reading import upward
+from skilleval._suite.skill import skill_file
+
+
+def enclosing_skill(file: Path) -> Path | None:
+    return next((folder for folder in upward(file.parent) if skill_file(folder)), None)
+
+
+def unique_cases(found: Iterable[tuple[Node, Case | None]]) -> list[Case]:
+    """The cases that could be built, with a complaint at each repeated id."""
+    first: dict[str, Node] = {}
+    cases = []
+    for node, case in found:
+        if case is None:
+            continue
+        if case.id in first:
+            node["id"].complain(f'"{case.id}" is already the id on line {first[case.id].value.line}. Change one.')
+        else:
+            first[case.id] = node
+            cases.append(case)
+    return cases

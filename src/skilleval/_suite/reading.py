@@ -1,0 +1,79 @@
+"""Opening the user's files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from skilleval._core.errors import ConfigError, Problem
+from skilleval._io.files import repository_root, shown
+from skilleval._io.text import decode
+from skilleval._suite.document import Findings, Node, Unreadable, Value
+from skilleval._suite.parse_json import parse_json
+from skilleval._suite.parse_yaml import parse_yaml
+
+MAX_FILE_BYTES = 64 * 2**20
+
+_LOOKS_LIKE_JSON = re.compile(r'\s*(//|/\*|\{\s*("|//|/\*)|\[\s*(\{\s*"|//|/\*))')
+
+
+def read_text(path: Path) -> str:
+    try:
+        if not path.is_file():
+            fault = "is not a file" if path.exists() else "does not exist"
+            raise ConfigError(Problem(f"{fault}. Check the path.", shown(path)))
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError(Problem(f"is over the limit of {MAX_FILE_BYTES >> 20} MB. Split it.", shown(path)))
+        return decode(path.read_bytes())
+    except OSError as error:
+        raise ConfigError(Problem(f"cannot be read: {error.strerror}.", shown(path))) from None
+
+
+def parse(text: str, path: Path, findings: Findings) -> Node:
+    """JSON or YAML, by what the text is rather than by what the file is called."""
+    try:
+        return Node(_parse_either(text, path), path, findings)
+    except Unreadable as error:
+        raise ConfigError(Problem(str(error), shown(path), error.line)) from None
+
+
+def _parse_either(text: str, path: Path) -> Value:
+    named_json = path.suffix.lower() in (".json", ".jsonc")
+    if _LOOKS_LIKE_JSON.match(text) or (named_json and text.lstrip()[:1] in ("{", "[")):
+        try:
+            return parse_json(text)
+        except Unreadable:
+            if named_json:
+                raise
+    return parse_yaml(text)
+
+
+def read_document(path: Path, findings: Findings) -> Node:
+    return parse(read_text(path), path, findings)
+
+
+def local_path(text: str) -> Path:
+    """A path from a file, which may have been typed on Windows."""
+    return Path(text.strip().replace("\\", "/").replace("\0", ""))
+
+
+def exists(path: Path) -> bool:
+    """Path.exists() raises for a name that is too long."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
+def upward(folder: Path) -> Iterator[Path]:
+    """A folder and its parents, as far as the repository's root. Outside one, as far as three levels up."""
+    root = repository_root(folder)
+    for level, each in enumerate((folder, *folder.parents)):
+        yield each
+        if each == root or (root is None and level == 3):
+            return
+
+
+def locate(text: str, folders: list[Path]) -> Path:
+    """The first place where the path exists. If there is none, the first place that it could be."""
+    places = [Path(os.path.normpath(folder / local_path(text))) for folder in folders]
+    return next((place for place in places if exists(place)), places[0])

@@ -1,0 +1,61 @@
+"""Finding a skill by its folder or by its name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from skilleval._core.errors import ConfigError, Problem
+from skilleval._io.files import StrPath, shown
+from skilleval._suite.reading import local_path, upward
+from skilleval._suite.skill import Skill, is_record, skill_file
+
+_USUAL_HOMES = ("", "skills", ".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
+_NOT_SEARCHED = frozenset({".git", "node_modules", "__pycache__", ".nox", ".tox"})
+
+
+def find_skill(wanted: StrPath, root: Path) -> Skill:
+    found = skill_folder(wanted, root)
+    if found is not None:
+        return Skill.load(found)
+    if _is_name(wanted):
+        places = f"{shown(root) or '.'}, its skills/ and .claude/skills/, or the rest of the repository"
+        raise ConfigError(Problem(f'no skill "{wanted}" is in {places}. Give its folder instead.', key="skill"))
+    return Skill.load(root / wanted)
+
+
+def skill_folder(wanted: StrPath, root: Path, *, search: bool = True) -> Path | None:
+    direct = root / (local_path(wanted) if isinstance(wanted, str) else wanted)
+    if skill_file(direct) or (direct.name.upper() == "SKILL.MD" and direct.is_file()):
+        return direct
+    if not _is_name(wanted):
+        return None
+    # "plugin:name" and "/name" are how such skills are invoked.
+    name = str(wanted).lstrip("/").rpartition(":")[2]
+    above = list(upward(root))
+    for folder in above:
+        if skill_file(folder) and name in (folder.name, Skill.load(folder).name):
+            return folder
+        for home in _USUAL_HOMES:
+            if skill_file(folder / home / name):
+                return folder / home / name
+    if not search:
+        return None
+    top = above[-1] if (above[-1] / ".git").exists() else root
+    namesakes = [folder for folder, _ in project_folders(top) if folder.name == name and skill_file(folder)]
+    if len(namesakes) > 1:
+        listed = ", ".join(map(shown, namesakes))
+        raise ConfigError(Problem(f'"{name}" could be any of {listed}. Give its folder instead.', key="skill"))
+    return namesakes[0] if namesakes else None
+
+
+def project_folders(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its file names, leaving out dependencies and stored runs."""
+    for parent, folders, files in os.walk(top):
+        folders[:] = sorted(each for each in folders if each not in _NOT_SEARCHED and not is_record(Path(parent, each)))
+        yield Path(parent), sorted(files)
+
+
+def _is_name(wanted: StrPath) -> bool:
+    return isinstance(wanted, str) and not {"/", "\\"} & set(wanted.lstrip("/")) and bool(wanted.strip("./"))

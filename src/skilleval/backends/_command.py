@@ -1,0 +1,63 @@
+"""Any program as an agent."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from skilleval._core.errors import AgentFailed, ConfigError, UnavailableError
+from skilleval._core.task import Task
+from skilleval._io.files import StrPath
+from skilleval._io.process import run_process
+from skilleval._io.text import encode
+from skilleval.backends._base import Backend
+
+
+class Command(Backend):
+    """Runs `argv` in the workspace. The prompt is on stdin, and stdout is the reply.
+
+    An exit code other than 0 fails the trial. A string is split like a shell line, but no shell runs it.
+    """
+
+    shows_skill_use = False
+
+    def __init__(self, argv: str | Sequence[StrPath], *, env: Mapping[str, str] | None = None) -> None:
+        self.argv = shlex.split(argv) if isinstance(argv, str) else [os.fspath(each) for each in argv]
+        if not self.argv:
+            raise ConfigError('Command needs a program to run, such as ["python", "/path/to/agent.py"].')
+        self.env = dict(env or {})
+        self._folder = Path.cwd()
+
+    def __repr__(self) -> str:
+        return f"Command({self.argv})"
+
+    async def __aenter__(self) -> Self:
+        self._program()
+        return self
+
+    async def __call__(self, task: Task, /) -> str:
+        logs = task.logs
+        logs.exit_code = await run_process(
+            [self._program(), *self.argv[1:]],
+            cwd=task.workspace,
+            env={**task.env, **self.env},
+            stdin=encode(task.prompt),
+            stdout=logs.stdout,
+            stderr=logs.stderr,
+        )
+        if logs.exit_code != 0:
+            raise AgentFailed(f"The command exited with code {logs.exit_code}. {logs.stderr.ending()}".strip())
+        return logs.stdout.text()
+
+    def _program(self) -> str:
+        name = self.argv[0]
+        # The command runs in the workspace, but "./agent.sh" means the one beside the caller.
+        wanted = str(self._folder / name) if "/" in name or os.sep in name else name
+        found = shutil.which(wanted, path=self.env.get("PATH"))
+        if found is None:
+            raise UnavailableError(f'The command "{name}" was not found, or is not executable. Check its path.')
+        return found

@@ -1,0 +1,9 @@
+"""Ready-made judges. Any function of a Context is one too."""
+
+from skilleval.judges._check import InlineCheck
+from skilleval.judges._golden import Golden
+from skilleval.judges._schema import JsonSchema
+from skilleval.judges._text import Contains, Regex
+from skilleval.judges._tools import ToolCalled
+
+__all__ = ["Contains", "Golden", "InlineCheck", "JsonSchema", "Regex", "ToolCalled"]

@@ -1,0 +1,122 @@
+"""What the runner knows about any judge, and the decorator that tells it."""
+
+from __future__ import annotations
+
+import math
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import Any, overload
+
+from attrs import evolve, field, frozen
+
+from skilleval._core.context import Context, Judge, Judgment
+from skilleval._core.errors import ConfigError
+
+
+def as_range(scale: Iterable[float] | None) -> tuple[float, float] | None:
+    if scale is None:
+        return None
+    ends = tuple(scale)
+    if len(ends) != 2 or not all(isinstance(end, int | float) for end in ends) or not ends[0] < ends[1]:
+        raise ConfigError(f"score_range: {list(ends)} is not a scale. Give [lowest, highest], such as [1, 5].")
+    return ends[0], ends[1]
+
+
+def _check_weight(judge: object, attribute: object, weight: float) -> None:
+    if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
+        raise ConfigError(f"weight: {weight!r} will not do. Give a number, 0 or more.")
+
+
+@frozen(kw_only=True)
+class BaseJudge(ABC):
+    """The options that every judge has."""
+
+    name: str = ""
+    score_range: tuple[float, float] | None = field(default=None, converter=as_range, repr=False)
+    when: Callable[[Context], object] | None = field(default=None, repr=False)
+    timeout: float | None = field(default=None, repr=False)
+    weight: float = field(default=1, repr=False, validator=_check_weight)
+    """How much it counts in the trial's score, against the other judges."""
+
+    @abstractmethod
+    def __call__(self, ctx: Context, /) -> Judgment | Awaitable[Judgment]: ...
+
+    def _callable(self) -> Judge:
+        """What to call, so that the runner can see whether it is async."""
+        return self
+
+    def _problems(self) -> Iterable[str]:
+        """What would keep it from working, found before anything is spent."""
+        return ()
+
+    def _reads(self) -> Iterable[str]:
+        """The workspace files that it looks at. They are collected, declared or not."""
+        path = getattr(self, "path", None)
+        return [path] if path else []
+
+    def _sources(self) -> Iterable[Path]:
+        """The user's files that it judges by. They are kept from the agent."""
+        return ()
+
+
+@frozen
+class Function(BaseJudge):
+    """A plain callable as a judge."""
+
+    function: Judge
+
+    def __call__(self, ctx: Context, /) -> Judgment | Awaitable[Judgment]:
+        return self.function(ctx)
+
+    def _callable(self) -> Judge:
+        return self.function
+
+    def _problems(self) -> Iterable[str]:
+        try:
+            inspect.signature(self.function).bind(None)
+        except TypeError:
+            yield "a judge is called with one argument, the Context."
+        except ValueError:
+            return
+
+
+def as_judge(function: Judge) -> BaseJudge:
+    if isinstance(function, BaseJudge):
+        return function
+    named: Any = function.func if isinstance(function, functools.partial) else function
+    name = getattr(named, "__name__", None) or getattr(named, "name", None) or type(named).__name__
+    return Function(function, name=str(name).strip("<>"))
+
+
+@overload
+def judge(function: Judge, /) -> Judge: ...
+@overload
+def judge(
+    *,
+    name: str | None = None,
+    score_range: tuple[float, float] | None = None,
+    when: Callable[[Context], object] | None = None,
+    timeout: float | None = None,
+) -> Callable[[Judge], Judge]: ...
+def judge(
+    function: Judge | None = None,
+    /,
+    *,
+    name: str | None = None,
+    score_range: tuple[float, float] | None = None,
+    when: Callable[[Context], object] | None = None,
+    timeout: float | None = None,
+) -> Judge | Callable[[Judge], Judge]:
+    """Gives a judge a name, a scale, a condition or a time limit in seconds.
+
+    A value off the `score_range` is an error. Where `when` is false, the judge is skipped.
+    """
+    options: dict[str, Any] = {"name": name, "score_range": score_range, "when": when, "timeout": timeout}
+
+    def decorate(function: Judge) -> Judge:
+        return evolve(as_judge(function), **{key: each for key, each in options.items() if each is not None})
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,130 @@
+"""Comparing an output with the expected file."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from skilleval._core.context import Context
+from skilleval._core.errors import ConfigError, suggest
+from skilleval._core.logs import shorten
+from skilleval._core.paths import as_workspace_path
+from skilleval._core.score import Score
+from skilleval._io.files import StrPath, shown
+from skilleval._io.text import decode, encode, text_or_bytes
+from skilleval.judges._base import BaseJudge
+from skilleval.judges._content import parse_json, readable, unwritten
+
+KINDS = ("text", "json", "bytes")
+_LONGEST_DIFF = 4000
+_MOST_LINES_DIFFED = 2000
+
+
+def absolute(path: StrPath) -> Path:
+    return Path(path).absolute()
+
+
+def _check_kind(judge: object, attribute: object, kind: str | None) -> None:
+    if kind is not None and kind not in KINDS:
+        raise ConfigError(f'kind: "{kind}" is not a kind of golden. {suggest(kind, KINDS)}')
+
+
+@frozen
+class Golden(BaseJudge):
+    """The file at `path` equals the file `expected`.
+
+    With no `path`: the collected file of the same name, else the only one, else the reply. With no `kind`:
+    "json" for a .json golden, "bytes" for a binary one, and "text" otherwise.
+    """
+
+    expected: Path = field(converter=absolute)
+    path: str | None = field(default=None, converter=as_workspace_path)
+    kind: Literal["text", "json", "bytes"] | None = field(default=None, kw_only=True, validator=_check_kind)
+    name: str = field(default="golden", kw_only=True)
+
+    def __call__(self, ctx: Context, /) -> Score:
+        if failure := unwritten(ctx, self.path):
+            return failure
+        path = self.path or self._likely_output(ctx)
+        actual = ctx.outputs.files.read_bytes(path) if path else encode(ctx.outputs.reply)
+        expected = self.expected.read_bytes()
+        compare = {"text": _text_difference, "json": _json_difference, "bytes": _bytes_difference}
+        difference = compare[self._kind(expected)](expected, actual)
+        if difference is None:
+            return Score(True, f"{path or 'The reply'} matches {self.expected.name}")
+        return Score(False, f"{path or 'The reply'} differs from {self.expected.name}: {difference}")
+
+    def _likely_output(self, ctx: Context) -> str | None:
+        files = list(ctx.outputs.files)
+        namesakes = [path for path in files if path.rpartition("/")[2] == self.expected.name]
+        return next((found[0] for found in (namesakes, files) if len(found) == 1), None)
+
+    def _kind(self, expected: bytes) -> str:
+        if self.kind is not None:
+            return self.kind
+        if self.expected.suffix.lower() == ".json":
+            return "json"
+        return "bytes" if expected.startswith(b"%PDF-") or readable(text_or_bytes(expected)) is None else "text"
+
+    def _problems(self) -> Iterable[str]:
+        if not self.expected.is_file():
+            yield f"the golden {shown(self.expected)} does not exist. Create it, or correct the path."
+        elif self._kind(expected := self.expected.read_bytes()) == "json":
+            try:
+                parse_json(decode(expected))
+            except ValueError as error:
+                yield f'the golden {shown(self.expected)} is not JSON ({error}). Correct it, or use kind "text".'
+
+    def _sources(self) -> Iterable[Path]:
+        return [self.expected]
+
+
+def _bytes_difference(expected: bytes, actual: bytes) -> str | None:
+    if expected == actual:
+        return None
+    shorter = min(len(expected), len(actual))
+    offset = next((n for n in range(shorter) if expected[n] != actual[n]), shorter)
+    return f"first at byte {offset:,}; expected {len(expected):,} bytes, got {len(actual):,}"
+
+
+def _text_difference(expected: bytes, actual: bytes) -> str | None:
+    wanted, got = ([line.rstrip() for line in decode(each).rstrip().split("\n")] for each in (expected, actual))
+    return None if wanted == got else _diff(wanted, got)
+
+
+def _json_difference(expected: bytes, actual: bytes) -> str | None:
+    wanted = parse_json(decode(expected))
+    try:
+        got = parse_json(decode(actual))
+    except ValueError as error:
+        return f"it is not JSON ({error})"
+    if _same_json(wanted, got):
+        return None
+    return _diff(
+        *(json.dumps(each, indent=2, sort_keys=True, ensure_ascii=False).split("\n") for each in (wanted, got))
+    )
+
+
+def _same_json(left: Any, right: Any) -> bool:
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same_json(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same_json, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def _diff(expected: list[str], actual: list[str]) -> str:
+    # difflib is quadratic, so a long file is shown from its first difference only.
+    start = 0
+    if max(len(expected), len(actual)) > _MOST_LINES_DIFFED:
+        pairs = enumerate(zip(expected, actual, strict=False))
+        start = next((n for n, (left, right) in pairs if left != right), min(len(expected), len(actual)))
+    window = slice(start, start + _MOST_LINES_DIFFED)
+    labels = [f"{side} (from line {start + 1})" if start else side for side in ("expected", "actual")]
+    lines = difflib.unified_diff(expected[window], actual[window], labels[0], labels[1], lineterm="", n=2)
+    return "\n" + shorten("\n".join(lines), _LONGEST_DIFF)
