@@ -83,6 +83,7 @@ class Config:
 
     def __attrs_post_init__(self) -> None:
         raise_problems(self._problems())
+        object.__setattr__(self, "dataset", self.dataset._from(judges=self.judges, skill=self.skill, root=self.root))
         if not self.name:
             object.__setattr__(self, "name", self.resolve_skill() or "eval")
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import overload
+from pathlib import Path
+from typing import Any, overload
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from skilleval._core.case import Case, as_strings
+from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, raise_problems, suggest
 from skilleval._io.files import StrPath
 from skilleval._io.text import counted
@@ -23,6 +26,17 @@ def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
     return listed
 
 
+@frozen(kw_only=True)
+class DatasetOrigin:
+    """What `lint` needs to know of the suite around the cases."""
+
+    judges: tuple[Judge, ...] = ()
+    skill: StrPath | None = None
+    root: Path | None = None
+    declared_skill: str | None = None
+    """The name that the file gives its skill."""
+
+
 @frozen(repr=False)
 class Dataset(Sequence[Case]):
     """An immutable sequence of the cases that run. Index it by position or by id."""
@@ -30,6 +44,7 @@ class Dataset(Sequence[Case]):
     _cases: tuple[Case, ...] = field(default=(), converter=_as_cases)
     drafts: tuple[Case, ...] = field(default=(), kw_only=True, converter=_as_cases)
     """Cases that are kept but do not run."""
+    _origin: DatasetOrigin = field(default=DatasetOrigin(), init=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
         ids = Counter(case.id for case in (*self._cases, *self.drafts))
@@ -99,6 +114,11 @@ class Dataset(Sequence[Case]):
                 "(should trigger, should not, or unflagged). Add more cases."
             )
         return self.filter(lambda case: case.id not in held), self.filter(lambda case: case.id in held)
+
+    def _from(self, **origin: Any) -> Dataset:
+        placed = copy.copy(self)
+        object.__setattr__(placed, "_origin", evolve(self._origin, **origin))
+        return placed
 
     def __repr__(self) -> str:
         drafts = f", {counted(len(self.drafts), 'draft')}" if self.drafts else ""
