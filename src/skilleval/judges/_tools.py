@@ -9,6 +9,7 @@ from typing import Any
 from attrs import field, frozen
 
 from skilleval._core.context import Context
+from skilleval._core.errors import ConfigError
 from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
 from skilleval._io.text import counted
@@ -44,3 +45,24 @@ class ToolCalled(BaseJudge):
         wanted = "at least 1" if self.times is None else self.times
         passed = count > 0 if self.times is None else count == self.times
         return Score(passed, f"{self.tool} was called {counted(count, 'time')}; expected {wanted}")
+
+
+@frozen(init=False)
+class ToolOrder(BaseJudge):
+    """The tools were called in this order. Other calls may come between them."""
+
+    tools: tuple[str, ...]
+    name: str = field(default="tool_order", kw_only=True)
+
+    def __init__(self, *given: str, **options: Any) -> None:
+        tools = tuple(options.pop("tools", given))
+        if not tools or not all(isinstance(each, str) and each for each in tools):
+            raise ConfigError(f'ToolOrder needs tool names, like ToolOrder("Read", "Write"); got {tools}.')
+        self.__attrs_init__(tools, **options)
+
+    def __call__(self, ctx: Context, /) -> Score:
+        remaining = iter(calls(ctx))
+        for n, tool in enumerate(self.tools):
+            if not any(is_tool(tool, call) for call in remaining):
+                return Score(False, f"{tool} was not called" + (f" after {self.tools[n - 1]}" if n else ""))
+        return Score(True, f"Called in order: {', '.join(self.tools)}")

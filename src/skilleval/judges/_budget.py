@@ -1,0 +1,60 @@
+"""Limits on what a trial may consume."""
+
+from __future__ import annotations
+
+import math
+
+from attrs import field, frozen
+
+from skilleval._core.context import Context
+from skilleval._core.errors import ConfigError
+from skilleval._core.events import ToolCall, Usage
+from skilleval._core.score import Score
+from skilleval.judges._base import BaseJudge
+
+_LIMITS = ("max_tokens", "max_cost_usd", "max_steps")
+
+
+@frozen(kw_only=True)
+class Budget(BaseJudge):
+    """The agent kept within each limit. Tokens include cached ones, and steps are tool calls.
+
+    An amount that the agent did not report is an error, never a pass.
+    """
+
+    max_tokens: int | None = None
+    max_cost_usd: float | None = None
+    max_steps: int | None = None
+    name: str = field(default="budget")
+
+    def __attrs_post_init__(self) -> None:
+        limits = {name: limit for name in _LIMITS if (limit := getattr(self, name)) is not None}
+        if not limits:
+            raise ConfigError(f"Budget needs a limit. Give one of {', '.join(_LIMITS)}.")
+        for name, limit in limits.items():
+            if isinstance(limit, bool) or not isinstance(limit, int | float) or not 0 <= limit < math.inf:
+                raise ConfigError(f"{name}: {limit!r} is not a limit. Give a number, 0 or more.")
+
+    def __call__(self, ctx: Context, /) -> Score:
+        usage = ctx.outputs.usage
+        # An agent that reports only its usage, or nothing, may have made any number of calls.
+        is_traced = any(not isinstance(event, Usage) for event in ctx.transcript)
+        steps = sum(isinstance(event, ToolCall) for event in ctx.transcript) if is_traced else None
+        amounts = {
+            "tokens": (usage.total_tokens, self.max_tokens),
+            "cost in USD": (usage.cost_usd, self.max_cost_usd),
+            "steps": (steps, self.max_steps),
+        }
+        over, within, unknown = list[str](), list[str](), list[str]()
+        for what, (used, limit) in amounts.items():
+            if limit is None:
+                continue
+            if used is None:
+                unknown.append(what)
+            else:
+                (over if round(used, 9) > limit else within).append(f"{what}: {round(used, 9):,} of {limit:,}")
+        if over:
+            return Score(False, f"Over budget. {'; '.join(over)}")
+        if unknown:
+            return Score(error=f"The agent did not report its {' or '.join(unknown)}, so the budget is not measured.")
+        return Score(True, f"Within budget. {'; '.join(within)}")

@@ -1,0 +1,93 @@
+"""Judges of which files there are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from importlib.util import find_spec
+from itertools import takewhile
+from typing import Any
+
+from attrs import field, frozen
+
+from skilleval._core.context import Context
+from skilleval._core.errors import ConfigError, SkillEvalError, missing_extra
+from skilleval._core.paths import as_workspace_path
+from skilleval._core.score import Score
+from skilleval._io.text import counted, listed
+from skilleval.judges._base import BaseJudge
+from skilleval.judges._content import open_pdf, unwritten
+
+
+def glob_matches(glob: str, path: str) -> bool:
+    """`*` stays within a folder, and `**` stands for any number of folders."""
+    names = path.split("/")
+    reached = {0}
+    for part in glob.split("/"):
+        if part == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(names) and (names[n] == part or fnmatchcase(names[n], part))}
+        if not reached:
+            return False
+    return len(names) in reached
+
+
+@frozen(init=False)
+class FileExists(BaseJudge):
+    """Each path or glob matches a collected file. With `absent`, none of them may."""
+
+    globs: tuple[str, ...]
+    absent: bool = field(default=False, kw_only=True)
+    name: str = field(default="file_exists", kw_only=True)
+
+    def __init__(self, *given: str, absent: bool = False, **options: Any) -> None:
+        globs = tuple(options.pop("globs", given))
+        if not globs or not all(isinstance(each, str) for each in globs):
+            raise ConfigError(f'FileExists needs paths or globs, like FileExists("output/*.csv"); got {globs}.')
+        self.__attrs_init__(tuple(as_workspace_path(each) or "" for each in globs), absent=absent, **options)
+
+    def __call__(self, ctx: Context, /) -> Score:
+        files = list(ctx.outputs.files)
+        matches = {glob: [path for path in files if glob_matches(glob, path)] for glob in self.globs}
+        missing = [glob for glob, paths in matches.items() if not paths]
+        found = list(dict.fromkeys(path for paths in matches.values() for path in paths))
+        if found if self.absent else not missing:
+            return Score(not self.absent, f"Found {listed(found)}")
+        return Score(self.absent, f"No file matches {listed(missing)}. Collected files: {listed(files) or 'none'}")
+
+    def _reads(self) -> Iterable[str]:
+        fixed = (takewhile(lambda part: not set(part) & set("*?"), glob.split("/")) for glob in self.globs)
+        return [start for parts in fixed if (start := "/".join(parts))]
+
+
+def _check_pages(judge: object, attribute: object, pages: int) -> None:
+    if isinstance(pages, bool) or not isinstance(pages, int) or pages < 1:
+        raise ConfigError(f"pages: {pages!r} is not a page count. Give a whole number, 1 or more.")
+
+
+@frozen
+class MinPages(BaseJudge):
+    """The PDF at `path` has at least this many pages. With `optional`, it may be missing."""
+
+    pages: int = field(validator=_check_pages)
+    path: str = field(converter=lambda path: as_workspace_path(path or ""))
+    optional: bool = field(default=False, kw_only=True)
+    name: str = field(default="min_pages", kw_only=True)
+
+    def __call__(self, ctx: Context, /) -> Score:
+        if failure := unwritten(ctx, self.path):
+            return Score(True, f"{self.path} was not written, and need not be") if self.optional else failure
+        data = ctx.outputs.files.read_bytes(self.path)
+        if b"%PDF-" not in data[:1024]:
+            return Score(False, f"{self.path} is not a PDF")
+        try:
+            count = len(open_pdf(data).pages)
+        except SkillEvalError:
+            raise
+        except Exception as error:  # pypdf raises many kinds for a damaged file
+            return Score(False, f"{self.path} is not a readable PDF: {error}")
+        return Score(count >= self.pages, f"{self.path} has {counted(count, 'page')}; expected at least {self.pages}")
+
+    def _problems(self) -> Iterable[str]:
+        return () if find_spec("pypdf") else [str(missing_extra("pdf", f"Counting the pages of {self.path}"))]
