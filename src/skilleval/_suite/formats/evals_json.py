@@ -1,42 +1,35 @@
-"""skill-creator's evals/evals.json."""
+"""skill-creator's evals/evals.json, and the dialects that have grown from it."""
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from skilleval._core.case import Case
 from skilleval._suite.config import Config
 from skilleval._suite.document import Node
-from skilleval._suite.formats.common import enclosing_skill, unique_cases
-from skilleval._suite.reading import locate
+from skilleval._suite.formats.loose import keys
+from skilleval._suite.formats.loose.entries import case_lists, entries, is_named_like_evals, look_like_cases
+from skilleval._suite.formats.loose.keys import Fields
+from skilleval._suite.formats.loose.suite import read_suite
+
+_PARTS_OF_OTHER_SUITES = ("eval_metadata.json", "input.yaml", "annotations.yaml")
 
 
 def detect(document: Node) -> bool:
-    return "evals" in document
+    found = entries(document)
+    if not found:
+        return _is_empty_suite(document)
+    if found[0].node is document:
+        is_judged = Fields(document).has(*keys.CHECKS, *keys.REFERENCE, *keys.FLAG)
+        if not is_judged or document.path.name in _PARTS_OF_OTHER_SUITES:
+            return False
+    return look_like_cases(found, document.path)
 
 
 def read(document: Node) -> Config | None:
-    skill = enclosing_skill(document.path)
-    root = skill or document.path.parent
-    cases = unique_cases((node, _case(node, n, root)) for n, node in enumerate(document["evals"].items(), 1))
-    return document.build(
-        Config,
-        skill=skill or document["skill_name"].text(),
-        dataset=cases,
-        root=root,
-        hidden=(document.path,),
-    )
+    if not case_lists(document) and "evals" in document:
+        document["evals"].items()  # complains, unless it is null
+    return read_suite(document, entries(document))
 
 
-def _case(node: Node, position: int, root: Path) -> Case | None:
-    extras = node.extras(("id", "prompt", "expected_output", "files", "expectations", "assertions"))
-    sources = [locate(each, [root]) for each in node["files"].texts()]
-    return node.build(
-        Case,
-        node["id"].text() or position,
-        node["prompt"].required_text("Say what the agent is asked."),
-        files={source.name: source for source in sources},
-        expectations=node["expectations"].texts() + node["assertions"].texts(),
-        reference=node["expected_output"].text(),
-        annotations={key: each.plain() for key, each in extras.items()},
-    )
+def _is_empty_suite(document: Node) -> bool:
+    if is_named_like_evals(document.path):
+        return document.is_list or bool(case_lists(document)) or ("evals" in document and "skill_name" in document)
+    return document["evals"].is_list and "skill_name" in document

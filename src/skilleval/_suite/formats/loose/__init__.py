@@ -1,0 +1,1 @@
+"""Cases with no schema: what the readers of evals.json, trigger sets and tables share."""

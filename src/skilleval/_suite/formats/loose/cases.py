@@ -1,0 +1,121 @@
+"""One entry as a Case."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from skilleval._core.case import Case
+from skilleval._suite.document import Node
+from skilleval._suite.formats.loose import keys
+from skilleval._suite.formats.loose.checks import Checks
+from skilleval._suite.formats.loose.entries import Entry
+from skilleval._suite.formats.loose.fixtures import Fixtures
+from skilleval._suite.formats.loose.keys import Fields, each_of, is_filled, is_scalar, spelled
+
+
+def read_case(
+    entry: Entry, case_id: str, *, folders: list[Path], skill_names: Collection[str], inherited: Mapping[str, Any]
+) -> Case | None:
+    """`skill_names` are what the suite's skill goes by, and `inherited` is added to the annotations."""
+    node, fields = entry.node, entry.fields
+    own_skill = entry.skill or entry.fields.text(*keys.SKILL)
+    annotations = dict(inherited) | ({"skill": entry.skill} if entry.skill else {})
+    tags = [own_skill] if own_skill else []
+    if not node.is_mapping:
+        if node.is_list:
+            node.complain('expected a case, found a list. Write it as {"prompt": "..."}.')
+            return None
+        prompt = node.required_text("Say what the agent is asked.")
+        return Case(case_id, prompt, should_trigger=entry.should_trigger, tags=tags, annotations=annotations)
+
+    slips = _refuse_slips(fields)
+    fields.scalar(*keys.ID)
+    prompt = fields.text(*keys.PROMPT) or ""
+    inputs = fields.use("input").mapping() if any(each.is_mapping for each in fields.present("input").values()) else {}
+    if not prompt and isinstance(inputs.get("prompt"), str):
+        prompt = inputs["prompt"]
+    if not prompt and not inputs and not slips.intersection(keys.PROMPT):
+        asked = next(iter(fields.present(*keys.PROMPT).values()), node["prompt"])
+        asked.required_text("Say what the agent is asked.")
+    checks = Checks()
+    for name, each in fields.present().items():
+        if name in keys.CHECKS and not isinstance(each.value.data, bool):
+            checks.add(name, fields.use(name))
+            if any(item.is_mapping for item in each_of(each)):
+                annotations[name] = each.plain()
+    reference = _reference(fields, checks)
+    files = Fixtures(folders).read(fields, prompt)
+    should_trigger = _flag(entry, fields, skill_names)
+    tags += [_tag(each) for each in each_of(fields.use("tags")) if is_scalar(each)]
+    seconds = fields.scalar("timeout_seconds")
+    timeout = seconds.number(least=0) if seconds else None
+    annotations |= {name: each.plain() for name, each in fields.present(*keys.FIXTURES, *keys.EXPECTED_SKILL).items()}
+    for key, each in fields.unused().items():
+        annotations[key] = each.plain()
+        keys.warn_if_it_matters(key, each)
+    return node.build(
+        Case,
+        case_id,
+        prompt,
+        input=inputs,
+        files=files,
+        annotations=annotations,
+        expectations=checks.sentences,
+        reference=reference,
+        judges=checks.judges,
+        should_trigger=should_trigger,
+        tags=dict.fromkeys(tags),
+        overrides={} if timeout is None else {"timeout": timeout},
+    )
+
+
+def _tag(node: Node) -> str:
+    return (node.text() or "").strip()
+
+
+def _refuse_slips(fields: Fields) -> set[str]:
+    meant = set()
+    for key, each in fields.unused().items():
+        if (name := keys.slip_for(key)) and not fields.has(name):
+            each.complain(f'unknown key. Did you mean "{name}"?')
+            meant.add(name)
+    return meant
+
+
+def _reference(fields: Fields, checks: Checks) -> str | None:
+    for name, node in fields.present(*keys.REFERENCE).items():
+        is_sentences = node.is_list and all(isinstance(each.value.data, str) for each in node.items())
+        has_checks = node.is_mapping and any(spelled(key) in keys.CHECKS for key in node.value.data)
+        if name.startswith("expected") and (is_sentences or has_checks):
+            checks.add("expectations", fields.use(name))
+        elif is_filled(node) and not is_scalar(node):
+            return json.dumps(fields.use(name).plain(), ensure_ascii=False)
+        elif (text := fields.text(name)) is not None:
+            return text
+        else:
+            fields.use(name)
+    return None
+
+
+def _flag(entry: Entry, fields: Fields, skill_names: Collection[str]) -> bool | None:
+    said = [(fields.use(name), True) for name in fields.present(*keys.FLAG)]
+    said += [(fields.use(name), False) for name in fields.present(*keys.OPPOSITE_FLAG)]
+    flags = {flag == sense for node, sense in said if (flag := node.flag()) is not None}
+    if entry.should_trigger is not None:
+        flags.add(entry.should_trigger)
+    if len(flags) > 1:
+        said[0][0].complain("this case is marked both to trigger and not to. Keep one.")
+    for name in fields.present(*keys.EXPECTED_SKILL):
+        node = fields.use(name)
+        if flags:
+            continue
+        if not node.is_set or (is_scalar(node) and _tag(node).lower() == "none"):
+            flags.add(False)
+        elif any(is_scalar(each) and _tag(each) in skill_names for each in each_of(node)):
+            flags.add(True)
+        elif is_filled(node):
+            node.warn('this names a skill other than the one under test, so it is not checked. Add "should_trigger".')
+    return next(iter(flags), None)

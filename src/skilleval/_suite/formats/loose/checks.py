@@ -1,0 +1,203 @@
+"""A case's checks. One with an operand becomes a judge, and every other a sentence for a model to grade."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from attrs import define, field
+
+from skilleval import judges
+from skilleval._core.context import Judge
+from skilleval._core.score import TRIGGER
+from skilleval._record.thresholds import ALL_TRIALS
+from skilleval._suite.document import Node
+from skilleval._suite.formats.loose import keys
+from skilleval._suite.formats.loose.keys import Fields, each_of, is_filled, is_scalar, names, spelled
+
+_LABEL = names("text description assertion expectation criterion statement behavior check")
+_TYPE = names("type kind")
+_PATTERN = names("pattern patterns regex")
+_OPERAND = (*_PATTERN, *names("phrase phrases value values substring needle keyword keywords expected"))
+_PATH = names("path file filename file_path")
+_REMARKS = names(
+    "id name type kind trap passed evidence weight points severity priority critical required category dimension "
+    "tags note notes comment reason rationale why"
+)
+_WHOLE_OUTPUT = names("output response reply stdout answer")
+_SEARCH = re.compile(
+    r"(?:(?:content|output|response|text|string|(?P<file>file))_)?(?:must_|should_|does_)?(?P<negated>not_|no_)?"
+    r"(?P<verb>i?contains?|includes?|excludes?|substring|keywords?|regexp?|match|matches|pattern)"
+    r"(?:_(?P<noun>pattern|regex|match|phrase|text|string|all|any|none|absent))?"
+)
+_EXISTENCE = re.compile(r"(?P<no>no_file)|files?_(?:(?P<negated>not_exists?|absent)|exists?|created)")
+_NEGATION = "The agent must not do this: "
+
+
+@define
+class Checks:
+    sentences: list[str] = field(factory=list)
+    judges: list[Judge] = field(factory=list)
+
+    def add(self, name: str, node: Node) -> None:
+        """Reads the value of the key `name`, which is one of keys.CHECKS."""
+        for each in each_of(node):
+            if each.is_list:
+                self.add(name, each)
+            elif each.is_mapping:
+                self._add_object(name, each)
+            elif (text := each.text() or "").strip():
+                self._add_text(name, text, each)
+
+    def _add_text(self, name: str, text: str, node: Node) -> None:
+        if name in (*keys.CONTAINS, *keys.LACKS):
+            self._add_judge(node, judges.Contains, text, absent=name in keys.LACKS, name=name)
+        elif name in keys.MATCHES:
+            self._add_judge(node, judges.Regex, text)
+        elif name in (*keys.FILES_EXIST, *keys.FILES_ABSENT):
+            anywhere = "**/" + text.strip().replace("\\", "/").removeprefix("./")
+            self._add_judge(node, judges.FileExists, anywhere, absent=name in keys.FILES_ABSENT, name=name)
+        else:
+            self.sentences.append(_opening(name) + text)
+
+    def _add_judge(self, node: Node, make: Callable[..., Judge], *operands: str, **options: Any) -> None:
+        if judge := node.build(make, *operands, **options):
+            self.judges.append(judge)
+
+    def _add_object(self, name: str, node: Node) -> None:
+        fields = Fields(node)
+        if not fields.has(*_LABEL, *_TYPE, *_OPERAND, "name", "id"):
+            self._add_named(name, node)
+            return
+        label = fields.text(*_LABEL) or fields.text("name")
+        kind = spelled(fields.text(*_TYPE) or "")
+        negated = _is_negated(fields)
+        if self._add_operands(fields, kind, label, absent=negated or name in (*keys.FORBIDDEN, *keys.LACKS)):
+            for key, each in _details(fields).items():
+                each.warn(f'"{key}" has no effect on this check. It is kept in the annotations.')
+            return
+        # Whatever else the object says may be part of the check, so the grader sees it.
+        details = [f"{key}: {_as_text(each)}" for key, each in _details(fields).items()]
+        if kind and (details or not label or _SEARCH.fullmatch(kind)):
+            details.insert(0, f"type: {kind}")
+        sentence = f"{label} ({'; '.join(details)})" if label and details else label or "; ".join(details)
+        if sentence:
+            self.sentences.append((_NEGATION if negated else _opening(name)) + sentence)
+        else:
+            node.complain('this check says nothing. Give it a "text".')
+
+    def _add_named(self, name: str, node: Node) -> None:
+        """{"tone": "Is polite", "must_not": ["Swears"]}"""
+        for key, each in node.fields().items():
+            if spelled(key) in keys.CHECKS and not isinstance(each.value.data, bool):
+                is_neutral = spelled(key) in keys.SENTENCES
+                self.add(name if is_neutral else spelled(key), each)
+            elif not keys.is_remark(key):
+                self.sentences += [f"{_opening(name)}{key}: {_as_text(item)}" for item in each_of(each)]
+
+    def _add_operands(self, fields: Fields, kind: str, label: str | None, *, absent: bool) -> bool:
+        """Makes a judge if the object says exactly what to look for, and where."""
+        target = next(iter(fields.present("target", "source", "in").items()), None)
+        path = next(iter(fields.present(*_PATH).items()), None)
+        if target and _as_text(target[1]).lower() not in _WHOLE_OUTPUT:
+            return False
+        options: dict[str, Any] = {"name": _judge_name(label)} if label else {}
+        if existence := _EXISTENCE.fullmatch(kind):
+            operand = _operand(fields, (*_PATH, "value", "pattern"))
+            if operand is None or not all(map(_is_workspace_path, operand[1])):
+                return False
+            fields.use(operand[0])
+            absent = absent or bool(existence["no"] or existence["negated"])
+            self._add_judge(fields.node, judges.FileExists, *operand[1], absent=absent, **options)
+            return True
+        search = _SEARCH.fullmatch(kind or "contains")
+        operand = _operand(fields, _OPERAND if kind else (*_PATTERN, "phrase", "substring"))
+        if search is None or operand is None:
+            return False
+        if path:
+            if not _is_workspace_path(place := _as_text(path[1])) or "*" in place:
+                return False
+            options["path"] = place
+        for used in filter(None, (target, path)):
+            fields.use(used[0])
+        negative = search["negated"] or search["verb"].startswith("exclude") or search["noun"] in ("none", "absent")
+        options |= {"absent": absent or bool(negative), "ignore_case": _ignores_case(fields, search["verb"])}
+        node, texts = fields.use(operand[0]), operand[1]
+        if re.search("regex|match|pattern", kind) or (not kind and operand[0] in _PATTERN):
+            patterns = texts
+        elif operand[0] in _PATTERN:
+            patterns = [_literal_or_pattern(each) for each in texts]
+        elif search["noun"] == "any":
+            patterns = [re.escape(each) for each in texts]
+        else:
+            self._add_judge(node, judges.Contains, *texts, **options)
+            return True
+        for pattern in ["|".join(patterns)] if search["noun"] == "any" else patterns:
+            self._add_judge(node, judges.Regex, pattern, **options)
+        return True
+
+
+def _opening(name: str) -> str:
+    return _NEGATION if name in (*keys.FORBIDDEN, *keys.LACKS, *keys.FILES_ABSENT) else keys.PHRASED.get(name, "")
+
+
+def _operand(fields: Fields, wanted: tuple[str, ...]) -> tuple[str, list[str]] | None:
+    for name, node in fields.present(*wanted).items():
+        items = each_of(node)
+        if items and all(is_scalar(each) and not isinstance(each.value.data, bool) for each in items):
+            return name, [each.text() or "" for each in items]
+    return None
+
+
+def _switch(fields: Fields, *wanted: str) -> bool | None:
+    for name, node in fields.present(*wanted).items():
+        if is_scalar(node) and (word := str(node.text()).strip().lower()) in ("true", "yes", "false", "no"):
+            fields.use(name)
+            return word in ("true", "yes")
+    return None
+
+
+def _is_negated(fields: Fields) -> bool:
+    # In {"type": "contains", "expected": "no"}, the word is what to look for.
+    expected = fields.present("expected").get("expected")
+    is_operand = expected and isinstance(expected.value.data, str) and fields.has(*_TYPE)
+    return bool(_switch(fields, "negate", "absent")) or (not is_operand and _switch(fields, "expected") is False)
+
+
+def _ignores_case(fields: Fields, verb: str) -> bool:
+    asked = _switch(fields, "ignore_case", "case_insensitive") or _switch(fields, "case_sensitive") is False
+    flags = fields.present("flags").get("flags")
+    if flags and flags.value.data == "i":
+        fields.use("flags")
+        return True
+    return asked or verb.startswith("icontain")
+
+
+def _details(fields: Fields) -> dict[str, Node]:
+    unused = fields.unused().items()
+    return {k: each for k, each in unused if is_filled(each) and spelled(k) not in _REMARKS and not keys.is_remark(k)}
+
+
+def _literal_or_pattern(text: str) -> str:
+    """For "type": "contains" with a "pattern", which some tools read as text and others as an expression."""
+    either = f"{re.escape(text)}|{text}" if re.escape(text) != text else text
+    try:
+        re.compile(text if text.startswith("(?") else either)
+    except (re.error, OverflowError, RecursionError):
+        return re.escape(text)
+    return text if text.startswith("(?") else either
+
+
+def _is_workspace_path(text: str) -> bool:
+    return bool(text.strip("./\\ ")) and not re.search(r"^[/\\~]|^\w:|[{$<\0]|\.\.", text)
+
+
+def _judge_name(label: str) -> str:
+    name = " ".join(label.split())
+    return f"{name} check" if name in (TRIGGER, ALL_TRIALS) else name
+
+
+def _as_text(node: Node) -> str:
+    return node.text() or "" if is_scalar(node) else json.dumps(node.plain(), ensure_ascii=False)

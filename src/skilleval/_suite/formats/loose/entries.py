@@ -1,0 +1,140 @@
+"""Finding the cases in a document of any shape, and telling such a document from its look-alikes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from attrs import frozen
+
+from skilleval._suite.document import Node
+from skilleval._suite.formats.loose import keys
+from skilleval._suite.formats.loose.keys import Fields, is_filled, is_scalar, spelled
+
+_LIST = r"(?:evals|evaluations|cases|tests|testcases|queries|scenarios|prompts|examples|tasks|questions|triggers)"
+_CASES = re.compile(rf"(?!retired|disabled|skipped|removed|deprecated|archived)(?:\w+_)?{_LIST}|suites|groups|skills")
+_POSITIVE = re.compile(rf"(?:should_trigger|positives?|expected_matches)(?:_{_LIST})?")
+_NEGATIVE = re.compile(rf"(?:should_not_trigger|shouldnt_trigger|negatives?|expected_no_matches)(?:_{_LIST})?")
+_EVAL_NAME = re.compile(r"(?:^|_)(?:evals?|evaluations?|trigger(?:s|ing)?|(?:test)?cases|queries)(?:_|$)")
+_RECORD_NAME = re.compile(r"(?:^|_)(?:results?|grading|timing|feedback|history|metadata|report)$|^benchmark$")
+_EVERYDAY = keys.names("answer reference expected checks criteria contains regex should must forbidden expect assert")
+_TELLING = tuple(
+    name for name in (*keys.FLAG, *keys.EXPECTED_SKILL, *keys.REFERENCE, *keys.CHECKS) if name not in _EVERYDAY
+)
+
+
+@frozen
+class Entry:
+    """One case as it is written, with what its place in the document says of it."""
+
+    node: Node
+    should_trigger: bool | None = None
+    skill: str | None = None
+    name: str | None = None
+    """Its key, where the cases are a mapping."""
+    around: tuple[Node, ...] = ()
+    """The mappings that hold its list, outermost first."""
+
+    @property
+    def fields(self) -> Fields:
+        return Fields(self.node)
+
+    @property
+    def has_prompt(self) -> bool:
+        return _has_prompt(self.node) or (is_scalar(self.node) and self.should_trigger is not None)
+
+    @property
+    def has_flag(self) -> bool:
+        return self.should_trigger is not None or self.fields.has(*keys.FLAG, *keys.OPPOSITE_FLAG)
+
+
+def entries(document: Node) -> list[Entry]:
+    if _has_prompt(document) and not case_lists(document):
+        return [Entry(document)]
+    return list(_within(document, None, None, ()))
+
+
+def case_lists(node: Node) -> dict[str, Node]:
+    """The keys of a mapping that hold cases."""
+    return {name: each for name, each in Fields(node).present().items() if _holds_cases(name, each)}
+
+
+def _holds_cases(name: str, node: Node) -> bool:
+    if not (node.is_list or node.is_mapping):
+        return False
+    if _POSITIVE.fullmatch(name) or _NEGATIVE.fullmatch(name) or name in ("evals", "cases", "test_cases"):
+        return True
+    if not _CASES.fullmatch(name):
+        return False
+    if node.is_mapping and case_lists(node):
+        return True
+    inside = node.items() if node.is_list else node.fields().values()
+    return any(_has_prompt(each) or _group_lists(each) for each in inside) or (name == "evaluations" and not inside)
+
+
+def _group_lists(node: Node) -> bool:
+    return node.is_mapping and not _has_prompt(node) and bool(case_lists(node))
+
+
+def _within(node: Node, flag: bool | None, skill: str | None, around: tuple[Node, ...]) -> Iterator[Entry]:
+    if lists := case_lists(node):
+        for name, each in lists.items():
+            # "negative_cases" with checks of their own may be cases of bad input, which should still trigger.
+            said = True if _POSITIVE.fullmatch(name) else False if _NEGATIVE.fullmatch(name) else flag
+            is_vague = name.startswith(("positive", "negative")) and _has_checks(each)
+            yield from _within(each, flag if is_vague else said, skill, (*around, node))
+        return
+    members: Sequence[tuple[str | None, Node]] = []
+    if node.is_list:
+        members = [(None, each) for each in node.items()]
+    elif around:
+        members = [(key, each) for key, each in node.fields().items() if not keys.is_remark(key)]
+    for key, each in members:
+        if _group_lists(each):
+            yield from _within(each, flag, Fields(each).text(*keys.SKILL) or skill, around)
+        elif each.is_list and key is not None:
+            yield from _within(each, flag, skill, around)
+        elif is_filled(each) and not (each.is_mapping and all(map(keys.is_remark, each.value.data))):
+            yield Entry(each, flag, skill, key, around)
+
+
+def _has_checks(node: Node) -> bool:
+    return node.is_list and any(Fields(each).has(*keys.CHECKS, *keys.REFERENCE) for each in node.items())
+
+
+def _has_prompt(node: Node) -> bool:
+    if not node.is_mapping:
+        return False
+    return any(
+        isinstance(each.data, str) and (spelled(key) in keys.PROMPT or keys.slip_for(key) in keys.PROMPT)
+        for key, each in node.value.data.items()
+    )
+
+
+def is_named_like_evals(path: Path) -> bool:
+    return bool(_EVAL_NAME.search(spelled(path.stem))) and not _RECORD_NAME.search(spelled(path.stem))
+
+
+def look_like_cases(found: Sequence[Entry], path: Path) -> bool:
+    """Whether these are things to ask an agent, and not results, a catalogue or some other data."""
+    fields = [entry.fields for entry in found]
+    is_named = is_named_like_evals(path)
+    if not found or all(each.has(*keys.RESULTS) for each in fields):
+        return False
+    is_telling = any(each.has(*_TELLING) for each in fields) or any(map(_is_in_telling_list, found))
+    if not any(entry.has_prompt for entry in found):
+        # Cases that lack their prompts are still claimed, so that the error can say so.
+        return is_telling and path.stem.lower() == "evals"
+    if is_telling and not _RECORD_NAME.search(spelled(path.stem)):
+        return True
+    if any(each.has("output", "response", "score", "result") for each in fields):
+        return is_named and is_telling
+    if all(entry.should_trigger is not None and entry.node.is_mapping for entry in found):
+        return True
+    is_bare = all(each.has("prompt") and keys.KNOWN.issuperset(each.present()) for each in fields)
+    return is_named or is_telling or is_bare or path.parent.name.lower() in ("evals", "eval")
+
+
+def _is_in_telling_list(entry: Entry) -> bool:
+    return bool(entry.around) and Fields(entry.around[-1]).has("evals", "should_trigger", "should_not_trigger")

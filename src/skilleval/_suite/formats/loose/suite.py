@@ -1,0 +1,138 @@
+"""Entries as a Config: their ids, their skill and their drafts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from skilleval._core.errors import ConfigError
+from skilleval._io.text import listed
+from skilleval._suite.config import Config
+from skilleval._suite.dataset import Dataset
+from skilleval._suite.document import Node
+from skilleval._suite.formats.common import enclosing_skill, unique_cases
+from skilleval._suite.formats.loose import keys
+from skilleval._suite.formats.loose.cases import read_case
+from skilleval._suite.formats.loose.entries import Entry, case_lists
+from skilleval._suite.formats.loose.keys import Fields, spelled
+from skilleval._suite.reading import upward
+from skilleval._suite.skill import Skill
+from skilleval._suite.skill_search import skill_folder
+
+_NOT_SKILL_NAMES = keys.names("eval evals evaluations test tests testing cases prompts queries trigger triggers")
+
+
+def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
+    file = document.path
+    declared = (Fields(document).text(*keys.SKILL) or "").strip() or None
+    named = _distinct([each.skill or each.fields.text(*keys.SKILL) for each in found])
+    expected = _distinct([each.fields.text(*keys.EXPECTED_SKILL) for each in found])
+    if len(named) > 1:
+        document.warn(
+            f"the cases name {len(named)} skills ({listed(named, 3)}), and a run tests one. Each case is tagged with "
+            "its own, so pick one: config.evolve(skill=NAME, dataset=config.dataset.filter(tags=NAME))."
+        )
+    declared = declared or (named[0] if len(named) == 1 else None)
+    skill = None if len(named) > 1 and not declared else _find_skill(file, declared)
+    if skill is None and len(expected) == 1 and expected[0].lower() != "none":
+        skill = _folder_of(expected[0], file) or expected[0]
+    home = skill if isinstance(skill, Path) else None
+    above = file.parent.parent if spelled(file.parent.name) in _NOT_SKILL_NAMES else file.parent
+    root = home if home in file.parents else above
+    folders = list(dict.fromkeys([root, file.parent, *([home] if home else []), *upward(file.parent)]))
+    skill_names = {*_names_of(skill), *([declared] if declared else [])}
+
+    holders = {id(node.value): node for each in found for node in each.around}
+    inherited = {key: dict(_shared_annotations(node)) for key, node in holders.items()}
+    built = []
+    for entry, case_id in zip(found, _ids(found), strict=True):
+        shared = {key: value for node in entry.around for key, value in inherited[id(node.value)].items()}
+        built.append(
+            (entry.node, read_case(entry, case_id, folders=folders, skill_names=skill_names, inherited=shared))
+        )
+    cases = unique_cases(built)
+    drafts = {case.id for case in cases if _is_draft(case.annotations)}
+    dataset = Dataset(
+        (case for case in cases if case.id not in drafts), drafts=[case for case in cases if case.id in drafts]
+    )
+    return document.build(
+        Config, skill=skill, dataset=dataset._from(declared_skill=declared), root=root, hidden=(file,)
+    )
+
+
+def _distinct(names: list[str | None]) -> list[str]:
+    return list(dict.fromkeys(name.strip() for name in names if name))
+
+
+def _is_draft(annotations: Any) -> bool:
+    return any(spelled(key) == "status" and str(each).strip().lower() == "draft" for key, each in annotations.items())
+
+
+def _shared_annotations(holder: Node) -> Iterator[tuple[str, Any]]:
+    """The keys beside a list of cases that were meant to have an effect on them."""
+    lists = case_lists(holder)
+    for key, node in holder.fields().items():
+        if spelled(key) in lists:
+            continue
+        if node.is_list and any(Entry(each).has_prompt for each in node.items()):
+            node.warn('these look like cases, but are not run. To run them, move them into the list of "evals".')
+        elif keys.warn_if_it_matters(key, node):
+            yield key, node.plain()
+
+
+def _ids(found: Sequence[Entry]) -> list[str]:
+    """The ids as written. A case with none takes its name, if that is unique, or else its position."""
+    written = [(each.fields.text(*keys.ID) or each.name or "").strip() for each in found]
+    # Each list may count from 1 again.
+    homes = [each.node.key.rpartition("[")[0] for each in found]
+    lists = Counter(each for each, _ in set(zip(written, homes, strict=True)))
+    ids = [
+        f"{entry.skill or home}-{each}" if each and lists[each] > 1 else each
+        for entry, each, home in zip(found, written, homes, strict=True)
+    ]
+    names = [(each.fields.text("name", "eval_name") or "").strip() for each in found]
+    uses, taken = Counter(names), set(ids)
+    for position, name in enumerate(names):
+        if not ids[position]:
+            chosen = name if name and uses[name] == 1 else str(position + 1)
+            while chosen in taken:
+                chosen = f"case-{chosen}"
+            taken.add(chosen)
+            ids[position] = chosen
+    return ids
+
+
+def _find_skill(file: Path, declared: str | None) -> Path | str | None:
+    enclosing = enclosing_skill(file)
+    # A file that was copied from another skill often keeps the old name.
+    if enclosing in file.parents[:2]:
+        return enclosing
+    if declared:
+        return _folder_of(declared, file) or enclosing or declared
+    # As in trigger-tests/tea.json, evals/tea/evals.json and testing/tea/evals/evals.json.
+    places = [spelled(folder.name).rpartition("_")[2] for folder in file.parents[:3]]
+    guesses = [file.name.partition(".")[0], *(folder.name for folder in file.parents[:2])]
+    if not set(places).isdisjoint(_NOT_SKILL_NAMES):
+        for guess in guesses:
+            if guess and spelled(guess) not in _NOT_SKILL_NAMES and (folder := _folder_of(guess, file)):
+                return folder
+    return enclosing
+
+
+def _folder_of(name: str, file: Path) -> Path | None:
+    """A name that is ambiguous or unusable is left for the run to report."""
+    with suppress(ConfigError, OSError, ValueError):
+        return skill_folder(name, file.parent)
+    return None
+
+
+def _names_of(skill: Path | str | None) -> Iterator[str]:
+    if isinstance(skill, Path):
+        yield skill.name
+        with suppress(ConfigError):
+            yield Skill.load(skill).name
+    elif skill:
+        yield skill

@@ -1,0 +1,194 @@
+"""Cases in a CSV, TSV or JSON Lines file: one to a row, with the keys of evals.json as columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from skilleval._io.text import counted
+from skilleval._suite.config import Config
+from skilleval._suite.document import Findings, Node, Unreadable, Value
+from skilleval._suite.formats.delimited import Row, split_rows
+from skilleval._suite.formats.loose import keys
+from skilleval._suite.formats.loose.entries import Entry, look_like_cases
+from skilleval._suite.formats.loose.keys import spelled
+from skilleval._suite.formats.loose.suite import read_suite
+from skilleval._suite.parse_json import parse_json
+
+_DELIMITED = (".csv", ".tsv", ".tab")
+_JSON_LINES = (".jsonl", ".ndjson")
+_TWO_JSON_LINES = re.compile(r'\s*+\{ *"[^\n]*\}[ \t]*\n\s*+\{')
+_HEADER_WITHIN = 20
+_INPUT = re.compile(r"inputs?\.(.+)", re.IGNORECASE | re.DOTALL)
+_SHORT_ITEMS = (*keys.FILES, *keys.TAGS, *keys.FILES_EXIST, *keys.FILES_ABSENT)
+_LISTS = (*keys.CHECKS, *keys.FILES, *keys.TAGS)
+# A spreadsheet writes its booleans in the language of its menus.
+_LOCAL_FLAGS = {
+    word: meaning
+    for meaning, words in (
+        ("true", "wahr vrai verdadero verdadeiro vero waar sant sand sann tosi prawda pravda igaz истина ja oui sí"),
+        ("false", "falsch faux falso onwaar falskt falsk usann epätosi fałsz nepravda hamis ложь nein non nee"),
+    )
+    for word in words.split()
+}
+
+
+def detect(path: Path, text: str) -> bool:
+    """Whether the file is a table at all, so that one with no cases gets a table's error."""
+    if _is_json_lines(path, text) or path.suffix.lower() in _DELIMITED:
+        return True
+    # Excel's "Unicode Text" is tab-separated, and ends in .txt.
+    return path.suffix.lower() == ".txt" and _find_header(path, text) is not None
+
+
+def is_suite(path: Path, text: str) -> bool:
+    """Whether the file is a table of cases, and not a fixture, a log or a table of results."""
+    found: list[Entry] = []
+    if detect(path, text):
+        with suppress(Unreadable):
+            found.extend(islice(_entries(Node(Value(None, 1), path, Findings()), text), 50))
+    return look_like_cases(found, path)
+
+
+def read(path: Path, text: str, findings: Findings) -> Config | None:
+    document = Node(Value(None, 1), path, findings)
+    found: list[Entry] = []
+    try:
+        found.extend(_entries(document, text))
+    except Unreadable as error:
+        _at(document, error.line).complain(str(error))
+    return read_suite(document, found)
+
+
+def _at(document: Node, line: int, data: object = None) -> Node:
+    return Node(Value(data, line), document.path, document.findings)
+
+
+def _is_json_lines(path: Path, text: str) -> bool:
+    if path.suffix.lower() in _JSON_LINES:
+        return not re.match(r"\s*\[", text)
+    return bool(_TWO_JSON_LINES.match(text))
+
+
+def _entries(document: Node, text: str) -> Iterator[Entry]:
+    return (_json_lines if _is_json_lines(document.path, text) else _rows)(document, text)
+
+
+def _json_lines(document: Node, text: str) -> Iterator[Entry]:
+    # Not splitlines(): a JSON string may hold U+2028.
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip() or line.lstrip().startswith(("//", "#")):
+            continue
+        try:
+            node = _at(document, number, parse_json(line.rstrip().removesuffix(","), number).data)
+        except Unreadable as error:
+            if line.strip() == "{":
+                raise Unreadable("a case spans several lines. Put each on one, or in a [ ] list.", number) from None
+            _at(document, number).complain(str(error))
+            continue
+        if node.is_mapping:
+            yield Entry(node)
+        else:
+            node.complain('expected a case. Write each line as {"prompt": "..."}.')
+
+
+def _find_header(path: Path, text: str) -> tuple[str, Row] | None:
+    """The separator, and the row near the top, that give the most columns of known name."""
+    best, most = None, 0
+    for separator in ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|":
+        with suppress(Unreadable):
+            for row in islice(split_rows(text, separator), _HEADER_WITHIN):
+                columns = [cell for cell in row.cells if len(cell) < 100]
+                asks = sum(_asks(cell) for cell in columns)
+                known = asks + sum(_column(cell) in keys.KNOWN for cell in columns)
+                if asks and known > most:
+                    best, most = (separator, row), known
+                if asks and len(columns) > 1 and all(row.cells):
+                    break
+    return best
+
+
+def _asks(heading: str) -> bool:
+    if not set(",;\t|").isdisjoint(heading):
+        return False
+    return _column(heading) in keys.PROMPT or keys.slip_for(heading) in keys.PROMPT or bool(_INPUT.fullmatch(heading))
+
+
+def _column(heading: str) -> str:
+    """The key that a heading stands for. "Expectation 1" and "Expectation 2" are one list."""
+    name = spelled(heading)
+    unnumbered = name.rstrip("0123456789").rstrip("_")
+    return unnumbered if unnumbered in _LISTS else name
+
+
+def _rows(document: Node, text: str) -> Iterator[Entry]:
+    found = _find_header(document.path, text)
+    if found is None:
+        first = text.strip().partition("\n")[0]
+        seen = f"The first row is {first[:80]!r}." if first else "The file is empty."
+        raise Unreadable(f'no column is headed "prompt". {seen} Add a header row such as id,prompt,expectations.', 1)
+    separator, header = found
+    _refuse_repeats(header)
+    for row in split_rows(text, separator):
+        if row.line <= header.line or row.cells == header.cells or _is_comment(row, header):
+            continue
+        unheaded = [cell for n, cell in enumerate(row.cells) if cell and not any(header.cells[n : n + 1])]
+        # The index that pandas writes has no heading.
+        if unheaded and not (unheaded == row.cells[:1] and not header.cells[0]):
+            _at(document, row.line).complain(
+                f"{unheaded[-1][:40]!r} is under no heading; the header has {counted(len(header.cells), 'column')}. "
+                f"Put text that holds {separator!r} in double quotes, or add the heading."
+            )
+        else:
+            yield Entry(_at(document, row.line, _members(header, row)))
+
+
+def _is_comment(row: Row, header: Row) -> bool:
+    return row.cells[0].startswith("# ") and len(row.cells) < len(header.cells)
+
+
+def _refuse_repeats(header: Row) -> None:
+    seen = set()
+    for heading in filter(None, header.cells):
+        name = _column(heading) or heading
+        if name in seen and name not in _LISTS:
+            raise Unreadable(f'two columns are headed "{heading}". Rename or remove one.', header.line)
+        seen.add(name)
+
+
+def _members(header: Row, row: Row) -> dict[str, Value]:
+    members: dict[str, Value] = {}
+    inputs: dict[str, Value] = {}
+    for heading, cell in zip(header.cells, row.cells, strict=False):
+        name = _column(heading)
+        if field := _INPUT.fullmatch(heading):
+            inputs[field[1]] = Value(cell, row.line)
+        elif not heading or not cell:
+            continue
+        elif name in _LISTS:
+            members.setdefault(name, Value([], row.line)).data.extend(_items(name, cell, row.line))
+        elif name in (*keys.FLAG, *keys.OPPOSITE_FLAG):
+            members[name] = Value(_LOCAL_FLAGS.get(cell.lower(), cell.removesuffix(".0")), row.line)
+        else:
+            # ="007" is how an export keeps a spreadsheet from dropping the zeros.
+            kept = re.fullmatch(r'="([^"]*)"', cell)
+            members[name if name in keys.KNOWN else heading] = Value(kept[1] if kept else cell, row.line)
+    if any(each.data for each in inputs.values()):
+        if "input" in members:
+            members.setdefault("prompt", members["input"])
+        members["input"] = Value(inputs, row.line)
+    return members
+
+
+def _items(name: str, cell: str, line: int) -> list[Value]:
+    """A JSON list, or one item to a line. Paths and tags may also share a line."""
+    if re.match(r'\[\s*["{\]]', cell):
+        with suppress(Unreadable):
+            return list(parse_json(cell, line).data)
+    parts = re.split(r"[\n;,|]" if name in _SHORT_ITEMS else r"\n", cell)
+    if name in (*keys.SENTENCES, *keys.FORBIDDEN):
+        parts = [re.sub(r"^\s*[-*\u2022] ", "", part) for part in parts]
+    return [Value(part.strip(), line) for part in parts if part.strip()]
