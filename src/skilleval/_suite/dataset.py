@@ -16,6 +16,7 @@ from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, raise_problems, suggest
 from skilleval._io.files import StrPath
 from skilleval._io.text import counted
+from skilleval._suite.lint import Finding, lint
 
 
 def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
@@ -114,6 +115,10 @@ class Dataset(Sequence[Case]):
                 "(should trigger, should not, or unflagged). Add more cases."
             )
         return self.filter(lambda case: case.id not in held), self.filter(lambda case: case.id in held)
+
+    def lint(self) -> list[Finding]:
+        """Advice on the cases, each with a `code`, a `case_id` and a `message` that gives the fix."""
+        return lint(self._cases, self.drafts, self._origin)
 
     def _from(self, **origin: Any) -> Dataset:
         placed = copy.copy(self)

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from skilleval._core.context import Context
 from skilleval._core.errors import missing_extra
+from skilleval._core.events import Event, Message, ToolCall, ToolResult
+from skilleval._core.paths import is_under
 from skilleval._core.score import Score
-from skilleval._io.text import decode
+from skilleval._io.text import decode, plain
 
 if TYPE_CHECKING:
     from pypdf import PdfReader
@@ -61,6 +63,43 @@ def searched(ctx: Context, path: str | None) -> dict[str, str]:
     can_read_pdf = find_spec("pypdf") is not None
     texts = {name: readable(each) for name, each in files.items() if can_read_pdf or not is_pdf(each)}
     return {"the reply": ctx.outputs.reply} | {name: text for name, text in texts.items() if text}
+
+
+def created_files(ctx: Context) -> list[str]:
+    """The collected files that were not there before the agent started."""
+    given = ctx.case.files
+
+    def was_given(path: str) -> bool:
+        return path in given or any(
+            is_under(path, name) and not isinstance(source, bytes) and (source / path[len(name) + 1 :]).exists()
+            for name, source in given.items()
+        )
+
+    return [path for path in ctx.outputs.files if path not in ctx.outputs.modified_files and not was_given(path)]
+
+
+def compact_json(value: object) -> str:
+    """As JavaScript writes it, which is what patterns from other tools expect."""
+    return json.dumps(plain(value), ensure_ascii=False, separators=(",", ":"))
+
+
+def trace_lines(ctx: Context) -> str:
+    """The transcript in the shape of Claude Code's JSON lines, whichever agent ran."""
+    blocks = filter(None, map(_block, ctx.transcript))
+    lines = [{"type": role, "message": {"role": role, "content": [block]}} for role, block in blocks]
+    return "\n".join(map(compact_json, [*lines, {"type": "result", "result": ctx.outputs.reply}]))
+
+
+def _block(event: Event) -> tuple[str, dict[str, object]] | None:
+    if isinstance(event, Message):
+        kind = "thinking" if event.role == "reasoning" else "text"
+        return "user" if event.role == "user" else "assistant", {"type": kind, kind: event.text}
+    if isinstance(event, ToolCall):
+        return "assistant", {"type": "tool_use", "id": event.id, "name": event.name, "input": event.input}
+    if isinstance(event, ToolResult):
+        result = {"tool_use_id": event.id, "type": "tool_result", "content": event.content, "is_error": event.is_error}
+        return "user", dict(result)
+    return None
 
 
 def unwritten(ctx: Context, path: str | None) -> Score | None:

@@ -16,7 +16,7 @@ from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._io.text import counted, listed
 from skilleval.judges._base import BaseJudge
-from skilleval.judges._content import open_pdf, unwritten
+from skilleval.judges._content import created_files, open_pdf, unwritten
 
 
 def glob_matches(glob: str, path: str) -> bool:
@@ -35,20 +35,25 @@ def glob_matches(glob: str, path: str) -> bool:
 
 @frozen(init=False)
 class FileExists(BaseJudge):
-    """Each path or glob matches a collected file. With `absent`, none of them may."""
+    """Each path or glob matches a collected file. With `absent`, none of them may.
+
+    With `created`, the case's own input files do not count.
+    """
 
     globs: tuple[str, ...]
     absent: bool = field(default=False, kw_only=True)
+    created: bool = field(default=False, kw_only=True)
     name: str = field(default="file_exists", kw_only=True)
 
-    def __init__(self, *given: str, absent: bool = False, **options: Any) -> None:
+    def __init__(self, *given: str, absent: bool = False, created: bool = False, **options: Any) -> None:
         globs = tuple(options.pop("globs", given))
         if not globs or not all(isinstance(each, str) for each in globs):
             raise ConfigError(f'FileExists needs paths or globs, like FileExists("output/*.csv"); got {globs}.')
-        self.__attrs_init__(tuple(as_workspace_path(each) or "" for each in globs), absent=absent, **options)
+        inside = tuple(map(_as_file, globs))
+        self.__attrs_init__(inside, absent=absent, created=created, **options)
 
     def __call__(self, ctx: Context, /) -> Score:
-        files = list(ctx.outputs.files)
+        files = created_files(ctx) if self.created else list(ctx.outputs.files)
         matches = {glob: [path for path in files if glob_matches(glob, path)] for glob in self.globs}
         missing = [glob for glob, paths in matches.items() if not paths]
         found = list(dict.fromkeys(path for paths in matches.values() for path in paths))
@@ -61,6 +66,10 @@ class FileExists(BaseJudge):
         return [start for parts in fixed if (start := "/".join(parts))]
 
 
+def _as_file(path: str) -> str:
+    return as_workspace_path(path or "") or ""
+
+
 def _check_pages(judge: object, attribute: object, pages: int) -> None:
     if isinstance(pages, bool) or not isinstance(pages, int) or pages < 1:
         raise ConfigError(f"pages: {pages!r} is not a page count. Give a whole number, 1 or more.")
@@ -71,7 +80,7 @@ class MinPages(BaseJudge):
     """The PDF at `path` has at least this many pages. With `optional`, it may be missing."""
 
     pages: int = field(validator=_check_pages)
-    path: str = field(converter=lambda path: as_workspace_path(path or ""))
+    path: str = field(converter=_as_file)
     optional: bool = field(default=False, kw_only=True)
     name: str = field(default="min_pages", kw_only=True)
 

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from attrs import field, frozen
 
 from skilleval._core.context import Context
-from skilleval._core.errors import ConfigError
+from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
+from skilleval._io.text import counted
 from skilleval.judges._base import BaseJudge
-from skilleval.judges._content import pdf_problems, searched, unwritten
+from skilleval.judges._content import created_files, pdf_problems, searched, trace_lines, unwritten
+from skilleval.judges._operands import check_count, check_pattern
+
+TARGETS = ("output", "reply", "trace", "file_names")
 
 
 @frozen(init=False)
@@ -56,30 +60,58 @@ class Contains(BaseJudge):
         return pdf_problems(self.path)
 
 
-def _check_pattern(judge: object, attribute: object, pattern: str) -> None:
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ConfigError(f"{pattern!r} is not a Python regular expression: {error}.") from None
+def _check_target(judge: Regex, attribute: object, target: str) -> None:
+    if target not in TARGETS:
+        raise ConfigError(f'target: "{target}" cannot be searched. {suggest(str(target), TARGETS)}')
+    if target != "output" and judge.path is not None:
+        raise ConfigError("path and target each say where to search. Keep one of them.")
 
 
 @frozen
 class Regex(BaseJudge):
-    """The pattern matches in the file at `path`, or in the reply or any file. With `absent`, nowhere."""
+    """The pattern matches in the file at `path`, or in the reply or any file. With `absent`, nowhere.
 
-    pattern: str = field(validator=_check_pattern)
+    With `times`, it matches exactly that often. `target` searches elsewhere: the "reply" alone, the "trace"
+    as JSON lines, or the "file_names" that the agent created, one a line.
+    """
+
+    pattern: str = field(validator=lambda judge, attribute, pattern: check_pattern(pattern))
     path: str | None = field(default=None, kw_only=True, converter=as_workspace_path)
     ignore_case: bool = field(default=False, kw_only=True)
     absent: bool = field(default=False, kw_only=True)
+    times: int | None = field(default=None, kw_only=True, validator=check_count)
+    target: Literal["output", "reply", "trace", "file_names"] = field(
+        default="output", kw_only=True, validator=_check_target
+    )
     name: str = field(default="regex", kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if self.absent and self.times is not None:
+            raise ConfigError("absent is the same as times=0. Keep one of them.")
 
     def __call__(self, ctx: Context, /) -> Score:
         if failure := unwritten(ctx, self.path):
             return failure
-        for place, text in searched(ctx, self.path).items():
-            if match := re.search(self.pattern, text, re.IGNORECASE if self.ignore_case else 0):
+        pattern = re.compile(self.pattern, re.IGNORECASE if self.ignore_case else 0)
+        texts = self._texts(ctx)
+        where = self.path or f"the {self.target.replace('_', ' ')}"
+        if self.times is not None:
+            count = sum(1 for text in texts.values() for _ in pattern.finditer(text))
+            found = f"/{self.pattern}/ matches {counted(count, 'time')} in {where}"
+            return Score(count == self.times, f"{found}; expected {self.times}")
+        for place, text in texts.items():
+            if match := pattern.search(text):
                 return Score(not self.absent, f'/{self.pattern}/ matches "{match[0][:200]}" in {place}')
-        return Score(self.absent, f"/{self.pattern}/ matches nothing in {self.path or 'the output'}")
+        return Score(self.absent, f"/{self.pattern}/ matches nothing in {where}")
+
+    def _texts(self, ctx: Context) -> dict[str, str]:
+        if self.target == "reply":
+            return {"the reply": ctx.outputs.reply}
+        if self.target == "trace":
+            return {"the trace": trace_lines(ctx)}
+        if self.target == "file_names":
+            return {"the file names": "\n".join(created_files(ctx))}
+        return searched(ctx, self.path)
 
     def _problems(self) -> Iterable[str]:
         return pdf_problems(self.path)

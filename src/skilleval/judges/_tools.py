@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from itertools import zip_longest
 from typing import Any
 
 from attrs import field, frozen
@@ -14,6 +16,8 @@ from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
 from skilleval._io.text import counted
 from skilleval.judges._base import BaseJudge
+from skilleval.judges._content import compact_json
+from skilleval.judges._operands import check_count, check_pattern
 
 
 def is_tool(pattern: str, call: ToolCall) -> bool:
@@ -25,44 +29,91 @@ def calls(ctx: Context) -> list[ToolCall]:
     return [event for event in ctx.transcript if isinstance(event, ToolCall)]
 
 
+def _matches(call: ToolCall, tool: str, input_pattern: str | None) -> bool:
+    return is_tool(tool, call) and (not input_pattern or bool(re.search(input_pattern, compact_json(call.input))))
+
+
+def _described(tool: str, input_pattern: str | None) -> str:
+    return f"{tool} with /{input_pattern}/" if input_pattern else tool
+
+
 @frozen
 class ToolCalled(BaseJudge):
-    """The agent called the tool: at least once, or exactly `times` times (0 for never).
+    """The agent called the tool: at least once, exactly `times` times (0 for never), or within two bounds.
 
-    `tool` is a name or a glob. With `input`, only calls that have those arguments count.
+    `tool` is a name or a glob. With `input`, only calls that have those arguments count. With `input_pattern`,
+    only those whose arguments, as JSON without spaces, match that regular expression.
     """
 
     tool: str
-    times: int | None = field(default=None, kw_only=True)
+    times: int | None = field(default=None, kw_only=True, validator=check_count)
+    min_times: int | None = field(default=None, kw_only=True, validator=check_count)
+    max_times: int | None = field(default=None, kw_only=True, validator=check_count)
+    """Given alone, it also allows no call at all."""
     input: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    input_pattern: str | None = field(default=None, kw_only=True)
     name: str = field(default="tool_called", kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        check_pattern(self.input_pattern or "")
+        if self.times is not None and (self.min_times, self.max_times) != (None, None):
+            raise ConfigError("times is an exact count. Give either that, or min_times and max_times.")
+        least, most = self._bounds()
+        if most is not None and least > most:
+            raise ConfigError(f"no count is at least {least} and at most {most}. Lower the minimum.")
 
     def __call__(self, ctx: Context, /) -> Score:
         count = sum(
-            is_tool(self.tool, call) and all(call.input.get(key) == each for key, each in self.input.items())
+            _matches(call, self.tool, self.input_pattern)
+            and all(call.input.get(key) == each for key, each in self.input.items())
             for call in calls(ctx)
         )
-        wanted = "at least 1" if self.times is None else self.times
-        passed = count > 0 if self.times is None else count == self.times
-        return Score(passed, f"{self.tool} was called {counted(count, 'time')}; expected {wanted}")
+        least, most = self._bounds()
+        wanted = f"at least {least}" if most is None else least if least == most else f"{least} to {most}"
+        found = f"{_described(self.tool, self.input_pattern)} was called {counted(count, 'time')}"
+        return Score(least <= count and (most is None or count <= most), f"{found}; expected {wanted}")
+
+    def _bounds(self) -> tuple[int, int | None]:
+        if self.times is not None:
+            return self.times, self.times
+        return int(self.max_times is None) if self.min_times is None else self.min_times, self.max_times
 
 
 @frozen(init=False)
 class ToolOrder(BaseJudge):
-    """The tools were called in this order. Other calls may come between them."""
+    """The tools were called in this order. Other calls may come between them.
+
+    With `first`, each tool's first call decides, so none may come early. `input_patterns` pairs up with the
+    tools, and means what ToolCalled's `input_pattern` does.
+    """
 
     tools: tuple[str, ...]
+    first: bool = field(default=False, kw_only=True)
+    input_patterns: tuple[str, ...] = field(default=(), kw_only=True)
     name: str = field(default="tool_order", kw_only=True)
 
-    def __init__(self, *given: str, **options: Any) -> None:
-        tools = tuple(options.pop("tools", given))
+    def __init__(self, *given: str, first: bool = False, input_patterns: Iterable[str] = (), **options: Any) -> None:
+        tools, patterns = tuple(options.pop("tools", given)), tuple(input_patterns)
         if not tools or not all(isinstance(each, str) and each for each in tools):
             raise ConfigError(f'ToolOrder needs tool names, like ToolOrder("Read", "Write"); got {tools}.')
-        self.__attrs_init__(tools, **options)
+        if isinstance(input_patterns, str) or len(patterns) not in (0, len(tools)):
+            raise ConfigError('input_patterns: give a list with one pattern for each tool, and "" for any input.')
+        for each in patterns:
+            check_pattern(each)
+        self.__attrs_init__(tools, first=first, input_patterns=patterns, **options)
 
     def __call__(self, ctx: Context, /) -> Score:
-        remaining = iter(calls(ctx))
-        for n, tool in enumerate(self.tools):
-            if not any(is_tool(tool, call) for call in remaining):
-                return Score(False, f"{tool} was not called" + (f" after {self.tools[n - 1]}" if n else ""))
-        return Score(True, f"Called in order: {', '.join(self.tools)}")
+        made = calls(ctx)
+        position, seen = -1, list[str]()
+        for tool, pattern in zip_longest(self.tools, self.input_patterns, fillvalue=""):
+            what = _described(tool, pattern)
+            matching = [n for n, call in enumerate(made) if _matches(call, tool, pattern)]
+            if not matching:
+                return Score(False, f"{what} was not called")
+            if self.first and matching[0] <= position:
+                return Score(False, f"{what} was first called before {seen[-1]}")
+            if matching[-1] <= position:
+                return Score(False, f"{what} was not called after {seen[-1]}")
+            position = next(n for n in matching if n > position)
+            seen.append(what)
+        return Score(True, f"Called in order: {', '.join(seen)}")

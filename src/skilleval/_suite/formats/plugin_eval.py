@@ -1,16 +1,301 @@
-"""The cases of Claude Code's `plugin eval`."""
+"""The cases of Claude Code's `plugin eval`: a folder each, with a prompt.md, a case.yaml or both."""
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from attrs import evolve, frozen
+
+from skilleval._core.case import Case
+from skilleval._core.context import Judge
+from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.paths import relative_path
+from skilleval._core.score import TRIGGER
+from skilleval._io.files import shown
+from skilleval._io.text import listed
+from skilleval._record.thresholds import ALL_TRIALS
 from skilleval._suite.config import Config
-from skilleval._suite.document import Findings
+from skilleval._suite.dataset import Dataset
+from skilleval._suite.document import Findings, Node, Value
+from skilleval._suite.formats import plugin_layout as layout
+from skilleval._suite.formats.plugin_graders import Grader, refuse_unknown
+from skilleval._suite.frontmatter import split_front_matter
+from skilleval._suite.reading import exists, locate, read_document, read_text
+from skilleval._suite.skill import Skill
+from skilleval.judges import ToolCalled
+from skilleval.judges._base import as_judge
+from skilleval.judges._content import compact_json
+
+_ABOUT = ("schema_version", "name", "description", "tags", "plugins", "runs", "expected_outcome")
+_EXECUTION = (
+    *("model", "max_turns", "timeout_seconds", "allowed_tools", "disallowed_tools", "append_system_prompt", "env"),
+    *("artifact_publish", "growthbook_overrides"),
+)
+_CONTEXT = ("scaffold_script", "history_file", "add_dirs")
+_CANNOT = {
+    "scaffold_script": "setup scripts are not run. Put the files in a folder, and list it in context.add_dirs.",
+    "history_file": "a saved conversation cannot be resumed. Put what matters of it in the prompt.",
+    "artifact_publish": "artifacts cannot be published. Remove it, and grade the file instead.",
+    "growthbook_overrides": "Claude Code's feature flags cannot be set. Remove it.",
+}
+_OTHER_PARTS = ("agents", "commands", "hooks", ".mcp.json")
+_TIMEOUT = 300
+
+
+@frozen
+class _Source:
+    """A case's two files. One that is missing is an empty node."""
+
+    folder: Path
+    front: Node
+    body: str
+    document: Node
+
+    def __getitem__(self, key: str) -> Node:
+        if self.front[key].is_set or not self.document.is_set:
+            return self.front[key]
+        section = "execution" if key in (*_EXECUTION, "prompt") else "context" if key in _CONTEXT else None
+        return (self.document[section] if section else self.document)[key]
 
 
 def detect(path: Path) -> bool:
-    return False
+    return any(map(_has_our_marks, layout.case_folders(path)))
 
 
 def read(path: Path, findings: Findings) -> Config | None:
-    raise NotImplementedError
+    folders = list(layout.case_folders(path))
+    if not folders:
+        findings.problems.append(Problem("holds no cases. Add evals/<case>/prompt.md.", shown(path)))
+        return None
+    blockers: list[Problem] = []
+    found: list[tuple[_Source, list[tuple[Grader, Judge]]]] = []
+    for folder in folders:
+        try:
+            source = _source(folder, findings)
+            found.append((source, _judges(source, blockers)))
+        except ConfigError as error:
+            findings.problems += error.problems
+    if not found:
+        return None
+
+    plugin = _plugin([source for source, _ in found], blockers)
+    skill = _skill(plugin, [judge for _, judges in found for _, judge in judges], findings, blockers)
+    calls = _ways_to_call(skill, plugin) if skill and plugin else []
+    names = [(source["name"].text() or "").strip() or source.folder.name for source, _ in found]
+    repeats = Counter(names)
+    cases = []
+    for (source, judges), name in zip(found, names, strict=True):
+        # Cases in different groups may share a name.
+        unique = name if repeats[name] == 1 else source.folder.relative_to(path).as_posix()
+        cases.append(_case(source, unique, judges, calls, blockers))
+
+    suite = layout.eval_folder(plugin) if plugin else folders[0].parent
+    for mocks in (each / "mocks" for each in (suite, *folders)):
+        if layout.entries(mocks):
+            blockers.append(Problem("MCP mocks are not run. Move the cases that need them.", shown(mocks), key="mocks"))
+    try:
+        return Config(
+            skill=skill,
+            dataset=Dataset(filter(None, cases)),
+            root=plugin or suite,
+            hidden=(suite, *folders),
+            timeout=_TIMEOUT,
+            blockers=tuple(blockers),
+        )
+    except ConfigError as error:
+        findings.problems += [evolve(each, file=each.file or shown(path)) for each in error.problems]
+        return None
+
+
+def _has_our_marks(folder: Path) -> bool:
+    """Other tools also name files prompt.md and case.yaml."""
+    if exists(folder / "graders"):
+        return True
+    with suppress(ConfigError):
+        if exists(folder / "case.yaml"):
+            document = read_document(folder / "case.yaml", Findings())
+            return "graders" in document or ("schema_version" in document and "execution" in document)
+        return bool(split_front_matter(read_text(folder / "prompt.md")).fields.keys() & _EXECUTION[1:])
+    return True  # So that reading it says what is wrong.
+
+
+def _markdown(file: Path, findings: Findings) -> tuple[Node, str]:
+    front = split_front_matter(read_text(file))
+    findings.warnings += [Problem(message, shown(file), line) for line, message in front.faults]
+    return Node(Value(front.fields, 1), file, findings), front.body.strip()
+
+
+def _source(folder: Path, findings: Findings) -> _Source:
+    prompt_file, case_file = (folder / name for name in layout.CASE_FILES)
+    front, document = (Node(Value(None, 1), each, findings) for each in (prompt_file, case_file))
+    body = ""
+    if exists(prompt_file):
+        front, body = _markdown(prompt_file, findings)
+        refuse_unknown(front, (*_ABOUT, *_EXECUTION))
+    if exists(case_file):
+        document = read_document(case_file, findings)
+        sections = (
+            (document, (*_ABOUT, "context", "execution", "graders")),
+            (document["execution"], (*_EXECUTION, "prompt")),
+            (document["context"], _CONTEXT),
+        )
+        for section, known in sections:
+            for each in section.extras(known).values():
+                each.warn("has no effect here, nor in Claude Code. Check its name and its section.")
+    return _Source(folder, front, body, document)
+
+
+def _judges(source: _Source, blockers: list[Problem]) -> list[tuple[Grader, Judge]]:
+    findings = source.front.findings
+    entries = [(node, "", f"grader-{n}") for n, node in enumerate(source.document["graders"].items(), 1)]
+    for file in layout.entries(source.folder / "graders"):
+        if file.suffix.lower() == ".md":
+            node, body = _markdown(file, findings)
+            if node.fields():
+                entries.append((node, body, file.stem))
+            else:
+                node.warn('has no front matter, so it is not a grader. To make it one, give it a "type".')
+    if not entries:
+        findings.problems.append(Problem("has no grader. Add graders/<name>.md.", shown(source.folder), key="graders"))
+    judges = []
+    for node, body, default in entries:
+        name = (node["name"].text() or "").strip() or default
+        name = f"{name}-grader" if name in (TRIGGER, ALL_TRIALS) else name
+        grader = Grader(node, name, source.folder, blockers, body)
+        if judge := grader.judge():
+            judges.append((grader, judge))
+    return judges
+
+
+def _plugin(sources: list[_Source], blockers: list[Problem]) -> Path | None:
+    plugins: dict[Path, Node] = {}
+    for source in sources:
+        node = source["plugins"]
+        named = [locate(each, [source.folder]) for each in node.texts()]
+        for each in named or filter(None, [layout.enclosing_plugin(source.folder)]):
+            plugins.setdefault(each, node)
+    for node in list(plugins.values())[1:2]:
+        blockers.append(node.problem(f"a run installs one skill, not {listed(map(shown, plugins))}. Keep one."))
+    return next(iter(plugins), None)
+
+
+def _skill(plugin: Path | None, judges: list[Judge], findings: Findings, blockers: list[Problem]) -> Path | None:
+    """The plugin's only skill, or else the only one that the graders expect to be used."""
+    if plugin is None:
+        return None
+    skills = chosen = layout.skills_of(plugin)
+    if len(skills) > 1:
+        named = [each for each in judges if isinstance(each, ToolCalled) and each.input_pattern]
+        wanted = [each for each in named if each.min_times] or named
+        ways = {skill: _ways_to_call(skill, plugin) for skill in skills}
+        chosen = [skill for skill in skills if any(_is_about(each, ways[skill]) for each in wanted)]
+    if len(chosen) != 1:
+        names = listed(each.name for each in chosen or skills)
+        fault = f"these cases could be for {names}. Load one skill's cases, and name it in a tool_used grader."
+        blockers.append(Problem(f"a run installs one skill, and {fault if skills else 'none is here.'}", shown(plugin)))
+        return None
+    others = [each.name for each in skills if each != chosen[0]]
+    if layout.manifest_file(plugin):
+        others += [each for each in _OTHER_PARTS if exists(plugin / each)]
+    if others:
+        message = f"only the skill {chosen[0].name} is installed for a run, without {listed(others)}."
+        findings.warnings.append(Problem(message, shown(plugin)))
+    return chosen[0]
+
+
+def _ways_to_call(skill: Path, plugin: Path) -> list[str]:
+    """The inputs of a Skill tool call that loads this skill."""
+    names = {skill.name}
+    with suppress(ConfigError):
+        names.add(Skill.load(skill).name)
+    prefix = layout.manifest(plugin)["name"].text() or plugin.name
+    return [compact_json({"skill": each}) for name in names for each in (name, f"{prefix}:{name}")]
+
+
+def _is_about(judge: ToolCalled, calls: list[str]) -> bool:
+    return judge.tool == "Skill" and any(re.search(judge.input_pattern or "", each) for each in calls)
+
+
+def _case(
+    source: _Source, name: str, graded: list[tuple[Grader, Judge]], calls: list[str], blockers: list[Problem]
+) -> Case | None:
+    version = source["schema_version"]
+    if (version.text() or "1").strip().partition(".")[0] != "1":
+        version.complain('only version 1.x is known. Use "1.1".')
+    for key, reason in _CANNOT.items():
+        if source[key].flag() if key == "artifact_publish" else source[key].plain():
+            blockers.append(source[key].problem(reason))
+    if source["runs"].whole(1):
+        source["runs"].warn("trials are set for a whole run, not for a case. Pass trials= to run() or compare().")
+    should_trigger, judges = _trigger_and_judges(graded, calls)
+    return source["name"].build(
+        Case,
+        name,
+        source.body or source["prompt"].required_text("Write it in prompt.md, or as execution.prompt in case.yaml."),
+        files=dict(_folders(source)),
+        annotations={key: text for key in ("description", "expected_outcome") if (text := source[key].text())},
+        judges=judges,
+        should_trigger=should_trigger,
+        tags=source["tags"].texts(),
+        overrides=_overrides(source, blockers),
+        folder=source.folder,
+    )
+
+
+def _trigger_and_judges(graded: list[tuple[Grader, Judge]], calls: list[str]) -> tuple[bool | None, list[Judge]]:
+    should_trigger = None
+    rest: list[tuple[Judge, bool]] = []
+    for grader, judge in graded:
+        arm, uses_skill = grader.arm, isinstance(judge, ToolCalled) and judge.tool == "Skill"
+        if isinstance(judge, ToolCalled) and _is_about(judge, calls):
+            flag = {(1, None): True, (0, 0): False}.get((judge.min_times or 0, judge.max_times))
+            if flag is not None and should_trigger in (None, flag):
+                should_trigger = flag
+                continue
+        rest.append((judge, arm == "with-only" or (uses_skill and arm is None)))
+    # What a baseline cannot pass stays out of the score, unless that would leave nothing to score.
+    has_others = not all(is_indicator for _, is_indicator in rest)
+    return should_trigger, [
+        evolve(as_judge(judge), weight=0) if is_indicator and has_others else judge for judge, is_indicator in rest
+    ]
+
+
+def _folders(source: _Source) -> Iterator[tuple[str, Path]]:
+    for each in source["add_dirs"].texts():
+        try:
+            inside = relative_path(each)
+            yield inside, source.folder / inside
+        except ValueError:
+            source["add_dirs"].complain(f'"{each:.60}" is not a folder inside the case\'s own. Move it there.')
+
+
+def _overrides(source: _Source, blockers: list[Problem]) -> dict[str, Any]:
+    env = {}
+    for name, node in source["env"].fields().items():
+        env[name] = node.text() or ""
+        if not re.fullmatch(r"EVAL_[A-Z0-9_]*", name):
+            blockers.append(node.problem("a case may set only variables that start with EVAL_. Rename it."))
+        elif re.fullmatch(r"\$(\w+|\{\w+\})", env[name]):
+            blockers.append(node.problem("this would be filled from your environment. Write the value itself."))
+    allowed = source["allowed_tools"]
+    settings = {
+        "model": source["model"].text(),
+        "max_turns": source["max_turns"].whole(1),
+        "timeout": source["timeout_seconds"].number(1),
+        "system_prompt": source["append_system_prompt"].text(),
+        # An empty list allows nothing, while an empty `allow` would allow everything.
+        "allow": (_tools(allowed) or ("Skill",)) if allowed.is_set else None,
+        "deny": _tools(source["disallowed_tools"]),
+        "env": env,
+    }
+    return {key: value for key, value in settings.items() if value}
+
+
+def _tools(node: Node) -> tuple[str, ...]:
+    names = node.texts() if node.is_list else re.findall(r"[^\s,(]+(?:\([^)]*\))?", node.text() or "")
+    return tuple(each.strip() for each in names)

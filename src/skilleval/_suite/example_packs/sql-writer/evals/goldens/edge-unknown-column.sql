@@ -1,0 +1,1 @@
+-- unknown column: customer_email

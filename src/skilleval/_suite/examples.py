@@ -1,0 +1,53 @@
+"""The example skills that ship with skilleval."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from attrs import frozen
+
+from skilleval._core.errors import ConfigError, Problem
+from skilleval._io.files import StrPath, shown, source_files
+from skilleval._io.text import counted
+
+_PACKS = Path(__file__).with_name("example_packs")
+
+
+@frozen
+class InstalledExamples:
+    """How many files were `written` under `folder`, and how many were there already and `left` as they were."""
+
+    folder: Path
+    written: int
+    left: int
+
+    def __str__(self) -> str:
+        left = f" Left {counted(self.left, 'existing file')} in place." if self.left else ""
+        return f"Wrote {counted(self.written, 'file')} to {shown(self.folder)}.{left}"
+
+
+def install_examples(folder: StrPath = "skills") -> InstalledExamples:
+    """Copies six small skills with their cases into `folder`. A file that exists is never replaced."""
+    target = Path(folder).absolute()
+    try:
+        wrote = [_copy_if_new(source, target / name) for name, source in source_files(_PACKS)]
+    except OSError as error:
+        place = shown(Path(error.filename or target))
+        raise ConfigError(Problem(f"cannot be written to: {error.strerror}. Choose another folder.", place)) from None
+    return InstalledExamples(target, written=sum(wrote), left=wrote.count(False))
+
+
+def _copy_if_new(source: Path, target: Path) -> bool:
+    data = source.read_bytes()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file = target.open("xb")
+    except FileExistsError:
+        return False
+    try:
+        with file:
+            file.write(data)
+    except BaseException:
+        target.unlink()  # Half a file would be left in place by every later call.
+        raise
+    return True

@@ -1,0 +1,88 @@
+"""Where a Claude Code plugin keeps its skills and its eval cases."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from skilleval._core.errors import ConfigError
+from skilleval._core.paths import relative_path
+from skilleval._suite.document import Findings, Node, Value
+from skilleval._suite.reading import exists, local_path, read_document, upward
+from skilleval._suite.skill import skill_file
+
+CASE_FILES = ("prompt.md", "case.yaml")
+_MANIFESTS = (".claude-plugin/plugin.json", "plugin.json")
+_NOT_GROUPS = ("results", "mocks", "node_modules")
+
+
+def manifest_file(folder: Path) -> Path | None:
+    return next((folder / name for name in _MANIFESTS if exists(folder / name)), None)
+
+
+def manifest(folder: Path) -> Node:
+    """Empty where there is none or it cannot be read. Its faults are for Claude Code to report."""
+    if file := manifest_file(folder):
+        with suppress(ConfigError):
+            return read_document(file, Findings())
+    return Node(Value(None, 1), folder, Findings())
+
+
+def is_plugin(folder: Path) -> bool:
+    return bool(manifest_file(folder) or skill_file(folder))
+
+
+def enclosing_plugin(case: Path) -> Path | None:
+    above = list(upward(case))
+    # Groups of cases may nest deeper than `upward` goes outside a repository.
+    owners = [each.parent for each in case.parents if each.name == "evals"][:1]
+    found = next((each for each in (*above, *owners) if is_plugin(each)), None)
+    return found or next((each for each in owners if skills_of(each)), None)
+
+
+def eval_folder(plugin: Path) -> Path:
+    with suppress(ValueError):
+        return plugin / relative_path(manifest(plugin)["experimental"]["evals"].text() or "evals")
+    return plugin / "evals"
+
+
+def skills_of(plugin: Path) -> list[Path]:
+    if skill_file(plugin):
+        return [plugin]
+    homes = [Path(os.path.normpath(plugin / local_path(each))) for each in manifest(plugin)["skills"].texts()]
+    found = ([home] if skill_file(home) else entries(home) for home in (plugin / "skills", *homes))
+    return list(dict.fromkeys(each for folders in found for each in folders if skill_file(each)))
+
+
+def case_folders(path: Path) -> Iterator[Path]:
+    """The cases at or under a plugin, its evals folder, a group of cases, one case or one of its files."""
+    if not os.path.isdir(path):  # noqa: PTH112
+        if path.name in CASE_FILES and exists(path):
+            yield path.parent
+    elif is_plugin(path) or exists(path / "evals"):
+        yield from _walk(eval_folder(path))
+    elif _is_case(path) or any(each.name == "evals" for each in (path, *path.parents[:3])) or enclosing_plugin(path):
+        yield from _walk(path)
+    else:
+        yield from filter(_is_case, entries(path))
+
+
+def entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+    except OSError:
+        return []
+
+
+def _is_case(folder: Path) -> bool:
+    return any(exists(folder / name) for name in CASE_FILES)
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    for parent, folders, _ in os.walk(top):
+        folders[:] = sorted(each for each in folders if each not in _NOT_GROUPS and not each.startswith("."))
+        if _is_case(Path(parent)):
+            folders.clear()
+            yield Path(parent)
