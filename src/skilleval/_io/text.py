@@ -14,6 +14,7 @@ _MARKED_ENCODINGS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
 
 
 def decode(data: bytes) -> str:
@@ -24,8 +25,9 @@ def decode(data: bytes) -> str:
     try:
         text = data.decode(encoding or "utf-8", "replace" if encoding else "strict")
     except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        # Byte by byte, so that one pasted Windows character does not garble the UTF-8 around it.
+        text = data.decode("utf-8", "surrogateescape").translate(_WINDOWS_1252)
+    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def text_or_bytes(data: bytes) -> str | bytes:

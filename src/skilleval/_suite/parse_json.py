@@ -7,8 +7,9 @@ import re
 
 from skilleval._suite.document import Unreadable, Value, check_depth, repeated_key
 
-_BLANK = re.compile(r"(?:\s+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
-_SCALAR = re.compile(r"true|false|null|-?\d{1,300}(?:\.\d+)?(?:[eE][-+]?\d{1,2})?")
+_BLANK = re.compile(r"(?:\s+|(?://|#)[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+_SCALAR = re.compile(r"(?i:true|false|null)|-?\d{1,300}(?:\.\d+)?(?:[eE][-+]?\d{1,3})?")
+_COMMENT_KEY = re.compile(r"//|#|[_$]+comment")
 _STRINGS = json.JSONDecoder(strict=False)
 
 
@@ -53,7 +54,7 @@ class _Parser:
             raise self.unexpected("a value")
         self._at = scalar.end()
         try:
-            return Value(json.loads(scalar[0]), line, scalar[0])
+            return Value(json.loads(scalar[0].lower()), line, scalar[0])
         except ValueError:
             return Value(scalar[0], line)  # an id such as 007
 
@@ -63,7 +64,7 @@ class _Parser:
             if self.peek() != '"':
                 raise self.unexpected("a key in double quotes")
             line, key = self._line, self._string()
-            if key in members:
+            if key in members and not _COMMENT_KEY.fullmatch(key):
                 raise repeated_key(key, members[key], line)
             if self.peek() != ":":
                 raise self.unexpected('":"')

@@ -16,6 +16,9 @@ from skilleval._suite.parse_yaml import parse_yaml
 
 MAX_FILE_BYTES = 64 * 2**20
 
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Five letters in a row that are not UTF-8, or four of Shift JIS's kana. No Western word has so many accents.
+_FOREIGN_RUN = re.compile("[\udcb0-\udcff]{5}|(?:[\udc82\udc83][^ ]){4}")
 _LOOKS_LIKE_JSON = re.compile(r'\s*(//|/\*|\{\s*("|//|/\*)|\[\s*(\{\s*"|//|/\*))')
 
 
@@ -26,9 +29,23 @@ def read_text(path: Path) -> str:
             raise ConfigError(Problem(f"{fault}. Check the path.", shown(path)))
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(Problem(f"is over the limit of {MAX_FILE_BYTES >> 20} MB. Split it.", shown(path)))
-        return decode(path.read_bytes())
+        data = path.read_bytes()
     except OSError as error:
         raise ConfigError(Problem(f"cannot be read: {error.strerror}.", shown(path))) from None
+    if data.startswith(_WORKBOOK_MARKS):
+        raise ConfigError(Problem('is a workbook or an archive, not text. Save it as "CSV UTF-8".', shown(path)))
+    if (line := _line_in_other_encoding(data)) is not None:
+        raise ConfigError(Problem("is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.", shown(path), line))
+    return decode(data)
+
+
+def _line_in_other_encoding(data: bytes) -> int | None:
+    """Cyrillic, Greek or CJK text in a legacy encoding would be read as Windows-1252, and turn to nonsense."""
+    if data.isascii() or b"\0" in data:
+        return None
+    text = data.decode("utf-8", "surrogateescape")
+    found = _FOREIGN_RUN.search(text)
+    return text.count("\n", 0, found.start()) + 1 if found else None
 
 
 def parse(text: str, path: Path, findings: Findings) -> Node:

@@ -122,10 +122,12 @@ def look_like_cases(found: Sequence[Entry], path: Path) -> bool:
     is_named = is_named_like_evals(path)
     if not found or all(each.has(*keys.RESULTS) for each in fields):
         return False
-    is_telling = any(each.has(*_TELLING) for each in fields) or any(map(_is_in_telling_list, found))
+    is_telling = any(each.has(*_TELLING) for each in fields)
     if not any(entry.has_prompt for entry in found):
         # Cases that lack their prompts are still claimed, so that the error can say so.
-        return is_telling and path.stem.lower() == "evals"
+        names_skill = any(Fields(holder).has(*keys.SKILL) for holder in found[0].around)
+        return (is_telling or names_skill) and path.stem.lower() == "evals"
+    is_telling = is_telling or any(map(_is_in_telling_list, found))
     if is_telling and not _RECORD_NAME.search(spelled(path.stem)):
         return True
     if any(each.has("output", "response", "score", "result") for each in fields):

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from skilleval._core.paths import relative_path
@@ -130,7 +131,8 @@ def _targets(sources: Sequence[Path], prompt: str) -> list[str]:
     targets = ["/".join(parts[start:]) for parts, start in zip(paths, starts, strict=True)]
     if None not in starts and len(set(targets)) == len(targets):
         return targets
-    shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))
+    levels = zip(*(parts[:-1] for parts in paths), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     cut = min([shared, *(start for start in starts if start is not None)])
     return ["/".join(parts[cut:]) for parts in paths]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
         skill = _folder_of(expected[0], file) or expected[0]
     home = skill if isinstance(skill, Path) else None
     above = file.parent.parent if spelled(file.parent.name) in _NOT_SKILL_NAMES else file.parent
-    root = home if home in file.parents else above
+    root = home if home and home in file.parents else above
     folders = list(dict.fromkeys([root, file.parent, *([home] if home else []), *upward(file.parent)]))
     skill_names = {*_names_of(skill), *([declared] if declared else [])}
 
@@ -67,7 +67,7 @@ def _distinct(names: list[str | None]) -> list[str]:
     return list(dict.fromkeys(name.strip() for name in names if name))
 
 
-def _is_draft(annotations: Any) -> bool:
+def _is_draft(annotations: Mapping[str, Any]) -> bool:
     return any(spelled(key) == "status" and str(each).strip().lower() == "draft" for key, each in annotations.items())
 
 
@@ -119,7 +119,9 @@ def _find_skill(file: Path, declared: str | None) -> Path | str | None:
         for guess in guesses:
             if guess and spelled(guess) not in _NOT_SKILL_NAMES and (folder := _folder_of(guess, file)):
                 return folder
-    return enclosing
+    # With no skill at all, the run would quietly measure the bare agent. With a name, it says what is missing.
+    is_in_skills = places[0] == "evals" and places[-1] == "skills"
+    return enclosing or (file.parent.parent.name if is_in_skills else None)
 
 
 def _folder_of(name: str, file: Path) -> Path | None:
