@@ -1,0 +1,87 @@
+import io
+
+import pytest
+from pypdf import PdfWriter
+
+import skilleval as se
+from skilleval.events import Message, ToolCall, Usage
+from skilleval.judges import Budget, FileExists, MinPages, Regex, ToolCalled, ToolOrder
+from tests.support import score
+
+CALLS = [ToolCall("Write", {"path": "a"}), ToolCall("Read", {"path": "b"}), ToolCall("Write", {"path": "c"})]
+
+
+@pytest.mark.parametrize(
+    ("judge", "passes"),
+    [
+        (FileExists("out/deep/a.csv", "*.md"), True),
+        (FileExists("out/deep/a.csv", "*.pdf"), False),
+        (FileExists("*.csv"), False),
+        (FileExists("**/*.csv", "**/*.md"), True),
+        (FileExists("out\\**"), True),
+        (FileExists("*.pdf", absent=True), True),
+        (FileExists("*.pdf", "*.md", absent=True), False),
+        (FileExists("given.txt"), True),
+        (FileExists("given.txt", created=True), False),
+        (ToolOrder("Read", "Write"), True),
+        (ToolOrder("Read", "Write", first=True), False),
+        (ToolOrder("Read", "Write", first=True, input_patterns=["", '"path":"c"']), True),
+        (ToolOrder("Read", "Read"), False),
+        (ToolOrder("Bash", "Write"), False),
+        (ToolCalled("Write", min_times=3), False),
+        (ToolCalled("Write", max_times=1), False),
+        (ToolCalled("Bash", max_times=1), True),
+        (ToolCalled("Write", times=1, input_pattern='"a"'), True),
+        (Regex("tea", times=3), True),
+        (Regex("tea", times=3, target="reply"), False),
+        (Regex('"name":"Read","input":{"path":"b"}', target="trace"), True),
+        (Regex(r"\Anotes.md\nout/deep/a.csv\Z", target="file_names"), True),
+    ],
+    ids=str,
+)
+def test_verdicts(judge, passes):
+    case = se.Case("cup", "Brew", files={"given.txt": b"water"})
+    files = {"out/deep/a.csv": "tea", "notes.md": "-"}
+    assert score(judge, "tea, tea", files, CALLS, dataset=[case]).value is passes
+
+
+def test_a_budget_is_inclusive_and_unknown_usage_is_an_error():
+    used = [*CALLS, Usage(input_tokens=60, output_tokens=40)]
+    assert score(Budget(max_tokens=100, max_steps=3), emits=used).value is True
+    assert score(Budget(max_tokens=99), emits=used).reason == "Over budget. tokens: 100 of 99"
+    assert score(Budget(max_steps=2, max_cost_usd=1), emits=used).value is False
+    assert "did not report its cost" in score(Budget(max_cost_usd=1), emits=used).error
+    assert "did not report its steps" in score(Budget(max_steps=1)).error
+    assert score(Budget(max_steps=0), emits=[Message("No tools.")]).value is True
+
+
+def test_min_pages():
+    writer, pdf = PdfWriter(), io.BytesIO()
+    for _ in range(2):
+        writer.add_blank_page(100, 100)
+    writer.write(pdf)
+    files = {"a.pdf": pdf.getvalue(), "broken.pdf": b"%PDF-1.4 oops", "text.pdf": "words"}
+    judges = [MinPages(2, "a.pdf"), MinPages(1, "no.pdf", optional=True), MinPages(3, "a.pdf")]
+    judges += [MinPages(1, name) for name in ("broken.pdf", "text.pdf", "no.pdf")]
+    assert [score(each, files=files).value for each in judges] == [True, True, False, False, False, False]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Budget,
+        FileExists,
+        ToolOrder,
+        lambda: Budget(max_steps=-1),
+        lambda: FileExists("../x"),
+        lambda: MinPages(0, "a.pdf"),
+        lambda: ToolCalled("Read", min_times=2, max_times=1),
+        lambda: ToolCalled("Read", input_pattern="("),
+        lambda: ToolOrder("Read", "Write", input_patterns=["a"]),
+        lambda: Regex("a", target="replies"),
+        lambda: Regex("a", target="reply", path="a.txt"),
+    ],
+)
+def test_bad_arguments_are_refused(make):
+    with pytest.raises(se.ConfigError):
+        make()
