@@ -42,6 +42,12 @@ def test_other_legacy_encodings_are_refused(text, encoding):
         read(f'[\n"{text}"]'.encode(encoding))
 
 
+def test_a_markdown_fence_is_dropped():
+    document = read(f"```json\n{JSON}```\n")
+
+    assert (document.plain(), document["b"].value.line) == (DATA, 4)
+
+
 def test_json_as_people_write_it():
     text = '// cases\n{"//": "x", "//": "y", /* why */ "a": [True, 007, "http://a",], # done\n}'
 
@@ -71,6 +77,8 @@ MANY_ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}
         ('["files\\menu.csv"]', "a.json", "Write a backslash as"),
         ("a: 1\nb: Use for: tea", "a.yaml", ":2: .*in quotes"),
         ("a:\n\tb: 1", "a.yaml", ":2: .*not tabs"),
+        ("a:\xa01\nb: 2", "a.yaml", ":1: .*no-break space"),
+        ("", "a.json", "empty"),
         ("a: 1\n---\nb: 2", "a.yaml", "second YAML document"),
         (b"PK\x03\x04...", "a.xlsx", "workbook"),
         pytest.param("[" * 100_000, "a.json", "more than 64 levels", id="deep JSON"),

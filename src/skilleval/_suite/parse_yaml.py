@@ -18,6 +18,7 @@ _WORDS: dict[str, bool | None] = {
     for word in words.split()
     for form in (word, word.title(), word.upper())
 } | {"": None}
+_PASTED_SPACE = re.compile(r"^ *+(?:-|(?:- )?[\w-]++:)?\xa0", re.MULTILINE)
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,300})")
 _FLOAT = re.compile(r"[-+]?([0-9]{1,200}\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 
@@ -33,6 +34,9 @@ def parse_yaml(text: str, first_line: int = 1) -> Value:
         mark = getattr(error, "problem_mark", None)
         line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
         fault = getattr(error, "problem", None) or getattr(error, "reason", None) or str(error)
+        if pasted := _PASTED_SPACE.search(text):
+            line = text.count("\n", 0, pasted.start())
+            fault = "a no-break space stands where YAML needs a space"
         raise Unreadable(f"not valid YAML: {fault}. {_fix(fault)}", first_line + line) from None
     except (AssertionError, ValueError, OverflowError) as error:  # an unknown %YAML version, a bad \U escape
         raise Unreadable(f"not valid YAML: {error}.", first_line) from None
@@ -41,6 +45,8 @@ def parse_yaml(text: str, first_line: int = 1) -> Value:
 def _fix(fault: str) -> str:
     if "'\\t'" in fault:
         return "Indent with spaces, not tabs."
+    if "no-break" in fault:
+        return "Type it again as a plain one."
     if "mapping values" in fault:
         return 'Put text that holds ": " in quotes.'
     if "escape" in fault:

@@ -51,13 +51,23 @@ def _line_in_other_encoding(data: bytes) -> int | None:
 def parse(text: str, path: Path, findings: Findings) -> Node:
     """JSON or YAML, by what the text is rather than by what the file is called."""
     try:
-        return Node(_parse_either(text, path), path, findings)
+        return Node(_parse_either(unfenced(text), path), path, findings)
     except Unreadable as error:
         raise ConfigError(Problem(str(error), shown(path), error.line)) from None
 
 
+def unfenced(text: str) -> str:
+    """Without the Markdown fence that text pasted from a chat comes in. Each line keeps its number."""
+    opening = re.match(r"(\s*+)```\w*+ *+(?=\n)", text)
+    if opening is None or not text.rstrip().endswith("\n```"):
+        return text
+    return opening[1] + text[opening.end() :].rstrip().removesuffix("```")
+
+
 def _parse_either(text: str, path: Path) -> Value:
     named_json = path.suffix.lower() in (".json", ".jsonc")
+    if named_json and not text.strip():
+        raise Unreadable("the file is empty. Save it again, or remove it.", 1)
     if _LOOKS_LIKE_JSON.match(text) or (named_json and text.lstrip()[:1] in ("{", "[")):
         try:
             return parse_json(text)

@@ -39,6 +39,7 @@ def load(text, name="cases.csv", encoding="utf-8"):
         (CLEAN.replace("008", "# negatives\n008"), "cases.csv", "utf-8"),
         ("sep=;\nid;prompt;should_trigger\n007;Un thé, vite;WAHR\n008;Oil a chain;FALSCH", "cases.csv", "utf-8"),
         (',id,prompt,should_trigger\n0,007,"Un thé, vite",1\n1,008,Oil a chain,0\n', "cases.csv", "utf-8"),
+        (f"```csv\n{CLEAN}```\n", "cases.csv", "utf-8"),
         (TABS, "cases.tsv", "utf-8"),
         (TABS, "cases.txt", "utf-16"),
         (LINES, "cases.jsonl", "utf-8"),

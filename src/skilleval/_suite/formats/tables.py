@@ -17,6 +17,7 @@ from skilleval._suite.formats.loose.entries import Entry, look_like_cases
 from skilleval._suite.formats.loose.keys import spelled
 from skilleval._suite.formats.loose.suite import read_suite
 from skilleval._suite.parse_json import parse_json
+from skilleval._suite.reading import unfenced
 
 _DELIMITED = (".csv", ".tsv", ".tab")
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -74,7 +75,9 @@ def _is_json_lines(path: Path, text: str) -> bool:
 
 
 def _entries(document: Node, text: str) -> Iterator[Entry]:
-    return (_json_lines if _is_json_lines(document.path, text) else _rows)(document, text)
+    if not text.strip():
+        raise Unreadable("the file is empty. Save it again, or remove it.", 1)
+    return (_json_lines if _is_json_lines(document.path, text) else _rows)(document, unfenced(text))
 
 
 def _json_lines(document: Node, text: str) -> Iterator[Entry]:
@@ -128,7 +131,7 @@ def _rows(document: Node, text: str) -> Iterator[Entry]:
     found = _find_header(document.path, text)
     if found is None:
         first = text.strip().partition("\n")[0]
-        seen = f"The first row is {first[:80]!r}." if first else "The file is empty."
+        seen = f"The first row is {first[:80]!r}."
         raise Unreadable(f'no column is headed "prompt". {seen} Add a header row such as id,prompt,expectations.', 1)
     separator, header = found
     _refuse_repeats(header)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from functools import lru_cache
 
 from skilleval._core.errors import nearest
@@ -80,7 +81,7 @@ _SHAPES_THE_RUN = re.compile(
 @lru_cache(maxsize=4096)
 def spelled(key: str) -> str:
     """`Should Trigger?`, `shouldTrigger` and `should-trigger` are all should_trigger."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key))
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", key)))
     return "_".join(words).lower()
 
 
