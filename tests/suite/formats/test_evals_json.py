@@ -65,7 +65,7 @@ def test_an_empty_suite(document):
     ],
 )
 def test_look_alikes_are_not_suites(name, document):
-    with pytest.raises(se.ConfigError, match="no eval file"):
+    with pytest.raises(se.ConfigError, match="not an eval file"):
         load(document, f"data/{name}")
 
 

@@ -64,7 +64,7 @@ def test_a_query_cannot_be_marked_both_ways():
 
 @pytest.mark.parametrize("wrap", [lambda rows: rows, lambda rows: {"skill_name": "tea", "results": rows}])
 def test_results_are_not_inputs(wrap):
-    with pytest.raises(se.ConfigError, match="no eval file"):
+    with pytest.raises(se.ConfigError, match="not an eval file"):
         load(wrap([{**each, "trigger_rate": 1.0, "pass": True} for each in QUERIES]), "trigger-eval.json")
 
 
