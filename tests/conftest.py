@@ -1,8 +1,10 @@
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
     "seeded",
+    # Shrinking a failure can take minutes of real runs.
+    phases=[Phase.explicit, Phase.generate],
     derandomize=True,
     database=None,
     deadline=None,
@@ -24,6 +26,8 @@ def in_empty_folder(tmp_path, monkeypatch):
     for name in (
         "ANTHROPIC_API_KEY",
         "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_AUTH_TOKEN",
+        "OPENROUTER_API_KEY",
         "OPENAI_API_KEY",
         "OPENAI_BASE_URL",
         "EVAL_JUDGE_MODEL",

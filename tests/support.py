@@ -1,10 +1,12 @@
 """Small builders that the tests share."""
 
+import io
+import json
 import textwrap
 from pathlib import Path
 
 import skilleval as se
-from skilleval import events
+from skilleval import events, models
 
 
 def write(path, content):
@@ -63,3 +65,33 @@ def always(ctx):
 
 def statuses(run):
     return [each.status for each in run.trials]
+
+
+def pdf_of(*pages):
+    """A PDF with one line of text on each page."""
+    from pypdf import PdfWriter
+    from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+    def named(**fields):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in fields.items()})
+
+    writer, file = PdfWriter(), io.BytesIO()
+    font = named(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, content = writer.add_blank_page(200, 200), DecodedStreamObject()
+        content.set_data(f"BT /F1 12 Tf 10 100 Td ({text}) Tj ET".encode())
+        page.update(named(Resources=named(Font=named(F1=font))))
+        page.replace_contents(content)
+    writer.write(file)
+    return file.getvalue()
+
+
+def judge_model(answer):
+    """A model that answers each request's text with JSON, and keeps the texts in `.asked`."""
+
+    async def model(request):
+        model.asked.append(request.turns[0].text)
+        return models.Reply(json.dumps(answer(request.turns[0].text)), usage=events.Usage(cost_usd=0.01))
+
+    model.asked = []
+    return model

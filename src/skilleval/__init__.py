@@ -16,6 +16,7 @@ from skilleval._record.trial import Trial
 from skilleval._runner.runner import Runner
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
+from skilleval._suite.discovery import discover
 from skilleval._suite.examples import install_examples
 from skilleval._suite.skill import Skill
 from skilleval.judges._base import judge
@@ -43,6 +44,7 @@ __all__ = [
     "UnavailableError",
     "backends",
     "compare",
+    "discover",
     "events",
     "install_examples",
     "judge",

@@ -148,9 +148,7 @@ def test_retries_may_not_use_up_the_trials_time():
 
 
 def test_a_change_of_model_is_noted():
-    parser, _ = parse(
-        {"type": "system", "subtype": "model_fallback", "original_model": "a", "fallback_model": "b"}
-    )
+    parser, _ = parse({"type": "system", "subtype": "model_fallback", "original_model": "a", "fallback_model": "b"})
 
     assert parser.task.logs.notes == ["Claude Code fell back from a to b."]
 

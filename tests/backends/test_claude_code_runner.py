@@ -68,9 +68,7 @@ def saving(answer):
     ]
 
 
-@pytest.mark.parametrize(
-    ("answer", "status", "exit_code"), [("[]", "passed", 0), ('{"orders": []}', "failed", 1)]
-)
+@pytest.mark.parametrize(("answer", "status", "exit_code"), [("[]", "passed", 0), ('{"orders": []}', "failed", 1)])
 async def test_the_golden_decides(claude, config, answer, status, exit_code):
     with ScriptedModel(saving(answer)) as model:
         run = await se.Runner(config, backend=claude(model)).run()

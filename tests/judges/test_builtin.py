@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import skilleval as se
 from skilleval import events
 from skilleval.judges import Contains, Golden, JsonSchema, Regex, ToolCalled
-from tests.support import score, write
+from tests.support import pdf_of, score, write
 
 FILES = {"out/cup.txt": "Steep 3 MIN\r\nPour"}
 CALLS = [events.ToolCall("Read"), events.ToolCall("mcp__jira__create_issue", {"kind": "bug"}), events.ToolCall("Read")]
@@ -66,7 +66,7 @@ def test_a_mismatch_shows_a_diff():
     result = score(Golden(write("want.json", '{"id": 1, "total": 2}')), files={"got.json": '{"total": 3, "id": 1}'})
 
     assert result.reason.splitlines()[0].startswith("got.json differs from want.json")
-    assert ['-  "total": 2', '+  "total": 3'] == [line for line in result.reason.splitlines() if "total" in line]
+    assert [line for line in result.reason.splitlines() if "total" in line] == ['-  "total": 2', '+  "total": 3']
 
 
 @settings(max_examples=20)
@@ -99,3 +99,8 @@ def test_json_schema():
 def test_a_judge_that_could_not_work_is_refused(make):
     with pytest.raises(se.ConfigError):
         make()
+
+
+@pytest.mark.parametrize(("text", "passes"), [("18.40", True), ("Helvetica", False)])
+def test_contains_searches_the_text_of_a_pdf(text, passes):
+    assert score(Contains(text, path="a.pdf"), files={"a.pdf": pdf_of("Shop", "Total 18.40")}).value is passes

@@ -280,9 +280,7 @@ async def test_odd_bodies_from_a_gateway():
     assert reply == Reply(
         "",
         tool_calls=(ToolCall("zoom", {"invalid_json": '{"by": '}, id="a"),),
-        usage=Usage(
-            input_tokens=70, output_tokens=2, cost_usd=0.5, cache_read_tokens=10, cache_write_tokens=20
-        ),
+        usage=Usage(input_tokens=70, output_tokens=2, cost_usd=0.5, cache_read_tokens=10, cache_write_tokens=20),
         stop="length",
     )
 

@@ -23,9 +23,7 @@ def tiny_model(**changes):
 
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     tokens = ["<end>", *map(chr, printable), *(chr(256 + n) for n in range(256 - len(printable))), "ab"]
-    square = [f"self_attn.{each}_proj" for each in "qkvo"] + [
-        f"mlp.{each}_proj" for each in ("up", "down", "gate")
-    ]
+    square = [f"self_attn.{each}_proj" for each in "qkvo"] + [f"mlp.{each}_proj" for each in ("up", "down", "gate")]
     shapes = {
         "model.embed_tokens": [len(tokens), 64],
         "model.norm": [64],
@@ -69,9 +67,7 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, self.path.partition("?")[0]
         hub.asked.append(f"{self.command} {path.rpartition('/')[2]}")
-        listing = [
-            {"type": "file", "path": name, "size": len(data), "oid": "0"} for name, data in hub.files.items()
-        ]
+        listing = [{"type": "file", "path": name, "size": len(data), "oid": "0"} for name, data in hub.files.items()]
         body = {
             "/api/models/acme/tiny": json.dumps({"id": "acme/tiny", "sha": COMMIT}).encode(),
             "/api/models/acme/tiny/tree/main": json.dumps(listing).encode(),

@@ -51,9 +51,7 @@ async def test_overlapping_entries_from_two_loops_share_one_quiet_loopback_serve
     async with models.Local() as model:
         capfd.readouterr()
         (server,) = servers()
-        assert {each.laddr.ip for each in server.net_connections() if each.status == "LISTEN"} == {
-            "127.0.0.1"
-        }
+        assert {each.laddr.ip for each in server.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
         reply = await anyio.to_thread.run_sync(anyio.run, model, CAPITAL)
         assert servers() == [server]
         copy = pickle.loads(pickle.dumps(model))
@@ -96,13 +94,8 @@ async def test_a_crashed_server_is_replaced():
 
 @pytest.mark.local
 def test_the_server_does_not_outlive_a_killed_parent():
-    code = (
-        "import anyio; from skilleval import models;"
-        "anyio.run(models.Local().__aenter__); print(flush=True); input()"
-    )
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as parent:
+    code = "import anyio; from skilleval import models;anyio.run(models.Local().__aenter__); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         (server,) = servers(parent.pid)
         parent.kill()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from attrs import field, frozen
 
-from skilleval._core.errors import ConfigError
+from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.paths import as_workspace_path
 
 
@@ -32,6 +33,16 @@ class Output:
     def __attrs_post_init__(self) -> None:
         if (self.path is None) == (not self.tool):
             raise ConfigError("an output sets either path or tool, never both. Give each its own entry.")
+        if self.batch_pattern and self.batch_pattern != "*" and not _tells_cases_apart(self.batch_pattern):
+            fault = f'"{self.batch_pattern}" cannot number files. Use {{n}}, as in "RFE-{{n:03d}}", or "*".'
+            raise ConfigError(Problem(fault, key="batch_pattern"))
+
+
+def _tells_cases_apart(pattern: str) -> bool:
+    try:
+        return not re.search(r"\{[^}]*(\d{3}|\{)", pattern) and pattern.format(n=1) != pattern.format(n=2)
+    except (ValueError, LookupError, AttributeError, TypeError):
+        return False
 
 
 def folder_to_prepare(path: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skilleval._core.events import NO_USAGE, Usage
 
@@ -40,3 +40,8 @@ class Attempt:
     duration: float | None = None
     files: tuple[StoredFile, ...] = ()
     notes: tuple[str, ...] = ()
+    transcript_key: str | None = None
+    """The trial that holds the transcript, where a batch shares one."""
+
+    def noting(self, *notes: str) -> Attempt:
+        return evolve(self, notes=(*self.notes, *notes))

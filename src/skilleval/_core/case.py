@@ -11,7 +11,7 @@ from attrs import field, frozen
 
 from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._core.paths import relative_path
+from skilleval._core.paths import absolute, relative_path
 
 
 def as_strings(value: str | Iterable[str]) -> tuple[str, ...]:
@@ -41,7 +41,7 @@ def _as_files(files: Mapping[str, str | os.PathLike[str] | bytes]) -> Mapping[st
         raise ConfigError('files: give a mapping of workspace path to source path, like {"a.csv": "data/a.csv"}.')
     try:
         return {
-            relative_path(target): source if isinstance(source, bytes) else Path(source).absolute()
+            relative_path(target): source if isinstance(source, bytes) else absolute(source)
             for target, source in files.items()
         }
     except ValueError as error:

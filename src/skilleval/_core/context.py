@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
 
+from skilleval._core.chat import Model
 from skilleval._core.events import Transcript
 from skilleval._core.score import Score
+from skilleval._core.task import Task
 
 if TYPE_CHECKING:
     from skilleval._collect.outputs import Outputs
@@ -17,12 +20,26 @@ if TYPE_CHECKING:
 Judgment: TypeAlias = bool | float | tuple[bool | float, str] | Score
 
 
+@frozen(kw_only=True)
+class Site:
+    """Where a run's scratch folders go, and the environment that marks its processes as the run's."""
+
+    root: Path | None = None
+    env: Mapping[str, str] = field(factory=dict, repr=False)
+
+
 @frozen
 class Context:
     """Everything a judge may look at."""
 
     case: Case
     outputs: Outputs
+    prompt: str = field(default="", kw_only=True)
+    """What the agent was sent."""
+    model: Model | None = field(default=None, kw_only=True)
+    """The judge model, if there is one. What is asked through it is journalled, and its usage is counted."""
+    _agent: Callable[[Task], Awaitable[str]] | None = field(default=None, kw_only=True, repr=False)
+    _site: Site = field(default=Site(), kw_only=True, repr=False)
 
     @property
     def transcript(self) -> Transcript:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem
 
@@ -36,6 +38,11 @@ def as_workspace_path(path: str | None) -> str | None:
         raise ConfigError(Problem(str(error), key="path")) from None
 
 
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """Fixed when it is given, so that a later change of folder does not move it."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
 def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + "/")
 
@@ -48,6 +55,10 @@ def safe_name(name: str, *, unique: bool = False) -> str:
     if safe and safe == name and not unique:
         return name
     return f"{safe}~{hashlib.sha256(name.encode('utf-8', 'backslashreplace')).hexdigest()[:8]}"
+
+
+def trial_key(case_key: str, index: int) -> str:
+    return case_key if index == 1 else f"{case_key}@{index}"
 
 
 def safe_names(names: Iterable[str]) -> dict[str, str]:

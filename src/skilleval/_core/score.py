@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from numbers import Real
 
 from attrs import field, frozen
 
-from skilleval._core.errors import SkillEvalError
+from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import NO_USAGE, Usage
 
 TRIGGER = "trigger"
 """The name of the check that the skill fired when it should."""
+
+
+def as_range(scale: Iterable[float] | None) -> tuple[float, float] | None:
+    if scale is None:
+        return None
+    ends = tuple(scale)
+    if len(ends) != 2 or not all(isinstance(end, int | float) for end in ends) or not ends[0] < ends[1]:
+        raise ConfigError(f"score_range: {list(ends)} is not a scale. Give [lowest, highest], such as [1, 5].")
+    return ends[0], ends[1]
 
 
 @frozen
@@ -21,6 +31,10 @@ class Check:
     text: str
     passed: bool
     evidence: str = ""
+    """What the judge quoted."""
+    reason: str = ""
+    quote_found: bool = True
+    """False when the quote is not in what the judge was shown."""
 
 
 @frozen
@@ -30,7 +44,7 @@ class Score:
     value: bool | float | None = None
     reason: str = ""
     error: str | None = None
-    score_range: tuple[float, float] | None = field(default=None, kw_only=True)
+    score_range: tuple[float, float] | None = field(default=None, kw_only=True, converter=as_range)
     weight: float = field(default=1, kw_only=True, repr=False)
     checks: tuple[Check, ...] = field(default=(), kw_only=True, converter=tuple[Check, ...])
     """The statements behind the value, where a judge grades several at once."""

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from skilleval._suite.skill import Skill
 
 
+class IfSupported(float):
+    """A format's default for a setting. Nobody asked for it, so a backend that cannot honour it may run."""
+
+
 @frozen(kw_only=True)
 class Settings:
     """How the agent should run. A backend lists the ones it honours in `supports`."""
@@ -53,6 +57,8 @@ class Task:
     """The workspace paths of the case's input files."""
     timeout: float | None = None
     settings: Settings = Settings()
+    read_only: bool = False
+    """True when the agent serves as a judge model, and should get no tools but those that read."""
     logs: Logs = field(factory=Logs, repr=False)
     """Raw output to keep with the transcript."""
     emit: Callable[[Event], None] = field(default=lambda event: None, repr=False)

@@ -9,23 +9,28 @@ from typing import TYPE_CHECKING, Any
 from skilleval._core.errors import ConfigError
 
 if TYPE_CHECKING:
-    from jinja2 import Template
+    from jinja2 import Environment, Template
+
+
+def sandbox(**options: Any) -> Environment:
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    class Sandbox(ImmutableSandboxedEnvironment):
+        def getattr(self, obj: Any, attribute: str) -> Any:
+            # A field called "items" or "values" must win over the dict's method.
+            if isinstance(obj, dict) and attribute in obj:
+                return obj[attribute]
+            return super().getattr(obj, attribute)
+
+    return Sandbox(**options)
 
 
 @lru_cache(maxsize=256)
 def compile_template(source: str) -> Template:
     from jinja2 import StrictUndefined, TemplateSyntaxError
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    class Environment(ImmutableSandboxedEnvironment):
-        def getattr(self, obj: Any, attribute: str) -> Any:
-            # A field called "items" or "values" must win over the dict's method.
-            if type(obj) is dict and attribute in obj:
-                return obj[attribute]
-            return super().getattr(obj, attribute)
 
     try:
-        return Environment(undefined=StrictUndefined).from_string(source)
+        return sandbox(undefined=StrictUndefined).from_string(source)
     except TemplateSyntaxError as error:
         raise ConfigError(f"line {error.lineno} of the template is not valid Jinja: {error.message}") from None
     except (RecursionError, SyntaxError):

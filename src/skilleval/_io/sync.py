@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import wait
 from typing import Any, ParamSpec, TypeVar
 
@@ -45,6 +45,13 @@ async def in_thread(work: Callable[..., _T], *args: Any) -> _T:
     return await anyio.to_thread.run_sync(work, *args)
 
 
+async def in_thread_regardless(work: Callable[..., _T], *args: Any) -> _T:
+    """For what must happen even after a cancel, such as saving work that has been paid for."""
+    with anyio.CancelScope(shield=True):
+        result = await anyio.to_thread.run_sync(work, *args)
+    return result  # noqa: RET504
+
+
 async def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls a user's function, sync or async. A sync one gets a thread, which a cancel leaves behind."""
     if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
@@ -56,3 +63,25 @@ async def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         limiter=anyio.CapacityLimiter(1),
     )
     return await result if inspect.isawaitable(result) else result
+
+
+async def map_limited(work: Callable[[Any], Awaitable[_T]], items: Sequence[Any], limit: int) -> list[_T]:
+    """The results in the order of the items, with at most `limit` under way. The first error ends it."""
+    results: dict[int, _T] = {}
+    waiting = enumerate(items)
+
+    async def worker() -> None:
+        for position, item in waiting:
+            results[position] = await work(item)
+
+    await in_parallel(worker, min(limit, len(items)))
+    return [results[position] for position in range(len(items))]
+
+
+async def in_parallel(worker: Callable[[], Awaitable[None]], count: int) -> None:
+    try:
+        async with anyio.create_task_group() as workers:
+            for _ in range(count):
+                workers.start_soon(worker)
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None

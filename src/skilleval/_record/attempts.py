@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from attrs import evolve
@@ -16,7 +16,7 @@ from skilleval._collect.outputs import Outputs
 from skilleval._core.attempt import Attempt, StoredFile
 from skilleval._core.case import Case
 from skilleval._core.events import Event, Transcript
-from skilleval._core.logs import Logs
+from skilleval._core.logs import Log
 from skilleval._core.paths import is_under
 from skilleval._io.text import json_bytes
 from skilleval._record import wire
@@ -27,19 +27,19 @@ def attempt_name(key: str) -> str:
     return f"transcripts/{key}/attempt.json"
 
 
-def store_transcript(batch: Batch, key: str, events: Sequence[Event], logs: Logs) -> None:
+def store_transcript(batch: Batch, key: str, events: Sequence[Event], logs: Mapping[str, Log]) -> None:
     if events:
         lines = (json_bytes(batch.redactor.data(wire.event_to_json(event))) for event in events)
         batch.write(f"transcripts/{key}/events.jsonl", b"".join(lines))
-    for name, log in (("stdout", logs.stdout), ("stderr", logs.stderr)):
+    for name, log in logs.items():
         if log.size:
             batch.write_text(f"transcripts/{key}/{name}.log", log.text())
 
 
-def store_files(batch: Batch, key: str, outputs: Outputs, attempt: Attempt) -> Attempt:
+def store_files(batch: Batch, key: str, outputs: Outputs, paths: Iterable[str], attempt: Attempt) -> Attempt:
     """Copies the collected files into the record, and lists them in the attempt."""
     stored, notes = [], [*attempt.notes, *outputs.notes]
-    for path in outputs.files:
+    for path in paths:
         names = places(outputs, path)
         if is_under(path, MODIFIED):
             # The agent's own folder of that name must not pass for edits.
@@ -82,7 +82,7 @@ def stored_outputs(folder: Path, key: str, attempt: Attempt, declared: tuple[Out
 
     def read(name: str) -> bytes:
         try:
-            return folder.joinpath("transcripts", key, name).read_bytes()
+            return folder.joinpath("transcripts", attempt.transcript_key or key, name).read_bytes()
         except FileNotFoundError:
             return b""
 

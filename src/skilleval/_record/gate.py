@@ -53,9 +53,11 @@ def expecting_failure(gate: Gate) -> Gate:
     return gate
 
 
-def decide(run: Run, win_rates: Mapping[str, float | None] | None = None) -> Gate:
+def decide(run: Run, contests: Mapping[str, Tally] | None = None) -> Gate:
+    """`contests` are pairwise results, with wins counted as passes."""
+    contests = contests or {}
     thresholds = run.info.thresholds
-    tallies = {**run.judges, ALL_TRIALS: run.tally}
+    tallies = {**run.judges, **contests, ALL_TRIALS: run.tally}
     red: list[str] = []
     unmeasured: list[str] = []
     for name, threshold in thresholds.items():
@@ -63,7 +65,7 @@ def decide(run: Run, win_rates: Mapping[str, float | None] | None = None) -> Gat
         for label, least, value in (
             ("pass rate", threshold.min_pass_rate, tally.pass_rate),
             ("mean", threshold.min_mean, tally.mean),
-            ("win rate", threshold.min_win_rate, (win_rates or {}).get(name)),
+            ("win rate", threshold.min_win_rate, contests.get(name, _NOTHING).pass_rate),
         ):
             if least is not None and value is None:
                 unmeasured.append(f"{name} has a threshold on its {label}, but no {label} was measured.")
@@ -77,6 +79,9 @@ def decide(run: Run, win_rates: Mapping[str, float | None] | None = None) -> Gat
     if failed and not any(threshold.sets_a_bar for threshold in thresholds.values()):
         red.append(f"{len(failed)} of {counted(run.tally.measured, 'trial')} failed: {_named(failed)}.")
     unmeasured += _errors(run.trials, thresholds, tallies)
+    for name, tally in contests.items():
+        if tally.errors and thresholds.get(name, Threshold()).max_error_rate is None:
+            unmeasured.append(f"{name}: {counted(tally.errors, 'pair')} could not be judged.")
     if run.state != "finished":
         left = run._planned - len(run.trials)
         left += sum(trial.ending == "unavailable" for trial in run.trials)

@@ -9,6 +9,8 @@ from attrs import field, frozen
 
 from skilleval._collect.output import Output
 from skilleval._core.case import Case
+from skilleval._core.paths import trial_key
+from skilleval._record.reward import Reward
 from skilleval._record.thresholds import Threshold
 from skilleval._record.wire import FORMAT
 
@@ -56,6 +58,9 @@ class RunInfo:
     skilleval_version: str
     thresholds: Mapping[str, Threshold] = field(factory=dict)
     outputs: tuple[Output, ...] = ()
+    reward: Reward | None = None
+    rescored_from: str | None = None
+    """The id of the run whose agent did the work."""
 
 
 @frozen(kw_only=True)
@@ -74,7 +79,7 @@ class CaseInfo:
     tags: tuple[str, ...] = ()
 
     def trial_key(self, index: int) -> str:
-        return self.key if index == 1 else f"{self.key}@{index}"
+        return trial_key(self.key, index)
 
     def as_case(self) -> Case:
         return Case(self.id, self.prompt, input=self.input, annotations=self.annotations)

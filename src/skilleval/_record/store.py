@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, SkillEvalError
@@ -11,12 +12,25 @@ from skilleval._io.text import json_bytes, timestamp
 from skilleval._record import manifest, wire
 from skilleval._record.folder import RunFolder
 from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
+from skilleval._record.journal import Effects, Journal, stored_effects
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run, result_name
 from skilleval._record.trial import Home, Trial
 
 PRIVATE = ".broker"
+JOURNAL = "journal.jsonl"
 _TRIAL_FOLDERS = ("cases", "transcripts", "steps", "attachments")
+
+
+def private_folder(runs_dir: Path, run_id: str) -> Path:
+    """Where a run's lock and journal are kept, out of git's sight."""
+    try:
+        (runs_dir / PRIVATE / run_id).mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (ignore := runs_dir / PRIVATE / ".gitignore").exists():
+            replace_file(ignore, b"*\n")
+    except OSError as error:
+        raise ConfigError(f"runs_dir: cannot write to {runs_dir} ({error}). Choose another folder.") from None
+    return runs_dir / PRIVATE / run_id
 
 
 class Store:
@@ -29,14 +43,8 @@ class Store:
         from filelock import FileLock, Timeout
 
         self.folder = RunFolder(runs_dir / run_id, redactor)
-        self.private = runs_dir / PRIVATE / run_id
+        self.private = private_folder(runs_dir, run_id)
         self.trials: dict[tuple[str, int], Trial] = {}
-        try:
-            self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not (ignore := runs_dir / PRIVATE / ".gitignore").exists():
-                replace_file(ignore, b"*\n")
-        except OSError as error:
-            raise ConfigError(f"runs_dir: cannot write to {runs_dir} ({error}). Choose another folder.") from None
         self._lock = FileLock(self.private / "lock", thread_local=False)
         try:
             self._lock.acquire(timeout=0)
@@ -45,10 +53,14 @@ class Store:
                 f'The run "{run_id}" is being written by another runner. Wait for it, or use another run_id.'
             ) from None
 
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(self.private / JOURNAL, self.folder.redactor, stored_effects(self.folder.path))
+
     def existing(self) -> Run | None:
         return Run.load(self.folder.path) if (self.folder.path / "run.json").is_file() else None
 
-    def create(self, info: RunInfo, suite: SuiteInfo, skill_files: Mapping[str, Path]) -> None:
+    def create(self, info: RunInfo, suite: SuiteInfo, files: Mapping[str, Path]) -> None:
         """Builds the folder out of sight and renames it, so that a run that exists always opens."""
         path = self.folder.path
         if path.exists() and any(path.iterdir()):
@@ -56,8 +68,8 @@ class Store:
         draft = RunFolder(self.private / "draft", self.folder.redactor)
         remove_tree(draft.path)
         batch = draft.batch()
-        for name, source in skill_files.items():
-            copy = batch.write(f"skill/{name}", source.read_bytes())
+        for name, source in files.items():
+            copy = batch.write(name, source.read_bytes())
             if source.stat().st_mode & 0o100:
                 copy.chmod(0o755)
         batch.write_json("suite.json", wire.unstructure(suite))
@@ -102,6 +114,7 @@ class Store:
 
     def close(self, stop_reason: str | None) -> None:
         is_whole = len(self.trials) == len(self.suite.cases) * self.info.trials_per_case and not stop_reason
+        self.folder.commit("effects.json", wire.unstructure(Effects(effects=self.journal.effects)))
         self._set_info(state="finished" if is_whole else "unfinished", stop_reason=stop_reason)
         manifest.write(self.folder.path, self.folder.entries)
 

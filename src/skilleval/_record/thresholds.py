@@ -11,6 +11,7 @@ from skilleval._core.errors import Problem, raise_problems, suggest
 
 ALL_TRIALS = "trials"
 """In place of a judge's name: the trials' own statuses and scores."""
+PAIRWISE = "pairwise"
 
 
 @frozen(kw_only=True)

@@ -72,7 +72,7 @@ class Trial:
         found: list[Check] = []
         for name, score in self.scores.items():
             if name != TRIGGER and isinstance(score.value, bool):
-                found += score.checks or [Check(name, score.value, score.reason)]
+                found += score.checks or [Check(name, score.value, reason=score.reason)]
         return tuple(found)
 
     @property

@@ -65,15 +65,18 @@ def event_from_json(data: Mapping[str, Any]) -> Event:
     return event
 
 
+def check_format(data: Mapping[str, Any], path: Path) -> None:
+    if (version := data.get("format", FORMAT)) > FORMAT:
+        raise SkillEvalError(
+            f"{path} is in format {version}, and this skilleval reads up to format {FORMAT}. "
+            "Upgrade skilleval to open it."
+        )
+
+
 def read(path: Path, kind: type[_T]) -> _T:
     try:
         data = json.loads(path.read_bytes())
-        version = data.get("format", FORMAT)
-        if version > FORMAT:
-            raise SkillEvalError(
-                f"{path} is in format {version}, and this skilleval reads up to format {FORMAT}. "
-                "Upgrade skilleval to open it."
-            )
+        check_format(data, path)
         return structure(data, kind)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise SkillEvalError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None

@@ -14,6 +14,7 @@ from attrs import evolve, frozen
 from skilleval._core.attempt import Attempt
 from skilleval._core.errors import ConfigError
 from skilleval._core.paths import safe_name
+from skilleval._core.score import Score
 from skilleval._io.text import timestamp
 from skilleval._record.attempts import read_attempt
 from skilleval._record.info import AgentInfo, RunInfo
@@ -49,9 +50,10 @@ class Arm:
         self.store = Store(runs_dir, self.run_id, self._redactor())
         try:
             if (stored := self.store.existing()) is None:
-                self.store.create(self._info(payload), self.plan.suite, self._skill.files if self._skill else {})
+                self.store.create(self._info(payload), self.plan.suite, self._copied_files())
             else:
                 self._resume(stored)
+            _ = self.store.journal  # read here, off the loop
         except BaseException:
             self.store.release()
             raise
@@ -71,9 +73,10 @@ class Arm:
         return len(self.plan.cases) * self.trials
 
     def work(self, index: int) -> Iterator[Work]:
-        for case in self.plan.cases if index <= self.trials else ():
-            if (case.info.id, index) not in self.store.trials:
-                yield Work(self, (case,), index)
+        cases = self.plan.cases if index <= self.trials else ()
+        for group in [cases] if self.plan.config.mode == "batch" else ((each,) for each in cases):
+            if any((each.info.id, index) not in self.store.trials for each in group):
+                yield Work(self, group, index)
 
     @property
     def may_have_attempts(self) -> bool:
@@ -88,23 +91,19 @@ class Arm:
         self.discard(work)
         return None
 
+    def known_scores(self, planned: PlannedCase, index: int) -> Mapping[str, Score]:
+        return {}
+
     def discard(self, work: Work) -> None:
         for each in work.cases:
             self.store.discard(each.info, work.index, keep_attempt=False)
 
     def job(self, work: Work) -> Job:
-        (planned,) = work.cases
-        return Job(
-            keys={planned.info.id: planned.info.trial_key(work.index)},
-            index=work.index,
-            backend=self.plan.backend,
-            collector=self.plan.collector,
-            skill=self._skill,
-            invocation=planned.invocation,
-            input=planned.case.input,
-            files=planned.files,
-            judged_paths=tuple(path for judge in planned.judges.values() for path in judge._reads()),
-        )
+        job = work.cases[0].job
+        assert job is not None
+        keys = {each.info.id: each.info.trial_key(work.index) for each in work.cases}
+        skill = job.skill and self._skill and evolve(job.skill, files=self._skill.files)
+        return evolve(job, keys=keys, index=work.index, skill=skill)
 
     def _resume(self, stored: Run) -> None:
         refuse_changes(stored, self.plan, self._agent(), self.trials)
@@ -114,6 +113,9 @@ class Arm:
             # A refused key says nothing about the case, and cost nothing.
             if trial.ending == "unavailable":
                 self.store.discard(stored._cases[trial.case_id], trial.index, keep_attempt=False)
+
+    def _copied_files(self) -> Mapping[str, Path]:
+        return {f"skill/{name}": path for name, path in self._skill.files.items()} if self._skill else {}
 
     def _agent(self) -> AgentInfo:
         backend = self.plan.backend
@@ -132,14 +134,17 @@ class Arm:
             trials_per_case=self.trials,
             skill=plan.skill_info,
             agent=self._agent(),
+            judge_model=", ".join(plan.panel.names()) or None,
+            reward=plan.config.reward,
             skilleval_version=version("skilleval"),
             thresholds=plan.config.thresholds,
             outputs=plan.collector.outputs,
         )
 
     def _redactor(self) -> Redactor:
-        passed = {pair for each in self.plan.cases for pair in each.invocation.env.items()}
-        return Redactor.of([*os.environ.items(), *self.plan.backend.env.items(), *sorted(passed)])
+        passed = {pair for each in self.plan.cases if each.job for pair in each.job.invocation.env.items()}
+        passed.update(self.plan.backend.env.items(), self.plan.panel.secrets())
+        return Redactor.of([*os.environ.items(), *sorted(passed)])
 
 
 def new_run_id(name: str) -> str:

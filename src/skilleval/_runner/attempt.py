@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
-from pathlib import Path
 
 import anyio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from skilleval._core.attempt import Attempt, Ending
+from skilleval._core.context import Site
 from skilleval._core.errors import AgentFailed, TransientError, UnavailableError, describe
 from skilleval._core.events import Message, total_usage
 from skilleval._core.logs import Logs, shorten
 from skilleval._core.task import Task
 from skilleval._io.files import is_disk_full
 from skilleval._io.reaper import OWNER_VARIABLE, kill_owned, new_owner
-from skilleval._io.sync import in_thread
+from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.text import timestamp
-from skilleval._record.attempts import commit_attempt, store_files, store_transcript
 from skilleval._record.folder import RunFolder
 from skilleval._runner.job import Job
 from skilleval._runner.recorder import MAX_TEXT, Recorder
+from skilleval._runner.recording import record_job
 from skilleval._runner.trigger import skill_was_loaded
-from skilleval._runner.workspace import Workspace, prepare_workspace
+from skilleval._runner.workspace import prepare_workspace
 
 _ENDINGS: tuple[tuple[type[Exception], Ending], ...] = (
     (AgentFailed, "failed"),
@@ -32,16 +31,7 @@ _ENDINGS: tuple[tuple[type[Exception], Ending], ...] = (
 )
 
 
-@frozen(kw_only=True)
-class Site:
-    """What the jobs on one machine share."""
-
-    root: Path
-    env: Mapping[str, str]
-    keep_workspaces: bool = False
-
-
-async def run_job(job: Job, site: Site, record: RunFolder) -> list[Attempt]:
+async def run_job(job: Job, site: Site, record: RunFolder, *, keep_workspace: bool = False) -> list[Attempt]:
     """Gives an attempt for each case of the job, once they are safe in the record."""
     attempt = Attempt(index=job.index, prompt=job.invocation.prompt, started_at=timestamp())
     recorder, logs = Recorder(), Logs()
@@ -51,7 +41,7 @@ async def run_job(job: Job, site: Site, record: RunFolder) -> list[Attempt]:
         if is_disk_full(error):
             raise
         attempt = evolve(attempt, ending="error", error=f"The workspace could not be set up: {error}")
-        return await in_thread(_record, job, None, attempt, recorder, logs, site, record)
+        return await in_thread(record_job, job, None, attempt, (), logs, record)
 
     owner = new_owner(site.env.get(OWNER_VARIABLE))
     task = Task(
@@ -71,12 +61,18 @@ async def run_job(job: Job, site: Site, record: RunFolder) -> list[Attempt]:
     )
     attempt = await _invoke(job, task, attempt)
     recorder.is_open = False
-    # The agent has been paid for, so a cancel must not lose its work.
-    with anyio.CancelScope(shield=True):
+    attempt = _summed_up(job, attempt, recorder, logs)
+
+    def record_and_clear() -> list[Attempt]:
         if attempt.ending == "timeout":
-            await in_thread(kill_owned, owner)
-        attempts = await in_thread(_record, job, workspace, attempt, recorder, logs, site, record)
-    return attempts  # noqa: RET504
+            kill_owned(owner)
+        kept = [f"The workspace is kept at {workspace.path}"] if keep_workspace else []
+        attempts = record_job(job, workspace, attempt.noting(*kept), recorder.events, logs, record)
+        if not keep_workspace:
+            workspace.remove()
+        return attempts
+
+    return await in_thread_regardless(record_and_clear)
 
 
 async def _invoke(job: Job, task: Task, attempt: Attempt) -> Attempt:
@@ -102,40 +98,6 @@ async def _invoke(job: Job, task: Task, attempt: Attempt) -> Attempt:
         reply=shorten(reply or "", MAX_TEXT),
         duration=round(time.monotonic() - started, 3),
     )
-
-
-def _record(
-    job: Job,
-    workspace: Workspace | None,
-    attempt: Attempt,
-    recorder: Recorder,
-    logs: Logs,
-    site: Site,
-    record: RunFolder,
-) -> list[Attempt]:
-    ((case_id, key),) = job.keys.items()
-    attempt = _summed_up(job, evolve(attempt, case_id=case_id), recorder, logs)
-    batch = record.batch()
-    store_transcript(batch, key, recorder.events, logs)
-    if workspace is not None:
-        if workspace.path.is_dir() and not workspace.path.is_symlink():
-            outputs = job.collector.collect(
-                workspace.path,
-                recorder.events,
-                reply=attempt.reply,
-                before=workspace.before,
-                also=job.judged_paths,
-                ignore=workspace.ignored,
-            )
-            attempt = store_files(batch, key, outputs, attempt)
-        else:
-            attempt = evolve(attempt, notes=(*attempt.notes, "The agent removed its own workspace."))
-        if site.keep_workspaces:
-            attempt = evolve(attempt, notes=(*attempt.notes, f"The workspace is kept at {workspace.path}"))
-    attempt = commit_attempt(batch, key, attempt)
-    if workspace is not None and not site.keep_workspaces:
-        workspace.remove()
-    return [attempt]
 
 
 def _summed_up(job: Job, attempt: Attempt, recorder: Recorder, logs: Logs) -> Attempt:

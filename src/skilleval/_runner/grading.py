@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Mapping
+from functools import partial
 
 import anyio
-from attrs import evolve
+from attrs import evolve, frozen
 
 from skilleval._collect.outputs import Outputs
 from skilleval._core.attempt import MEASURED, Attempt
-from skilleval._core.context import Context
+from skilleval._core.context import Context, Site
+from skilleval._core.effects import Ledger
 from skilleval._core.errors import SkillEvalError, UnavailableError, describe
 from skilleval._core.logs import shorten
 from skilleval._core.score import TRIGGER, Score, checked_value, to_score
 from skilleval._io.sync import call
-from skilleval._record.scoring import mean_score
+from skilleval._record.reward import Reward
+from skilleval._record.scoring import trial_score
 from skilleval._record.trial import Status, Trial
-from skilleval._runner.plan import PlannedCase
+from skilleval._runner.meter import Meter
+from skilleval._runner.plan import PlannedCase, Seat
 from skilleval._runner.trigger import trigger_score
 from skilleval.judges._base import BaseJudge
 
@@ -25,20 +29,33 @@ JUDGE_TIMEOUT = 300
 _LONGEST_REASON = 8000
 
 
-async def grade(planned: PlannedCase, attempt: Attempt, outputs: Outputs) -> Trial:
+@frozen(kw_only=True)
+class Hearing:
+    """What judging one trial takes, besides its attempt."""
+
+    outputs: Outputs
+    reward: Reward | None
+    site: Site
+    ledger: Ledger
+    known: Mapping[str, Score]
+    """Scores that stand already."""
+
+
+async def grade(planned: PlannedCase, attempt: Attempt, hearing: Hearing) -> Trial:
     scores: dict[str, Score] = {}
-    if planned.should_trigger is not None:
-        scores[TRIGGER] = trigger_score(planned.should_trigger, attempt.triggered)
-    for name, judge in planned.judges.items():
+    if planned.info.should_trigger is not None:
+        scores[TRIGGER] = trigger_score(planned.info.should_trigger, attempt.triggered)
+    for name, seat in planned.judges.items():
         if attempt.ending == "finished":
-            scores[name] = await ask(judge, Context(planned.case, outputs))
+            ctx = Context(planned.case, hearing.outputs, prompt=attempt.prompt, site=hearing.site)
+            scores[name] = hearing.known.get(name) or await _metered(name, seat, ctx, hearing.ledger)
         else:
-            scores[name] = Score(None, "Not judged: the agent did not finish.", score_range=judge.score_range)
+            scores[name] = Score(None, "Not judged: the agent did not finish.", score_range=seat.judge.score_range)
     status, error = _status(attempt, scores)
     if status == "error" or not planned.judges:
         score = None
     else:
-        score = mean_score(scores) if attempt.ending == "finished" else 0.0
+        score = trial_score(scores, hearing.reward) if attempt.ending == "finished" else 0.0
     return Trial(
         case_id=attempt.case_id,
         index=attempt.index,
@@ -53,6 +70,15 @@ async def grade(planned: PlannedCase, attempt: Attempt, outputs: Outputs) -> Tri
         duration=attempt.duration,
         notes=attempt.notes,
     )
+
+
+async def _metered(name: str, seat: Seat, ctx: Context, ledger: Ledger) -> Score:
+    if not seat.is_paid:
+        return await ask(seat.judge, ctx)
+    meter = Meter(ledger, name)
+    model = partial(meter.ask, seat.model) if seat.model else None
+    agent = partial(meter.delegate, seat.agent) if seat.agent else None
+    return evolve(await ask(seat.judge, evolve(ctx, model=model, agent=agent)), usage=meter.usage)
 
 
 async def ask(judge: BaseJudge, ctx: Context) -> Score:

@@ -19,6 +19,7 @@ from typing import Any
 
 import attrs
 
+from skilleval._core.values import changed_fields
 from skilleval._io.files import file_sha256, sha256, source_files
 from skilleval._io.text import encode
 
@@ -80,20 +81,12 @@ class Hasher:
         if kind.__module__.startswith("skilleval."):
             if not attrs.has(kind):
                 return kind.__name__, getattr(value, "name", None)
-            # Defaults are left out, so that adding an option changes no stored revision.
-            return kind.__name__, {
-                each.name: getattr(value, each.name)
-                for each in attrs.fields(kind)
-                if each.metadata.get("identity", True) and not _is_default(each, getattr(value, each.name))
-            }
+            known = attrs.fields_dict(kind)
+            changed = changed_fields(value).items()
+            return kind.__name__, {name: each for name, each in changed if known[name].metadata.get("identity", True)}
         if not callable(value) and (isinstance(value, enum.Enum) or kind.__module__ in ("datetime", "decimal", "uuid")):
             return str(value)
         return _instance_parts(value)
-
-
-def _is_default(attribute: attrs.Attribute[Any], value: object) -> bool:
-    default: Any = attribute.default
-    return bool(value == (default.factory() if hasattr(default, "factory") else default))
 
 
 def _function_parts(function: FunctionType) -> object:

@@ -29,18 +29,25 @@ class Invocation:
 class StagedSkill:
     skill: Skill
     files: Mapping[str, Path]
+    homes: tuple[str, ...] = ()
+    """Workspace folders that get a copy too, besides the one where the agent looks for skills."""
 
 
 @frozen(kw_only=True)
 class Job:
     keys: Mapping[str, str]
     """Case id -> the key of its trial in the record."""
-    index: int
+    index: int = 1
+    entry_counts: Mapping[str, int] | None = None
+    """For a batch: how many of its entries each case has."""
     backend: Backend
     collector: Collector
     skill: StagedSkill | None
     invocation: Invocation
     input: Mapping[str, Any]
     files: Mapping[str, Path | bytes]
+    project_files: Mapping[str, Path]
+    folders: tuple[str, ...]
+    traces: tuple[str, ...]
     judged_paths: tuple[str, ...]
     """Files that a judge will look for."""

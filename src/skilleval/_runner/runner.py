@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,6 +10,7 @@ from attrs import evolve
 
 from skilleval._collect.collector import Collector
 from skilleval._compare.comparison import Comparison, compare
+from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError, warn
 from skilleval._io.files import StrPath
@@ -21,13 +21,17 @@ from skilleval._record.gate import Gate, expecting_failure
 from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 from skilleval._runner.arm import Arm, checked_run_id, new_run_id
-from skilleval._runner.plan import make_plan
+from skilleval._runner.pairing import DEFAULT_RUBRIC, judge_pairs
+from skilleval._runner.panel import AnyModel, Panel
+from skilleval._runner.plan import Planner
 from skilleval._runner.progress import OnEvent
+from skilleval._runner.rescoring import Rescoring
 from skilleval._runner.session import Conditions, Session
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval.backends._base import AnyBackend, Backend, as_backend
 from skilleval.backends._installed import installed_program
+from skilleval.judges import Rubric
 
 Cases: TypeAlias = str | Iterable[str | Case]
 
@@ -47,6 +51,7 @@ class Runner:
         config: Config | StrPath,
         *,
         backend: AnyBackend | None = None,
+        judge_model: AnyModel | None = None,
         collector: Collector | None = None,
         runs_dir: StrPath = "eval/runs",
         concurrency: int | None = None,
@@ -59,6 +64,7 @@ class Runner:
         if backend is not None and (not callable(backend) or isinstance(backend, type)):
             raise ConfigError(f"backend: {backend!r} is not one. Give backends.ClaudeCode(), or a function of a Task.")
         self._backend = backend
+        self._judge_model = judge_model
         self._collector = collector
         limit = self.config.concurrency or DEFAULT_CONCURRENCY if concurrency is None else concurrency
         self._conditions = Conditions(
@@ -107,6 +113,28 @@ class Runner:
             return Gate(2, tuple(str(error).splitlines()))
         return expecting_failure(gate) if expect_fail else gate
 
+    async def rescore(self, run: Run | StrPath) -> Run:
+        """Judges a stored run with this config's judges, as a new run. No agent runs, and the old scores stay.
+
+        A model judgment that has not changed is taken over, not paid for again.
+        """
+        source = await _loaded(run)
+        (rescored,) = await self._conduct(
+            [await in_thread(Rescoring, source, self.config, self._panel(), self.runs_dir)]
+        )
+        return rescored
+
+    async def pairwise(
+        self, baseline: Run | StrPath, candidate: Run | StrPath, rubric: Rubric | str | None = None
+    ) -> Pairwise:
+        """A model picks the better of each pair of trials, blind and in both orders."""
+        chosen = rubric or self.config.pairwise or DEFAULT_RUBRIC
+        old, new = await _loaded(baseline), await _loaded(candidate)
+        judge = Rubric(chosen) if isinstance(chosen, str) else chosen
+        return await judge_pairs(old, new, judge, self._panel(), self.runs_dir, self._conditions.concurrency)
+
+    rescore_sync = sync_twin(rescore)
+    pairwise_sync = sync_twin(pairwise)
     run_sync = sync_twin(run)
     compare_sync = sync_twin(compare)
     check_sync = sync_twin(check)
@@ -136,16 +164,23 @@ class Runner:
         record = self.runs_dir / checked_run_id(run_id) / "run.json"
         if trials is None:
             trials = wire.read(record, RunInfo).trials_per_case if record.is_file() else default_trials
-        collector = self._collector or Collector(config.outputs)
+        backend = self._chosen_backend()
+        panel = self._panel()
         plan = await in_thread(
-            partial(make_plan, config, self._chosen_backend(), collector, without_skill=without_skill)
+            lambda: Planner(config, backend, panel, self._collector).plan(without_skill=without_skill)
         )
         return Arm(plan, run_id, _positive("trials", trials))
 
     async def _conduct(self, arms: list[Arm]) -> list[Run]:
         for message in dict.fromkeys(each for arm in arms for each in arm.plan.warnings):
             warn(message)
+        for message in dict.fromkeys(each for arm in arms for each in arm.plan.panel.notices):
+            announce(message)
         return await Session(arms, self._conditions).run()
+
+    def _panel(self) -> Panel:
+        backend = self._backend or self.config.backend
+        return Panel(self._judge_model, self.config.judge_model, as_backend(backend) if backend else None)
 
     def _chosen_backend(self) -> Backend:
         if self._backend is None:
@@ -164,6 +199,10 @@ class Runner:
             )
         announce(f"no backend was given, so this runs on the installed {backend.name}, which spends money.")
         return backend
+
+
+async def _loaded(run: Run | StrPath) -> Run:
+    return run if isinstance(run, Run) else await in_thread(Run.load, run)
 
 
 def _positive(name: str, value: int) -> int:

@@ -13,12 +13,13 @@ from attrs import field, frozen
 
 from skilleval._core.attempt import Attempt
 from skilleval._core.errors import UnavailableError, warn
-from skilleval._io.sync import in_thread
+from skilleval._io.scratch import open_site
+from skilleval._io.sync import in_parallel, in_thread, in_thread_regardless
 from skilleval._record.attempts import stored_outputs
 from skilleval._record.run import Run
 from skilleval._runner.arm import Arm, Work
 from skilleval._runner.executor import Execute, Executor, local_executor
-from skilleval._runner.grading import grade
+from skilleval._runner.grading import Hearing, grade
 from skilleval._runner.plan import PlannedCase
 from skilleval._runner.progress import OnEvent, Reporter, RunFinished, RunStarted, TrialStarted
 
@@ -45,13 +46,18 @@ class Session:
     async def run(self) -> list[Run]:
         conditions = self._conditions
         async with AsyncExitStack() as stack:
+            self._site = await stack.enter_async_context(open_site(keep=conditions.keep_workspaces))
+            for panel in {id(arm.plan.panel): arm.plan.panel for arm in self._arms}.values():
+                await stack.enter_async_context(panel.seated(self._site))
             for backend in {id(arm.plan.backend): arm.plan.backend for arm in self._arms}.values():
                 await stack.enter_async_context(backend)
             for arm in self._arms:
                 with anyio.CancelScope(shield=True):
                     await in_thread(arm.open, conditions.runs_dir, conditions.payload)
                     stack.push_async_callback(self._close, arm)
-            execute = await stack.enter_async_context(conditions.executor(keep_workspaces=conditions.keep_workspaces))
+            execute = await stack.enter_async_context(
+                conditions.executor(self._site, keep_workspaces=conditions.keep_workspaces)
+            )
             stack.callback(self._reporter.end)
             await self._announce()
             await self._work_through(execute)
@@ -88,12 +94,7 @@ class Session:
                 except OSError as error:
                     self._stop(f"The record could not be written: {error}")
 
-        try:
-            async with anyio.create_task_group() as workers:
-                for _ in range(min(self._conditions.concurrency, sum(arm.planned for arm in self._arms))):
-                    workers.start_soon(worker)
-        except BaseExceptionGroup as group:
-            raise group.exceptions[0] from None
+        await in_parallel(worker, min(self._conditions.concurrency, sum(arm.planned for arm in self._arms)))
 
     def _interleaved(self) -> Iterator[Work]:
         """Round by round and case by case, the arms taking turns to go first, so that drift hits all alike."""
@@ -114,12 +115,19 @@ class Session:
         if attempts[0].ending == "unavailable":
             self._stop(attempts[0].error or "The agent is not available.")
         for planned, attempt in zip(work.cases, attempts, strict=True):
-            await self._judge(arm, planned, attempt)
+            if (attempt.case_id, attempt.index) not in arm.store.trials:
+                await self._judge(arm, planned, attempt)
 
     async def _judge(self, arm: Arm, planned: PlannedCase, attempt: Attempt) -> None:
         key = planned.info.trial_key(attempt.index)
         outputs = stored_outputs(arm.store.folder.path, key, attempt, arm.plan.collector.outputs, planned.case)
-        trial = await grade(planned, attempt, outputs)
-        with anyio.CancelScope(shield=True):
-            trial = await in_thread(arm.store.save, planned.info, trial)
+        hearing = Hearing(
+            outputs=outputs,
+            reward=arm.plan.config.reward,
+            site=self._site,
+            ledger=arm.store.journal.ledger(key),
+            known=arm.known_scores(planned, attempt.index),
+        )
+        trial = await grade(planned, attempt, hearing)
+        trial = await in_thread_regardless(arm.store.save, planned.info, trial)
         await self._reporter.finished(arm.run_id, trial)

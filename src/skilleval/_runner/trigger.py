@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from skilleval._collect.reads import was_read
 from skilleval._core.events import Event, SkillLoaded, with_results
+from skilleval._core.reads import was_read
 from skilleval._core.score import Score
 from skilleval._suite.skill import Skill
 

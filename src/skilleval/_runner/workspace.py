@@ -26,7 +26,7 @@ class Workspace:
         remove_tree(self.path.parent)
 
 
-def prepare_workspace(job: Job, root: Path) -> Workspace:
+def prepare_workspace(job: Job, root: Path | None) -> Workspace:
     # A parent of its own: the backend keeps scratch files there, and `ls ..` shows no other trial.
     path = Path(tempfile.mkdtemp(dir=root), "workspace")
     try:
@@ -38,17 +38,19 @@ def prepare_workspace(job: Job, root: Path) -> Workspace:
 
 def _fill(job: Job, path: Path) -> Workspace:
     path.mkdir()
-    for name, source in job.files.items():
+    for name, source in {**job.project_files, **job.files}.items():
         _place(source, path / name)
     skill = None
     ignored: tuple[str, ...] = ()
     if job.skill is not None:
         home = f"{job.backend.skills_dir}/{job.skill.skill.slug}"
-        for name, source in job.skill.files.items():
-            copy_file(source, path / home / name)
-        skill, ignored = evolve(job.skill.skill, path=path / home), (home,)
+        ignored = tuple(dict.fromkeys((home, *job.skill.homes)))
+        for folder in ignored:
+            for name, source in job.skill.files.items():
+                copy_file(source, path / folder / name)
+        skill = evolve(job.skill.skill, path=path / home)
     folders = {folder_to_prepare(output.path) for output in job.collector.outputs if output.path}
-    for folder in folders | {str(PurePosixPath(each).parent) for each in job.judged_paths}:
+    for folder in folders | {*job.folders} | {str(PurePosixPath(each).parent) for each in job.judged_paths}:
         if not os.path.lexists(path / folder):
             (path / folder).mkdir(parents=True)
     return Workspace(path, skill, job.collector.snapshot(path, ignore=ignored), ignored)

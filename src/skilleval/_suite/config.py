@@ -14,16 +14,20 @@ from skilleval._collect.output import Output
 from skilleval._core.case import Case, as_judges, as_strings
 from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
+from skilleval._core.paths import absolute, relative_path
 from skilleval._core.task import Settings
 from skilleval._io.files import StrPath
+from skilleval._record.reward import Reward, as_reward
 from skilleval._record.thresholds import Threshold, as_thresholds
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.skill import Skill
 from skilleval._suite.skill_search import find_skill
 from skilleval._suite.templates import check_template
 from skilleval.backends._base import AnyBackend
+from skilleval.judges import Rubric
 
 MODES = ("case", "batch")
+TRACES = ("stdout", "stderr", "events")
 OVERRIDABLE = ("timeout", "env", *fields_dict(Settings))
 
 
@@ -31,10 +35,6 @@ def _as_dataset(cases: Dataset | Iterable[Case] | StrPath) -> Dataset:
     if isinstance(cases, str | os.PathLike):
         return Dataset.load(cases)
     return cases if isinstance(cases, Dataset) else Dataset(cases)
-
-
-def _as_folder(folder: StrPath) -> Path:
-    return Path(folder).absolute()
 
 
 @frozen(kw_only=True, repr=False)
@@ -57,6 +57,10 @@ class Config:
     judges: tuple[Judge, ...] = field(default=(), converter=as_judges)
     thresholds: Mapping[str, Threshold] = field(factory=dict, converter=as_thresholds)
     """Judge name, or "trials" for the whole run -> limits such as {"min_pass_rate": 0.9}."""
+    reward: Reward | None = field(default=None, converter=as_reward)
+    """How a trial's score is worked out, in place of the mean: a mapping like `eval.yaml`'s block."""
+    pairwise: Rubric | None = None
+    """What `Runner.pairwise` judges by when it is given nothing."""
     timeout: float = 600
     """Seconds for each invocation of the agent."""
     env: Mapping[str, str] = field(factory=dict)
@@ -71,11 +75,25 @@ class Config:
     allow: tuple[str, ...] = field(default=(), converter=as_strings)
     deny: tuple[str, ...] = field(default=(), converter=as_strings)
 
+    resources: tuple[str, ...] = field(default=(), converter=as_strings)
+    """Files and folders under `root` to copy into every workspace, without eval material. "." is all."""
+    folders: tuple[str, ...] = field(default=(), converter=as_strings)
+    """Empty folders to make in every workspace, besides those of the declared outputs."""
+    traces: tuple[str, ...] = field(default=TRACES, converter=as_strings)
+    """What to record. Without "events", tool calls are kept but messages and tool output are not."""
+    matrix: Mapping[str, Any] = field(factory=dict)
+    generation: Mapping[str, Any] = field(factory=dict)
+    mlflow: Mapping[str, Any] | None = None
+
+    judge_model: str | None = None
+    """The name of the judge model to use when the Runner is given none."""
     backend: AnyBackend | None = None
     """The backend to use when the Runner is given none."""
     concurrency: int | None = None
-    root: Path = field(factory=Path.cwd, converter=_as_folder)
+    root: Path = field(factory=Path.cwd, converter=absolute)
     """The project's folder. Relative paths start here."""
+    source: Path | None = None
+    """The file that it was loaded from."""
     hidden: tuple[Path, ...] = ()
     """Eval material that must never reach a workspace, such as the file that this was loaded from."""
     blockers: tuple[Problem, ...] = ()
@@ -128,6 +146,14 @@ class Config:
                 check_template(template or "")
             except ConfigError as error:
                 yield Problem(str(error), key=key)
+        for name in self.traces:
+            if name not in TRACES:
+                yield Problem(f'"{name}" is not a trace. {suggest(name, TRACES)}', key="traces")
+        for name in {*self.resources, *self.folders} - {"."}:
+            try:
+                relative_path(name)
+            except ValueError as error:
+                yield Problem(str(error), key="resources" if name in self.resources else "folders")
         for case in self.dataset:
             for key in case.overrides.keys() - OVERRIDABLE:
                 yield Problem(f'cannot override "{key}". {suggest(key, OVERRIDABLE)}', key=f"case {case.id}")

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, overload
 
-from attrs import evolve, field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from skilleval._core.case import Case, as_strings
 from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, raise_problems, suggest
+from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath
 from skilleval._io.text import counted
 from skilleval._suite.lint import Finding, lint
@@ -58,6 +59,14 @@ class Dataset(Sequence[Case]):
 
         return load_config(path).dataset
 
+    def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
+        """Writes YAML, or JSON for a .json path, that loads back equal. Its JSON Schema goes beside it."""
+        from skilleval._suite.formats.native import save_dataset
+
+        target = absolute(path)
+        save_dataset(self, target, overwrite=overwrite)
+        return target
+
     def __len__(self) -> int:
         return len(self._cases)
 
@@ -71,7 +80,7 @@ class Dataset(Sequence[Case]):
     def __getitem__(self, which: int | str | slice) -> Case | Dataset:
         if isinstance(which, str):
             return self.filter(ids=which)._cases[0]
-        return Dataset(self._cases[which]) if isinstance(which, slice) else self._cases[which]
+        return self._part(self._cases[which]) if isinstance(which, slice) else self._cases[which]
 
     def filter(
         self,
@@ -92,7 +101,7 @@ class Dataset(Sequence[Case]):
             for each in wanted_ids or ()
             if each not in known
         )
-        return Dataset(
+        return self._part(
             case
             for case in self
             if (wanted_ids is None or case.id in wanted_ids)
@@ -119,6 +128,9 @@ class Dataset(Sequence[Case]):
     def lint(self) -> list[Finding]:
         """Advice on the cases, each with a `code`, a `case_id` and a `message` that gives the fix."""
         return lint(self._cases, self.drafts, self._origin)
+
+    def _part(self, cases: Iterable[Case]) -> Dataset:
+        return Dataset(cases)._from(**asdict(self._origin, recurse=False))
 
     def _from(self, **origin: Any) -> Dataset:
         placed = copy.copy(self)

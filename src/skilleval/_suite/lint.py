@@ -167,7 +167,6 @@ class _Linter:
         files = sorted(
             (name, content.digest if (content := self._content(source)) else str(source))
             for name, source in case.files.items()
-            if not (source == b"" and name.endswith("/.keep"))
         )
         settings = [sorted(each.items(), key=lambda pair: str(pair[0])) for each in (case.input, case.overrides)]
         first = self._first_ids.setdefault(compact_json([case.prompt.casefold().split(), files, settings]), case.id)

@@ -107,7 +107,11 @@ class _Builder:
                 raise Unreadable("a key must be plain text. Put a value that starts with { in quotes.", key.line)
             name = key.data if key.written is None else key.written
             sources = value.data if isinstance(value.data, list) else [value]
-            if name == "<<" and all(isinstance(each.data, dict) for each in sources):
+            if (
+                name == "<<"
+                and not getattr(event, "style", None)
+                and all(isinstance(each.data, dict) for each in sources)
+            ):
                 for source in sources:
                     merged = source.data | merged
             elif name in members:

@@ -12,7 +12,7 @@ from pathlib import Path
 from attrs import field, frozen
 
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._core.paths import safe_name
+from skilleval._core.paths import absolute, safe_name
 from skilleval._io.files import StrPath, file_sha256, shown, source_files
 from skilleval._io.text import encode
 from skilleval._suite.document import Value
@@ -37,7 +37,7 @@ class Skill:
     @classmethod
     def load(cls, path: StrPath) -> Skill:
         """`path` is the skill's folder or its SKILL.md."""
-        given = Path(os.path.normpath(Path(path).absolute()))
+        given = absolute(path)
         file = given if given.is_file() else skill_file(given)
         if file is None:
             fault = "has no SKILL.md" if given.is_dir() else "does not exist"

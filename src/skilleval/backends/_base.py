@@ -51,7 +51,7 @@ AnyBackend: TypeAlias = Callable[[Task], Awaitable[str | None] | str | None]
 class Function(Backend):
     """A plain callable as a backend."""
 
-    supports = frozenset({"model", "subagent_model", "effort", "system_prompt", "max_turns", "max_budget_usd"})
+    supports = frozenset({"model", "subagent_model", "effort", "system_prompt", "max_turns", "max_budget_usd", "allow"})
 
     def __init__(self, function: AnyBackend) -> None:
         self._function = function

@@ -11,10 +11,11 @@ from typing import Any
 from skilleval._core.errors import ConfigError, UnavailableError, raise_problems, suggest
 from skilleval._core.task import Settings, Task
 from skilleval._io.files import StrPath
+from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval.backends._claude_code_login import Login, find_login, has_credential
 from skilleval.backends._claude_code_parser import SIGN_IN, ClaudeCodeParser, settings_errors
-from skilleval.backends._program import Launch, Program, mark_as_repository, scratch_folder, temporary_folder
+from skilleval.backends._program import Launch, Program, mark_as_repository, scratch_folder
 
 _HEADLESS = (
     *("--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
@@ -29,6 +30,8 @@ _DEFAULT_ENV = {
     # The program outwaits a background command, so a server left running would time the trial out.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
 }
+# With no allow rule, Read works inside the workspace only.
+_READ_ONLY = ("--permission-mode=dontAsk", "--tools=Read", "--disable-slash-commands")
 _PERMISSION_MODES = ("dontAsk", "acceptEdits", "auto", "bypassPermissions", "default", "manual", "plan")
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _USUAL_TOOLS = (
@@ -112,7 +115,11 @@ class ClaudeCode(Program):
         scratch = scratch_folder(task, "claude-code")
         message = {"type": "user", "message": {"role": "user", "content": task.prompt}}
         return Launch(
-            arguments=[*_HEADLESS, *self._options(task, scratch), *self._permissions(task.settings)],
+            arguments=[
+                *_HEADLESS,
+                *self._options(task, scratch),
+                *(_READ_ONLY if task.read_only else self._permissions(task.settings)),
+            ],
             env=self._environment(task, scratch),
             stdin=_json_line(message),
             parser=ClaudeCodeParser(task, expect_listed=_is_listed(task)),

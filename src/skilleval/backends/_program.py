@@ -6,10 +6,8 @@ import json
 import os
 import re
 import shutil
-import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -21,8 +19,9 @@ from skilleval._core.events import NO_USAGE, Event, Usage
 from skilleval._core.logs import Logs
 from skilleval._core.task import Task
 from skilleval._io.environment import inherited
-from skilleval._io.files import StrPath, remove_tree
+from skilleval._io.files import StrPath
 from skilleval._io.process import Stdin, run_process
+from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval.backends._base import Backend
 
@@ -171,16 +170,6 @@ class Program(Backend):
                 reason = str(error) or f"no answer in {_SECONDS_TO_ANSWER} s"
                 raise UnavailableError(f"{self.name} could not run {path}: {reason}") from error
         return logs
-
-
-@asynccontextmanager
-async def temporary_folder() -> AsyncIterator[Path]:
-    folder = Path(await in_thread(tempfile.mkdtemp, "", "skilleval-"))
-    try:
-        yield folder
-    finally:
-        with anyio.CancelScope(shield=True):
-            await in_thread(remove_tree, folder)
 
 
 def last_words(logs: Logs) -> str:

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import functools
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Literal, TypeAlias, overload
 
 from attrs import evolve, field, frozen
 
 from skilleval._core.context import Context, Judge, Judgment
 from skilleval._core.errors import ConfigError
+from skilleval._core.score import as_range
 
-
-def as_range(scale: Iterable[float] | None) -> tuple[float, float] | None:
-    if scale is None:
-        return None
-    ends = tuple(scale)
-    if len(ends) != 2 or not all(isinstance(end, int | float) for end in ends) or not ends[0] < ends[1]:
-        raise ConfigError(f"score_range: {list(ends)} is not a scale. Give [lowest, highest], such as [1, 5].")
-    return ends[0], ends[1]
+ModelUse: TypeAlias = Literal["none", "offered", "may", "needs", "agent"]
+"""A Python function is "offered" the runner's model. A golden "may" use one, if any is set."""
 
 
 def _check_weight(judge: object, attribute: object, weight: float) -> None:
@@ -52,6 +47,9 @@ class BaseJudge(ABC):
         """What would keep it from working, found before anything is spent."""
         return ()
 
+    def _model_use(self) -> ModelUse:
+        return "none"
+
     def _reads(self) -> Iterable[str]:
         """The workspace files that it looks at. They are collected, declared or not."""
         path = getattr(self, "path", None)
@@ -73,6 +71,9 @@ class Function(BaseJudge):
 
     def _callable(self) -> Judge:
         return self.function
+
+    def _model_use(self) -> ModelUse:
+        return "offered"
 
     def _problems(self) -> Iterable[str]:
         try:

@@ -1,8 +1,9 @@
-"""Python that comes from a config file. It runs in a process of its own, so that it can be stopped."""
+"""Python that a config file holds or names. It runs in a process of its own, so that it can be stopped."""
 
 from __future__ import annotations
 
 import json
+import subprocess
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -20,7 +21,7 @@ from skilleval._io.sync import in_thread
 from skilleval._io.text import json_bytes, plain
 from skilleval.judges._base import BaseJudge
 
-_WORKER = Path(__file__).with_name("_check_worker.py")
+_WORKER = (sys.executable, "-P", "-B", "-X", "utf8", str(Path(__file__).with_name("_check_worker.py")))
 
 
 @frozen
@@ -32,38 +33,86 @@ class InlineCheck(BaseJudge):
     root: Path | None = field(default=None, kw_only=True, repr=False, metadata={"identity": False})
     """The folder that it runs in and imports from."""
     name: str = field(default="check", kw_only=True)
-    timeout: float | None = field(default=60, kw_only=True, repr=False)
+    timeout: float | None = field(default=30, kw_only=True, repr=False)
 
     async def __call__(self, ctx: Context, /) -> Score:
-        def request() -> bytes:
-            outputs, arguments = plain(ctx.outputs), plain(self.arguments)
-            return json_bytes({"source": self._source(), "outputs": outputs, "arguments": arguments})
-
-        stdout, stderr = Log(), Log()
-        exit_code = await run_process(
-            [sys.executable, "-P", "-B", "-X", "utf8", str(_WORKER)],
-            cwd=self.root or Path.cwd(),
-            env=inherited(["*"]),
-            stdin=await in_thread(request),
-            stdout=stdout,
-            stderr=stderr,
-        )
-        try:
-            answer = json.loads(stdout.text())
-        except ValueError:
-            return Score(error=f"The check's process ended with code {exit_code}. {stderr.ending()}".strip())
-        if "error" in answer:
-            return Score(error=answer["error"], traceback=answer["traceback"])
-        return to_score(answer["result"])
+        return await _run(ctx, {"source": self._source(), "arguments": self.arguments}, self.root)
 
     def _source(self) -> str:
         # `annotations` is a global of the worker, so that a body may also assign that name.
         return "def check(outputs, arguments):\n" + textwrap.indent(textwrap.dedent(self.code), "    ")
 
     def _problems(self) -> Iterable[str]:
+        return python_problems(self._source(), "exec", first_line=2)
+
+
+@frozen
+class ModuleCheck(BaseJudge):
+    """A function that is called with `outputs=` and the `arguments`."""
+
+    module: str
+    function: str
+    arguments: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    root: Path = field(kw_only=True, repr=False, metadata={"identity": False})
+    file: Path | None = field(default=None, kw_only=True, repr=False)
+    """The module's source, where it is part of the project, so that editing it changes the revision."""
+
+    async def __call__(self, ctx: Context, /) -> Score:
+        return await _run(
+            ctx, {"module": self.module, "function": self.function, "arguments": self.arguments}, self.root
+        )
+
+    def _problems(self) -> Iterable[str]:
+        request = _request({"module": self.module, "function": self.function, "arguments": self.arguments})
         try:
-            compile(self._source(), "<check>", "exec", dont_inherit=True)
-        except SyntaxError as error:
-            yield f"line {max(1, (error.lineno or 2) - 1)} of the check is not Python: {error.msg}."
-        except (ValueError, RecursionError, MemoryError) as error:
-            yield f"the check is not Python: {error}."
+            done = subprocess.run(_WORKER, cwd=self.root, input=request, capture_output=True, timeout=120, check=False)
+            fault = json.loads(done.stdout).get("error")
+        except (subprocess.TimeoutExpired, ValueError, OSError):
+            fault = "importing it did not end well"
+        if fault:
+            yield f"cannot use {self.module}.{self.function} from {self.root}: {fault}. Install it, or fix the name."
+
+    def _sources(self) -> Iterable[Path]:
+        return [self.file] if self.file else []
+
+
+@frozen
+class Condition:
+    """The `if` of an eval.yaml judge: an expression over `annotations` and `outputs`."""
+
+    expression: str
+
+    def __call__(self, ctx: Context, /) -> object:
+        return eval(self.expression.strip(), {"annotations": ctx.outputs["annotations"], "outputs": ctx.outputs})
+
+
+def python_problems(source: str, mode: str, first_line: int = 1) -> Iterable[str]:
+    try:
+        compile(source, "<check>", mode, dont_inherit=True)
+    except SyntaxError as error:
+        yield f"line {max(1, (error.lineno or 1) - first_line + 1)} of the check is not Python: {error.msg}."
+    except (ValueError, RecursionError, MemoryError) as error:
+        yield f"the check is not Python: {error}."
+
+
+def _request(fields: Mapping[str, Any]) -> bytes:
+    return json_bytes(plain({**fields, "path": sys.path}))
+
+
+async def _run(ctx: Context, fields: Mapping[str, Any], root: Path | None) -> Score:
+    stdout, stderr = Log(), Log()
+    exit_code = await run_process(
+        _WORKER,
+        cwd=root or Path.cwd(),
+        env={**inherited(["*"]), **ctx._site.env},
+        stdin=await in_thread(_request, {**fields, "outputs": ctx.outputs}),
+        stdout=stdout,
+        stderr=stderr,
+    )
+    try:
+        answer = json.loads(stdout.text())
+    except ValueError:
+        return Score(error=f"The check's process ended with code {exit_code}. {stderr.ending()}".strip())
+    if "error" in answer:
+        return Score(error=answer["error"], traceback=answer["traceback"])
+    return to_score(answer["result"])

@@ -1,5 +1,6 @@
-"""Runs one inline check: a request on stdin, the answer on stdout. Started as a script, so it starts fast."""
+"""Runs one check: a request on stdin, the answer on stdout. Started as a script, so it starts fast."""
 
+import importlib
 import io
 import json
 import linecache
@@ -33,17 +34,37 @@ def _stand_in_for_pyyaml() -> None:
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    source, outputs = request["source"], request["outputs"]
-    linecache.cache["<check>"] = (len(source), None, source.splitlines(keepends=True), "<check>")
-    if "yaml" in source and find_spec("yaml") is None:
+    sys.path[:] = [os.getcwd(), *request["path"]]  # noqa: PTH109
+    if find_spec("yaml") is None and "yaml" in request.get("source", "yaml"):
         _stand_in_for_pyyaml()
-    sys.path.insert(0, os.getcwd())  # noqa: PTH109
-    scope = {"annotations": outputs["annotations"]}
     try:
-        exec(compile(source, "<check>", "exec"), scope)
-        return {"result": scope["check"](outputs, request["arguments"])}
+        return {"result": _inline(request) if "source" in request else _imported(request)}
     except BaseException as error:
         return {"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
+
+
+def _inline(request: dict[str, Any]) -> Any:
+    source, outputs = request["source"], request["outputs"]
+    linecache.cache["<check>"] = (len(source), None, source.splitlines(keepends=True), "<check>")
+    scope = {"annotations": outputs["annotations"]}
+    exec(compile(source, "<check>", "exec"), scope)
+    return scope["check"](outputs, request["arguments"])
+
+
+def _imported(request: dict[str, Any]) -> Any:
+    """With no outputs in the request, it only checks that the call could be made."""
+    import inspect
+
+    function = getattr(importlib.import_module(request["module"]), request["function"])
+    call = inspect.signature(function).bind(outputs=request.get("outputs"), **request["arguments"])
+    result: Any = function(*call.args, **call.kwargs) if "outputs" in request else None
+    if inspect.iscoroutine(result):
+        import asyncio
+
+        result = asyncio.run(result)
+    if hasattr(result, "value"):
+        return result.value, getattr(result, "reason", None) or getattr(result, "rationale", "")
+    return result
 
 
 def _as_json(value: Any) -> Any:

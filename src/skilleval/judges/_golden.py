@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,20 +13,21 @@ from attrs import field, frozen
 from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.logs import shorten
-from skilleval._core.paths import as_workspace_path
+from skilleval._core.paths import absolute, as_workspace_path
 from skilleval._core.score import Score
-from skilleval._io.files import StrPath, shown
+from skilleval._io.files import shown
 from skilleval._io.text import decode, encode, text_or_bytes
-from skilleval.judges._base import BaseJudge
-from skilleval.judges._content import parse_json, readable, unwritten
+from skilleval.judges._asking import Scale, ask
+from skilleval.judges._base import BaseJudge, ModelUse
+from skilleval.judges._content import is_pdf, parse_json, readable, unwritten
+from skilleval.judges._evidence import BUDGET, Exhibit, briefing, fenced
 
 KINDS = ("text", "json", "bytes")
+_HOW_TO_COMPARE = """\
+The reference is one good answer, and wording and layout may differ from it. The work passes if it has the \
+same facts, figures and conclusions, leaves out nothing that the task asks for, and contradicts nothing."""
 _LONGEST_DIFF = 4000
 _MOST_LINES_DIFFED = 2000
-
-
-def absolute(path: StrPath) -> Path:
-    return Path(path).absolute()
 
 
 def _check_kind(judge: object, attribute: object, kind: str | None) -> None:
@@ -40,16 +41,21 @@ class Golden(BaseJudge):
 
     With no `path`: the collected file of the same name, else the only one, else the reply. With no `kind`:
     "json" for a .json golden, "bytes" for a binary one, and "text" otherwise.
+
+    Prose rarely matches exactly. So where there is a judge model, a text or PDF golden that does not match
+    goes to it as a reference answer, unless `exact`. With `optional`, a missing file passes.
     """
 
     expected: Path = field(converter=absolute)
     path: str | None = field(default=None, converter=as_workspace_path)
     kind: Literal["text", "json", "bytes"] | None = field(default=None, kw_only=True, validator=_check_kind)
+    exact: bool = field(default=False, kw_only=True)
+    optional: bool = field(default=False, kw_only=True)
     name: str = field(default="golden", kw_only=True)
 
-    def __call__(self, ctx: Context, /) -> Score:
+    def __call__(self, ctx: Context, /) -> Score | Awaitable[Score]:
         if failure := unwritten(ctx, self.path):
-            return failure
+            return Score(True, f"{self.path} is optional, and was not written.") if self.optional else failure
         path = self.path or self._likely_output(ctx)
         actual = ctx.outputs.files.read_bytes(path) if path else encode(ctx.outputs.reply)
         expected = self.expected.read_bytes()
@@ -57,7 +63,18 @@ class Golden(BaseJudge):
         difference = compare[self._kind(expected)](expected, actual)
         if difference is None:
             return Score(True, f"{path or 'The reply'} matches {self.expected.name}")
-        return Score(False, f"{path or 'The reply'} differs from {self.expected.name}: {difference}")
+        mismatch = f"{path or 'The reply'} differs from {self.expected.name}: {difference}"
+        if ctx.model is not None and self._is_prose(expected) and is_pdf(expected) == is_pdf(actual):
+            reference, answer = (readable(text_or_bytes(each)) for each in (expected, actual))
+            if reference and answer and answer.strip():
+                return _against_reference(ctx, reference, Exhibit(path or "the reply", answer), mismatch)
+        return Score(False, mismatch)
+
+    def _is_prose(self, expected: bytes) -> bool:
+        return not self.exact and (self._kind(expected) == "text" or is_pdf(expected))
+
+    def _model_use(self) -> ModelUse:
+        return "may" if self.expected.is_file() and self._is_prose(self.expected.read_bytes()) else "none"
 
     def _likely_output(self, ctx: Context) -> str | None:
         files = list(ctx.outputs.files)
@@ -82,6 +99,13 @@ class Golden(BaseJudge):
 
     def _sources(self) -> Iterable[Path]:
         return [self.expected]
+
+
+async def _against_reference(ctx: Context, reference: str, answer: Exhibit, mismatch: str) -> Score:
+    parts = (briefing(ctx), *fenced([answer], BUDGET), f"The reference answer:\n{shorten(reference, BUDGET)}")
+    prompt = "\n\n".join([*parts, _HOW_TO_COMPARE, Scale().instruction])
+    verdict = await ask(ctx, prompt, Scale().schema, Scale().read, {})
+    return Score(verdict.value, f"Judged against the golden as a reference: {verdict.reason}\n{mismatch}")
 
 
 def _bytes_difference(expected: bytes, actual: bytes) -> str | None:

@@ -68,9 +68,7 @@ class Anthropic(HttpModel):
             max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS,
             system=request.system,
             # The API refuses an empty message, which a model's own silent turn would be.
-            messages=[
-                {"role": turn.role, "content": blocks} for turn in request.turns if (blocks := _blocks(turn))
-            ],
+            messages=[{"role": turn.role, "content": blocks} for turn in request.turns if (blocks := _blocks(turn))],
             tools=[
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in request.tools
@@ -95,9 +93,7 @@ class Anthropic(HttpModel):
             # Anthropic says to discard such a reply.
             return Reply("", usage=usage, stop="refusal")
         calls = tuple(
-            ToolCall(block["name"], block["input"], id=block["id"])
-            for block in blocks
-            if block["type"] == "tool_use"
+            ToolCall(block["name"], block["input"], id=block["id"]) for block in blocks if block["type"] == "tool_use"
         )
         is_cut = reason in ("max_tokens", "model_context_window_exceeded")
         return Reply(text, tool_calls=calls, usage=usage, stop="length" if is_cut else "end")
@@ -119,6 +115,5 @@ def _blocks(turn: Turn) -> list[Json]:
     if turn.text.strip():
         blocks.append({"type": "text", "text": turn.text})
     return blocks + [
-        {"type": "tool_use", "id": each.id, "name": each.name, "input": each.input}
-        for each in turn.tool_calls
+        {"type": "tool_use", "id": each.id, "name": each.name, "input": each.input} for each in turn.tool_calls
     ]

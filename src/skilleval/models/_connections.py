@@ -118,7 +118,5 @@ class Connections:
             try:
                 tls = httpx.create_ssl_context()
             except OSError as error:
-                raise UnavailableError(
-                    f"cannot load TLS certificates: {error}. Check SSL_CERT_FILE."
-                ) from error
+                raise UnavailableError(f"cannot load TLS certificates: {error}. Check SSL_CERT_FILE.") from error
             self._route = _Route(url, headers, tls, proxy)

@@ -33,9 +33,7 @@ class Local:
     `context` is the most tokens that a request and its reply may hold together.
     """
 
-    def __init__(
-        self, model: StrPath = DEFAULT_MODEL, *, threads: int | None = None, context: int = 8192
-    ) -> None:
+    def __init__(self, model: StrPath = DEFAULT_MODEL, *, threads: int | None = None, context: int = 8192) -> None:
         for key, value in (("threads", 1 if threads is None else threads), ("context", context)):
             if not isinstance(value, int) or value < 1:
                 raise ConfigError(f"{key}: expected a whole number from 1, not {value!r}")
@@ -79,9 +77,7 @@ class Local:
             raise SkillEvalError(f"{self.name} cannot see images. Use a hosted model for this.")
         async with self:
             assert self._server is not None
-            reply = await self._server.ask(
-                evolve(request, max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS)
-            )
+            reply = await self._server.ask(evolve(request, max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS))
         return evolve(reply, usage=evolve(reply.usage, cost_usd=0.0))
 
     def _hold(self) -> ServerProcess:
@@ -114,6 +110,4 @@ def _source(model: StrPath) -> Path | str:
     match = _HUB_NAME.fullmatch(model) if isinstance(model, str) else None
     if match and (match["file"] or not match[0].endswith(".gguf")):
         return match[0]
-    raise ConfigError(
-        f'model: there is no file "{model}". Give a GGUF file, or a hub model such as "{DEFAULT_MODEL}".'
-    )
+    raise ConfigError(f'model: there is no file "{model}". Give a GGUF file, or a hub model such as "{DEFAULT_MODEL}".')

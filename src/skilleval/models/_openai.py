@@ -47,9 +47,7 @@ class OpenAI(HttpModel):
         variable = "OPENROUTER_API_KEY" if self._host == _OPENROUTER else "OPENAI_API_KEY"
         if api_key is None:
             # Whoever points OPENAI_BASE_URL at OpenRouter may keep its key in OPENAI_API_KEY.
-            api_key = os.environ.get(variable) or (
-                os.environ.get("OPENAI_API_KEY") if is_configured else None
-            )
+            api_key = os.environ.get(variable) or (os.environ.get("OPENAI_API_KEY") if is_configured else None)
         super().__init__(
             model,
             provider="openrouter" if self._host == _OPENROUTER else "openai",
@@ -138,9 +136,7 @@ def _responses_items(turn: Turn) -> Iterator[Json]:
     for result in turn.tool_results:
         yield {"type": "function_call_output", "call_id": result.id, "output": _result_text(result)}
     if turn.images:
-        images = [
-            {"type": "input_image", "image_url": _data_url(each), "detail": "auto"} for each in turn.images
-        ]
+        images = [{"type": "input_image", "image_url": _data_url(each), "detail": "auto"} for each in turn.images]
         text = [{"type": "input_text", "text": turn.text}] if turn.text else []
         yield {"type": "message", "role": turn.role, "content": [*images, *text]}
     elif turn.text or not (turn.tool_results or turn.tool_calls):

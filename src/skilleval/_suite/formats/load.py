@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.errors import ConfigError, Problem, warn
+from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath, shown
+from skilleval._io.text import listed
 from skilleval._suite.config import Config
 from skilleval._suite.document import Findings, Node
-from skilleval._suite.formats import eval_yaml, evals_json, skillgate
-from skilleval._suite.reading import read_document
+from skilleval._suite.formats import eval_yaml, evals_json, native, plugin_eval, skillgate, tables, trigger_set
+from skilleval._suite.reading import parse, read_text
+from skilleval._suite.skill import skill_file
 
 
 class Format(NamedTuple):
@@ -21,29 +24,78 @@ class Format(NamedTuple):
     """Notes each problem on its node. It may give None only after noting one."""
 
 
-FORMATS = (
-    Format(skillgate.detect, skillgate.read),
-    Format(eval_yaml.detect, eval_yaml.read),
-    Format(evals_json.detect, evals_json.read),
-)
-_USUAL_FILES = ("evals/cases.yaml", "evals/evals.json", "eval.yaml", "eval/eval.yaml")
+FORMATS = tuple(Format(each.detect, each.read) for each in (native, skillgate, eval_yaml, trigger_set, evals_json))
+
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".jsonl", ".ndjson", ".csv", ".tsv")
+_USUAL_NAMES = ("cases.yaml", "cases.yml", "evals.json", "eval.yaml", "eval.yml")
+_WORTH_PARSING = re.compile(r"prompt|query|question|task|cases|evals|judges|dataset|execution|trigger", re.IGNORECASE)
 
 
 def load_config(path: StrPath) -> Config:
-    given = Path(os.path.normpath(Path(path).absolute()))
+    given = absolute(path)
     findings = Findings()
-    document = read_document(_suite_file(given) if given.is_dir() else given, findings)
-    reader = next((each.read for each in FORMATS if each.detect(document)), None)
-    if reader is None:
-        raise ConfigError(document.problem("this is no eval file that skilleval knows. See docs/cases.md."))
-    config = reader(document)
+    try:
+        config = _from_folder(given, findings) if given.is_dir() else _from_file(given, findings)
+    except ConfigError as error:
+        raise ConfigError(*findings.problems, *error.problems) from None
+    except OSError as error:
+        raise ConfigError(Problem(f"cannot be read: {error.strerror}.", str(error.filename or given))) from None
     findings.settle()
     assert config is not None
-    return config
+    return config if config.source else config.evolve(source=given)
 
 
-def _suite_file(folder: Path) -> Path:
-    for name in _USUAL_FILES:
-        if (folder / name).is_file():
-            return folder / name
-    raise ConfigError(Problem(f"holds no cases. Add one of {', '.join(_USUAL_FILES)}.", shown(folder)))
+def _from_file(path: Path, findings: Findings) -> Config | None:
+    if path.name.upper() == "SKILL.MD" and path.is_file():
+        return _from_folder(path.parent, findings)
+    if path.is_file() and plugin_eval.detect(path):
+        return plugin_eval.read(path, findings)
+    text = read_text(path)
+    if tables.detect(path, text):
+        return tables.read(path, text, findings)
+    document = parse(text, path, findings)
+    reader = next((each.read for each in FORMATS if each.detect(document)), None)
+    if reader is None:
+        fix = 'It needs a list of cases, each with a "prompt", or the "execution" block of an eval.yaml.'
+        raise ConfigError(document.problem(f"this is not an eval file in any known format. {fix}"))
+    return reader(document)
+
+
+def _from_folder(folder: Path, findings: Findings) -> Config | None:
+    files = [
+        file for home in (folder / "evals", folder, folder / "eval") if home.is_dir() for file in sorted(home.iterdir())
+    ]
+    usual = sorted(
+        (each for each in files if each.name in _USUAL_NAMES), key=lambda each: _USUAL_NAMES.index(each.name)
+    )
+    suites = usual + [each for each in files if each not in usual and is_suite_file(each)]
+    if plugin_eval.detect(folder):
+        suites = [each for each in suites if not plugin_eval.detect(each)]
+        suites.insert(len(usual), folder)
+    if len(suites) > 1:
+        others = listed("its plugin eval cases" if each == folder else shown(each) for each in suites[1:])
+        fix = f"Load {others} by path, or use discover()."
+        warn(f"{shown(folder)} has several suites, and {shown(suites[0])} was loaded. {fix}")
+    if suites:
+        config = plugin_eval.read(folder, findings) if suites[0] == folder else _from_file(suites[0], findings)
+        return config and config.evolve(source=suites[0])
+    if eval_yaml.is_case_collection(folder):
+        return Config(name=folder.name, dataset=eval_yaml.read_cases(folder, findings), hidden=(folder,))
+    fix = "Add evals/cases.yaml or evals/evals.json" if skill_file(folder) else "Give a skill's folder or an eval file"
+    raise ConfigError(Problem(f"holds no cases. {fix}, or use discover() to look deeper.", shown(folder)))
+
+
+def is_suite_file(path: Path) -> bool:
+    """By its content. A file that cannot be parsed counts if it has a suite's name, so that it gets reported."""
+    if path.suffix.lower() not in _SUFFIXES or not path.is_file():
+        return False
+    try:
+        text = read_text(path)
+        if tables.detect(path, text):
+            return tables.is_suite(path, text)
+        if path.name not in _USUAL_NAMES and "eval" not in path.stem and not _WORTH_PARSING.search(text):
+            return False
+        document = parse(text, path, Findings())
+    except ConfigError:
+        return path.name in _USUAL_NAMES
+    return any(each.detect(document) for each in FORMATS)

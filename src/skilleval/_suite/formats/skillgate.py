@@ -9,7 +9,7 @@ from attrs import frozen
 
 from skilleval._core.case import Case
 from skilleval._core.context import Judge
-from skilleval._core.paths import is_under, relative_path
+from skilleval._core.paths import relative_path
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.document import Node
@@ -27,7 +27,6 @@ _CASE_KEYS = (
 )
 _LIMITS = {"tokens_total": "max_tokens", "max_steps": "max_steps"}
 _FOREIGN_CHECKS = ("assertions", "expectations", "expected_output", "expected_behavior", "expected", "checks", "assert")
-_PLACEHOLDER = "output/.keep"
 _TIMEOUT = 300
 
 
@@ -80,6 +79,7 @@ def read(document: Node) -> Config | None:
         root=folder,
         hidden=(document.path,),
         timeout=_TIMEOUT,
+        folders=["output"],
     )
 
 
@@ -115,9 +115,6 @@ def _case(node: Node, pack: _Pack) -> Case | None:
         judges.append(node.build(Budget, **limits))
 
     files = _files(node["input"], pack.folder)
-    # The runner makes the folder of a judged file. Any other case that may write there needs it too.
-    if (is_positive or "output" in prompt) and not any(is_under(each, "output") for each in (output or "", *files)):
-        files[_PLACEHOLDER] = b""
     return node.build(
         Case,
         node["id"].required_text("Give the case an id.").strip() or f"line {node.value.line}",

@@ -56,9 +56,7 @@ def _make(name: str, target: Path, report: Report) -> None:
         folder = repository.download(inside, report)
         _link((folder / inside[0]).resolve(), target)
         return
-    weights = [
-        each for each in repository.sizes if each.startswith("model") and each.endswith(".safetensors")
-    ]
+    weights = [each for each in repository.sizes if each.startswith("model") and each.endswith(".safetensors")]
     if not weights or not all(each in repository.sizes for each in _SETTINGS_FILES[:3]):
         raise UnavailableError(f"it has no safetensors weights with a tokenizer. {repository.gguf_choices()}")
     # These are small, and tell whether the large download would be of any use.
@@ -89,9 +87,7 @@ class _Repository:
             hub = HfApi()
             self._commit = hub.model_info(name, timeout=30).sha
             entries = hub.list_repo_tree(name, recursive=True)
-            self.sizes: Mapping[str, int] = {
-                each.path: each.size for each in entries if hasattr(each, "size")
-            }
+            self.sizes: Mapping[str, int] = {each.path: each.size for each in entries if hasattr(each, "size")}
         except Exception as error:
             raise UnavailableError(
                 "it is not in the cache, and the hub did not give it. Check the name and the connection, "
@@ -114,9 +110,7 @@ class _Repository:
         total = sum(self.sizes[each] for each in missing)
         if report and missing:
             size = f"{total / 1e9:.1f} GB" if total >= 1e9 else f"{total / 1e6:.0f} MB"
-            report(
-                announce=f"downloading {self._name} ({size}) into {constants.HF_HUB_CACHE}, only this once"
-            )
+            report(announce=f"downloading {self._name} ({size}) into {constants.HF_HUB_CACHE}, only this once")
         done = 0
         for each in files:
             bar = _reporting_bar(report or (lambda **news: None), done, total)

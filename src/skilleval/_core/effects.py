@@ -1,0 +1,68 @@
+"""Calls to the outside are written down before they are sent, so that none is paid for or made twice."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal, Protocol, TypeAlias
+
+import anyio
+from attrs import frozen
+
+from skilleval._core.errors import SkillEvalError
+
+EffectState: TypeAlias = Literal["uncertain", "confirmed", "failed", "superseded"]
+"""A call is "uncertain" from just before it is sent until its outcome is known."""
+
+
+class OutcomeUnknown(SkillEvalError):
+    """The same call was made before and may have taken effect, so it is not made again."""
+
+
+@frozen(kw_only=True)
+class Call:
+    kind: Literal["model", "tool", "agent_tool"]
+    """An "agent_tool" is one that the agent called by itself, and that we only saw in its trace."""
+    name: str
+    request: Any
+    scope: str = ""
+    """Keeps apart calls of one trial that are meant to be made separately, such as a judge's samples."""
+    side_effects: bool = False
+
+
+@frozen
+class Receipt:
+    result: Any
+
+
+class Ledger(Protocol):
+    """One trial's view of the journal. Both methods block, and return only once the entry is on disk."""
+
+    def begin(self, call: Call) -> Receipt | None:
+        """The receipt of an identical confirmed call, if there is one. May raise OutcomeUnknown."""
+
+    def end(self, call: Call, state: EffectState, result: Any) -> None: ...
+
+
+async def journalled(
+    ledger: Ledger | None,
+    call: Call,
+    send: Callable[[], Awaitable[Any]],
+    harmless: tuple[type[Exception], ...] = (),
+) -> Any:
+    """Makes the call, or gives its receipt. The result is JSON data.
+
+    An exception leaves a call with side effects uncertain, unless it is one of the `harmless` kinds.
+    """
+    if ledger is None:
+        return await send()
+    if receipt := await anyio.to_thread.run_sync(ledger.begin, call):
+        return receipt.result
+    try:
+        result = await send()
+    except Exception as error:
+        if not call.side_effects or isinstance(error, harmless):
+            await anyio.to_thread.run_sync(ledger.end, call, "failed", str(error))
+        raise
+    with anyio.CancelScope(shield=True):
+        await anyio.to_thread.run_sync(ledger.end, call, "confirmed", result)
+    return result

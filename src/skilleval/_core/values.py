@@ -1,0 +1,17 @@
+"""Looking into frozen values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+
+
+def changed_fields(value: Any) -> dict[str, Any]:
+    """The fields that are not at their default. Adding an option therefore changes no file and no hash."""
+
+    def default(attribute: attrs.Attribute[Any]) -> object:
+        return attribute.default.factory() if hasattr(attribute.default, "factory") else attribute.default  # type: ignore[union-attr]
+
+    fields = (each for each in attrs.fields(type(value)) if each.init)
+    return {each.name: held for each in fields if (held := getattr(value, each.name)) != default(each)}

@@ -1,0 +1,76 @@
+"""Reading the JSON in what a model or an agent said."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from skilleval._core.chat import Model, Request, Turn
+from skilleval._core.errors import SkillEvalError
+from skilleval._io.schema import violations
+
+_T = TypeVar("_T")
+
+_FENCED = re.compile(r"^[ \t]*```[\w-]*[ \t]*\n(.*?)\n[ \t]*```", re.DOTALL | re.MULTILINE)
+
+
+def json_in(text: str) -> Any:
+    """The whole text, its one code block, or its outermost braces. Two answers are no answer: ValueError."""
+    blocks = _FENCED.findall(text)
+    for candidate in (text, *(blocks if len(blocks) == 1 else ()), text[text.find("{") : text.rfind("}") + 1]):
+        try:
+            return json.loads(candidate, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+        except (json.JSONDecodeError, RecursionError):
+            continue
+    raise ValueError("it is not one piece of JSON")
+
+
+def fitting(text: str, schema: Mapping[str, Any]) -> Any:
+    data = json_in(text)
+    if faults := violations(data, _open(schema)):
+        raise ValueError(faults)
+    return data
+
+
+async def ask_json(model: Model, request: Request, read: Callable[[Any], _T]) -> _T:
+    """Asks for JSON that fits the request's schema and that `read` accepts, with one retry.
+
+    `read` raises ValueError to say what is wrong.
+    """
+    assert request.schema is not None
+    turns: Sequence[Turn] = request.turns
+    for _ in range(2):
+        reply = await model(Request(turns, system=request.system, schema=request.schema, max_tokens=request.max_tokens))
+        try:
+            if reply.stop != "end":
+                raise ValueError("the model refused" if reply.stop == "refusal" else "it was cut off for length")
+            return read(fitting(reply.text, request.schema))
+        except ValueError as error:
+            fault = str(error)
+        again = f"That answer cannot be used: {fault}. Answer again, briefly, with only the JSON that was asked for."
+        turns = [*request.turns, Turn("assistant", reply.text.strip() or "(nothing)"), Turn("user", again)]
+    raise SkillEvalError(f"The model's answer was unusable twice: {fault}. It said: {reply.text[:300]!r}")
+
+
+def closed_object(**properties: Any) -> dict[str, Any]:
+    """A schema in the form that providers can enforce."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _open(schema: Any) -> Any:
+    """A key too many does no harm in an answer."""
+    if isinstance(schema, Mapping):
+        return {key: _open(each) for key, each in schema.items() if (key, each) != ("additionalProperties", False)}
+    return schema
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("it gives the same key twice")
+    return found
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")

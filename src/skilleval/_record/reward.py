@@ -1,0 +1,133 @@
+"""A configured way from a trial's scores to one number in [0, 1]."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from statistics import fmean
+from typing import Any
+
+from attrs import field, fields_dict, frozen
+
+from skilleval._core.case import as_strings
+from skilleval._core.errors import Problem, raise_problems, suggest
+from skilleval._core.score import TRIGGER, Score, as_range, fraction
+
+_FUNCTIONS: dict[str, Any] = {"min": min, "max": max, "abs": abs, "round": round, "sum": sum, "len": len, "mean": fmean}
+_SYNTAX = (
+    *(ast.Module, ast.Expr, ast.Assign, ast.Name, ast.Load, ast.Store, ast.Constant, ast.List, ast.Tuple, ast.Call),
+    *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.UnaryOp, ast.unaryop),
+    *(ast.BoolOp, ast.boolop, ast.Compare, ast.cmpop, ast.IfExp),
+)
+_MOST_NODES = 200
+_LARGEST_NUMBER = 1e6
+
+
+@frozen(kw_only=True)
+class Reward:
+    judge: str | None = None
+    normalize: bool = False
+    formula: str | None = None
+    """An expression over judges' names, or "weighted"."""
+    weights: Mapping[str, float] = field(factory=dict)
+    raw: tuple[str, ...] = field(default=(), converter=as_strings)
+    score_range: tuple[float, float] | None = field(default=None, converter=as_range)
+    gate: bool | None = None
+
+    def __attrs_post_init__(self) -> None:
+        raise_problems(self._problems())
+
+    @property
+    def judges(self) -> set[str]:
+        """The judges that it names."""
+        if not self._is_expression:
+            return {self.judge} if self.judge else {*self.weights}
+        names = [node for node in ast.walk(self._tree()) if isinstance(node, ast.Name)]
+        return (
+            {each.id for each in names} - {each.id for each in names if isinstance(each.ctx, ast.Store)} - {*_FUNCTIONS}
+        )
+
+    def of(self, scores: Mapping[str, Score]) -> float | None:
+        """None when a judge that it needs gave no value, or its formula cannot be worked out."""
+        measured = {name: score for name, score in scores.items() if name != TRIGGER and score.value is not None}
+        is_gated = self.judge is None if self.gate is None else self.gate
+        if is_gated and any(score.value is False for score in measured.values()):
+            return 0.0
+        values = {name: self._normalised(name, score) for name, score in measured.items()}
+        if self.judge is not None:
+            return values.get(self.judge)
+        if self._is_expression:
+            return self._evaluate(values)
+        weights = {name: self.weights.get(name, 0) if self.weights else 1 for name in values}
+        total = sum(weights.values())
+        return fraction(sum(weights[name] * values[name] for name in values) / total, None) if total else None
+
+    def _normalised(self, name: str, score: Score) -> float:
+        assert score.value is not None
+        if score.checks:
+            return fmean(check.passed for check in score.checks)
+        is_raw = name in self.raw or (name == self.judge and not self.normalize)
+        return fraction(score.value, None if is_raw else score.score_range or self.score_range or (1, 5))
+
+    def _evaluate(self, values: Mapping[str, float]) -> float | None:
+        *steps, last = self._tree().body
+        assert isinstance(last, ast.Expr)
+        scope = {"__builtins__": {}, **_FUNCTIONS, **values}
+        try:
+            exec(compile(ast.Module(steps, []), "<reward>", "exec"), scope)
+            result = float(eval(compile(ast.Expression(last.value), "<reward>", "eval"), scope))
+        except (ArithmeticError, NameError, TypeError, ValueError):
+            return None
+        return fraction(result, None) if math.isfinite(result) else None
+
+    @property
+    def _is_expression(self) -> bool:
+        return self.formula is not None and self.formula.strip() != "weighted"
+
+    def _tree(self) -> ast.Module:
+        tree = ast.parse((self.formula or "").strip())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.BinOp):
+                # Arithmetic is on floats alone, so that "[0] * 1000000" cannot fill the memory.
+                node.left, node.right = (ast.UnaryOp(ast.UAdd(), side) for side in (node.left, node.right))
+        return ast.fix_missing_locations(tree)
+
+    def _problems(self) -> Iterator[Problem]:
+        if self.judge is not None and (self.formula or self.weights or self.raw):
+            yield Problem("it stands alone. Remove it, or remove formula, weights and raw.", key="judge")
+        for name, weight in self.weights.items():
+            if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
+                yield Problem(f"the weight of {name} must be a number, 0 or more.", key="weights")
+        if self._is_expression and (fault := _formula_fault(self.formula or "")):
+            allowed = f"Use judges' names, numbers, + - * / // %, comparisons and {', '.join(_FUNCTIONS)}."
+            yield Problem(f"{fault}. {allowed}", key="formula")
+
+
+def _formula_fault(formula: str) -> str | None:
+    try:
+        tree = ast.parse(formula.strip())
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return "it is not an expression"
+    if not tree.body or not isinstance(tree.body[-1], ast.Expr):
+        return "its last line must be the value"
+    if len(nodes := list(ast.walk(tree))) > _MOST_NODES:
+        return "it is too long"
+    for node in nodes:
+        is_odd_call = isinstance(node, ast.Call) and getattr(node.func, "id", None) not in _FUNCTIONS
+        is_odd_constant = isinstance(node, ast.Constant) and not (
+            isinstance(node.value, int | float) and abs(node.value) <= _LARGEST_NUMBER
+        )
+        if not isinstance(node, _SYNTAX) or is_odd_call or is_odd_constant or getattr(node, "id", "").startswith("_"):
+            return f"{ast.unparse(node) or type(node).__name__} is not allowed"
+    return None
+
+
+def as_reward(given: Reward | Mapping[str, Any] | None) -> Reward | None:
+    if not isinstance(given, Mapping):
+        return given
+    known = fields_dict(Reward)
+    raise_problems(
+        Problem(f"unknown key. {suggest(key, known)}", key=f"reward.{key}") for key in given if key not in known
+    )
+    return Reward(**given)

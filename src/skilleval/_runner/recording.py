@@ -1,0 +1,85 @@
+"""Puts what an agent did into the record. Everything here blocks, and belongs on a thread."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import asdict, evolve
+
+from skilleval._collect.batch import share_out
+from skilleval._collect.outputs import Outputs
+from skilleval._core.attempt import Attempt
+from skilleval._core.events import Event, Message, ToolResult, Usage
+from skilleval._core.logs import Log, Logs
+from skilleval._io.text import listed
+from skilleval._record.attempts import commit_attempt, store_files, store_transcript
+from skilleval._record.folder import Batch, RunFolder
+from skilleval._runner.job import Job
+from skilleval._runner.workspace import Workspace
+
+
+def record_job(
+    job: Job, workspace: Workspace | None, attempt: Attempt, events: Sequence[Event], logs: Logs, record: RunFolder
+) -> list[Attempt]:
+    batch = record.batch()
+    first_key = next(iter(job.keys.values()))
+    kept_logs: dict[str, Log] = {name: getattr(logs, name) for name in ("stdout", "stderr") if name in job.traces}
+    store_transcript(batch, first_key, events if "events" in job.traces else _calls_only(events), kept_logs)
+    outputs = None
+    if workspace is not None and _is_folder(workspace.path):
+        outputs = job.collector.collect(
+            workspace.path,
+            events,
+            reply=attempt.reply,
+            before=workspace.before,
+            also=job.judged_paths,
+            ignore=workspace.ignored,
+        )
+    elif workspace is not None:
+        attempt = attempt.noting("The agent removed its own workspace.")
+    paths = dict.fromkeys(job.keys, list(outputs.files if outputs else ()))  # noqa: RUF024
+    if outputs is not None and job.entry_counts is not None:
+        paths, attempt = _shared_out(job, outputs, attempt, batch, first_key)
+    attempts = []
+    for position, (case_id, key) in enumerate(job.keys.items()):
+        own = evolve(attempt, case_id=case_id)
+        if job.entry_counts is not None:
+            own = evolve(own, transcript_key=first_key, usage=_share(attempt.usage, position, len(job.keys)))
+        attempts.append(own if outputs is None else store_files(batch, key, outputs, paths[case_id], own))
+    return [commit_attempt(batch, key, each) for key, each in zip(job.keys.values(), attempts, strict=True)]
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _shared_out(
+    job: Job, outputs: Outputs, attempt: Attempt, batch: Batch, key: str
+) -> tuple[dict[str, list[str]], Attempt]:
+    assert job.entry_counts is not None
+    shares = share_out(outputs.files, outputs.modified_files, job.collector.outputs, job.entry_counts)
+    for path in shares.unassigned:
+        batch.write(f"attachments/{key}/unassigned/{path}", outputs.files.read_bytes(path))
+    if shares.unassigned:
+        shares.notes.append(f"These files fit no case, and are in attachments/{key}: {listed(shares.unassigned)}")
+    return shares.by_case, attempt.noting(*shares.notes)
+
+
+def _share(usage: Usage, position: int, count: int) -> Usage:
+    """One case's part of a batch's usage. The parts add up to the whole, so it is counted once."""
+    parts = {
+        name: amount / count if name == "cost_usd" else amount // count + (position < amount % count)
+        for name, amount in asdict(usage).items()
+        if amount is not None
+    }
+    return Usage(**parts)
+
+
+def _calls_only(events: Sequence[Event]) -> list[Event]:
+    """Judges of tool use would otherwise read a missing trace as an agent that did nothing."""
+    return [
+        evolve(each, content="") if isinstance(each, ToolResult) else each
+        for each in events
+        if not isinstance(each, Message)
+    ]

@@ -1,0 +1,61 @@
+"""A folder of cases, one sub-folder each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from skilleval._core.case import Case
+from skilleval._core.errors import ConfigError, Problem
+from skilleval._io.files import shown
+from skilleval._suite.document import Findings, Node
+from skilleval._suite.reading import exists, read_document
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def is_case_collection(folder: Path) -> bool:
+    return any(_named(each, "input") for each in _case_folders(folder))
+
+
+def read_cases(folder: Path, findings: Findings, extra_files: Sequence[str] = (), *, batch: bool = False) -> list[Case]:
+    cases = []
+    for each in _case_folders(folder):
+        try:
+            cases.append(_case(each, findings, extra_files, batch))
+        except ConfigError as error:
+            findings.problems += (one if one.file else Problem(str(one), shown(each)) for one in error.problems)
+    return cases
+
+
+def _case_folders(folder: Path) -> list[Path]:
+    return sorted(each for each in folder.iterdir() if each.is_dir() and not each.name.startswith((".", "__")))
+
+
+def _named(folder: Path, stem: str) -> Path | None:
+    return next((path for suffix in _SUFFIXES if (path := folder / (stem + suffix)).is_file()), None)
+
+
+def _case(folder: Path, findings: Findings, extra_files: Sequence[str], batch: bool) -> Case:
+    def document(path: Path | None) -> Node | None:
+        return read_document(path, findings) if path else None
+
+    input_file = _named(folder, "input")
+    given, annotations = document(input_file), document(_named(folder, "annotations"))
+    values: dict[str, Any] = {}
+    if given is not None and given.is_list:
+        values = {"entries": given.plain()}
+    elif given is not None and given.is_set:
+        values = given.mapping() if given.is_mapping else {"prompt": given.text()}
+    files = {path.name: path for path in (input_file, _named(folder, "answers")) if path}
+    files |= {name: folder / name for name in extra_files if exists(folder / name)}
+    prompt = values.get("prompt")
+    return Case(
+        folder.name,
+        prompt if isinstance(prompt, str) else "",
+        input=values,
+        files={} if batch else files,
+        annotations=annotations.mapping() if annotations else {},
+        folder=folder,
+    )

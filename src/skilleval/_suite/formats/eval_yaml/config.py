@@ -1,0 +1,173 @@
+"""The top level of an eval.yaml, with its execution, dataset and outputs blocks."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from skilleval._collect.output import Output
+from skilleval._core.case import Case
+from skilleval._core.errors import ConfigError
+from skilleval._core.paths import as_workspace_path
+from skilleval._core.task import IfSupported
+from skilleval._io.files import repository_root, shown
+from skilleval._record.thresholds import PAIRWISE
+from skilleval._suite.config import MODES, Config
+from skilleval._suite.document import Node
+from skilleval._suite.formats.eval_yaml.cases import read_cases
+from skilleval._suite.formats.eval_yaml.judges import read_judges, read_reward, read_thresholds
+from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
+from skilleval._suite.formats.eval_yaml.runner import read_models, read_permissions, read_runner, read_traces
+from skilleval._suite.reading import exists, locate, upward
+from skilleval._suite.skill_search import skill_folder
+from skilleval._suite.templates import check_template
+
+_KEYS = (
+    *("name", "description", "version", "skill", "arguments", "execution", "dataset", "outputs", "judges"),
+    *("thresholds", "reward", "runner", "models", "permissions", "traces", "hooks", "inputs", "generation"),
+    *("mlflow", "matrix"),
+)
+_EXECUTION_KEYS = ("mode", "skill", "prompt", "arguments", "timeout", "max_budget_usd", "parallelism", "env", "steps")
+_RESOURCES = ("scripts", "skills", ".context", "CLAUDE.md", ".claude")
+_EVAL_FOLDERS = ("eval", "evals")
+
+
+def detect(document: Node) -> bool:
+    execution = document["execution"]
+    if any(key in execution for key in _EXECUTION_KEYS):
+        return True
+    blocks = (
+        "path" in document["dataset"],
+        document["judges"].is_list,
+        document["outputs"].is_list,
+        "skill" in document,
+    )
+    return sum(blocks) >= (1 if document.path.stem == "eval" else 2) and "cases" not in document
+
+
+def read(document: Node) -> Config | None:
+    folder = document.path.parent
+    cases_folder = _cases_folder(document)
+    reading = Reading(folder, _root(folder, cases_folder), hidden=[document.path, document.path.with_suffix(".md")])
+    if folder.name in _EVAL_FOLDERS:
+        reading.hidden.append(folder)
+    reading.expect(document, _KEYS)
+    fields = read_runner(document["runner"], reading) | read_models(document["models"], reading)
+    execution = _execution(document, reading)
+    fields |= execution | {"env": fields["env"] | execution["env"]} | read_permissions(document["permissions"], reading)
+    judges = read_judges(document["judges"], reading)
+    for node in (
+        document["hooks"],
+        document["inputs"]["tools"],
+        document["execution"]["steps"],
+        document["mlflow"],
+        document["matrix"],
+    ):
+        if node.plain():
+            reading.block(node, "this cannot take effect yet.")
+    is_repo = document["runner"]["workspace_mode"].choice(("repo", "isolated")) == "repo"
+    return document.build(
+        Config,
+        **fields,
+        name=document["name"].text() or ("" if fields["skill"] else document.path.stem),
+        dataset=_cases(document["dataset"], cases_folder, fields["mode"], reading),
+        outputs=[output for each in document["outputs"].items() if (output := _output(each, reading))],
+        reward=read_reward(document["reward"], judges, reading),
+        pairwise=judges.pop(PAIRWISE, None),
+        judges=judges.values(),
+        thresholds=read_thresholds(document["thresholds"]),
+        traces=read_traces(document["traces"], reading),
+        resources=["."] if is_repo else [name for name in _RESOURCES if exists(reading.root / name)],
+        generation=document["generation"].mapping(),
+        root=reading.root,
+        hidden=tuple(reading.hidden),
+        blockers=tuple(reading.blockers),
+    )
+
+
+def _cases_folder(document: Node) -> Path | None:
+    path = document["dataset"]["path"].text()
+    return locate(path, list(upward(document.path.parent))) if path else None
+
+
+def _root(folder: Path, cases_folder: Path | None) -> Path:
+    """The project's folder: the repository, or else the nearest one that the file's paths can start from."""
+    if repository := repository_root(folder):
+        return repository
+    start = next((each.parent for each in list(upward(folder))[:2] if each.name in _EVAL_FOLDERS), folder)
+    holders = (each for each in upward(start) if cases_folder is None or cases_folder.is_relative_to(each))
+    return next(holders, start)
+
+
+def _execution(document: Node, reading: Reading) -> dict[str, Any]:
+    node = document["execution"]
+    reading.expect(node, _EXECUTION_KEYS)
+    if document["skill"].text() and not node["skill"].text():
+        document["skill"].warn("a top-level skill is deprecated. Move it to execution.skill.")
+    skill = node["skill"].text() or document["skill"].text() or None
+    prompt = node["prompt"].text() or None
+    arguments = node["arguments"] if "arguments" in node else document["arguments"]
+    if skill and prompt:
+        node["prompt"].complain("execution.skill and execution.prompt are mutually exclusive. Keep one of them.")
+        prompt = None
+    elif prompt and arguments.text():
+        arguments.warn("prompt mode has no arguments, so these have no effect.")
+    for template in (node["prompt"], arguments):
+        template.build(check_template, template.text() or "")
+    timeout, budget = node["timeout"].number(0), node["max_budget_usd"].number(0)
+    return {
+        "mode": node["mode"].choice(MODES) or "case",
+        "skill": skill and _skill(skill, reading),
+        # With no skill to pass them to, as with a cli runner, the arguments are all that is sent.
+        "prompt": _valid(prompt or (None if skill else arguments.text())),
+        "arguments": (_valid(arguments.text()) or "") if skill else None,
+        "timeout": 3600 if timeout is None else timeout,
+        "max_budget_usd": IfSupported(100) if budget is None else budget,
+        "concurrency": node["parallelism"].whole(1) or 1,
+        "env": texts_by_name(node["env"]),
+    }
+
+
+def _valid(template: str | None) -> str | None:
+    """A broken template has been reported at its line already."""
+    try:
+        check_template(template or "")
+    except ConfigError:
+        return None
+    return template or None
+
+
+def _skill(name: str, reading: Reading) -> str | Path:
+    """The name as written, unless the skill beside the file is not the one that the name would find."""
+    near = skill_folder(name, reading.folder, search=False)
+    return name if near is None or near == skill_folder(name, reading.root, search=False) else near
+
+
+def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> list[Case]:
+    reading.expect(node, ("path", "schema", "workspace"))
+    reading.expect(node["workspace"], ("files",))
+    listed = node["workspace"]["files"]
+    extra_files = [path for each in listed.items() if (path := each.build(as_workspace_path, each.text()))]
+    if extra_files and mode == "batch":
+        listed.warn("a batch has one workspace, so the cases' own files are not copied.")
+    if folder is None or not exists(folder) or not folder.is_dir():
+        missing = f"{shown(folder)} is not a folder" if folder else "missing"
+        fault = f"{missing}, so there are no cases. Name the folder that has one sub-folder for each case."
+        node["path"].warn(fault)
+        reading.block(node["path"], fault)
+        return []
+    reading.hidden.append(folder)
+    return read_cases(folder, node.findings, extra_files, batch=mode == "batch")
+
+
+def _output(node: Node, reading: Reading) -> Output | None:
+    reading.expect(node, ("path", "tool", "schema", "batch_pattern", "types"))
+    path = node["path"].text()
+    return node.build(
+        Output,
+        path or None,
+        tool=node["tool"].text() or None,
+        schema=node["schema"].text() or "",
+        batch_pattern=node["batch_pattern"].text() or None,
+        types=texts_by_name(node["types"]),
+    )

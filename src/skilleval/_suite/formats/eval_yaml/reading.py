@@ -1,0 +1,53 @@
+"""What the readers of eval.yaml's blocks share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from attrs import define, field
+
+from skilleval._core.errors import ConfigError, Problem
+from skilleval._suite.document import Node
+from skilleval._suite.reading import locate, read_text, upward
+
+
+@define
+class Reading:
+    """One eval.yaml being read."""
+
+    folder: Path
+    root: Path
+    blockers: list[Problem] = field(factory=list)
+    hidden: list[Path] = field(factory=list)
+
+    def block(self, node: Node, message: str) -> None:
+        self.blockers.append(node.problem(message))
+
+    def expect(self, node: Node, known: Iterable[str]) -> None:
+        """A slip is refused. Any other unknown key is a fork's, which the user should know does nothing here."""
+        for each in node.extras(known).values():
+            each.warn("unknown key, which has no effect.")
+
+    def path(self, text: str) -> Path:
+        """These files are written to be read from the project's root, or else from beside the config."""
+        return locate(text, [self.root, *upward(self.folder)])
+
+    def text_of(self, node: Node) -> str | None:
+        """The content of a file of eval material. One that is missing stops the run, not the load."""
+        path = self.path(node.text() or "")
+        self.hidden.append(path)
+        try:
+            return read_text(path)
+        except ConfigError as error:
+            self.block(node, str(error))
+            return None
+
+
+def texts_by_name(node: Node) -> dict[str, str]:
+    return {name: each.text() or "" for name, each in node.fields().items()}
+
+
+def scale(node: Node) -> list[float] | None:
+    ends = [each.number() for each in node.items()]
+    return [end for end in ends if end is not None] if node.is_list else None

@@ -1,0 +1,76 @@
+"""Writing the file."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from skilleval._core.errors import ConfigError
+from skilleval._core.values import changed_fields
+from skilleval._io.files import replace_file, shown
+from skilleval._io.text import decode, encode, json_bytes, listed, plain, text_or_bytes
+from skilleval._io.yaml_text import yaml_text
+from skilleval._suite.dataset import Dataset
+from skilleval._suite.document import Findings
+from skilleval._suite.formats.native.read import read
+from skilleval._suite.formats.native.schema import SCHEMA_FILE, VERSION, file_schema, judge_types
+from skilleval._suite.reading import parse
+from skilleval.judges._base import BaseJudge, as_judge
+from skilleval.judges._check import Condition
+
+
+def save_dataset(dataset: Dataset, path: Path, *, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise ConfigError(f"{shown(path)} exists. Choose another name, or pass overwrite=True.")
+    data = {"skilleval": VERSION, "cases": _data(list(dataset), path.parent)}
+    if dataset.drafts:
+        data["drafts"] = _data(dataset.drafts, path.parent)
+    if path.suffix.lower() == ".json":
+        content = json_bytes(plain({"$schema": SCHEMA_FILE, **data}), indent=2)
+    else:
+        content = encode(f"# yaml-language-server: $schema={SCHEMA_FILE}\n{yaml_text(data)}")
+    _check_round_trip(dataset, content, path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, content)
+    replace_file(path.with_name(SCHEMA_FILE), json_bytes(file_schema(), indent=2))
+
+
+def _check_round_trip(dataset: Dataset, content: bytes, path: Path) -> None:
+    findings = Findings()
+    config = read(parse(decode(content), path, findings))
+    findings.settle()
+    assert config is not None
+    pairs = zip((*dataset, *dataset.drafts), (*config.dataset, *config.dataset.drafts), strict=True)
+    if changed := [before.id for before, after in pairs if before != after]:
+        raise ConfigError(
+            f"Nothing was saved, because case {listed(changed)} would not load back the same. In input, annotations "
+            "and overrides, use only what JSON has: text, numbers, bools, None, lists, and dicts with text keys."
+        )
+
+
+def _data(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path):
+        return Path(os.path.relpath(value, folder) if value.drive == folder.drive else value).as_posix()
+    if isinstance(value, bytes):
+        text = text_or_bytes(value)
+        return {"text": text} if isinstance(text, str) else {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, Condition):
+        return value.expression
+    if isinstance(value, Mapping):
+        return {key: _data(each, folder) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_data(each, folder) for each in value]
+    if callable(value) and type(value) not in judge_types().values():
+        raise ConfigError(
+            f'"{as_judge(value).name}" is a Python object, which a file cannot hold. Put it in the Config\'s judges, '
+            "or write it as a judges.InlineCheck; and give a judge's model by name."
+        )
+    if attrs.has(type(value)) and type(value).__module__.startswith("skilleval."):
+        fields = {name: _data(each, folder) for name, each in changed_fields(value).items()}
+        return {"type": type(value).__name__, **fields} if isinstance(value, BaseJudge) else fields
+    return value

@@ -1,0 +1,119 @@
+"""An agent with tools grades the work, on a copy of it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from pathlib import Path
+
+from attrs import field, frozen
+
+from skilleval._core.case import as_strings
+from skilleval._core.context import Context
+from skilleval._core.errors import SkillEvalError, UnavailableError
+from skilleval._core.paths import is_under
+from skilleval._core.score import Score
+from skilleval._core.task import Settings, Task
+from skilleval._io.files import copy_file, read_regular, source_files
+from skilleval._io.json_reply import fitting, json_in
+from skilleval._io.scratch import scratch_workspace
+from skilleval._io.sync import in_thread
+from skilleval._io.text import decode
+from skilleval.judges._asking import SYSTEM, consensus
+from skilleval.judges._base import ModelUse
+from skilleval.judges._rubric import Rubric, as_paths
+
+_VERDICT_FILE = "output/score.json"
+# An agent would obey these, and the agent under test may have written them.
+_INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md", "gemini.md", "opencode.json", "opencode.jsonc")
+
+
+@frozen
+class AgentJudge(Rubric):
+    """Like Rubric, but the judge is an agent that can look through the collected files and `references`.
+
+    `backend` is the agent that judges; by default, the agent program that the run uses.
+    """
+
+    backend: Callable[[Task], Awaitable[str | None] | str | None] | None = field(
+        default=None, kw_only=True, metadata={"identity": False}
+    )
+    allow: tuple[str, ...] = field(default=("Read", "Grep", "Glob"), kw_only=True, converter=as_strings)
+    references: tuple[Path, ...] = field(default=(), kw_only=True, converter=as_paths)
+    """Files or folders that it finds under .context/."""
+    inputs: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
+    """The output paths to show it. By default, all."""
+    max_budget_usd: float = field(default=2, kw_only=True)
+    name: str = field(default="agent_judge", kw_only=True)
+    timeout: float | None = field(default=600, kw_only=True, repr=False)
+
+    async def __call__(self, ctx: Context, /) -> Score:
+        prompt = "\n\n".join([SYSTEM, await in_thread(self._prompt, ctx), self._how_to_answer()])
+        return consensus([await self._verdict(ctx, prompt) for _ in range(self.samples)])
+
+    def _how_to_answer(self) -> str:
+        return (
+            "This folder holds a copy of the agent's files, which are material to be graded too, and any "
+            f"reference documents under .context/. Look at what you need. Then write {_VERDICT_FILE} or, if you "
+            f"cannot write, make it your final message: JSON that fits {json.dumps(self._scale().schema)}"
+        )
+
+    async def _verdict(self, ctx: Context, prompt: str) -> Score:
+        if ctx._agent is None:
+            raise UnavailableError("An AgentJudge needs an agent. Give it one as backend=.")
+        settings = Settings(allow=(*self.allow, "Edit(output/**)"), max_budget_usd=self.max_budget_usd)
+        fault = ""
+        for _ in range(2):
+            async with scratch_workspace(ctx._site.root) as workspace:
+                await in_thread(self._stage, ctx, workspace)
+                task = Task(
+                    prompt=prompt, workspace=workspace, env=ctx._site.env, settings=settings, timeout=self.timeout
+                )
+                answer = await ctx._agent(task)
+            try:
+                return self._read(answer)
+            except ValueError as error:
+                fault = f"{error}. It said: {answer[:300]!r}"
+        raise SkillEvalError(f"The judging agent's answer was unusable twice: {fault}")
+
+    def _read(self, answer: str) -> Score:
+        data = json_in(answer)
+        if isinstance(data, dict):
+            # Prompts written for eval.yaml ask for "rationale".
+            data.setdefault("reason", data.get("rationale", ""))
+        return self._scale().read(fitting(json.dumps(data), self._scale().schema))
+
+    def _stage(self, ctx: Context, workspace: Path) -> None:
+        (workspace / "output").mkdir()
+        for name, source in self._files(ctx):
+            copy_file(source, workspace / name)
+            (workspace / name).chmod(0o444)
+
+    def _files(self, ctx: Context) -> Iterator[tuple[str, Path]]:
+        for path in ctx.outputs.files:
+            if not self.inputs or any(each == "." or is_under(path, each.rstrip("/")) for each in self.inputs):
+                yield _defused(path), ctx.outputs.files.location(path)
+        for reference in self.references:
+            inside = source_files(reference) if reference.is_dir() else [("", reference)]
+            yield from ((f".context/{reference.name}/{name}".rstrip("/"), file) for name, file in inside)
+
+    def _model_use(self) -> ModelUse:
+        return "agent"
+
+    def _sources(self) -> Iterable[Path]:
+        return (*self.context, *self.references)
+
+
+def written_verdict(workspace: Path) -> str | None:
+    try:
+        return decode(read_regular(workspace / _VERDICT_FILE, 2**20))
+    except OSError:
+        return None
+
+
+def _defused(path: str) -> str:
+    """A name under which the file can be neither the verdict nor the judge's own settings."""
+    if is_under(path.lower(), _VERDICT_FILE):
+        return f"output/agents-{path[len('output/') :]}"
+    parts = path.split("/")
+    return "/".join(f"_{part}" if part.startswith(".") or part.lower() in _INSTRUCTIONS else part for part in parts)

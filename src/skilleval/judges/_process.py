@@ -1,0 +1,75 @@
+"""Judges of how the agent went about its work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Literal
+
+from attrs import field, frozen
+
+from skilleval._core.case import as_strings
+from skilleval._core.context import Context
+from skilleval._core.events import ToolCall, with_results
+from skilleval._core.reads import files_read, files_searched, has_suffix
+from skilleval._core.score import Score
+from skilleval._io.text import counted, listed
+from skilleval.judges._base import BaseJudge
+
+
+@frozen(kw_only=True)
+class ConsultedDocs(BaseJudge):
+    """The agent read enough of the files that the case's `expected_files` annotation lists."""
+
+    min_coverage: float = 0.8
+    match: Literal["suffix", "exact", "basename"] = "suffix"
+    include_subagents: bool = True
+    include_grep: bool = True
+    preloaded_files: tuple[str, ...] = field(default=(), converter=as_strings)
+    """Files that the agent is given without asking, such as CLAUDE.md."""
+    name: str = "consulted_docs"
+
+    def __call__(self, ctx: Context, /) -> Score:
+        expected = as_strings(ctx.case.annotations.get("expected_files") or ())
+        if not expected:
+            return Score(True, "The case lists no expected_files.")
+        if not ctx.transcript:
+            return Score(error="The agent reported no events, so what it read is unknown.")
+        read = [*self.preloaded_files, *self._read(ctx)]
+        missed = [each for each in expected if not any(self._is_same(path, each) for path in read)]
+        found = len(expected) - len(missed)
+        reason = f"Read {found} of {counted(len(expected), 'expected file')}." + f" Missed: {listed(missed)}" * bool(
+            missed
+        )
+        return Score(found / len(expected) >= self.min_coverage, reason)
+
+    def _read(self, ctx: Context) -> Iterator[str]:
+        for call, result in with_results(ctx.transcript):
+            if (result is None or not result.is_error) and (self.include_subagents or call.parent is None):
+                yield from files_read(call)
+                yield from files_searched(call) if self.include_grep else ()
+
+    def _is_same(self, read: str, expected: str) -> bool:
+        if self.match == "exact":
+            # The workspace's own location differs in every trial, so it cannot be part of what is expected.
+            return PurePosixPath(expected) in map(PurePosixPath, (read, read.partition("/workspace/")[2]))
+        return has_suffix(read, PurePosixPath(expected).name if self.match == "basename" else expected)
+
+
+@frozen(kw_only=True)
+class NoToolErrors(BaseJudge):
+    """No captured tool call returned an error."""
+
+    name: str = "no_tool_errors"
+
+    def __call__(self, ctx: Context, /) -> Score:
+        if not ctx.transcript:
+            return Score(error="The agent reported no events, so its tool calls are unknown.")
+        captured = set(map(id, ctx.outputs.tool_calls))
+        failed: list[tuple[ToolCall, str]] = [
+            (call, result.content)
+            for call, result in with_results(ctx.transcript)
+            if id(call) in captured and result is not None and result.is_error
+        ]
+        details = listed((f"{call.name}: {content[:200]}" for call, content in failed), separator="; ")
+        return Score(not failed, f"{len(failed)} of {counted(len(captured), 'call')} failed. {details}".strip())

@@ -1,0 +1,146 @@
+"""A judge's Jinja prompt. Whatever it prints of the agent's work is fenced and counts against the budget."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from skilleval._core.context import Context
+from skilleval._core.errors import ConfigError, SkillEvalError, suggest
+from skilleval._core.events import SkillLoaded, ToolCall
+from skilleval._core.reads import files_read
+from skilleval._io.jinja import compile_template, sandbox
+from skilleval._io.text import listed
+from skilleval.judges._evidence import Exhibit, fenced, output_exhibits, reasoning, tool_trace
+
+if TYPE_CHECKING:
+    from jinja2 import nodes
+
+_FROM_THE_AGENT = ("outputs", "conversation", "reasoning", "tool_trace", "evidence")
+_FROM_THE_SUITE = ("annotations", "annotations_text", "inputs", "arguments")
+
+
+class _Outputs(dict[str, Any]):
+    """Printed whole, it is the reply and the files."""
+
+
+class _Annotations(dict[str, Any]):
+    as_text = ""
+
+    def __str__(self) -> str:
+        return self.as_text
+
+
+def template_problems(source: str) -> Iterable[str]:
+    from jinja2 import meta
+
+    try:
+        compile_template(source)
+    except ConfigError as error:
+        return [str(error)]
+    known = (*_FROM_THE_AGENT, *_FROM_THE_SUITE)
+    unknown = meta.find_undeclared_variables(sandbox().parse(source)) - {*known}
+    return [f'its prompt uses "{name}", which is not a variable. {suggest(name, known)}' for name in sorted(unknown)]
+
+
+def fill(
+    source: str, ctx: Context, arguments: Mapping[str, Any], budget: int, *, show_work: bool = True
+) -> tuple[str, bool]:
+    """The prompt, and whether it shows anything of the agent's work."""
+    from jinja2 import ChainableUndefined
+
+    exhibits: list[Exhibit] = []
+    marker = os.urandom(8).hex()
+
+    def hold(value: Any) -> str:
+        if not show_work:
+            return "(see above)"
+        if isinstance(value, bool | int | float) or value is None:
+            return str(value)
+        start = len(exhibits)
+        exhibits.extend(
+            output_exhibits(ctx) if isinstance(value, _Outputs) else [Exhibit("from the agent", str(value))]
+        )
+        return "\n".join(f"{marker}:{n};" for n in range(start, len(exhibits)))
+
+    # Cases differ in their annotations, so one that is absent prints as nothing.
+    environment = sandbox(undefined=ChainableUndefined)
+    environment.filters["held"] = hold
+    tree = environment.parse(source)
+    _hold_agent_data(tree)
+    used = _names(tree)
+    variables = {name: make() for name, make in _variables(ctx, arguments).items() if name in used}
+    try:
+        text = environment.from_string(tree.set_environment(environment)).render(variables)  # type: ignore[arg-type]
+    except SkillEvalError:
+        raise
+    except Exception as error:  # an expression in a template can raise anything
+        raise SkillEvalError(f"The judge's prompt cannot be filled: {error}") from error
+    blocks = fenced(exhibits, budget)
+    shows_work = any(each.text.strip() for each in exhibits)
+    return re.sub(rf"{marker}:(\d+);", lambda match: blocks[int(match[1])], text), shows_work
+
+
+def _hold_agent_data(tree: nodes.Template) -> None:
+    from jinja2 import nodes
+
+    tainted = set(_FROM_THE_AGENT)
+    for statement in tree.find_all((nodes.For, nodes.Assign, nodes.With)):
+        if isinstance(statement, nodes.For | nodes.Assign):
+            source = statement.iter if isinstance(statement, nodes.For) else statement.node
+            tainted |= _names(statement.target) if _names(source) & tainted else set()
+        elif isinstance(statement, nodes.With):
+            tainted.update(*map(_names, statement.targets))
+    for output in tree.find_all(nodes.Output):
+        output.nodes = [
+            nodes.Filter(each, "held", [], [], None, None, lineno=each.lineno) if _names(each) & tainted else each
+            for each in output.nodes
+        ]
+
+
+def _names(node: nodes.Node) -> set[str]:
+    from jinja2 import nodes
+
+    return {each.name for each in (node, *node.find_all(nodes.Name)) if isinstance(each, nodes.Name)}
+
+
+def _variables(ctx: Context, arguments: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
+    return {
+        "outputs": lambda: _Outputs(ctx.outputs),
+        "conversation": lambda: ctx.outputs["conversation"],
+        "reasoning": lambda: reasoning(ctx) or ctx.outputs.reply,
+        "tool_trace": lambda: tool_trace(ctx),
+        "evidence": lambda: _facts(ctx),
+        "annotations": lambda: _annotations(ctx),
+        "annotations_text": lambda: str(_annotations(ctx)),
+        "inputs": lambda: ctx.outputs["inputs"],
+        "arguments": lambda: dict(arguments),
+    }
+
+
+def _annotations(ctx: Context) -> _Annotations:
+    annotations = _Annotations(ctx.case.annotations)
+    lines = [f"- **{key}**: {value}" for key, value in annotations.items()]
+    for key in annotations:
+        if (name := f"annotation_{key}_content") in ctx.outputs:
+            lines.append(f"\nThe file named by {key}:\n{ctx.outputs[name]}")
+    annotations.as_text = "\n".join(lines)
+    return annotations
+
+
+def _facts(ctx: Context) -> str:
+    calls = [each for each in ctx.transcript if isinstance(each, ToolCall)]
+    usage = ctx.outputs.usage
+    facts = {
+        "Turns": [] if usage.turns is None else [str(usage.turns)],
+        "Cost in USD": [] if usage.cost_usd is None else [f"{usage.cost_usd:.4f}"],
+        "Tool calls": [f"{name} x{count}" for name, count in Counter(call.name for call in calls).items()],
+        "Skills loaded": [each.name for each in ctx.transcript if isinstance(each, SkillLoaded)],
+        "Commands run": [str(call.input["command"])[:200] for call in calls if "command" in call.input],
+        "Files read": [path for call in calls for path in files_read(call)],
+        "Files written": list(ctx.outputs.files),
+    }
+    return "\n".join(f"{label}: {listed(values, 100) or 'none recorded'}" for label, values in facts.items())
