@@ -10,7 +10,12 @@ import nox
 nox.options.sessions = ["lint", "tests"]
 nox.options.error_on_missing_interpreters = True
 
-AGENT_PROGRAMS = ["@anthropic-ai/claude-code@2.1.358"]
+AGENT_PROGRAMS = [
+    "@anthropic-ai/claude-code@2.1.358",
+    "@openai/codex@0.177.3",
+    "opencode-ai@1.19.5",
+    "@google/gemini-cli@0.72.0",
+]
 LINTERS = ["ruff==0.17.8", "mypy==2.5.0", "import-linter==2.18"]
 STUBS = ["types-jsonschema", "types-psutil", "types-tqdm"]
 

@@ -1,10 +1,12 @@
 """Evaluate Agent Skills and prompts with real agents."""
 
-from skilleval import backends, events, judges, models, stats
+from skilleval import backends, events, export, judges, models, stats
 from skilleval._collect.collector import Collector
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs
 from skilleval._compare.comparison import Comparison, compare
+from skilleval._compare.history import History
+from skilleval._compare.matrix import Matrix
 from skilleval._core.case import Case
 from skilleval._core.context import Context, Judge
 from skilleval._core.errors import ConfigError, SkillEvalError, SkillEvalWarning, UnavailableError
@@ -19,6 +21,8 @@ from skilleval._suite.dataset import Dataset
 from skilleval._suite.discovery import discover
 from skilleval._suite.examples import install_examples
 from skilleval._suite.skill import Skill
+from skilleval._suite.tool_rules import ToolRule
+from skilleval.backends._tool import Tool
 from skilleval.judges._base import judge
 
 __all__ = [
@@ -30,7 +34,9 @@ __all__ = [
     "Context",
     "Dataset",
     "Gate",
+    "History",
     "Judge",
+    "Matrix",
     "Output",
     "Outputs",
     "Run",
@@ -40,12 +46,15 @@ __all__ = [
     "SkillEvalError",
     "SkillEvalWarning",
     "Task",
+    "Tool",
+    "ToolRule",
     "Trial",
     "UnavailableError",
     "backends",
     "compare",
     "discover",
     "events",
+    "export",
     "install_examples",
     "judge",
     "judges",

@@ -67,7 +67,7 @@ def test_a_model_judge_with_no_scale_warns_and_rates_from_1_to_5():
 
 
 RATED = "{name: a, prompt: A, score_range: [0, 4]}, {name: b, check: 'return 2'}, {name: c, check: 'return 0.5'}"
-RATED += ", {name: skipped, check: 'return 1', if: 'false'}"
+RATED += ", {name: skipped, check: 'return 1', if: 'False'}"
 
 
 @pytest.mark.parametrize(

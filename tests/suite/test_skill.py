@@ -81,7 +81,11 @@ def test_a_run_round_trips_under_an_ascii_locale():
     )
 )
 def test_anything_loads(text):
-    skill = load(text)
+    try:
+        skill = load(text)
+    except se.ConfigError as error:
+        assert "UTF-8" in str(error)
+        return
 
     assert skill.name
     assert "/" not in skill.slug

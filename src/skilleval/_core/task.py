@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attrs import field, fields, frozen
+from attrs import evolve, field, fields, frozen
 
-from skilleval._core.events import Event
+from skilleval._core.effects import Ledger
+from skilleval._core.events import Event, ToolCall, ToolResult
 from skilleval._core.logs import Logs
+from skilleval._core.tools import Guard, LentTool
 
 if TYPE_CHECKING:
     from skilleval._suite.skill import Skill
@@ -31,8 +34,11 @@ class Settings:
     max_turns: int | None = None
     max_budget_usd: float | None = None
     allow: Sequence[str] = ()
-    """Tool patterns such as "Read" or "Bash(git *)". When given, other tools are refused."""
+    """Tool patterns such as "Read" or "Bash(git *)". When given, other tools that need permission are refused."""
     deny: Sequence[str] = ()
+    permission_mode: str | None = None
+    agent_settings: Mapping[str, Any] | None = None
+    """What the agent program's own settings file would hold."""
 
     def in_use(self) -> set[str]:
         return {each.name for each in fields(Settings) if getattr(self, each.name) not in (None, (), [])}
@@ -59,7 +65,37 @@ class Task:
     settings: Settings = Settings()
     read_only: bool = False
     """True when the agent serves as a judge model, and should get no tools but those that read."""
+    tools: Sequence[LentTool] = ()
+    """The config's mock tools. Set only for a backend that supports "tools"."""
+    guard: Guard | None = None
+    """The config's tool rules. Set only for a backend that supports "tool_rules"."""
+    plugins: Sequence[Path] = ()
+    """Staged copies of plugin folders. Set only for a backend that supports "plugins"."""
+    next_message: Callable[[str], Awaitable[str | None]] | None = field(default=None, repr=False)
+    """Given the agent's reply, gives what the user says next, or None at the end.
+
+    Set only for a backend that supports "conversation". Others are called again with the earlier turns as text.
+    """
+    sandbox: Callable[[Sequence[str]], Sequence[str]] | None = field(default=None, repr=False)
+    """Wraps a command line so that it runs confined. Set only for a backend that supports "sandbox"."""
+    _ledger: Ledger | None = field(default=None, repr=False)
+    _attach: Callable[[str, bytes], None] = field(default=lambda name, content: None, repr=False)
     logs: Logs = field(factory=Logs, repr=False)
     """Raw output to keep with the transcript."""
     emit: Callable[[Event], None] = field(default=lambda event: None, repr=False)
     """Records something the agent did. It may be called from any thread."""
+
+    def confined(self, argv: Sequence[str]) -> Sequence[str]:
+        """The command line to run for `argv`: in the sandbox, if there is one."""
+        return self.sandbox(argv) if self.sandbox else argv
+
+    async def call_tool(self, name: str, input: Mapping[str, Any]) -> ToolResult:
+        """Uses one of `tools` as an agent would: the rules apply, and the call and its result are recorded."""
+        call = ToolCall(name, input, id=os.urandom(8).hex())
+        self.emit(call)
+        tool = next((each for each in self.tools if each.spec.name == name), None)
+        refusal = f"There is no tool called {name}." if tool is None else None
+        refusal = refusal or (await self.guard.refusal(name, input) if self.guard else None)
+        result = ToolResult(refusal or "", is_error=True) if refusal or tool is None else await tool.call(input)
+        self.emit(result := evolve(result, id=call.id))
+        return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import wait
 from typing import Any, ParamSpec, TypeVar
 
@@ -78,7 +78,7 @@ async def map_limited(work: Callable[[Any], Awaitable[_T]], items: Sequence[Any]
     return [results[position] for position in range(len(items))]
 
 
-async def in_parallel(worker: Callable[[], Awaitable[None]], count: int) -> None:
+async def in_parallel(worker: Callable[[], Coroutine[Any, Any, None]], count: int) -> None:
     try:
         async with anyio.create_task_group() as workers:
             for _ in range(count):

@@ -7,17 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import Usage, total_usage
 from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
 from skilleval._record.gate import Gate, decide
 from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
+from skilleval._record.review import Review, read_review
 from skilleval._record.tally import Tally, tally_judges, tally_trials
 from skilleval._record.trial import Home, Trial
 
 
-class Run:
+class Run(Reported):
     """A stored run. Outputs and transcripts stay on disk until they are asked for."""
 
     def __init__(self, path: Path, info: RunInfo, suite: SuiteInfo, trials: Iterable[Trial]) -> None:
@@ -107,6 +109,10 @@ class Run:
         """Names each file that is changed, missing or added since the run wrote it. Empty when all is well."""
         return manifest.verify(self.path)
 
+    def review(self, feedback: StrPath | None = None) -> Review:
+        """Reads the feedback that was saved from the report; by default, feedback.json in the run's folder."""
+        return read_review(self, feedback)
+
     @property
     def _planned(self) -> int:
         return len(self._cases) * self.info.trials_per_case
@@ -120,11 +126,6 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.tally}>"
-
-    def __str__(self) -> str:
-        from skilleval import _report
-
-        return _report.text(self)
 
 
 def result_name(key: str) -> str:

@@ -11,6 +11,7 @@ from attrs import field, frozen
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs
 from skilleval._core.attempt import Attempt, Ending
+from skilleval._core.display import Displayed
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import NO_USAGE, Transcript, Usage, total_usage
 from skilleval._core.score import TRIGGER, Check, Score
@@ -29,7 +30,7 @@ class Home(NamedTuple):
 
 
 @frozen(kw_only=True, repr=False)
-class Trial:
+class Trial(Displayed):
     """`error` as a status means that nothing could be measured; it is neither a pass nor a fail."""
 
     case_id: str
@@ -114,8 +115,3 @@ class Trial:
 
     def __repr__(self) -> str:
         return f"<Trial {self.case_id} #{self.index}: {self.status}>"
-
-    def __str__(self) -> str:
-        from skilleval import _report
-
-        return _report.text(self)

@@ -74,6 +74,8 @@ class Config:
     max_budget_usd: float | None = None
     allow: tuple[str, ...] = field(default=(), converter=as_strings)
     deny: tuple[str, ...] = field(default=(), converter=as_strings)
+    permission_mode: str | None = None
+    agent_settings: Mapping[str, Any] | None = None
 
     resources: tuple[str, ...] = field(default=(), converter=as_strings)
     """Files and folders under `root` to copy into every workspace, without eval material. "." is all."""

@@ -13,11 +13,13 @@ from attrs import asdict, evolve, field, frozen
 
 from skilleval._core.case import Case, as_strings
 from skilleval._core.context import Judge
+from skilleval._core.display import Displayed
 from skilleval._core.errors import ConfigError, raise_problems, suggest
 from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath
 from skilleval._io.text import counted
 from skilleval._suite.lint import Finding, lint
+from skilleval.judges._base import as_judge
 
 
 def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
@@ -40,7 +42,7 @@ class DatasetOrigin:
 
 
 @frozen(repr=False)
-class Dataset(Sequence[Case]):
+class Dataset(Sequence[Case], Displayed):
     """An immutable sequence of the cases that run. Index it by position or by id."""
 
     _cases: tuple[Case, ...] = field(default=(), converter=_as_cases)
@@ -128,6 +130,15 @@ class Dataset(Sequence[Case]):
     def lint(self) -> list[Finding]:
         """Advice on the cases, each with a `code`, a `case_id` and a `message` that gives the fix."""
         return lint(self._cases, self.drafts, self._origin)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One flat row for each pinned case."""
+        return [
+            {"id": case.id, "prompt": case.prompt, "should_trigger": case.should_trigger}
+            | {"files": list(case.files), "expectations": list(case.expectations), "tags": list(case.tags)}
+            | {"judges": [as_judge(each).name for each in case.judges]}
+            for case in self
+        ]
 
     def _part(self, cases: Iterable[Case]) -> Dataset:
         return Dataset(cases)._from(**asdict(self._origin, recurse=False))

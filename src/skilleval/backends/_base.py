@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Self, TypeAlias
 
-from skilleval._core.task import Task
+from skilleval._core.task import Settings, Task
 from skilleval._io.sync import call
 
 
@@ -16,7 +16,12 @@ class Backend(ABC):
     skills_dir: str = ".claude/skills"
     """Where in the workspace the agent looks for skills."""
     supports: Collection[str] = frozenset()
-    """The Settings that it honours. A config that uses another is refused before the run."""
+    """The Settings that it honours, and any of "tools", "tool_rules", "plugins", "conversation" and "sandbox".
+
+    A config that needs another is refused before the run.
+    """
+    trigger_caveat: str | None = None
+    """Shown as a warning when the agent is left to choose the skill."""
     shows_skill_use: bool = True
     """False when its events cannot tell whether the skill was loaded."""
     model: str | None = None
@@ -28,6 +33,10 @@ class Backend(ABC):
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    def problems(self, settings: Settings) -> Iterable[str]:
+        """Values of supported settings that it cannot honour, such as a kind of deny rule. Each stops the run."""
+        return ()
 
     async def __aenter__(self) -> Self:
         """Gets ready before anything is spent, or raises UnavailableError. Entries may overlap."""
@@ -51,7 +60,9 @@ AnyBackend: TypeAlias = Callable[[Task], Awaitable[str | None] | str | None]
 class Function(Backend):
     """A plain callable as a backend."""
 
-    supports = frozenset({"model", "subagent_model", "effort", "system_prompt", "max_turns", "max_budget_usd", "allow"})
+    supports = frozenset(
+        {"model", "subagent_model", "effort", "system_prompt", "max_turns", "max_budget_usd", "allow", "tools"}
+    )
 
     def __init__(self, function: AnyBackend) -> None:
         self._function = function

@@ -15,6 +15,7 @@ from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval.backends._claude_code_login import Login, find_login, has_credential
 from skilleval.backends._claude_code_parser import SIGN_IN, ClaudeCodeParser, settings_errors
+from skilleval.backends._mcp import McpServer
 from skilleval.backends._program import Launch, Program, mark_as_repository, scratch_folder
 
 _HEADLESS = (
@@ -107,7 +108,7 @@ class ClaudeCode(Program):
         has_helper = "apiKeyHelper" in {**self._login.helpers, **self._settings}
         return not has_helper and not has_credential({**env, **self._settings.get("env", {})})
 
-    def _launch(self, task: Task) -> Launch:
+    def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
         if (effort := task.settings.effort) and effort not in _EFFORTS:
             # The program would go ahead at its default effort.
             raise ConfigError(f"ClaudeCode: {effort!r} is not an effort. {suggest(effort, _EFFORTS)}")

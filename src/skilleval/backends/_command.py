@@ -24,6 +24,7 @@ class Command(Backend):
     """
 
     shows_skill_use = False
+    supports = frozenset({"sandbox"})
 
     def __init__(self, argv: str | Sequence[StrPath], *, env: Mapping[str, str] | None = None) -> None:
         self.argv = shlex.split(argv) if isinstance(argv, str) else [os.fspath(each) for each in argv]
@@ -42,7 +43,7 @@ class Command(Backend):
     async def __call__(self, task: Task, /) -> str:
         logs = task.logs
         logs.exit_code = await run_process(
-            [self._program(), *self.argv[1:]],
+            task.confined([self._program(), *self.argv[1:]]),
             cwd=task.workspace,
             env={**task.env, **self.env},
             stdin=encode(task.prompt),

@@ -20,10 +20,11 @@ from skilleval._core.logs import Logs
 from skilleval._core.task import Task
 from skilleval._io.environment import inherited
 from skilleval._io.files import StrPath
-from skilleval._io.process import Stdin, run_process
+from skilleval._io.process import OnLine, Stdin, run_process
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval.backends._base import Backend
+from skilleval.backends._mcp import McpServer, serve_tools
 
 _SECONDS_TO_ANSWER = 60
 
@@ -36,6 +37,14 @@ class Launch:
     env: Mapping[str, str] = field(repr=False)
     stdin: bytes = field(repr=False)
     parser: Parser
+    talk: OnLine | None = None
+    """Gets each line after the parser, to answer on stdin. It must close stdin when there is no more to say."""
+
+    async def hear(self, line: bytes, stdin: Stdin) -> None:
+        for event in self.parser.feed(line):
+            self.parser.task.emit(event)
+        if self.talk is not None:
+            await self.talk(line, stdin)
 
 
 class Parser(ABC):
@@ -118,30 +127,27 @@ class Program(Backend):
         if self._path is None:
             await self.__aenter__()
         assert self._path is not None
-        launch = await in_thread(self._launch, task)
-
-        async def on_line(line: bytes, stdin: Stdin) -> None:
-            for event in launch.parser.feed(line):
-                task.emit(event)
-
-        try:
-            task.logs.exit_code = await run_process(
-                [self._path, *launch.arguments],
-                cwd=task.workspace,
-                env=launch.env,
-                stdin=launch.stdin,
-                stdout=task.logs.stdout,
-                stderr=task.logs.stderr,
-                on_line=on_line,
-            )
-        finally:
-            # A trial that timed out was paid for too.
-            if (usage := launch.parser.usage()) != NO_USAGE:
-                task.emit(usage)
+        async with serve_tools(task) as servers:
+            launch = await in_thread(self._launch, task, servers)
+            try:
+                task.logs.exit_code = await run_process(
+                    task.confined([self._path, *launch.arguments]),
+                    cwd=task.workspace,
+                    env=launch.env,
+                    stdin=launch.stdin,
+                    keep_stdin_open=launch.talk is not None,
+                    stdout=task.logs.stdout,
+                    stderr=task.logs.stderr,
+                    on_line=launch.hear,
+                )
+            finally:
+                # A trial that timed out was paid for too.
+                if (usage := launch.parser.usage()) != NO_USAGE:
+                    task.emit(usage)
         return launch.parser.finish()
 
     @abstractmethod
-    def _launch(self, task: Task) -> Launch:
+    def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
         """Prepares the workspace and any scratch files. It runs on a worker thread."""
 
     async def _check_ready(self, path: str) -> None:

@@ -1,0 +1,49 @@
+"""How results show themselves. Each method is a lazy call into _report."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from skilleval._core.errors import missing_extra
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Displayed:
+    """Prints as text, shows as HTML in a notebook, and gives its records as a DataFrame."""
+
+    __slots__ = ()
+
+    def to_records(self) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        """`to_records()` as a DataFrame. Needs the `pandas` extra."""
+        try:
+            import pandas
+        except ImportError:
+            raise missing_extra("pandas", "to_dataframe()") from None
+        return pandas.DataFrame(self.to_records())
+
+    def __str__(self) -> str:
+        from skilleval import _report
+
+        return _report.text(self)
+
+    def _repr_html_(self) -> str:
+        from skilleval import _report
+
+        return _report.notebook(self)
+
+
+class Reported(Displayed):
+    __slots__ = ()
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Writes one self-contained HTML file, and gives its path."""
+        from skilleval import _report
+
+        return _report.write(self, path)
