@@ -1,1 +1,110 @@
-class ToolRule: ...
+"""A rule on the agent's use of its tools."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from attrs import field, frozen
+
+from skilleval._core.errors import ConfigError, Problem, raise_problems
+
+ASK_USER = "AskUserQuestion"
+SHELL_TOOLS = ("Bash", "PowerShell", "Monitor")
+"""The tools that run a command line. A rule on "Bash" covers them all."""
+
+_TOOL_PATTERN = re.compile(r"[\w.:*?!\[\]-]+")
+
+
+def _texts(key: str, given: object) -> tuple[str, ...]:
+    items = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else (given,)
+    texts = tuple(each for each in items if isinstance(each, str) and each.strip())
+    if len(texts) < len(items):
+        raise ConfigError(Problem(f"{given!r:.60} will not do. Give a list of texts, none of them blank.", key=key))
+    return texts
+
+
+def _by_name(key: str, given: object) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise ConfigError(Problem(f"{given!r:.60} will not do. Give a mapping with texts as its keys.", key=key))
+    return given
+
+
+def _patterns(given: str | Iterable[str]) -> tuple[str, ...]:
+    return _texts("patterns", given)
+
+
+def _filters(given: str | Iterable[str]) -> tuple[str, ...]:
+    return _texts("input_filters", given)
+
+
+def _checks(given: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    def wanted(check: object) -> object:
+        return check["must_contain"] if isinstance(check, Mapping) and set(check) == {"must_contain"} else check
+
+    return {name: _texts("env_checks", wanted(check)) for name, check in _by_name("env_checks", given).items()}
+
+
+def _overrides(given: Mapping[str, str]) -> dict[str, str]:
+    answers = _by_name("case_overrides", given).items()
+    return {question: ", ".join(_texts("case_overrides", answer)) for question, answer in answers}
+
+
+@frozen
+class ToolRule:
+    """Denies some tool calls, allows them on conditions, or answers the agent's questions.
+
+    Give `patterns` to write the rule directly. With only `match` and `prompt` it is prose, and a model
+    turns it into a direct rule once, before the run.
+    """
+
+    patterns: Sequence[str] = field(default=(), converter=_patterns)
+    """Tool names or globs. A call that matches is denied, unless there are `env_checks` and they all pass."""
+    input_filters: Sequence[str] = field(default=(), converter=_filters, kw_only=True)
+    """Regular expressions. With any, a shell command matches only if one is found in it, in either case."""
+    env_checks: Mapping[str, Sequence[str]] = field(factory=dict, converter=_checks, kw_only=True)
+    """Variable -> texts, of which its value must contain one."""
+    case_overrides: Mapping[str, str] = field(factory=dict, converter=_overrides, kw_only=True)
+    """Question -> answer."""
+    match: str = field(default="", kw_only=True)
+    """Which calls the rule is about, in words. An agent that is denied is told this."""
+    prompt: str = field(default="", kw_only=True)
+    """What to do with them, or how to answer questions, in words."""
+
+    def __attrs_post_init__(self) -> None:
+        raise_problems(self._problems())
+
+    @property
+    def is_prose(self) -> bool:
+        return bool(self.match.strip()) and not self.patterns
+
+    def covers(self, tool: str) -> bool:
+        """Whether the patterns name this tool. "mcp__jira" stands for every tool of that server."""
+        names = [tool, "Bash"] if tool in SHELL_TOOLS else [tool]
+        if tool.startswith("mcp__"):
+            names.append("__".join(tool.split("__")[:2]))
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self.patterns)
+
+    def _problems(self) -> Iterator[Problem]:
+        if wrong := [key for key in ("match", "prompt") if not isinstance(getattr(self, key), str)]:
+            yield from (Problem("must be text.", key=key) for key in wrong)
+            return
+        if not (self.patterns or self.is_prose or self.case_overrides):
+            yield Problem("a tool rule must say which calls it is about. Give patterns, or match in words.")
+        for pattern in self.patterns:
+            if not _TOOL_PATTERN.fullmatch(pattern):
+                fix = 'Write one such as "Bash" or "mcp__jira__*". Commands go in input_filters, and words in match.'
+                yield Problem(f'"{pattern:.60}" is not a tool\'s name or a glob. {fix}', key="patterns")
+        for expression in self.input_filters:
+            try:
+                re.compile(expression)
+            except (re.error, RecursionError, OverflowError) as error:
+                yield Problem(f'"{expression:.60}" is not a regular expression: {error}.', key="input_filters")
+        if self.input_filters and not any(map(self.covers, SHELL_TOOLS)):
+            yield Problem('these apply to shell commands only. Add "Bash" to patterns.', key="input_filters")
+        if self.env_checks and not self.patterns:
+            yield Problem("these need patterns, to say which tools they allow.", key="env_checks")
+        for name in (name for name, wanted in self.env_checks.items() if not wanted):
+            yield Problem(f"{name} has nothing to contain. List the texts that make it safe.", key="env_checks")

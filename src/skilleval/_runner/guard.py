@@ -1,0 +1,91 @@
+"""Applies a config's tool rules to one trial."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from skilleval._core.chat import Model
+from skilleval._core.effects import Ledger
+from skilleval._core.events import Event
+from skilleval._core.tools import Guard
+from skilleval._runner.guard_answers import Answerer, read_notes
+from skilleval._runner.guard_prose import resolve_rules
+from skilleval._suite.tool_rules import ASK_USER, SHELL_TOOLS, ToolRule
+
+__all__ = ["make_guard", "needs_model", "resolve_rules"]
+
+
+def needs_model(rules: Sequence[ToolRule]) -> bool:
+    """Whether there are words to follow: a rule in prose, or a prompt on how to answer questions."""
+    return any(rule.is_prose or (rule.prompt and (rule.covers(ASK_USER) or not rule.patterns)) for rule in rules)
+
+
+def make_guard(
+    rules: Sequence[ToolRule],
+    *,
+    env: Mapping[str, str],
+    workspace: Path,
+    input: Mapping[str, Any],
+    model: Model | None,
+    ledger: Ledger | None,
+    emit: Callable[[Event], None],
+    note: Callable[[str], None] = lambda remark: None,
+) -> Guard:
+    """The guard for resolved rules. It blocks to read answers.yaml now, before the agent can change the file.
+
+    `env` is the agent's environment. `note` is told of each question that got the first option by default.
+    """
+    if any(rule.is_prose for rule in rules):
+        raise ValueError("rules in prose must be resolved first")
+    notes = read_notes(workspace)
+    answerer = Answerer(rules=rules, notes=notes, input=input, model=model, ledger=ledger, emit=emit, note=note)
+    return _RuleGuard(rules, env, answerer)
+
+
+@frozen
+class _RuleGuard:
+    _rules: Sequence[ToolRule]
+    _env: Mapping[str, str] = field(repr=False)
+    _answerer: Answerer = field(repr=False)
+
+    async def refusal(self, name: str, input: Mapping[str, Any]) -> str | None:
+        if name == ASK_USER:
+            return None
+        command = _command(input) if name in SHELL_TOOLS else None
+        for rule in self._rules:
+            if rule.covers(name) and _picks(rule, command) and (fault := self._fault(rule, command or "")):
+                about = f" The rule is about: {' '.join(rule.match.split())}" if rule.match else ""
+                return f"Denied by a tool rule: this use of {name} {fault}.{about}"
+        return None
+
+    async def answer(self, question: str, options: Sequence[str]) -> str:
+        return await self._answerer(question, options)
+
+    def _fault(self, rule: ToolRule, command: str) -> str | None:
+        for variable, wanted in rule.env_checks.items():
+            set_inline = re.findall(rf"(?<!\w){re.escape(variable)}=([^\s;&|]*)", command)
+            for value in (self._env.get(variable, ""), *set_inline):
+                if not any(each.casefold() in value.casefold() for each in wanted):
+                    # Not the value, which may be a secret.
+                    return f"is allowed only when {variable} contains {' or '.join(map(repr, wanted))}"
+        return None if rule.env_checks else "is not allowed"
+
+
+def _command(input: Mapping[str, Any]) -> str | None:
+    command = input.get("command", input.get("cmd"))
+    if isinstance(command, list):
+        return shlex.join(map(str, command))
+    return command if isinstance(command, str) else None
+
+
+def _picks(rule: ToolRule, command: str | None) -> bool:
+    """Filters narrow a rule only where there is a command to apply them to."""
+    if command is None or not rule.input_filters:
+        return True
+    return any(re.search(each, command, re.IGNORECASE) for each in rule.input_filters)
