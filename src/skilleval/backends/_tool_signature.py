@@ -1,0 +1,90 @@
+"""What a function's docstring and signature tell an agent."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from skilleval._core.errors import ConfigError, Problem, describe
+
+_JSON_TYPES: dict[object, str] = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_FIX = "Use str, int, float, bool, list, dict, Literal or a TypedDict, or give input_schema=."
+
+
+def description_of(function: Callable[..., Any]) -> str:
+    return inspect.getdoc(_innermost(function)) or ""
+
+
+def input_schema_of(function: Callable[..., Any]) -> dict[str, Any]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        raise ConfigError(Problem("its signature cannot be read. Give input_schema=.", key="function")) from None
+    # What a partial has bound, such as a client or a key, is not the agent's to see or change.
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    properties, required, is_open = {}, [], False
+    for each in parameters:
+        if each.kind is each.VAR_KEYWORD:
+            is_open = True
+        elif each.kind is each.POSITIONAL_ONLY and each.default is each.empty:
+            raise ConfigError(Problem(f'"{each.name}" must be a parameter that can be given by name.', key="function"))
+        elif each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) and each.name not in bound:
+            properties[each.name] = _parameter_schema(each, function)
+            required += [each.name] if each.default is each.empty else []
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": is_open}
+
+
+def _innermost(function: Any) -> Any:
+    return _innermost(function.func) if isinstance(function, functools.partial) else function
+
+
+def _parameter_schema(parameter: inspect.Parameter, function: Callable[..., Any]) -> dict[str, Any]:
+    if parameter.annotation is parameter.empty:
+        return {}
+    inner = inspect.unwrap(_innermost(function))
+    names = getattr(inner, "__globals__", None) or getattr(type(inner).__call__, "__globals__", {})
+    # One at a time, so that a return type which only a type checker can see does no harm.
+    holder = types.SimpleNamespace(__annotations__={"it": parameter.annotation})
+    try:
+        schema = _schema(typing.get_type_hints(holder, names, include_extras=True)["it"])
+    except (NameError, AttributeError, TypeError, SyntaxError, RecursionError) as error:
+        message = f'the type of "{parameter.name}" has no JSON form ({describe(error)}). {_FIX}'
+        raise ConfigError(Problem(message, key="function")) from None
+    # A slip as common as `limit: int = None` should not refuse the null that it invites.
+    return {"anyOf": [schema, {"type": "null"}]} if parameter.default is None and "type" in schema else schema
+
+
+def _schema(kind: Any) -> dict[str, Any]:
+    """Only types whose JSON is already the value that the function expects."""
+    origin, parts = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if kind in (Any, object):
+        return {}
+    if origin is Annotated:
+        return _schema(parts[0]) | {"description": each for each in parts[1:] if isinstance(each, str)}
+    if origin in (typing.Required, typing.NotRequired):
+        return _schema(parts[0])
+    if origin in (types.UnionType, typing.Union):
+        return {"anyOf": [_schema(each) for each in parts]}
+    if origin is Literal and all(type(each) in _JSON_TYPES for each in parts):
+        kinds = {_JSON_TYPES[type(each)] for each in parts}
+        return ({"type": kinds.pop()} if len(kinds) == 1 else {}) | {"enum": list(parts)}
+    if origin in (list, Sequence):
+        return {"type": "array", "items": _schema(parts[0]) if parts else {}}
+    if origin in (dict, Mapping):
+        return {"type": "object", "additionalProperties": (parts and _schema(parts[1])) or True}
+    if typing.is_typeddict(kind):
+        hints = typing.get_type_hints(kind, include_extras=True)
+        marks = {name: typing.get_origin(each) for name, each in hints.items()}
+        unmarked = kind.__required_keys__ - {name for name in hints if marks[name] is typing.NotRequired}
+        return {
+            "type": "object",
+            "properties": {name: _schema(each) for name, each in hints.items()},
+            "required": [name for name in hints if name in unmarked or marks[name] is typing.Required],
+        }
+    if kind in _JSON_TYPES:
+        return {"type": _JSON_TYPES[kind]}
+    raise TypeError(getattr(kind, "__name__", kind))
