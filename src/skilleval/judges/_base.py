@@ -35,6 +35,8 @@ class BaseJudge(ABC):
     timeout: float | None = field(default=None, repr=False)
     weight: float = field(default=1, repr=False, validator=_check_weight)
     """How much it counts in the trial's score, against the other judges."""
+    step: str | None = field(default=None, repr=False)
+    """The id of the one step whose reply and trace it sees."""
 
     @abstractmethod
     def __call__(self, ctx: Context, /) -> Judgment | Awaitable[Judgment]: ...
@@ -101,6 +103,7 @@ def judge(
     score_range: tuple[float, float] | None = None,
     when: Callable[[Context], object] | None = None,
     timeout: float | None = None,
+    step: str | None = None,
 ) -> Callable[[Judge], Judge]: ...
 def judge(
     function: Judge | None = None,
@@ -110,12 +113,13 @@ def judge(
     score_range: tuple[float, float] | None = None,
     when: Callable[[Context], object] | None = None,
     timeout: float | None = None,
+    step: str | None = None,
 ) -> Judge | Callable[[Judge], Judge]:
-    """Gives a judge a name, a scale, a condition or a time limit in seconds.
+    """Gives a judge a name, a scale, a condition, a time limit in seconds, or one step to look at.
 
     A value off the `score_range` is an error. Where `when` is false, the judge is skipped.
     """
-    options: dict[str, Any] = {"name": name, "score_range": score_range, "when": when, "timeout": timeout}
+    options: dict[str, Any] = {"name": name, "score_range": score_range, "when": when, "timeout": timeout, "step": step}
 
     def decorate(function: Judge) -> Judge:
         return evolve(as_judge(function), **{key: each for key, each in options.items() if each is not None})
