@@ -64,7 +64,8 @@ def _schema(kind: Any) -> dict[str, Any]:
     if kind in (Any, object):
         return {}
     if origin is Annotated:
-        return _schema(parts[0]) | {"description": each for each in parts[1:] if isinstance(each, str)}
+        notes = " ".join(each for each in parts[1:] if isinstance(each, str))
+        return _schema(parts[0]) | ({"description": notes} if notes else {})
     if origin in (typing.Required, typing.NotRequired):
         return _schema(parts[0])
     if origin in (types.UnionType, typing.Union):
