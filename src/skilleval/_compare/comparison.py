@@ -2,66 +2,265 @@
 
 from __future__ import annotations
 
-from statistics import fmean
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from math import comb, prod
+from typing import Any, Literal
 
 from attrs import frozen
 
+from skilleval._compare import changes, sentences
+from skilleval._compare.changes import CaseChange, Change, JudgeChange, Triggering
+from skilleval._compare.pairwise import Pairwise
+from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, scores_of, shared_by
+from skilleval._core.display import Reported
+from skilleval._core.errors import ConfigError
+from skilleval._io.files import StrPath
+from skilleval._io.text import counted
+from skilleval._record.gate import Gate, _errors, gate_of
 from skilleval._record.run import Run
-from skilleval.stats import Difference, compare_scores
+from skilleval._record.tally import Tally, tally_trials
+from skilleval._record.thresholds import ALL_TRIALS
+from skilleval._record.trial import Trial
+from skilleval.stats import Difference, compare_scores, pass_all_k, pass_at_k
+
+ALPHA = 0.05
 
 
-@frozen
-class CaseChange:
-    """One case's mean score in each arm."""
+@frozen(repr=False, eq=False, kw_only=True)
+class Comparison(Reported):
+    """A candidate against a baseline, on the cases and judges that they share.
 
-    case_id: str
-    baseline: float
-    candidate: float
+    Scores run from 0 to 1, and the sentences give them in points, from 0 to 100. Unless it says otherwise, a figure
+    is over the measured trials of `cases` and leaves the trigger check out.
+    """
 
-    @property
-    def delta(self) -> float:
-        return self.candidate - self.baseline
-
-
-@frozen(repr=False, eq=False)
-class Comparison:
     baseline: Run
     candidate: Run
     difference: Difference
-    cases: tuple[CaseChange, ...]
-    """Regressions first."""
+    """Both tests in full."""
+    pairwise: Pairwise | None = None
+    """A model's preferences between the two runs' outputs, where they were asked for."""
+    _shared: Shared
+    _family: int = 1
+    """How many comparisons the p-values are corrected for."""
 
     @property
     def verdict(self) -> Literal["better", "worse", "inconclusive"]:
+        """On these cases. "inconclusive" never means "equal"."""
         return self.difference.verdict
 
     @property
     def delta(self) -> float | None:
+        """The lift: the mean over cases of the candidate's score minus the baseline's. None with no shared case."""
         return self.difference.delta
 
     @property
     def interval(self) -> tuple[float, float] | None:
+        """An approximate 90% interval for `delta`."""
         return self.difference.interval
 
     @property
     def p_value(self) -> float:
+        """One-sided, in the direction of `delta`."""
         return self.difference.p_value
+
+    @property
+    def verdict_line(self) -> str:
+        """The verdict with its figures and, when it is inconclusive, the trials that would settle it."""
+        return sentences.verdict_line(self.difference)
+
+    @property
+    def general_line(self) -> str:
+        """The second line: whether the change is likely to hold on similar cases."""
+        return sentences.general_line(self.difference, sum(each.delta != 0 for each in self.cases))
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What to know before trusting the verdict: unfinished runs, errors, and all that the runs do not share."""
+        return (
+            *sentences.unfinished(self._runs),
+            *self._error_notes(),
+            *sentences.not_shared(self._shared),
+            *sentences.other_differences(self.baseline, self.candidate),
+            *self._trigger_notes(),
+            *sentences.correction(self._family),
+        )
+
+    @cached_property
+    def cases(self) -> tuple[CaseChange, ...]:
+        """The cases that were compared, regressions first."""
+        return changes.case_changes(*self._shared.arms)
+
+    @property
+    def left_out(self) -> Mapping[str, WhyLeftOut]:
+        """Every other case's id, and why it counts in neither arm."""
+        return self._shared.left_out
+
+    @cached_property
+    def judges(self) -> tuple[JudgeChange, ...]:
+        """The shared judges, regressions first. "trigger" is among them when both runs have a skill."""
+        rows = [*changes.judge_changes(*self._shared.arms), *changes.judge_changes(*self._trigger_arms)]
+        return changes.regressions_first(rows)
+
+    @property
+    def score(self) -> Change:
+        """The mean over cases."""
+        return self._each(mean_score)
+
+    @cached_property
+    def baseline_tally(self) -> Tally:
+        """The baseline's passes, measured trials and errors."""
+        return _tally(self._shared.arms[0])
+
+    @cached_property
+    def candidate_tally(self) -> Tally:
+        return _tally(self._shared.arms[1])
+
+    @property
+    def tokens(self) -> Change:
+        """The agent's, per trial."""
+        return self._per_trial(lambda trial: trial.usage.total_tokens)
+
+    @property
+    def cost_usd(self) -> Change:
+        """The agent's, per trial."""
+        return self._per_trial(lambda trial: trial.usage.cost_usd)
+
+    @property
+    def duration(self) -> Change:
+        """The agent's seconds per trial."""
+        return self._per_trial(lambda trial: trial.duration)
+
+    @cached_property
+    def k(self) -> int:
+        """The k of `pass_at_k` and `pass_all_k`: the fewest measured trials of any case in either arm."""
+        return min((len(measured(trials)) for arm in self._shared.arms for trials in arm.values()), default=0)
+
+    @property
+    def pass_at_k(self) -> Change:
+        """The chance that a case passes at least once in `k` attempts."""
+        return self._each(lambda arm: changes.reliability(arm, pass_at_k, self.k))
+
+    @property
+    def pass_all_k(self) -> Change:
+        """The chance that a case passes all of `k` attempts (pass^k)."""
+        return self._each(lambda arm: changes.reliability(arm, pass_all_k, self.k))
+
+    @cached_property
+    def flaky(self) -> tuple[str, ...]:
+        """The cases that both passed and failed within one run, over all its cases and checks, the trigger's too."""
+        return changes.flaky_cases(run._by_case for run in (self.candidate, self.baseline))
+
+    @cached_property
+    def always_passing(self) -> Mapping[str, tuple[str, ...]]:
+        """Case id -> the checks that passed in every trial of both arms, and so do not tell them apart."""
+        return changes.always_passing(*self._shared.arms)
+
+    @property
+    def baseline_triggering(self) -> Triggering | None:
+        """Precision and recall over the whole run. None with no skill, or no case with `should_trigger`."""
+        return changes.triggering(self.baseline)
+
+    @property
+    def candidate_triggering(self) -> Triggering | None:
+        return changes.triggering(self.candidate)
+
+    @cached_property
+    def trigger_difference(self) -> Difference | None:
+        """The same tests on the trigger check alone. None unless both runs measured it on the same case."""
+        difference = compare_scores(*map(scores_of, self._trigger_arms), alpha=ALPHA / self._family)
+        return difference if difference.cases else None
+
+    @cached_property
+    def gate(self) -> Gate:
+        """1 when the scores or the triggering are worse, else 2 when a regression could have gone unseen, else 0."""
+        red = [self.verdict_line] if self.verdict == "worse" else []
+        if self.trigger_difference and self.trigger_difference.verdict == "worse":
+            red += self._trigger_notes()
+        return gate_of(red, list(self._blind_spots()))
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One row for each case: those compared, regressions first, and then those left out."""
+        blank = dict.fromkeys(("baseline", "candidate", "delta", "baseline_trials", "candidate_trials"))
+        rows: dict[str, Mapping[str, Any]] = {
+            each.case_id: {
+                "baseline": each.baseline,
+                "candidate": each.candidate,
+                "delta": each.delta,
+                "baseline_trials": len(each.baseline_scores),
+                "candidate_trials": len(each.candidate_scores),
+            }
+            for each in self.cases
+        }
+        flaky = set(self.flaky)
+        return [
+            {"case_id": case_id, **row, "flaky": case_id in flaky, "left_out": self.left_out.get(case_id)}
+            for case_id, row in (rows | dict.fromkeys(self.left_out, blank)).items()
+        ]
+
+    @property
+    def _runs(self) -> Mapping[str, Run]:
+        return {"baseline": self.baseline, "candidate": self.candidate}
+
+    @cached_property
+    def _trigger_arms(self) -> tuple[Arm, Arm]:
+        return changes.trigger_arms(self.baseline, self.candidate)
+
+    def _each(self, figure: Callable[[Arm], float | None]) -> Change:
+        return Change(*map(figure, self._shared.arms))
+
+    def _per_trial(self, amount: Callable[[Trial], float | None]) -> Change:
+        return self._each(lambda arm: changes.mean_per_trial(arm, amount))
+
+    def _error_notes(self) -> Iterator[str]:
+        for role, arm in zip(self._runs, self._shared.arms, strict=True):
+            if lost := sum(trial.score is None for trials in arm.values() for trial in trials):
+                yield f"{counted(lost, 'trial')} of the {role} could not be measured, and the rest stand in."
+
+    def _trigger_notes(self) -> Iterator[str]:
+        if (found := self.trigger_difference) and (found.verdict != "inconclusive" or not self.cases):
+            yield f"Triggering, tested on its own. {sentences.verdict_line(found)}"
+
+    def _blind_spots(self) -> Iterator[str]:
+        yield from sentences.unfinished(self._runs)
+        lost = [case_id for case_id, why in self.left_out.items() if why == "not measured"]
+        for (role, run), arm in zip(self._runs.items(), self._shared.arms, strict=True):
+            trials = {case_id: run._by_case[case_id] for case_id in (*lost, *self._trigger_arms[0])} | dict(arm)
+            tallies = {**run.judges, ALL_TRIALS: run.tally}
+            for reason in _errors([each for own in trials.values() for each in own], run.info.thresholds, tallies):
+                yield f"In the {role}: {reason}"
+        if not self.cases and self.trigger_difference is None:
+            yield "No case has a score in both runs."
+        elif _smallest_p_value(*(self._shared.arms if self.cases else self._trigger_arms)) > ALPHA / self._family:
+            yield "There are too few trials for any regression to show. Run more trials, or more cases."
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.verdict}>"
 
-    def __str__(self) -> str:
-        from skilleval import _report
 
-        return _report.text(self)
+def compare(baseline: Run | StrPath, candidate: Run | StrPath) -> Comparison:
+    """Compares two runs, or their folders, on the cases and judges that they share. It runs nothing."""
+    old, new = as_run(baseline, "baseline"), as_run(candidate, "candidate")
+    shared = shared_by([old, new])
+    difference = compare_scores(*map(scores_of, shared.arms), alpha=ALPHA)
+    return Comparison(baseline=old, candidate=new, difference=difference, shared=shared)
 
 
-def compare(baseline: Run, candidate: Run) -> Comparison:
-    old, new = (
-        {case_id: [each.score for each in trials if each.score is not None] for case_id, trials in run._by_case.items()}
-        for run in (baseline, candidate)
-    )
-    difference = compare_scores(old, new)
-    changes = [CaseChange(each, fmean(old[each]), fmean(new[each])) for each in new if each in difference.cases]
-    return Comparison(baseline, candidate, difference, tuple(sorted(changes, key=lambda each: min(each.delta, 0))))
+def as_run(run: Run | StrPath, role: str) -> Run:
+    if isinstance(run, Run):
+        return run
+    if isinstance(run, str) or hasattr(run, "__fspath__"):
+        return Run.load(run)
+    fix = "Give its .baseline or its .candidate." if isinstance(run, Comparison) else "Give a Run, or a run's folder."
+    raise ConfigError(f"{role}: {run!r:.60} is not a run. {fix}")
+
+
+def _tally(arm: Arm) -> Tally:
+    return tally_trials([trial for trials in arm.values() for trial in trials])
+
+
+def _smallest_p_value(old: Arm, new: Arm) -> float:
+    """The p-value if every trial of one arm beat every trial of the other."""
+    counts = ((len(measured(old[case_id])), len(measured(new[case_id]))) for case_id in new)
+    return prod(1 / comb(before + after, after) for before, after in counts) - 1e-12

@@ -1,1 +1,208 @@
-class Matrix: ...
+"""Many runs of one suite, each against the first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from attrs import evolve, field, frozen
+
+from skilleval._compare import sentences
+from skilleval._compare.changes import mean_per_trial
+from skilleval._compare.comparison import ALPHA, Comparison, compare
+from skilleval._compare.shared import Arm, mean_score, scores_of, shared_by
+from skilleval._core.display import Reported
+from skilleval._core.errors import ConfigError, suggest
+from skilleval._io.text import counted, listed
+from skilleval._record.gate import Gate, gate_of
+from skilleval._record.run import Run
+from skilleval.stats._difference import verdict_of
+from skilleval.stats._planning import holm, trials_needed
+from skilleval.stats._scores import pair_cases
+
+_ROUNDING = 1e-12
+
+
+@frozen(kw_only=True, eq=False)
+class Cell:
+    """One combination. Its score and its means per trial are over the cases that the cells share."""
+
+    label: str
+    """The levels that set it apart from the other cells."""
+    factors: Mapping[str, str]
+    """Factor name -> level, such as {"model": "haiku", "version": "git:HEAD~1"}."""
+    run: Run = field(repr=False)
+    comparison: Comparison | None
+    """Against the reference, with Holm's correction in its p-values and verdicts. None for the reference."""
+    score: float | None
+    cost_usd: float | None
+    tokens: float | None
+    duration: float | None
+    on_frontier: bool | None = None
+    """Whether no other cell scored as well for less, or better for as much. None when its cost is unknown."""
+
+    @property
+    def verdict(self) -> Literal["reference", "better", "worse", "inconclusive"]:
+        return self.comparison.verdict if self.comparison else "reference"
+
+
+@frozen(repr=False, eq=False)
+class Matrix(Reported):
+    """Every combination of backends, models, versions and efforts that was run, each against the first."""
+
+    cells: tuple[Cell, ...]
+    notes: tuple[str, ...]
+    """What to know before trusting the verdicts. Each cell's comparison has its own notes too."""
+
+    @property
+    def reference(self) -> Cell:
+        return self.cells[0]
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        return tuple({name: None for cell in self.cells for name in cell.factors})
+
+    @property
+    def frontier(self) -> tuple[Cell, ...]:
+        """The cells that nothing beats on both score and cost, cheapest first. It describes; it is not a test."""
+        return tuple(sorted((cell for cell in self.cells if cell.on_frontier), key=lambda cell: cell.cost_usd or 0))
+
+    @property
+    def verdict_line(self) -> str:
+        others = self.cells[1:]
+        if not others:
+            return f"Only {self.reference.label} ran, so there is nothing to compare."
+        parts = [
+            f"{verdict.capitalize()}: {listed(labels, separator='; ')}."
+            for verdict in ("better", "worse", "inconclusive")
+            if (labels := [cell.label for cell in others if cell.verdict == verdict])
+        ]
+        corrected = f", corrected for {len(others)} comparisons" if len(others) > 1 else ""
+        return f"Against {self.reference.label} on this suite{corrected}. {' '.join(parts)}"
+
+    @property
+    def gate(self) -> Gate:
+        """The worst of the comparisons' gates."""
+        gates = [(cell.label, cell.comparison.gate) for cell in self.cells if cell.comparison]
+        red, unmeasured = (
+            [f"{label}: {reason}" for label, gate in gates if gate.exit_code == code for reason in gate.reasons]
+            for code in (1, 2)
+        )
+        return gate_of(red, unmeasured if gates else [self.verdict_line])
+
+    def cell(self, **levels: str) -> Cell:
+        """The one cell with these levels, such as `cell(model="haiku")`."""
+        for name, level in levels.items():
+            if name not in self.factors:
+                raise ConfigError(f'No factor is called "{name}". {suggest(name, self.factors)}')
+            if level not in (known := {cell.factors[name]: None for cell in self.cells if name in cell.factors}):
+                raise ConfigError(f'{name}: no cell has "{level}". {suggest(str(level), known)}')
+        found = [cell for cell in self.cells if levels.items() <= cell.factors.items()]
+        if len(found) != 1:
+            raise ConfigError(f"{len(found)} cells fit {levels}. Give a level for each of {listed(self.factors)}.")
+        return found[0]
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One row for each cell, with a column for each factor."""
+        return [
+            {
+                **{name: cell.factors.get(name) for name in self.factors},
+                "run_id": cell.run.id,
+                "score": cell.score,
+                "verdict": cell.verdict,
+                "delta": cell.comparison and cell.comparison.delta,
+                "p_value": cell.comparison and cell.comparison.p_value,
+                "passed": cell.run.tally.passed,
+                "measured": cell.run.tally.measured,
+                "errors": cell.run.tally.errors,
+                "cost_usd": cell.cost_usd,
+                "tokens": cell.tokens,
+                "duration": cell.duration,
+                "on_frontier": cell.on_frontier,
+            }
+            for cell in self.cells
+        ]
+
+    def __repr__(self) -> str:
+        return f"<Matrix: {counted(len(self.cells), 'cell')}>"
+
+
+def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
+    """Each cell is its factors' levels and its run. The first is the reference."""
+    if not cells:
+        raise ConfigError("A matrix needs at least one cell.")
+    runs = [run for _, run in cells]
+    labels = _labels(cells)
+    # A cell that measured nothing, such as a model that does not exist, must not empty the others' scores.
+    scored = [position for position, run in enumerate(runs) if run.tally.mean is not None]
+    shared = shared_by([runs[position] for position in scored] or runs)
+    arms: dict[int, Arm] = dict(zip(scored, shared.arms, strict=False))
+    comparisons = [None, *_corrected([compare(runs[0], run) for run in runs[1:]])]
+    plain = [
+        Cell(
+            label=labels[position],
+            factors=dict(factors),
+            run=run,
+            comparison=comparisons[position],
+            score=mean_score(arm),
+            cost_usd=mean_per_trial(arm, lambda trial: trial.usage.cost_usd),
+            tokens=mean_per_trial(arm, lambda trial: trial.usage.total_tokens),
+            duration=mean_per_trial(arm, lambda trial: trial.duration),
+        )
+        for position, (factors, run) in enumerate(cells)
+        for arm in [arms.get(position, {})]
+    ]
+    notes = (
+        *sentences.unfinished(dict(zip(labels, runs, strict=True))),
+        *sentences.not_shared(shared),
+        *_gaps(plain),
+    )
+    return Matrix(tuple(evolve(cell, on_frontier=_is_on_frontier(cell, plain)) for cell in plain), notes)
+
+
+def _labels(cells: Sequence[tuple[Mapping[str, str], Run]]) -> list[str]:
+    def varies(name: str) -> bool:
+        return len({factors.get(name) for factors, _ in cells}) > 1
+
+    return [
+        ", ".join([level for name, level in factors.items() if varies(name)] or factors.values()) or run.id
+        for factors, run in cells
+    ]
+
+
+def _corrected(comparisons: Sequence[Comparison]) -> Iterator[Comparison]:
+    count = len(comparisons)
+    suite = holm(each.p_value for each in comparisons)
+    general = holm(each.difference.general_p_value for each in comparisons)
+    for each, p_value, general_p_value in zip(comparisons, suite, general, strict=True):
+        verdict, needed = verdict_of(each.delta, p_value, ALPHA), None
+        if each.delta and verdict == "inconclusive":
+            pairs, _ = pair_cases(*map(scores_of, each._shared.arms))
+            needed = trials_needed(list(pairs.values()), each.delta, ALPHA / count)
+        difference = evolve(
+            each.difference,
+            verdict=verdict,
+            p_value=p_value,
+            general_verdict=verdict_of(each.delta, general_p_value, ALPHA),
+            general_p_value=general_p_value,
+            trials_needed=needed,
+        )
+        yield evolve(each, difference=difference, family=count)
+
+
+def _is_on_frontier(cell: Cell, cells: Sequence[Cell]) -> bool | None:
+    if cell.score is None or cell.cost_usd is None:
+        return None
+    edges = [
+        (other.score - cell.score, cell.cost_usd - other.cost_usd)
+        for other in cells
+        if other.score is not None and other.cost_usd is not None
+    ]
+    return not any(min(edge) >= -_ROUNDING and max(edge) > _ROUNDING for edge in edges)
+
+
+def _gaps(cells: Sequence[Cell]) -> Iterator[str]:
+    if broken := [f"{cell.label} ({cell.run.tally.errors:,})" for cell in cells if cell.run.tally.errors]:
+        yield f"Trials that could not be measured: {listed(broken, separator='; ')}."
+    if unpriced := [cell.label for cell in cells if cell.score is not None and cell.cost_usd is None]:
+        yield f"The cost is unknown, so these have no place on the frontier: {listed(unpriced, separator='; ')}."

@@ -62,21 +62,21 @@ def compare_scores(baseline: Scores, candidate: Scores, *, alpha: float = 0.05) 
         gaining = pairs if delta > 0 else [pair.swapped() for pair in pairs]
         suite, general = within_cases(gaining), across_cases(gaining)
     return Difference(
-        verdict=_verdict(delta, suite.p_value, alpha),
+        verdict=verdict_of(delta, suite.p_value, alpha),
         delta=delta,
         interval=None if delta is None else suite_interval(pairs, delta),
         p_value=suite.p_value,
         exact=suite.exact,
         cases=tuple(by_case),
         left_out=left_out,
-        general_verdict=_verdict(delta, general.p_value, alpha),
+        general_verdict=verdict_of(delta, general.p_value, alpha),
         general_p_value=general.p_value,
         general_interval=general_interval(pairs) if pairs else None,
         trials_needed=trials_needed(pairs, delta, alpha) if delta and suite.p_value > alpha else None,
     )
 
 
-def _verdict(delta: float | None, p_value: float, alpha: float) -> Verdict:
+def verdict_of(delta: float | None, p_value: float, alpha: float) -> Verdict:
     if not delta or p_value > alpha:
         return "inconclusive"
     return "better" if delta > 0 else "worse"

@@ -1,0 +1,29 @@
+"""The pass/fail checks of a case's trials, counted so that a crash is never a pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from skilleval._core.score import TRIGGER, Check
+from skilleval._record.trial import Trial
+
+
+def checks_by_trial(trials: Sequence[Trial]) -> list[tuple[Check, ...]]:
+    """For each trial of one case. An agent that did not finish fails them all, and an error has none."""
+    return [
+        () if trial.status == "error" else trial.checks if trial.ending == "finished" else _forfeited(trial, trials)
+        for trial in trials
+    ]
+
+
+def _forfeited(trial: Trial, siblings: Sequence[Trial]) -> tuple[Check, ...]:
+    """No judge saw this trial, so what each would have checked is taken from a trial that it did see."""
+    texts: list[str] = []
+    for name, score in trial.scores.items():
+        given = (each.scores[name] for each in siblings if name in each.scores)
+        seen = next((each for each in given if each.value is not None), None)
+        is_check = isinstance(seen.value, bool) if seen else score.score_range is None
+        if name != TRIGGER and is_check:
+            texts += [check.text for check in seen.checks] if seen and seen.checks else [name]
+    reason = f"The agent did not finish. {trial.error or ''}".strip()
+    return tuple(Check(text, False, reason=reason) for text in texts)

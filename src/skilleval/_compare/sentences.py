@@ -1,0 +1,100 @@
+"""A comparison in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from skilleval._compare.shared import Shared, WhyLeftOut
+from skilleval._io.text import counted, listed
+from skilleval._record.run import Run
+from skilleval.stats import Difference
+
+FEWEST_CHANGED_CASES = 5
+
+_LEFT_OUT: Mapping[WhyLeftOut, str] = {
+    "not measured": "not measured in one of the runs",
+    "not in both": "missing from one of the runs",
+    "changed": "the prompt, input, files or settings differ",
+    "no shared judge": "no judge is the same in the runs",
+    "trigger only": "only the trigger is checked",
+}
+
+
+def verdict_line(difference: Difference) -> str:
+    if difference.delta is None or difference.interval is None:
+        return "Inconclusive: no case has a score in both runs."
+    low, high = difference.interval
+    figures = (
+        f"{_points(difference.delta)} points over {counted(len(difference.cases), 'case')} "
+        f"(90% interval {_points(low)} to {_points(high)}, {p_text(difference.p_value)})"
+    )
+    if difference.verdict != "inconclusive":
+        return f"{difference.verdict.capitalize()} on this suite: {figures}."
+    if difference.trials_needed is None:
+        return f"Inconclusive: {figures}. No difference showed, which does not prove that there is none."
+    needed = counted(difference.trials_needed, "trial")
+    return f"Inconclusive: {figures}. A fresh run of about {needed} per case would settle a change of this size."
+
+
+def general_line(difference: Difference, changed: int) -> str:
+    if difference.general_interval is None:
+        return "Nothing can be said about similar cases."
+    if difference.general_verdict == "inconclusive" and changed < FEWEST_CHANGED_CASES:
+        return f"Too few cases changed to speak for similar cases: {changed}, and it takes {FEWEST_CHANGED_CASES}."
+    low, high = difference.general_interval
+    figures = f"(90% interval {_points(low)} to {_points(high)} points, {p_text(difference.general_p_value)})"
+    if difference.general_verdict == "inconclusive":
+        return f"Similar cases: inconclusive {figures}."
+    return f"Likely {difference.general_verdict} on similar cases {figures}."
+
+
+def p_text(p_value: float) -> str:
+    # Three digits, so that 0.0504 does not read as meeting 0.05.
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if 0.05 < p_value < 0.051 else 2}g}"
+
+
+def unfinished(runs: Mapping[str, Run]) -> Iterator[str]:
+    for role, run in runs.items():
+        if run.state != "finished":
+            done = sum(trial.ending != "unavailable" for trial in run.trials)
+            yield f"The {role} run is unfinished: {done:,} of {counted(run._planned, 'trial')} are done."
+
+
+def not_shared(shared: Shared) -> Iterator[str]:
+    for why, words in _LEFT_OUT.items():
+        if ids := [case_id for case_id, reason in shared.left_out.items() if reason == why]:
+            yield f"{counted(len(ids), 'case')} left out of the scores ({words}): {listed(ids)}."
+    if shared.unshared_judges:
+        yield (
+            "Scored on the shared judges only. These are missing from a run, or differ in their code, model or "
+            f"expected answers: {listed(shared.unshared_judges)}."
+        )
+    if shared.reward_dropped:
+        yield "The runs do not share the reward or the judges that it needs, so the plain mean stands in for it."
+
+
+def other_differences(baseline: Run, candidate: Run) -> Iterator[str]:
+    """What may explain a change, besides the skill."""
+    if baseline.info.agent != candidate.info.agent:
+        agents = f"{baseline.info.agent} in the baseline, {candidate.info.agent} in the candidate"
+        yield f"The agent or its model differs, which may explain a change: {agents}."
+    elif all(models := answering_models(baseline, candidate)) and models[0].isdisjoint(models[1]):
+        before, after = (listed(sorted(each)) for each in models)
+        yield f"The model differs, which may explain a change: {before} in the baseline, {after} in the candidate."
+    old, new = baseline._suite.settings, candidate._suite.settings
+    if changed := sorted(name for name in (old.keys() | new.keys()) - {"thresholds"} if old.get(name) != new.get(name)):
+        yield f"The settings differ: {listed(changed)}."
+
+
+def correction(comparisons: int) -> Iterator[str]:
+    if comparisons > 1:
+        yield f"The p-values are corrected for {comparisons} comparisons (Holm). The intervals are not."
+
+
+def answering_models(*runs: Run) -> list[set[str]]:
+    """The models that each run's agent said it used. They can change while the configured name stays."""
+    return [{trial.model for trial in run.trials if trial.model} for run in runs]
+
+
+def _points(share: float) -> str:
+    return f"{share * 100:+.{1 if 0 < abs(share) < 0.0095 else 0}f}" if share else "0"

@@ -1,0 +1,103 @@
+"""What several runs have in common, and their trials scored on that alone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean
+from typing import Literal, TypeAlias
+
+from attrs import evolve, frozen
+
+from skilleval._core.attempt import MEASURED
+from skilleval._core.score import TRIGGER
+from skilleval._record.info import CaseInfo
+from skilleval._record.reward import Reward
+from skilleval._record.run import Run
+from skilleval._record.scoring import trial_score
+from skilleval._record.trial import Status, Trial
+
+WhyLeftOut: TypeAlias = Literal["trigger only", "not in both", "changed", "no shared judge", "not measured"]
+Arm: TypeAlias = Mapping[str, Sequence[Trial]]
+"""Case id -> one run's trials."""
+
+
+@frozen(kw_only=True)
+class Shared:
+    arms: tuple[Arm, ...]
+    """For each run, the cases measured in all of them. A trial holds the shared judges alone, and no trigger check."""
+    left_out: Mapping[str, WhyLeftOut]
+    unshared_judges: tuple[str, ...]
+    reward_dropped: bool
+    """Whether some trials got the plain mean because their reward could not be applied to every run."""
+
+
+def shared_by(runs: Sequence[Run]) -> Shared:
+    arms: list[dict[str, Sequence[Trial]]] = [{} for _ in runs]
+    left_out: dict[str, WhyLeftOut] = {}
+    unshared: dict[str, None] = {}
+    reward = runs[0].info.reward if all(run.info.reward == runs[0].info.reward for run in runs) else None
+    needed = reward.judges if reward else set()
+    reward_dropped = False
+    for case_id in {case_id: None for run in reversed(runs) for case_id in run._cases}:
+        versions = [run._cases[case_id] for run in runs if case_id in run._cases]
+        names = {name: None for case in versions for name in case.judges if name != TRIGGER}
+        if fault := _mismatch(versions, len(runs), names):
+            left_out[case_id] = fault
+            continue
+        judges = {name for name in names if len({case.judges.get(name) for case in versions}) == 1}
+        dropped = [name for name in names if name not in judges]
+        unshared |= dict.fromkeys(dropped)
+        if not judges:
+            left_out[case_id] = "no shared judge"
+            continue
+        usable = reward if needed.isdisjoint(dropped) else None
+        reward_dropped |= any(run.info.reward != usable for run in runs)
+        trials = [
+            [_on_judges(trial, judges, usable, rescore=run.info.reward != usable) for trial in run._by_case[case_id]]
+            for run in runs
+        ]
+        if not all(map(measured, trials)):
+            left_out[case_id] = "not measured"
+            continue
+        for arm, own in zip(arms, trials, strict=True):
+            arm[case_id] = own
+    return Shared(arms=tuple(arms), left_out=left_out, unshared_judges=tuple(unshared), reward_dropped=reward_dropped)
+
+
+def measured(trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.score is not None]
+
+
+def scores_of(arm: Arm) -> dict[str, tuple[float, ...]]:
+    return {case_id: tuple(each.score for each in trials if each.score is not None) for case_id, trials in arm.items()}
+
+
+def mean_score(arm: Arm) -> float | None:
+    """Every case weighs the same."""
+    return fmean(map(fmean, scores_of(arm).values())) if arm else None
+
+
+def _mismatch(versions: Sequence[CaseInfo], runs: int, judges: Collection[str]) -> WhyLeftOut | None:
+    if not judges and any(TRIGGER in case.judges for case in versions):
+        return "trigger only"
+    if len(versions) < runs:
+        return "not in both"
+    return "changed" if len({case.digest for case in versions}) > 1 else None
+
+
+def _on_judges(trial: Trial, judges: Collection[str], reward: Reward | None, *, rescore: bool) -> Trial:
+    """The trial as it would be had only these judges seen it."""
+    scores = {name: score for name, score in trial.scores.items() if name in judges}
+    if len(scores) == len(trial.scores) and not rescore:
+        return trial
+    status: Status
+    if trial.ending != "finished":
+        status, score = ("failed", 0.0) if trial.ending in MEASURED else ("error", None)
+    elif any(each.value is False for each in scores.values()):
+        status, score = "failed", trial_score(scores, reward)
+    elif any(each.error is not None for each in scores.values()) or all(each.value is None for each in scores.values()):
+        status, score = "error", None
+    else:
+        status, score = "passed", trial_score(scores, reward)
+    narrowed = evolve(trial, scores=scores, status=status, score=score)
+    return narrowed._housed(trial._home) if trial._home else narrowed
