@@ -1,10 +1,200 @@
+"""What a reviewer said of a run's trials, and how far each judge agrees."""
+
 from __future__ import annotations
 
-from typing import Any
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from attrs import field, frozen
+
+from skilleval._core.display import Displayed
+from skilleval._core.errors import ConfigError, Problem, nearest, raise_problems, suggest, warn
+from skilleval._core.score import TRIGGER, Score, fraction
+from skilleval._io.files import StrPath, shown
+from skilleval._io.text import counted, decode, listed
+from skilleval._record.trial import Trial
+
+if TYPE_CHECKING:
+    from skilleval._record.run import Run
+
+FEEDBACK = "feedback.json"
+FEEDBACK_FORMAT = 1
+
+_KEYS = ("run_id", "case_id", "trial", "verdict", "judges", "note")
+_VERDICTS = ("passed", "failed")
+_SAVE_IT = 'Use the file that "Save feedback" in the report gives.'
 
 
-class Review: ...
+@frozen
+class Agreement:
+    """How often a judge said what the reviewer said."""
+
+    agreed: int
+    too_lenient: int
+    """It passed what the reviewer failed."""
+    too_strict: int
+
+    @property
+    def reviewed(self) -> int:
+        return self.agreed + self.too_lenient + self.too_strict
+
+    @property
+    def rate(self) -> float | None:
+        return self.agreed / self.reviewed if self.reviewed else None
+
+    def __str__(self) -> str:
+        return f"{self.agreed}/{self.reviewed} ({self.rate:.0%})" if self.reviewed else "not reviewed"
 
 
-def read_review(run: Any, feedback: Any) -> Review:
-    raise NotImplementedError
+@frozen
+class TrialReview:
+    """The reviewer's word on one trial."""
+
+    trial: Trial
+    verdict: Literal["passed", "failed"] | None = None
+    note: str = ""
+    judges: Mapping[str, bool] = field(factory=dict)
+    """Judge name -> whether it should have passed, where the reviewer said so."""
+
+    @property
+    def overruled(self) -> bool:
+        """The reviewer's verdict differs from the trial's status, or from a judge that they marked."""
+        said = _opinions(self.trial)
+        differs = any(said.get(name, wanted) != wanted for name, wanted in self.judges.items())
+        return differs or self.verdict not in (None, self.trial.status)
+
+    def _wanted(self) -> dict[str, bool]:
+        """What each judge should have said, as far as the review tells."""
+        said = _opinions(self.trial)
+        marked = {name: wanted for name, wanted in self.judges.items() if name in said}
+        if self.verdict == "passed":
+            return dict.fromkeys(said, True) | marked
+        if self.verdict is None:
+            return marked
+        # One fault fails a trial, so the judges that passed it may be right, unless nothing else explains it.
+        failing = {name: False for name, passed in said.items() if not passed} | marked
+        is_explained = self.trial.status == "failed" or False in failing.values()
+        return failing if is_explained else dict.fromkeys(said, False) | marked
+
+
+@frozen(repr=False, eq=False)
+class Review(Displayed):
+    """A feedback file, read against a run. It changes neither the run's statuses nor its gate."""
+
+    run: Run
+    trials: tuple[TrialReview, ...]
+    """The trials that were reviewed, in the run's order."""
+
+    @property
+    def notes(self) -> dict[tuple[str, int], str]:
+        """(case id, trial number) -> note."""
+        return {(each.trial.case_id, each.trial.index): each.note for each in self.trials if each.note}
+
+    @property
+    def agreement(self) -> dict[str, Agreement]:
+        """By judge. The trigger check is an observation, so it has none."""
+        pairs: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
+        for each in self.trials:
+            said = _opinions(each.trial)
+            for name, wanted in each._wanted().items():
+                pairs[name].append((said[name], wanted))
+        return {
+            name: Agreement(
+                agreed=sum(said == wanted for said, wanted in pairs[name]),
+                too_lenient=pairs[name].count((True, False)),
+                too_strict=pairs[name].count((False, True)),
+            )
+            for name in self.run.judges
+            if name != TRIGGER
+        }
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One row for each reviewed trial."""
+        return [
+            {"case_id": each.trial.case_id, "trial": each.trial.index, "status": each.trial.status}
+            | {"verdict": each.verdict, "overruled": each.overruled, "note": each.note}
+            for each in self.trials
+        ]
+
+    def __repr__(self) -> str:
+        return f"<Review of {self.run.id}: {counted(len(self.trials), 'trial')}>"
+
+
+def opinion(name: str, score: Score) -> bool | None:
+    """A judge's score as pass or fail. A rating passes from the middle of its scale upwards."""
+    if name == TRIGGER or score.value is None:
+        return None
+    return fraction(score.value, score.score_range) >= 0.5
+
+
+def _opinions(trial: Trial) -> dict[str, bool]:
+    return {name: said for name, score in trial.scores.items() if (said := opinion(name, score)) is not None}
+
+
+def read_review(run: Run, feedback: StrPath | None) -> Review:
+    path = run.path if feedback is None else Path(feedback).expanduser()
+    path = path / FEEDBACK if path.is_dir() else path
+    entries = read_entries(path)
+    # A rescored run judges the very outputs that were reviewed.
+    ours = [each for run_id in (run.info.rescored_from, run.id) for each in entries if each["run_id"] == run_id]
+    if entries and not ours:
+        others = listed(each["run_id"] for each in entries)
+        raise ConfigError(Problem(f'reviews {others}, not "{run.id}". Read it with that run.', shown(path)))
+    by_trial = {(each["case_id"], each["trial"]): each for each in ours}
+    reviewed = []
+    for trial in run.trials:
+        if entry := by_trial.pop((trial.case_id, trial.index), None):
+            judges = {name: said == "passed" for name, said in (entry.get("judges") or {}).items()}
+            reviewed.append(TrialReview(trial, entry.get("verdict"), (entry.get("note") or "").strip(), judges))
+    if by_trial:
+        strays = listed(f"{case_id} #{index}" for case_id, index in by_trial)
+        warn(Problem(f"left out, because the run has no such trial: {strays}.", shown(path)))
+    return Review(run, tuple(reviewed))
+
+
+def read_entries(path: Path) -> list[dict[str, Any]]:
+    """The checked entries of a feedback file, for whichever runs."""
+    file = shown(path)
+    try:
+        data = json.loads(decode(path.read_bytes()))
+    except OSError as error:
+        fix = 'Press "Save feedback" in the report, then move the file here or give its path.'
+        raise ConfigError(Problem(f"cannot be read ({error.strerror}). {fix}", file)) from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(Problem(f"is not JSON ({error}). {_SAVE_IT}", file)) from None
+    version = data.get("format") if isinstance(data, dict) else None
+    if type(version) is int and version > FEEDBACK_FORMAT:
+        fault = f"is in format {version}, and this skilleval reads up to {FEEDBACK_FORMAT}. Upgrade skilleval."
+        raise ConfigError(Problem(fault, file))
+    if type(version) is not int or not isinstance(data.get("reviews"), list):
+        raise ConfigError(Problem(f'needs a "format" number and a "reviews" list. {_SAVE_IT}', file))
+    raise_problems(
+        Problem(fault, file, key=f"reviews[{n}]{key}")
+        for n, entry in enumerate(data["reviews"])
+        for key, fault in _faults(entry)
+    )
+    return list(data["reviews"])
+
+
+def _faults(entry: object) -> Iterator[tuple[str, str]]:
+    if not isinstance(entry, dict):
+        yield "", "expected an object with run_id, case_id and trial."
+        return
+    for key in entry:
+        if key not in _KEYS and nearest(key, _KEYS):
+            yield f".{key}", f"unknown key. {suggest(key, _KEYS)}"
+    for key in ("run_id", "case_id"):
+        if not isinstance(entry.get(key), str):
+            yield f".{key}", "expected text in quotes."
+    if type(entry.get("trial")) is not int:
+        yield ".trial", "expected the trial's number, from 1."
+    if not isinstance(entry.get("note"), str | None):
+        yield ".note", "expected text in quotes."
+    if entry.get("verdict") not in (None, *_VERDICTS):
+        yield ".verdict", 'expected "passed", "failed" or null.'
+    judges = entry.get("judges") or {}
+    if not isinstance(judges, dict) or any(said not in _VERDICTS for said in judges.values()):
+        yield ".judges", 'expected judge names, each with "passed" or "failed".'

@@ -6,63 +6,115 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from skilleval._compare.comparison import Comparison
-from skilleval._core.score import TRIGGER, Score
+from skilleval._core.errors import SkillEvalError
+from skilleval._core.score import TRIGGER
 from skilleval._io.files import shown
-from skilleval._io.text import counted
+from skilleval._io.text import counted, listed
 from skilleval._record.gate import Gate
+from skilleval._record.review import Review
 from skilleval._record.run import Run
 from skilleval._record.tally import tally_trials
 from skilleval._record.trial import Trial
-from skilleval._report.blocks import Block, Bullets, Line, Summary, Table, Tone
+from skilleval._report import wording as say
+from skilleval._report.blocks import Block, Bullets, Diff, Heading, Line, Passage, Summary, Table
+from skilleval._report.diffs import split_reason
+from skilleval._suite.dataset import Dataset
 
 MOST_ROWS = 40
-_TONES: dict[object, Tone] = {
-    "passed": "good",
-    "failed": "bad",
-    "error": "unsure",
-    0: "good",
-    1: "bad",
-    2: "unsure",
-}
+_LONGEST_PASSAGE = 1500
 
 
 @singledispatch
 def summary(subject: object) -> Summary:
-    raise TypeError(f"{type(subject).__name__} has no summary")
+    if not hasattr(subject, "_summary"):
+        raise TypeError(f"{type(subject).__name__} has no summary")
+    own: Summary = subject._summary()
+    return own
 
 
 @summary.register
 def _run(run: Run) -> Summary:
-    worst_first = sorted(run._by_case.items(), key=lambda pair: all(each.status == "passed" for each in pair[1]))
-    listed = worst_first[:MOST_ROWS] if len(worst_first) > MOST_ROWS else list(run._by_case.items())
+    cases = list(run._by_case.items())
+    if len(cases) > MOST_ROWS:
+        cases.sort(key=lambda pair: ("bad", "unsure", "good").index(say.passes(pair[1]).tone))
     rows = [
-        (case_id, _passes(trials), _number(tally_trials(trials).mean), _fired(trials), _why(trials))
-        for case_id, trials in listed
+        (case_id, say.passes(trials), say.number(tally_trials(trials).mean), say.fired(trials), say.why_not(trials))
+        for case_id, trials in cases[:MOST_ROWS]
     ]
-    more = (
-        [Line(f"... and {counted(len(worst_first) - len(listed), 'more case')}")]
-        if len(worst_first) > len(listed)
-        else []
-    )
     return [
-        [Line(f"{run.info.name} on {run.info.agent}: passed {run.tally}", strong=True)],
-        [Table(("case", "passed", "score", "triggered", "why not"), rows), *more],
-        [Table(("judge", "result"), [(name, str(tally)) for name, tally in run.judges.items()])],
-        [*_gate(run.gate), Line(f"Record: {shown(run.path)}")],
+        Heading(f"{run.info.name} on {run.info.agent}: passed {run.tally}"),
+        table(("case", "passed", "score", "triggered", "why not"), rows, len(cases), "case"),
+        Table(("judge", "result"), [(name, str(tally)) for name, tally in run.judges.items()]),
+        [*gate_blocks(run.gate), Line(f"Record: {shown(run.path)}")],
     ]
 
 
 @summary.register
 def _trial(trial: Trial) -> Summary:
-    results = [
-        f"{name}: {_result(score)}. {score.error or score.reason}".strip() for name, score in trial.scores.items()
-    ]
+    results, diffs = [], []
+    for name, score in trial.scores.items():
+        reason, diff = split_reason(score.error or score.reason)
+        results.append(f"{name}: {say.result(score).text}. {reason}".strip())
+        diffs.append(Diff(diff))
+    try:
+        attempt = trial._attempt()
+    except SkillEvalError:
+        work: list[Block] = []
+    else:
+        texts = {"Prompt": attempt.prompt, "Reply": attempt.reply}
+        work = [Passage(say.clipped(text, _LONGEST_PASSAGE), label=label) for label, text in texts.items() if text]
+        work.append(Line(f"Files: {listed((each.path for each in attempt.files), 12)}" if attempt.files else ""))
     return [
         [
-            Line(f"{trial.case_id} #{trial.index}: {trial.status}", _TONES[trial.status], strong=True),
+            Line(f"{trial.case_id} #{trial.index}: {trial.status}", say.TONES[trial.status], strong=True),
             Line(trial.error or ""),
             Bullets([*results, *trial.notes]),
-        ]
+            *diffs,
+        ],
+        work,
+    ]
+
+
+@summary.register
+def _dataset(dataset: Dataset) -> Summary:
+    rows = [
+        (
+            case["id"],
+            say.one_line(case["prompt"] or ", ".join(f"{k}: {v}" for k, v in source.input.items()), 70),
+            {True: "yes", False: "no", None: ""}[case["should_trigger"]],
+            listed(
+                [*case["judges"], *([counted(len(source.expectations), "expectation")] * bool(source.expectations))]
+            ),
+            listed(case["files"], 2),
+            listed(case["tags"]),
+        )
+        for source, case in zip(dataset, dataset[:MOST_ROWS].to_records(), strict=False)
+    ]
+    return [
+        Heading(counted(len(dataset), "case")),
+        table(("case", "prompt", "should trigger", "own checks", "files", "tags"), rows, len(dataset), "case"),
+        Line(f"Drafts, which do not run: {listed(case.id for case in dataset.drafts)}" if dataset.drafts else ""),
+    ]
+
+
+@summary.register
+def _review(review: Review) -> Summary:
+    overruled = sum(each.overruled for each in review.trials)
+    judges = [(name, str(each), str(each.too_lenient), str(each.too_strict)) for name, each in review.agreement.items()]
+    rows = [
+        (
+            f"{each.trial.case_id} #{each.trial.index}",
+            each.trial.status,
+            each.verdict or "",
+            say.one_line(each.note, 90),
+        )
+        for each in sorted(review.trials, key=lambda each: not each.overruled)[:MOST_ROWS]
+    ]
+    reviewed = f"{len(review.trials):,} of {counted(len(review.run.trials), 'trial')} reviewed"
+    return [
+        Heading(f"{review.run.info.name}: {reviewed}, {overruled:,} overruled"),
+        Table(("judge", "agrees", "too lenient", "too strict"), judges),
+        table(("trial", "status", "reviewer", "note"), rows, len(review.trials), "trial"),
     ]
 
 
@@ -73,8 +125,8 @@ def _comparison(comparison: Comparison) -> Summary:
     rows = [
         (
             case_id,
-            *((_number(change.baseline), _number(change.candidate), f"{change.delta:+.2f}") if change else "---"),
-            _fired(new._by_case[case_id]),
+            *((say.number(change.baseline), say.number(change.candidate), f"{change.delta:+.2f}") if change else "---"),
+            say.fired(new._by_case[case_id]),
         )
         for case_id in {**changes, **new._by_case}
         for change in [changes.get(case_id)]
@@ -88,7 +140,7 @@ def _comparison(comparison: Comparison) -> Summary:
             )
         ]
     return [
-        [Line(f"{new.info.name} on {new.info.agent}", strong=True)],
+        Heading(f"{new.info.name} on {new.info.agent}"),
         [Table(("case", "without", "with skill", "change", "triggered"), rows)],
         [
             Line(f"Passed: {old.tally} without, {new.tally} with"),
@@ -99,31 +151,12 @@ def _comparison(comparison: Comparison) -> Summary:
     ]
 
 
-def _gate(gate: Gate) -> list[Block]:
-    return [Line(str(gate).partition("\n")[0], _TONES[gate.exit_code], strong=True), Bullets(gate.reasons)]
+def gate_blocks(gate: Gate) -> list[Block]:
+    return [Line(str(gate).partition("\n")[0], say.TONES[gate.exit_code], strong=True), Bullets(gate.reasons)]
 
 
-def _passes(trials: Sequence[Trial]) -> Line:
-    statuses = {each.status for each in trials}
-    worst = next((each for each in ("failed", "error", "passed") if each in statuses), "error")
-    return Line(str(tally_trials(trials)) if trials else "not run", _TONES[worst])
-
-
-def _fired(trials: Sequence[Trial]) -> str:
-    seen = [each.triggered for each in trials if each.triggered is not None]
-    return f"{sum(seen)}/{len(seen)}" if seen else "-"
-
-
-def _why(trials: Sequence[Trial]) -> str:
-    reason = " ".join(next((reason for each in trials for reason in each.reasons), "").split())
-    return reason if len(reason) <= 70 else reason[:67] + "..."
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
-
-
-def _result(score: Score) -> str:
-    if score.error is not None or score.value is None:
-        return "error" if score.error is not None else "no score"
-    return ("failed", "passed")[score.value] if isinstance(score.value, bool) else f"{score.value:g}"
+def table(header: Sequence[str], rows: Sequence[Sequence[str | Line]], total: int, noun: str) -> list[Block]:
+    """The first rows of `total`, without the columns that say nothing."""
+    used = [n for n in range(len(header)) if n == 0 or any(row[n] not in ("", say.UNKNOWN) for row in rows)]
+    more = f"... and {counted(total - len(rows), f'more {noun}')}" if total > len(rows) else ""
+    return [Table([header[n] for n in used], [[row[n] for n in used] for row in rows]), Line(more)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from skilleval._report.blocks import Block, Bullets, Line, Summary, Table, cell_text
+from skilleval._report.blocks import Block, Bullets, Passage, Summary, Table, cell_text, paragraphs
 
 # An agent's text must not be able to move the cursor or recolour the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,16 +16,18 @@ def printable(text: str) -> str:
 
 
 def as_text(summary: Summary) -> str:
-    paragraphs = ("\n".join(filter(None, map(_block, paragraph))) for paragraph in summary)
-    return "\n\n".join(filter(None, paragraphs))
+    return "\n\n".join("\n".join(map(_block, paragraph)) for paragraph in paragraphs(summary))
 
 
 def _block(block: Block) -> str:
-    if isinstance(block, Line):
-        return printable(block.text)
+    if isinstance(block, Table):
+        return _table(block)
     if isinstance(block, Bullets):
         return "\n".join("- " + printable(item).replace("\n", "\n    ") for item in block.items)
-    return _table(block) if block.rows else ""
+    if isinstance(block, Passage):
+        label = [f"[{block.label}]"] if block.label else []
+        return printable("\n".join([*label, *(f"  | {line}".rstrip() for line in block.text.splitlines())]))
+    return printable(block.text.rstrip("\n"))
 
 
 def _table(table: Table) -> str:

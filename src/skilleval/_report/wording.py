@@ -1,0 +1,87 @@
+"""The small words and numbers that every view shares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from skilleval._core.score import Score
+from skilleval._record.tally import tally_trials
+from skilleval._record.trial import Trial
+from skilleval._report.blocks import Line, Tone
+
+UNKNOWN = "-"
+TONES: Mapping[object, Tone] = {
+    **dict.fromkeys(("passed", "better", 0), "good"),
+    **dict.fromkeys(("failed", "worse", 1), "bad"),
+    **dict.fromkeys(("error", "inconclusive", 2), "unsure"),
+}
+"""For a status, a verdict or an exit code."""
+
+
+def clipped(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def one_line(text: str, longest: int) -> str:
+    return clipped(" ".join(text[: longest * 8].split()), longest)
+
+
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.2f}"
+
+
+def signed(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return f"{value:+.2f}" if round(value, 2) else "0.00"
+
+
+def whole(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def dollars(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if 0 < value < 0.0001:
+        return "<$0.0001"
+    return f"${value:.4f}" if 0 < value < 0.1 else f"${value:,.2f}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if value < 1:
+        return f"{value * 1000:.0f} ms"
+    return f"{value:.1f} s" if value < 120 else f"{value / 60:,.1f} min"
+
+
+def size(amount: int) -> str:
+    if amount < 1000:
+        return f"{amount} B"
+    return f"{amount / 1e3:.1f} kB" if amount < 1e6 else f"{amount / 1e6:,.1f} MB"
+
+
+def result(score: Score) -> Line:
+    if score.error is not None:
+        return Line("error", "unsure")
+    if score.value is None:
+        return Line("no score")
+    if isinstance(score.value, bool):
+        return Line("passed", "good") if score.value else Line("failed", "bad")
+    return Line(f"{score.value:.3g}" + (f" of {score.score_range[1]:g}" if score.score_range else ""))
+
+
+def passes(trials: Sequence[Trial]) -> Line:
+    statuses = {each.status for each in trials}
+    worst = next((each for each in ("failed", "error", "passed") if each in statuses), "error")
+    return Line(str(tally_trials(trials)) if trials else "not run", TONES[worst])
+
+
+def fired(trials: Sequence[Trial]) -> str:
+    seen = [each.triggered for each in trials if each.triggered is not None]
+    return f"{sum(seen)}/{len(seen)}" if seen else UNKNOWN
+
+
+def why_not(trials: Sequence[Trial], longest: int = 70) -> str:
+    return one_line(next((reason for each in trials for reason in each.reasons), ""), longest)
