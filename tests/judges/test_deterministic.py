@@ -5,8 +5,8 @@ from pypdf import PdfWriter
 
 import skilleval as se
 from skilleval.events import Message, ToolCall, Usage
-from skilleval.judges import Budget, FileExists, MinPages, Regex, ToolCalled, ToolOrder
-from tests.support import score
+from skilleval.judges import Budget, ConsultedDocs, Contains, FileExists, MinPages, Regex, Rubric, ToolCalled, ToolOrder
+from tests.support import always, run, score
 
 CALLS = [ToolCall("Write", {"path": "a"}), ToolCall("Read", {"path": "b"}), ToolCall("Write", {"path": "c"})]
 
@@ -85,3 +85,29 @@ def test_min_pages():
 def test_bad_arguments_are_refused(make):
     with pytest.raises(se.ConfigError):
         make()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Rubric("Is hot", timeout="60"),
+        lambda: Regex("a", when="hot"),
+        lambda: Contains("a", name=None),
+        lambda: Budget(max_steps=1, timeout=-1),
+        lambda: ToolCalled("Read", timeout=float("nan")),
+        lambda: ToolCalled(["Read", "Write"]),
+        lambda: ConsultedDocs(min_coverage=80),
+        lambda: ConsultedDocs(match="sufix"),
+        lambda: se.judge(timeout="5")(always),
+        lambda: se.judge("taste"),
+        lambda: run(lambda task: pytest.fail("ran"), [Contains]),
+    ],
+)
+def test_an_option_that_would_fail_only_after_the_agent_ran_is_refused(make):
+    with pytest.raises(se.ConfigError):
+        make()
+
+
+def test_contains_ignores_how_accents_and_line_ends_are_stored():
+    assert score(Contains("cafe\u0301\r\nhot"), "caf\xe9\nhot").value is True
+    assert score(Contains("caf\xe9", absent=True), "cafe\u0301").value is False

@@ -140,6 +140,11 @@ def outside_fences(text):
         "{% for key, text in outputs.items() if key == 'reply' %}{{ text }}{% endfor %}",
         "{% set said = conversation %}{{ said }}",
         "{{ outputs.out_content }}",
+        "{{ outputs.files }}",
+        "{{ evidence }} {{ outputs.files.values() | join }}",
+        "{% set said %}{{ conversation }}{% endset %}{{ said | truncate(9) }}",
+        "{% filter upper %}{{ conversation }}{% endfilter %}",
+        "{% set all = namespace(said='') %}{% set all.said = conversation %}{{ all.said }}",
     ],
 )
 def test_a_chat_only_answer_is_always_shown_and_always_fenced(judged, template):
@@ -187,6 +192,13 @@ def test_images_go_as_images_and_pdfs_as_text(judged):
     sources = [part["source"] for part in request.body["messages"][0]["content"] if part["type"] == "image"]
     assert [(each["media_type"], base64.b64decode(each["data"])) for each in sources] == [("image/png", PNG)]
     assert "Total 18.40" in request.text
+
+
+def test_images_that_are_not_attached_are_named(judged):
+    _, (request,) = judged(PASS, [Rubric("Is fine")], agent_that(files={f"{n}.png": PNG for n in range(10)}))
+
+    attached = [part for part in request.body["messages"][0]["content"] if part["type"] == "image"]
+    assert (len(attached), request.text.count("not attached")) == (8, 2)
 
 
 def test_a_reference_alone_is_graded_against(judged):

@@ -38,6 +38,16 @@ class BaseJudge(ABC):
     step: str | None = field(default=None, repr=False)
     """The id of the one step whose reply and trace it sees."""
 
+    def __attrs_post_init__(self) -> None:
+        # Not validators: a subclass that gives a field another default would lose them.
+        if not isinstance(self.name, str):
+            raise ConfigError(f"name: {self.name!r} is not text. Put it in quotes.")
+        if self.when is not None and not callable(self.when):
+            raise ConfigError(f"when: {self.when!r} is not a condition. Give a function of the Context.")
+        seconds = self.timeout
+        if seconds is not None and (not isinstance(seconds, int | float) or not seconds >= 0):
+            raise ConfigError(f"timeout: {seconds!r} is not a time. Give a number of seconds.")
+
     @abstractmethod
     def __call__(self, ctx: Context, /) -> Judgment | Awaitable[Judgment]: ...
 
@@ -78,6 +88,9 @@ class Function(BaseJudge):
         return "offered"
 
     def _problems(self) -> Iterable[str]:
+        if isinstance(self.function, type):
+            yield f"this is a class. Give an instance of it: {self.function.__name__}(...)."
+            return
         try:
             inspect.signature(self.function).bind(None)
         except TypeError:
@@ -119,6 +132,8 @@ def judge(
 
     A value off the `score_range` is an error. Where `when` is false, the judge is skipped.
     """
+    if function is not None and not callable(function):
+        raise ConfigError(f"{function!r:.60} is not a function. Give options by keyword, as in judge(name=...).")
     options: dict[str, Any] = {"name": name, "score_range": score_range, "when": when, "timeout": timeout, "step": step}
 
     def decorate(function: Judge) -> Judge:

@@ -8,9 +8,10 @@ from attrs import field, frozen
 
 from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError
-from skilleval._core.events import ToolCall, Usage
+from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
 from skilleval.judges._base import BaseJudge
+from skilleval.judges._content import untraced
 
 _LIMITS = ("max_tokens", "max_cost_usd", "max_steps")
 
@@ -28,6 +29,7 @@ class Budget(BaseJudge):
     name: str = field(default="budget")
 
     def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
         limits = {name: limit for name in _LIMITS if (limit := getattr(self, name)) is not None}
         if not limits:
             raise ConfigError(f"Budget needs a limit. Give one of {', '.join(_LIMITS)}.")
@@ -37,9 +39,7 @@ class Budget(BaseJudge):
 
     def __call__(self, ctx: Context, /) -> Score:
         usage = ctx.outputs.usage
-        # An agent that reports only its usage, or nothing, may have made any number of calls.
-        is_traced = any(not isinstance(event, Usage) for event in ctx.transcript)
-        steps = sum(isinstance(event, ToolCall) for event in ctx.transcript) if is_traced else None
+        steps = None if untraced(ctx, "steps") else sum(isinstance(event, ToolCall) for event in ctx.transcript)
         amounts = {
             "tokens": (usage.total_tokens, self.max_tokens),
             "cost in USD": (usage.cost_usd, self.max_cost_usd),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from skilleval._core.context import Context
 from skilleval._core.errors import missing_extra
-from skilleval._core.events import Event, Message, ToolCall, ToolResult
+from skilleval._core.events import Event, Message, ToolCall, ToolResult, Usage
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
 from skilleval._io.text import decode, plain
@@ -63,6 +63,23 @@ def searched(ctx: Context, path: str | None) -> dict[str, str]:
     can_read_pdf = find_spec("pypdf") is not None
     texts = {name: readable(each) for name, each in files.items() if can_read_pdf or not is_pdf(each)}
     return {"the reply": ctx.outputs.reply} | {name: text for name, text in texts.items() if text}
+
+
+def unsearched(ctx: Context, path: str | None) -> Score | None:
+    """The result in place of "not found", where there is a file that could not be looked through."""
+    files = ctx.outputs.files
+    if path is not None:
+        return Score(False, f"{path} has no text that can be read") if readable(files[path]) is None else None
+    if not find_spec("pypdf") and (name := next((name for name in files if is_pdf(files[name])), None)):
+        return Score(error=str(missing_extra("pdf", f"Searching {name}")))
+    return None
+
+
+def untraced(ctx: Context, what: str) -> Score | None:
+    """The error for an agent that reports only its usage, or nothing. It may have made any number of calls."""
+    if any(not isinstance(event, Usage) for event in ctx.transcript):
+        return None
+    return Score(error=f"The agent reported no events, so {what} cannot be told.")
 
 
 def created_files(ctx: Context) -> list[str]:

@@ -54,19 +54,25 @@ def all_exhibits(ctx: Context) -> list[Exhibit]:
 def output_exhibits(ctx: Context) -> Iterator[Exhibit]:
     """The reply is always among them, so a skill that only answers in chat is still seen."""
     yield Exhibit("what the agent said", ctx.outputs["conversation"] or "(nothing)")
-    paths = list(ctx.outputs.files)
+    paths, attached = list(ctx.outputs.files), images(ctx)
     for path in paths[:MOST_FILES]:
         content = ctx.outputs.files[path]
         text = None if isinstance(content, bytes) and image_type(content) else readable(content)
         label = f"{'edited ' * (path in ctx.outputs.modified_files)}file {path}"
-        yield Exhibit(label, f"({_describe_binary(content)}, {len(content):,} bytes)" if text is None else text)
+        if text is None:
+            text = f"({'an image' if path in attached else _left_out(content)}, {len(content):,} bytes)"
+        yield Exhibit(label, text)
     if len(paths) > MOST_FILES:
         yield Exhibit("more files, cut by skilleval", listed(paths[MOST_FILES:], 200))
 
 
-def _describe_binary(content: str | bytes) -> str:
+def _left_out(content: str | bytes) -> str:
     if isinstance(content, bytes) and image_type(content):
-        return "an image too large to attach" if len(content) > LARGEST_IMAGE else "an image"
+        return (
+            "an image too large to attach"
+            if len(content) > LARGEST_IMAGE
+            else f"an image past the first {MOST_IMAGES}, not attached"
+        )
     return "a binary file"
 
 

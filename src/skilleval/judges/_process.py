@@ -10,11 +10,15 @@ from attrs import field, frozen
 
 from skilleval._core.case import as_strings
 from skilleval._core.context import Context
+from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.events import ToolCall, with_results
 from skilleval._core.reads import files_read, files_searched, has_suffix
 from skilleval._core.score import Score
 from skilleval._io.text import counted, listed
 from skilleval.judges._base import BaseJudge
+from skilleval.judges._content import untraced
+
+_MATCHES = ("suffix", "exact", "basename")
 
 
 @frozen(kw_only=True)
@@ -29,18 +33,25 @@ class ConsultedDocs(BaseJudge):
     """Files that the agent is given without asking, such as CLAUDE.md."""
     name: str = "consulted_docs"
 
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if not isinstance(self.min_coverage, int | float) or not 0 <= self.min_coverage <= 1:
+            raise ConfigError(f"min_coverage: {self.min_coverage!r} is not a share. Give a number from 0 to 1.")
+        if self.match not in _MATCHES:
+            raise ConfigError(f'match: "{self.match}" is not a way to match. {suggest(str(self.match), _MATCHES)}')
+
     def __call__(self, ctx: Context, /) -> Score:
         expected = as_strings(ctx.case.annotations.get("expected_files") or ())
         if not expected:
             return Score(True, "The case lists no expected_files.")
-        if not ctx.transcript:
-            return Score(error="The agent reported no events, so what it read is unknown.")
+        if error := untraced(ctx, "what it read"):
+            return error
         read = [*self.preloaded_files, *self._read(ctx)]
         missed = [each for each in expected if not any(self._is_same(path, each) for path in read)]
         found = len(expected) - len(missed)
-        reason = f"Read {found} of {counted(len(expected), 'expected file')}." + f" Missed: {listed(missed)}" * bool(
-            missed
-        )
+        reason = f"Read {found} of {counted(len(expected), 'expected file')}."
+        if missed:
+            reason += f" Missed: {listed(missed)}"
         return Score(found / len(expected) >= self.min_coverage, reason)
 
     def _read(self, ctx: Context) -> Iterator[str]:
@@ -63,8 +74,8 @@ class NoToolErrors(BaseJudge):
     name: str = "no_tool_errors"
 
     def __call__(self, ctx: Context, /) -> Score:
-        if not ctx.transcript:
-            return Score(error="The agent reported no events, so its tool calls are unknown.")
+        if error := untraced(ctx, "whether a tool call failed"):
+            return error
         captured = set(map(id, ctx.outputs.tool_calls))
         failed: list[tuple[ToolCall, str]] = [
             (call, result.content)

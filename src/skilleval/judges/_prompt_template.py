@@ -49,16 +49,16 @@ def template_problems(source: str) -> Iterable[str]:
 def fill(
     source: str, ctx: Context, arguments: Mapping[str, Any], budget: int, *, show_work: bool = True
 ) -> tuple[str, bool]:
-    """The prompt, and whether it shows anything of the agent's work."""
+    """The prompt, and whether it shows the agent's work. One that asks for files misses an answer given in chat."""
     from jinja2 import ChainableUndefined
 
     exhibits: list[Exhibit] = []
-    marker = os.urandom(8).hex()
+    marker = str(int.from_bytes(os.urandom(8)))  # digits, which no filter for letter case changes
 
     def hold(value: Any) -> str:
         if not show_work:
             return "(see above)"
-        if isinstance(value, bool | int | float) or value is None:
+        if isinstance(value, bool | int | float) or value is None or value in ({}, []):
             return str(value)
         start = len(exhibits)
         exhibits.extend(
@@ -80,8 +80,11 @@ def fill(
     except Exception as error:  # an expression in a template can raise anything
         raise SkillEvalError(f"The judge's prompt cannot be filled: {error}") from error
     blocks = fenced(exhibits, budget)
-    shows_work = any(each.text.strip() for each in exhibits)
-    return re.sub(rf"{marker}:(\d+);", lambda match: blocks[int(match[1])], text), shows_work
+    places = re.compile(rf"{marker}:(\d+);")
+    # A block that the template captured and did not print whole shows nothing.
+    shown = [exhibits[int(number)].text for number in places.findall(text)]
+    lacks_answer = "outputs" in used and not ctx.outputs.files and not any(ctx.outputs.reply in each for each in shown)
+    return places.sub(lambda match: blocks[int(match[1])], text), any(map(str.strip, shown)) and not lacks_answer
 
 
 def _hold_agent_data(tree: nodes.Template) -> None:
@@ -104,7 +107,8 @@ def _hold_agent_data(tree: nodes.Template) -> None:
 def _names(node: nodes.Node) -> set[str]:
     from jinja2 import nodes
 
-    return {each.name for each in (node, *node.find_all(nodes.Name)) if isinstance(each, nodes.Name)}
+    named = (nodes.Name, nodes.NSRef)
+    return {each.name for each in (node, *node.find_all(named)) if isinstance(each, named)}
 
 
 def _variables(ctx: Context, arguments: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -14,7 +15,15 @@ from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._io.text import counted
 from skilleval.judges._base import BaseJudge
-from skilleval.judges._content import created_files, pdf_problems, searched, trace_lines, unwritten
+from skilleval.judges._content import (
+    created_files,
+    pdf_problems,
+    searched,
+    trace_lines,
+    unsearched,
+    untraced,
+    unwritten,
+)
 from skilleval.judges._operands import check_count, check_pattern
 
 TARGETS = ("output", "reply", "trace", "file_names")
@@ -49,12 +58,17 @@ class Contains(BaseJudge):
     def __call__(self, ctx: Context, /) -> Score:
         if failure := unwritten(ctx, self.path):
             return failure
-        fold = str.casefold if self.ignore_case else str
-        texts = [fold(text).replace("\r\n", "\n") for text in searched(ctx, self.path).values()]
-        wrong = [each for each in self.strings if any(fold(each) in text for text in texts) == self.absent]
+        texts = [self._folded(text) for text in searched(ctx, self.path).values()]
+        wrong = [each for each in self.strings if any(self._folded(each) in text for text in texts) == self.absent]
         is_present = bool(wrong) == self.absent
+        if not is_present and (doubt := unsearched(ctx, self.path)):
+            return doubt
         listed = ", ".join(f'"{each}"' for each in wrong or self.strings)
         return Score(not wrong, f"{self.path or 'The output'} {'has' if is_present else 'lacks'} {listed}")
+
+    def _folded(self, text: str) -> str:
+        """Without the differences that nobody can see: line ends, and accents stored apart from their letters."""
+        return unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text).replace("\r\n", "\n")
 
     def _problems(self) -> Iterable[str]:
         return pdf_problems(self.path)
@@ -86,6 +100,7 @@ class Regex(BaseJudge):
     name: str = field(default="regex", kw_only=True)
 
     def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
         if self.absent and self.times is not None:
             raise ConfigError("absent is the same as times=0. Keep one of them.")
 
@@ -98,11 +113,17 @@ class Regex(BaseJudge):
         if self.times is not None:
             count = sum(1 for text in texts.values() for _ in pattern.finditer(text))
             found = f"/{self.pattern}/ matches {counted(count, 'time')} in {where}"
-            return Score(count == self.times, f"{found}; expected {self.times}")
+            doubt = self._unseen(ctx) if count <= self.times else None
+            return doubt or Score(count == self.times, f"{found}; expected {self.times}")
         for place, text in texts.items():
             if match := pattern.search(text):
                 return Score(not self.absent, f'/{self.pattern}/ matches "{match[0][:200]}" in {place}')
-        return Score(self.absent, f"/{self.pattern}/ matches nothing in {where}")
+        return self._unseen(ctx) or Score(self.absent, f"/{self.pattern}/ matches nothing in {where}")
+
+    def _unseen(self, ctx: Context) -> Score | None:
+        if self.target == "trace" and (self.absent or self.times == 0):
+            return untraced(ctx, "what its trace holds")
+        return unsearched(ctx, self.path) if self.target == "output" else None
 
     def _texts(self, ctx: Context) -> dict[str, str]:
         if self.target == "reply":

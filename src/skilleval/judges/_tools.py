@@ -16,7 +16,7 @@ from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
 from skilleval._io.text import counted
 from skilleval.judges._base import BaseJudge
-from skilleval.judges._content import compact_json
+from skilleval.judges._content import compact_json, untraced
 from skilleval.judges._operands import check_count, check_pattern
 
 
@@ -55,6 +55,9 @@ class ToolCalled(BaseJudge):
     name: str = field(default="tool_called", kw_only=True)
 
     def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if not isinstance(self.tool, str) or not self.tool:
+            raise ConfigError(f'ToolCalled needs one tool name or glob, like ToolCalled("Write"); got {self.tool!r}.')
         check_pattern(self.input_pattern or "")
         if self.times is not None and (self.min_times, self.max_times) != (None, None):
             raise ConfigError("times is an exact count. Give either that, or min_times and max_times.")
@@ -69,6 +72,8 @@ class ToolCalled(BaseJudge):
             for call in calls(ctx)
         )
         least, most = self._bounds()
+        if least == 0 and most is not None and (error := untraced(ctx, f"whether it called {self.tool}")):
+            return error
         wanted = f"at least {least}" if most is None else least if least == most else f"{least} to {most}"
         found = f"{_described(self.tool, self.input_pattern)} was called {counted(count, 'time')}"
         return Score(least <= count and (most is None or count <= most), f"{found}; expected {wanted}")
