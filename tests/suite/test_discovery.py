@@ -63,3 +63,27 @@ def test_a_skill_folder_with_two_suites_says_which_it_loaded():
 def test_a_skill_with_no_cases_says_what_to_add():
     with pytest.raises(se.ConfigError, match=r"Add evals/cases\.yaml"):
         se.Config.load(make_skill())
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("saved.yaml", "skilleval: 1\ncases:\n\t- id: a"),
+        ("docs.yaml", "execution:\n  prompt: a: b"),
+        ("triggering.json", TRIGGERS[:-1]),
+    ],
+)
+def test_a_syntax_error_does_not_hide_a_suite_of_any_name(name, text):
+    write(make_skill() / "evals" / name, text)
+
+    with pytest.raises(se.ConfigError, match=rf"{name}:\d: not valid"):
+        se.Config.load("skills/tea")
+    with pytest.warns(se.SkillEvalWarning, match=name):
+        assert [each.source.name for each in se.discover()] == [name]
+
+
+def test_a_file_in_evals_that_was_passed_over_is_named():
+    write(make_skill() / "evals/mine.csv", "id,request text\n1,Brew")
+
+    with pytest.raises(se.ConfigError, match=r"mine\.csv, load that by its path"):
+        se.Config.load("skills/tea")

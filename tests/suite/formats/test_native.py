@@ -106,6 +106,8 @@ def test_slips_in_an_edited_file_have_their_lines():
             should_triger: true
             judges:
               - {type: Contains, strings: [18.40]}
+              - {type: Regexp}
+            prompt:
     """,
     )
 
@@ -115,6 +117,8 @@ def test_slips_in_an_edited_file_have_their_lines():
     assert sorted(map(str, raised.value.problems)) == [
         'cases.yaml:4: cases[0].should_triger: unknown key. Did you mean "should_trigger"?',
         "cases.yaml:6: cases[0].judges[0].strings[0]: 18.4 is not of type 'string'. Put it in quotes.",
+        'cases.yaml:7: cases[0].judges[1].type: "Regexp" is not known here. Did you mean "Regex"?',
+        "cases.yaml:8: cases[0].prompt: has no value. Give it one, or remove it.",
     ]
 
 

@@ -87,6 +87,7 @@ def test_a_cell_may_be_long():
         ("tea,price\nsencha,3\n", "cases.csv", 'no column is headed "prompt"'),
         ("id,prompt\na,Un thé, vite\n", "cases.csv", "cases.csv:2: 'vite' is under no heading.*double quotes"),
         ('id,prompt\na,"Brew\nb,"Pour"\n', "cases.csv", "cases.csv:2: a quoted cell does not end"),
+        ("prompt;timeout_seconds\nBrew;1.200\n", "cases.csv", ":2: timeout_seconds: .*thousands or decimals"),
         ("prompt,Prompt\na,b\n", "cases.csv", "two columns"),
         ("id,promt\na,Brew\n", "cases.csv", 'Did you mean "prompt"'),
         ('prompt,should_trigger\n"a\nb",yes\nc,maybe\n,no\n', "cases.csv", r"(?s):4: should_trigger.*:5: prompt"),

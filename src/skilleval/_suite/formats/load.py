@@ -29,6 +29,7 @@ FORMATS = tuple(Format(each.detect, each.read) for each in (native, skillgate, e
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".jsonl", ".ndjson", ".csv", ".tsv")
 _USUAL_NAMES = ("cases.yaml", "cases.yml", "evals.json", "eval.yaml", "eval.yml")
 _WORTH_PARSING = re.compile(r"prompt|query|question|task|cases|evals|judges|dataset|execution|trigger", re.IGNORECASE)
+_SUITE_BLOCK = re.compile(r'^(?:skilleval|execution|evals):|"(?:skilleval|evals)"\s*:|"should_trigger"', re.MULTILINE)
 
 
 def load_config(path: StrPath) -> Config:
@@ -82,13 +83,17 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
     if eval_yaml.is_case_collection(folder):
         return Config(name=folder.name, dataset=eval_yaml.read_cases(folder, findings), hidden=(folder,))
     fix = "Add evals/cases.yaml or evals/evals.json" if skill_file(folder) else "Give a skill's folder or an eval file"
-    raise ConfigError(Problem(f"holds no cases. {fix}, or use discover() to look deeper.", shown(folder)))
+    fault = f"holds no cases. {fix}, or use discover() to look deeper."
+    if unread := [shown(each) for each in files if each.parent.name == "evals" and each.suffix.lower() in _SUFFIXES]:
+        fault += f" If they are in {listed(unread)}, load that by its path to see what is wrong."
+    raise ConfigError(Problem(fault, shown(folder)))
 
 
 def is_suite_file(path: Path) -> bool:
-    """By its content. A file that cannot be parsed counts if it has a suite's name, so that it gets reported."""
+    """By its content. A file that cannot be parsed counts if it has a suite's name or keys, to get it reported."""
     if path.suffix.lower() not in _SUFFIXES or not path.is_file():
         return False
+    text = ""
     try:
         text = read_text(path)
         if tables.detect(path, text):
@@ -97,5 +102,5 @@ def is_suite_file(path: Path) -> bool:
             return False
         document = parse(text, path, Findings())
     except ConfigError:
-        return path.name in _USUAL_NAMES
+        return path.name in _USUAL_NAMES or bool(_SUITE_BLOCK.search(text))
     return any(each.detect(document) for each in FORMATS)

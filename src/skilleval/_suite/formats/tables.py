@@ -146,7 +146,12 @@ def _rows(document: Node, text: str) -> Iterator[Entry]:
                 f"Put text that holds {separator!r} in double quotes, or add the heading."
             )
         else:
-            yield Entry(_at(document, row.line, _members(header, row)))
+            node = _at(document, row.line, _members(header, row))
+            if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", seconds := node["timeout_seconds"].text() or ""):
+                node["timeout_seconds"].complain(
+                    f'the point in "{seconds}" may mark thousands or decimals. Write whole seconds, with no separator.'
+                )
+            yield Entry(node)
 
 
 def _is_comment(row: Row, header: Row) -> bool:

@@ -27,7 +27,8 @@ def detect(document: Node) -> bool:
 
 def read(document: Node) -> Config | None:
     if document["skilleval"].plain() != VERSION:
-        document["skilleval"].complain(f"this skilleval reads version {VERSION}. Upgrade it, or correct the number.")
+        fix = f'Write "skilleval: {VERSION}" with a bare number, or upgrade for a later one.'
+        document["skilleval"].complain(f"this skilleval reads version {VERSION}. {fix}")
     elif _fits_schema(document):
         cases, drafts = (
             unique_cases((each, _case(each)) for each in document[key].items()) for key in ("cases", "drafts")
@@ -53,6 +54,11 @@ def _fits_schema(document: Node) -> bool:
             known = error.schema["properties"]
             for key in node.fields().keys() - known.keys():
                 node[key].complain(f"unknown key. {suggest(key, known)}")
+        elif error.validator == "enum" and isinstance(error.validator_value, list):
+            choices = [each for each in error.validator_value if isinstance(each, str)]
+            node.complain(f'"{error.instance!s:.60}" is not known here. {suggest(str(error.instance), choices)}')
+        elif not node.is_set:
+            node.complain("has no value. Give it one, or remove it.")
         else:
             quotes = " Put it in quotes." if error.validator_value == "string" else ""
             node.complain(f"{error.message[:300]}.{quotes}")
