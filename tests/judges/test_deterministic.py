@@ -1,4 +1,5 @@
 import io
+import re
 
 import pytest
 from pypdf import PdfWriter
@@ -21,6 +22,9 @@ CALLS = [ToolCall("Write", {"path": "a"}), ToolCall("Read", {"path": "b"}), Tool
         (FileExists("out\\**"), True),
         (FileExists("*.pdf", absent=True), True),
         (FileExists("*.pdf", "*.md", absent=True), False),
+        (FileExists("out/deep/"), True),
+        (FileExists("**/deep", absent=True), False),
+        (FileExists("o*"), False),
         (FileExists("given.txt"), True),
         (FileExists("given.txt", created=True), False),
         (ToolOrder("Read", "Write"), True),
@@ -78,6 +82,8 @@ def test_min_pages():
         lambda: ToolCalled("Read", min_times=2, max_times=1),
         lambda: ToolCalled("Read", input_pattern="("),
         lambda: ToolOrder("Read", "Write", input_patterns=["a"]),
+        lambda: Regex(""),
+        lambda: Regex(re.compile("a")),
         lambda: Regex("a", target="replies"),
         lambda: Regex("a", target="reply", path="a.txt"),
     ],
@@ -111,3 +117,7 @@ def test_an_option_that_would_fail_only_after_the_agent_ran_is_refused(make):
 def test_contains_ignores_how_accents_and_line_ends_are_stored():
     assert score(Contains("cafe\u0301\r\nhot"), "caf\xe9\nhot").value is True
     assert score(Contains("caf\xe9", absent=True), "cafe\u0301").value is False
+
+
+def test_a_folder_is_not_reported_as_unwritten():
+    assert "out is a folder" in score(Contains("tea", path="out"), files={"out/a.txt": "tea"}).reason

@@ -7,7 +7,7 @@ import pytest
 
 import skilleval as se
 from skilleval import backends, events
-from skilleval.judges import ConsultedDocs, Contains, NoToolErrors, Regex, Rubric, ToolCalled, _content
+from skilleval.judges import ConsultedDocs, Contains, FileExists, NoToolErrors, Regex, Rubric, ToolCalled, _content
 from tests.support import agent_that, always, cases, judge_model, make_skill, pdf_of, run, score, statuses, write
 
 
@@ -64,6 +64,13 @@ def test_without_the_pdf_extra_a_search_that_hangs_on_a_pdf_is_an_error(judge, v
     result = score(judge, files={"a.pdf": pdf_of("secret")})
 
     assert (result.value, "[pdf]" in (result.error or "")) == (value, value is None)
+
+
+@pytest.mark.parametrize("absent", [True, False])
+def test_a_file_that_would_not_be_collected_is_neither_present_nor_absent(absent):
+    result = score(FileExists("*.env", absent=absent), files={"prod.env": "x"}, outputs=["out"])
+
+    assert "outside the declared outputs" in result.error
 
 
 def test_a_workspace_that_cannot_be_set_up_has_no_score():

@@ -75,6 +75,9 @@ class Dataset(Sequence[Case], Displayed):
     def __iter__(self) -> Iterator[Case]:
         return iter(self._cases)
 
+    def __contains__(self, which: object) -> bool:
+        return any(which in (case, case.id) for case in self._cases)
+
     @overload
     def __getitem__(self, which: int | str) -> Case: ...
     @overload
@@ -92,7 +95,9 @@ class Dataset(Sequence[Case], Displayed):
         tags: str | Iterable[str] | None = None,
     ) -> Dataset:
         """The cases that `keep` accepts, that have one of the `ids`, and that have one of the `tags`."""
-        wanted_ids = None if ids is None else dict.fromkeys(map(str, as_strings(ids)))
+        if keep is not None and not callable(keep):
+            raise ConfigError(f"{keep!r:.60} is not a function of a Case. Use filter(ids=...) or filter(tags=...).")
+        wanted_ids = None if ids is None else dict.fromkeys(map(str, [ids] if isinstance(ids, str | int) else ids))
         wanted_tags = None if tags is None else set(as_strings(tags))
         known = dict.fromkeys(case.id for case in self)
         drafts = {case.id for case in self.drafts}

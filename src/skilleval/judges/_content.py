@@ -123,6 +123,8 @@ def unwritten(ctx: Context, path: str | None) -> Score | None:
     """The failure for a file that the agent did not write."""
     if path is None or path in ctx.outputs.files:
         return None
+    if any(is_under(each, path) for each in ctx.outputs.files):
+        return Score(False, f"{path} is a folder, where a file was expected")
     written = ", ".join(list(ctx.outputs.files)[:10]) or "none"
     return Score(False, f"{path} was not written. Collected files: {written}")
 

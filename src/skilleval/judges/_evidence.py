@@ -68,11 +68,8 @@ def output_exhibits(ctx: Context) -> Iterator[Exhibit]:
 
 def _left_out(content: str | bytes) -> str:
     if isinstance(content, bytes) and image_type(content):
-        return (
-            "an image too large to attach"
-            if len(content) > LARGEST_IMAGE
-            else f"an image past the first {MOST_IMAGES}, not attached"
-        )
+        why = "too large" if len(content) > LARGEST_IMAGE else f"past the first {MOST_IMAGES}"
+        return f"an image that is {why}, and not attached"
     return "a binary file"
 
 

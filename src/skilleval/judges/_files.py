@@ -18,6 +18,8 @@ from skilleval._io.text import counted, listed
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import created_files, open_pdf, unwritten
 
+_WILDCARDS = frozenset("*?")
+
 
 def glob_matches(glob: str, path: str) -> bool:
     """`*` stays within a folder, and `**` stands for any number of folders."""
@@ -35,7 +37,7 @@ def glob_matches(glob: str, path: str) -> bool:
 
 @frozen(init=False)
 class FileExists(BaseJudge):
-    """Each path or glob matches a collected file. With `absent`, none of them may.
+    """Each path or glob matches a collected file, or names a folder of them. With `absent`, none of them may.
 
     With `created`, the case's own input files do not count.
     """
@@ -54,16 +56,30 @@ class FileExists(BaseJudge):
 
     def __call__(self, ctx: Context, /) -> Score:
         files = created_files(ctx) if self.created else list(ctx.outputs.files)
-        matches = {glob: [path for path in files if glob_matches(glob, path)] for glob in self.globs}
+        matches = {glob: [path for path in files if _is_match(glob, path)] for glob in self.globs}
         missing = [glob for glob, paths in matches.items() if not paths]
         found = list(dict.fromkeys(path for paths in matches.values() for path in paths))
         if found if self.absent else not missing:
             return Score(not self.absent, f"Found {listed(found)}")
+        if unseen := [glob for glob in missing if _is_never_collected(glob, ctx)]:
+            fix = "Name the file or its folder, or declare no outputs."
+            return Score(error=f"{listed(unseen)} is outside the declared outputs, so it cannot be looked for. {fix}")
         return Score(self.absent, f"No file matches {listed(missing)}. Collected files: {listed(files) or 'none'}")
 
     def _reads(self) -> Iterable[str]:
-        fixed = (takewhile(lambda part: not set(part) & set("*?"), glob.split("/")) for glob in self.globs)
+        fixed = (takewhile(lambda part: not set(part) & _WILDCARDS, glob.split("/")) for glob in self.globs)
         return [start for parts in fixed if (start := "/".join(parts))]
+
+
+def _is_match(glob: str, path: str) -> bool:
+    may_be_folder = not _WILDCARDS & set(glob.rpartition("/")[2])
+    return glob_matches(f"{glob}/**" if may_be_folder else glob, path)
+
+
+def _is_never_collected(glob: str, ctx: Context) -> bool:
+    declared = [each.path for each in ctx.outputs.declared if each.path]
+    is_top_level = "/" not in glob and glob != "**" and bool(_WILDCARDS & set(glob))
+    return is_top_level and bool(declared) and not any(glob_matches(glob, path) for path in declared)
 
 
 def _as_file(path: str) -> str:

@@ -101,6 +101,8 @@ class Regex(BaseJudge):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
+        if not isinstance(self.pattern, str) or not self.pattern:
+            raise ConfigError(f'Regex needs a pattern as text, like Regex("[0-9]+ min"); got {self.pattern!r}.')
         if self.absent and self.times is not None:
             raise ConfigError("absent is the same as times=0. Keep one of them.")
 

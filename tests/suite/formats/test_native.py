@@ -135,3 +135,12 @@ def test_any_edit_gives_a_dataset_or_a_config_error(key, value):
         assert len(se.Dataset.load(write("cases.json", json.dumps({"skilleval": 1, "cases": [case]}).encode()))) == 1
     except se.ConfigError as error:
         assert all(each.file for each in error.problems)
+
+
+@pytest.mark.parametrize("name", ["cases.csv", "cases.jsonl", "folder.yaml", "file/cases.yaml"])
+def test_a_place_that_would_not_load_back_is_refused(name):
+    write("folder.yaml/a", "")
+    write("file", "")
+
+    with pytest.raises(se.ConfigError, match=name):
+        se.Dataset([se.Case("cup", "Brew")]).save(name, overwrite=True)

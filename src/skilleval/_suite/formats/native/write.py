@@ -25,6 +25,8 @@ from skilleval.judges._check import Condition
 
 
 def save_dataset(dataset: Dataset, path: Path, *, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        raise ConfigError(f"{shown(path)} must end in .yaml or .json. For a table, use to_records() or to_dataframe().")
     if path.exists() and not overwrite:
         raise ConfigError(f"{shown(path)} exists. Choose another name, or pass overwrite=True.")
     data = {"skilleval": VERSION, "cases": _data(list(dataset), path.parent)}
@@ -35,9 +37,12 @@ def save_dataset(dataset: Dataset, path: Path, *, overwrite: bool) -> None:
     else:
         content = encode(f"# yaml-language-server: $schema={SCHEMA_FILE}\n{yaml_text(data)}")
     _check_round_trip(dataset, content, path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(path, content)
-    replace_file(path.with_name(SCHEMA_FILE), json_bytes(file_schema(), indent=2))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, content)
+        replace_file(path.with_name(SCHEMA_FILE), json_bytes(file_schema(), indent=2))
+    except OSError as error:
+        raise ConfigError(f"{shown(path)} cannot be written: {error.strerror}. Choose another place.") from None
 
 
 def _check_round_trip(dataset: Dataset, content: bytes, path: Path) -> None:
