@@ -1,0 +1,71 @@
+"""Judging traces that were recorded elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from attrs import fields_dict
+
+from skilleval._core.attempt import MEASURED
+from skilleval._core.case import Case
+from skilleval._core.errors import AgentFailed, ConfigError, Problem, SkillEvalError, raise_problems
+from skilleval._core.task import Settings, Task
+from skilleval._io.text import counted
+from skilleval._suite.dataset import Dataset
+from skilleval.backends._base import Backend
+from skilleval.export._atif_reader import Source, Trace, read_trace
+
+
+class AtifReplay(Backend):
+    """A backend that plays back ATIF trajectories. No agent runs, and no files are made.
+
+    `trajectories` maps a case's id to a file or a dict, or to a list of them with one for each trial.
+    """
+
+    # A suite's settings steered the agent when it ran; they must not keep its traces from being judged.
+    supports = frozenset(fields_dict(Settings))
+
+    def __init__(self, trajectories: Mapping[str, Source | Sequence[Source]]) -> None:
+        if not isinstance(trajectories, Mapping) or not trajectories or "schema_version" in trajectories:
+            raise ConfigError('Give a trajectory for each case, like AtifReplay({"cup": "trajectory.json"}).')
+        self._traces: dict[str, list[Trace]] = {}
+        problems: list[Problem] = []
+        for case_id, given in trajectories.items():
+            traces = self._traces[str(case_id)] = []
+            for source in given if isinstance(given, list | tuple) and given else [given]:
+                try:
+                    traces.append(read_trace(source, f"the trajectory for {case_id}"))
+                except ConfigError as error:
+                    problems += error.problems
+        raise_problems(problems)
+        every = [trace for traces in self._traces.values() for trace in traces]
+        self.model = ", ".join(sorted({trace.model for trace in every if trace.model})) or None
+        self.shows_skill_use = all(trace.shows_skill_use for trace in every)
+
+    @property
+    def dataset(self) -> Dataset:
+        """A case for each id, with the prompt that its trajectory starts with."""
+        return Dataset(
+            Case(case_id, first.prompt if first.prompt.strip() else "(The trajectory has no prompt.)")
+            for case_id, (first, *_) in self._traces.items()
+        )
+
+    async def __call__(self, task: Task, /) -> str:
+        traces = self._traces.get(task.case_id, [])
+        if task.trial > len(traces):
+            raise SkillEvalError(f'No trajectory was given for trial {task.trial} of "{task.case_id}".')
+        trace = traces[task.trial - 1]
+        task.logs.model = trace.model
+        task.logs.notes += ["Replayed from a trajectory: there are no files, and the time is not the agent's."]
+        task.logs.notes += trace.notes
+        if task.prompt.strip() not in trace.prompt:
+            task.logs.notes.append(f"The trajectory starts with another prompt: {trace.prompt:.200}")
+        for event in trace.events:
+            task.emit(event)
+        if trace.ending != "finished":
+            fault = AgentFailed if trace.ending in MEASURED else SkillEvalError
+            raise fault(trace.error or "The agent did not finish.")
+        return trace.reply
+
+    def __repr__(self) -> str:
+        return f"<AtifReplay: {counted(len(self._traces), 'case')}>"

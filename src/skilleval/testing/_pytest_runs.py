@@ -1,0 +1,104 @@
+"""Runs a suite once for all of its tests, with nothing that the user did not ask for."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from skilleval._core.errors import SkillEvalError, UnavailableError, describe
+from skilleval._io.files import replace_file, sha256
+from skilleval._io.text import encode, json_bytes
+from skilleval._record.run import Run
+from skilleval._runner.arm import new_run_id
+from skilleval._runner.panel import AnyModel, Panel
+from skilleval._runner.plan import Planner
+from skilleval._runner.runner import Runner
+from skilleval._suite.config import Config
+from skilleval.backends._base import Backend, as_backend
+from skilleval.backends._installed import backend_named
+from skilleval.backends._program import Program
+
+_NO_BACKEND = (
+    "No backend was chosen. Pass --skilleval-backend=claude-code (or local, codex, ...), define a skilleval_backend "
+    "fixture in conftest.py, or pass --skilleval-paid to use the suite's own agent or an installed one."
+)
+
+
+def runs_dir(config: pytest.Config) -> Path:
+    given = config.getoption("skilleval_runs_dir")
+    return config.invocation_params.dir / str(given) if given else config.rootpath / "eval" / "runs"
+
+
+class SuiteRun:
+    def __init__(self, suite: Config) -> None:
+        self.suite = suite
+        self._result: Run | str | None = None
+
+    def result(self, case_ids: Sequence[str], request: pytest.FixtureRequest) -> Run | str:
+        """The run of these cases, or of all when none is named; or else why there is no run."""
+        if self._result is None:
+            is_worker = hasattr(request.config, "workerinput")
+            # If a time limit or the like cuts the run off, the next test must not pay for it again.
+            self._result = "The run was cut off in the setup of an earlier test."
+            if is_worker:
+                self._result = self._run_in_one_worker(case_ids, request)
+            else:
+                self._result = self._run(case_ids, request, new_run_id(self.suite.name))
+        return self._result
+
+    def _run_in_one_worker(self, case_ids: Sequence[str], request: pytest.FixtureRequest) -> Run | str:
+        """The first xdist worker to get here does the work. If it dies, the next resumes it."""
+        shared = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
+        note = shared / f"skilleval-{sha256(encode(str(self.suite.source)))[:16]}.json"
+        with FileLock(note.with_suffix(".lock")):
+            state = json.loads(note.read_bytes()) if note.exists() else {"run_id": new_run_id(self.suite.name)}
+            if "fault" in state:
+                return state["fault"] or Run.load(runs_dir(request.config) / state["run_id"])
+            replace_file(note, json_bytes(state))
+            result = self._run(case_ids, request, state["run_id"])
+            replace_file(note, json_bytes(state | {"fault": result if isinstance(result, str) else None}))
+            return result
+
+    def _run(self, case_ids: Sequence[str], request: pytest.FixtureRequest, run_id: str) -> Run | str:
+        option = request.config.getoption
+        if self.suite.blockers:
+            return "\n".join(map(str, self.suite.blockers))
+        suite = self.suite.evolve(dataset=self.suite.dataset.filter(ids=case_ids)) if case_ids else self.suite
+        try:
+            name = option("skilleval_backend")
+            backend = backend_named(name) if name else request.getfixturevalue("skilleval_backend")
+            judge_model = option("skilleval_judge_model") or request.getfixturevalue("skilleval_judge_model")
+            runner = Runner(
+                suite, backend=backend, judge_model=judge_model, runs_dir=runs_dir(request.config), progress=False
+            )
+            if not option("skilleval_paid"):
+                if backend is None:
+                    return _NO_BACKEND
+                _refuse_other_judges(suite, as_backend(backend), judge_model)
+            return runner.run_sync(trials=option("skilleval_trials"), run_id=run_id)
+        except SkillEvalError as error:
+            return describe(error)
+
+
+def _refuse_other_judges(suite: Config, backend: Backend, judge_model: AnyModel | None) -> None:
+    """A suite can name a model to grade with, and an agent judge falls back on an installed program."""
+    panel = Panel(judge_model, suite.judge_model, backend)
+    chosen = [None, *(panel.model(each) for each in (judge_model, backend) if each is not None)]
+    has_program = isinstance(judge_model, Program) or isinstance(backend, Program)
+    fix = "Pass --skilleval-judge-model=NAME, or define a skilleval_judge_model fixture."
+    try:
+        cases = Planner(suite, backend, panel, None).judged_cases(has_skill=True)
+    except UnavailableError as error:
+        raise UnavailableError(f"{error}\nUnder pytest: {fix}") from None
+    for name, seat in (each for case in cases for each in case.judges.items()):
+        is_other_agent = seat.agent is not None and (getattr(seat.judge, "backend", None) or not has_program)
+        if is_other_agent or not any(seat.model is each for each in chosen):
+            can_choose = judge_model is None and seat.agent is None and not getattr(seat.judge, "model", None)
+            raise UnavailableError(
+                f'The judge "{name}" would use a model or an agent that you did not choose, which may cost money. '
+                f"Pass --skilleval-paid to allow it. {fix if can_choose else ''}".strip()
+            )
