@@ -291,3 +291,12 @@ def test_an_agent_judge_works_on_a_copy_and_cannot_be_handed_a_forged_verdict():
         "Too weak",
         "tea",
     )
+
+
+def test_the_schema_of_each_output_reaches_the_judge_and_validates_nothing(judged):
+    outputs = [se.Output("out", schema="One page, named NNN.md"), se.Output(tool="create_issue", schema="Has a title")]
+
+    result, (request,) = judged(PASS, [Rubric("Is fine")], agent_that(files={"out/a.csv": "1"}), outputs=outputs)
+
+    assert statuses(result) == ["passed"]
+    assert all(f"{each.path or each.tool}: {each.schema}" in request.text for each in outputs)
