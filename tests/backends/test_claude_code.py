@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,10 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skilleval import ConfigError, SkillEvalError, Task, UnavailableError
+from skilleval._core.logs import Log
 from skilleval._core.task import Settings
 from skilleval.backends import AgentFailed, ClaudeCode, TransientError
-from skilleval.backends._claude_code_login import find_login
+from skilleval.backends._claude_code_login import find_login, lend_stored_login
 from skilleval.backends._claude_code_parser import ClaudeCodeParser
+from skilleval.backends._claude_code_talk import Talk, WithoutControl
 from skilleval.backends._installed import installed_program
 from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 
@@ -242,3 +245,71 @@ async def test_an_unknown_effort_is_refused(tmp_path, home):
 
     with pytest.raises(ConfigError, match='Did you mean "medium"'):
         await backend(Task(prompt="Brew.", workspace=tmp_path, settings=Settings(effort="meduim")))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (Settings(effort="meduim"), 'Did you mean "medium"'),
+        (Settings(permission_mode="acceptedits"), 'Did you mean "acceptEdits"'),
+        (Settings(deny=["Bash(rm *"]), "cannot read"),
+        (Settings(deny=["Bash (rm *)"]), "cannot read"),
+        (Settings(deny=["Bash(python -c f(x) y)"]), "cannot read"),
+        (Settings(deny=["Read, bash"]), 'Did you mean "Bash"'),
+        (Settings(agent_settings={"env": ["A"]}), "env must be a mapping"),
+        (Settings(agent_settings={"mcpServers": {"jira": {}}}), "jira needs a command"),
+        (Settings(agent_settings={"at": Path()}), "JSON values"),
+    ],
+)
+def test_values_that_the_program_would_pass_over_are_problems(settings, message):
+    (problem,) = ClaudeCode().problems(settings)
+
+    assert message in problem
+
+
+def test_the_usual_rules_are_no_problem():
+    rules = ["Read, Edit", "Bash(git commit -m *, x)", "Bash(npm test:*)", "mcp__*", "WebFetch(domain:a.test)"]
+
+    assert list(ClaudeCode().problems(Settings(allow=rules, deny=rules, effort="low"))) == []
+
+
+@given(st.lists(st.integers(0, 120)))
+def test_control_lines_stay_out_of_the_log_wherever_the_stream_is_cut(cuts):
+    kept = [b'{"type":"user"}\n', b"\n", b'{"type":"c"}\n']
+    stream = b'{"type":"control_response","email":"a"}\n'.join(kept)
+    log, ends = Log(), sorted([0, *cuts, len(stream)])
+    filtered = WithoutControl(log)
+
+    for start, end in pairwise(ends):
+        filtered.write(stream[start:end])
+
+    assert log.text().encode() == b"".join(kept)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("records", "message"),
+    [
+        ([said(call("Bash", "a", command="ls")), answered("a")], "ran Bash against a tool rule"),
+        ([{"type": "control_response", "response": {"request_id": "initialize", "subtype": "error"}}], "not accept"),
+    ],
+)
+async def test_a_program_that_does_not_ask_the_guard_is_stopped(records, message):
+    async def refusal(name, input):
+        return "No."
+
+    talk = Talk(Task(prompt="Brew.", workspace=Path(), guard=SimpleNamespace(refusal=refusal)), ())
+    *first, last = (json.dumps(each).encode() for each in records)
+    for line in first:
+        await talk(line, None)
+
+    with pytest.raises(SkillEvalError, match=message):
+        await talk(last, None)
+
+
+@pytest.mark.parametrize("stored", ["", '{"claudeAiOauth": {"accessToken": "dummy", "expiresAt": 1}}'])
+def test_a_login_that_a_sandbox_cannot_use_says_what_to_do(tmp_path, stored):
+    (tmp_path / ".credentials.json").write_text(stored)
+
+    with pytest.raises(UnavailableError, match="claude setup-token"):
+        lend_stored_login({"CLAUDE_CONFIG_DIR": str(tmp_path)}, tmp_path / "trial")

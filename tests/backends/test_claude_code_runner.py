@@ -85,6 +85,7 @@ async def test_a_refused_key_is_exit_code_2(claude, config):
 
     assert gate.exit_code == 2
     assert "refused" in " ".join(gate.reasons)
+    assert len(model.requests) <= 3
 
 
 async def test_a_baseline_sees_no_installed_copy_of_the_skill(claude, config, home, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from skilleval._core.errors import UnavailableError
 from skilleval._io.environment import inherited
 
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
@@ -61,14 +63,35 @@ def find_login(given: Mapping[str, str]) -> Login:
     return Login({name: env[name] for name in env if any(fnmatchcase(name, p) for p in patterns)}, helpers)
 
 
+def lend_stored_login(env: Mapping[str, str], folder: Path) -> None:
+    """Puts the access token in a trial's own config folder, for a sandbox that cannot write to the user's.
+
+    The refresh token stays behind: renewing from a copy could sign the user out.
+    """
+    fix = "Set CLAUDE_CODE_OAUTH_TOKEN to a token from `claude setup-token`, or set ANTHROPIC_API_KEY."
+    try:
+        stored = json.loads((_config_folder(env) / ".credentials.json").read_bytes())["claudeAiOauth"]
+        lent = {key: value for key, value in stored.items() if not key.startswith("refresh")}
+        has_expired = (lent.get("expiresAt") or float("inf")) <= time.time() * 1000
+    except (OSError, ValueError, RuntimeError, LookupError, TypeError, AttributeError):
+        raise UnavailableError(f"Claude Code's login cannot be used in a sandbox. {fix}") from None
+    if has_expired:
+        raise UnavailableError(f"Claude Code's login is due for renewal, which a sandbox cannot do. {fix}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    (folder / ".credentials.json").write_bytes(json.dumps({"claudeAiOauth": lent}).encode())
+
+
+def _config_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"))
+
+
 def _clouds_in_use(env: Mapping[str, str]) -> list[str]:
     return [switch for switch in _CLOUDS if env.get(switch, "").lower() in ("1", "true", "yes", "on")]
 
 
 def _user_settings(env: Mapping[str, str]) -> dict[str, Any]:
     try:
-        folder = env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude")
-        settings = json.loads(Path(folder, "settings.json").read_bytes())
+        settings = json.loads((_config_folder(env) / "settings.json").read_bytes())
     except (OSError, ValueError, RuntimeError):
         # Claude Code ignores a file that it cannot read, too.
         return {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,11 +36,12 @@ _SHARE_OF_TIME_FOR_RETRIES = 0.25
 
 
 class ClaudeCodeParser(Parser):
-    def __init__(self, task: Task, *, expect_listed: bool = False) -> None:
+    def __init__(self, task: Task, *, expect_listed: bool = False, needed_servers: Collection[str] = ()) -> None:
         super().__init__(task)
         self._expect_listed = expect_listed
+        self._needed_servers = needed_servers
         self._skill_calls: dict[str, str] = {}
-        self._command_expanded = False
+        self._commands_expanded: set[str] = set()
         self._requests: dict[str, Usage] = {}
         self._totals: Usage | None = None
         self._result: dict[str, Any] | None = None
@@ -67,6 +68,8 @@ class ClaudeCodeParser(Parser):
 
     def finish(self) -> str | None:
         logs, result = self.task.logs, self._result
+        if result is None and "cannot be used with root" in logs.stderr.text():
+            raise UnavailableError('Claude Code refuses "bypassPermissions" as root. Leave the permission mode out.')
         if result is None:
             raise SkillEvalError(f"Claude Code ended without a result ({last_words(logs)})")
         if result.get("is_error") or result.get("subtype") != "success":
@@ -74,7 +77,7 @@ class ClaudeCodeParser(Parser):
         if logs.exit_code:
             raise SkillEvalError(f"Claude Code crashed after its result ({last_words(logs)})")
         reply = result["result"] if isinstance(result.get("result"), str) else None
-        if self.task.arguments is not None and self.task.skill and not self._command_expanded:
+        if self.task.arguments is not None and self.task.skill and not self._commands_expanded:
             raise SkillEvalError(f"Claude Code did not run /{self.task.skill.slug}. It said: {reply}")
         if notice := _KILL_NOTICE.search(logs.stderr.text()):
             self.note(f"The work and its cost may be incomplete. {notice[0]}")
@@ -92,12 +95,28 @@ class ClaudeCodeParser(Parser):
                         f'Claude Code did not find the skill "{skill.slug}" in the workspace, so nothing can '
                         "be measured. Check that its settings, or your organisation's, allow project skills."
                     )
+                self._check_extensions(record)
             case "api_retry":
                 self._retrying(record)
             case "permission_denied":
                 self._denied(record)
             case "model_fallback":
                 self.note(f"Claude Code fell back from {record['original_model']} to {record['fallback_model']}.")
+
+    def _check_extensions(self, init: dict[str, Any]) -> None:
+        """The program would go ahead without a plugin or server, and the skill would take the blame."""
+        for error in init.get("plugin_errors") or ():
+            if str(error.get("plugin")).startswith("inline["):
+                raise SkillEvalError(f"Claude Code could not load a plugin. {error['message']}")
+            self.note(f"Claude Code could not load part of a plugin. {error['message']}")
+        statuses = {each["name"]: each["status"] for each in init.get("mcp_servers") or ()}
+        statuses |= {each["name"]: each["message"] for each in init.get("mcp_server_errors") or ()}
+        for name, status in statuses.items():
+            if status != "connected":
+                fault = f'Claude Code could not start the MCP server "{name}" ({status}).'
+                if name in self._needed_servers:
+                    raise SkillEvalError(fault)
+                self.note(fault)
 
     def _retrying(self, record: dict[str, Any]) -> None:
         status = record.get("error_status")
@@ -164,8 +183,8 @@ class ClaudeCodeParser(Parser):
             yield from self._expanded(parent.removeprefix(_FORKED_COMMAND))
 
     def _expanded(self, command: str) -> Iterator[Event]:
-        if not self._command_expanded:
-            self._command_expanded = True
+        if command not in self._commands_expanded:
+            self._commands_expanded.add(command)
             yield self._loaded(command)
 
     def _loaded(self, called: str) -> SkillLoaded:
