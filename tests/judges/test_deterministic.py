@@ -26,6 +26,7 @@ CALLS = [ToolCall("Write", {"path": "a"}), ToolCall("Read", {"path": "b"}), Tool
         (FileExists("**/deep", absent=True), False),
         (FileExists("o*"), False),
         (FileExists("given.txt"), True),
+        (FileExists("**/given.txt", absent=True), False),
         (FileExists("given.txt", created=True), False),
         (ToolOrder("Read", "Write"), True),
         (ToolOrder("Read", "Write", first=True), False),

@@ -67,7 +67,9 @@ class FileExists(BaseJudge):
         return Score(self.absent, f"No file matches {listed(missing)}. Collected files: {listed(files) or 'none'}")
 
     def _reads(self) -> Iterable[str]:
-        fixed = (takewhile(lambda part: not set(part) & _WILDCARDS, glob.split("/")) for glob in self.globs)
+        # "**/a.txt" may be an input at the top, which is collected only by name unless the agent edits it.
+        globs = (glob.removeprefix("**/") if glob.count("/") == 1 else glob for glob in self.globs)
+        fixed = (takewhile(lambda part: not set(part) & _WILDCARDS, glob.split("/")) for glob in globs)
         return [start for parts in fixed if (start := "/".join(parts))]
 
 

@@ -96,6 +96,7 @@ def test_two_lists_may_each_count_from_one():
         ({"type": "tool_used", "value": "Bash"}, "type: tool_used; value: Bash"),
         ({"type": "contains", "value": "x", "target": "logs"}, "type: contains; value: x; target: logs"),
         ({"tone": "Is polite"}, "tone: Is polite"),
+        ({"text": "Gives a time", "pattern": ""}, "Gives a time"),
     ],
 )
 def test_a_check_with_no_usable_operand_is_a_sentence(check, sentence):
@@ -121,6 +122,7 @@ def test_a_check_with_no_usable_operand_is_a_sentence(check, sentence):
         ({"type": "content_regex", "value": r"\d+"}, judges.Regex(r"\d+", name="It")),
         ({"type": "not_contains_pattern", "pattern": "a|b"}, judges.Regex("a|b", absent=True, name="It")),
         ({"type": "contains_any", "values": ["a.", "b"]}, judges.Regex(r"a\.|b", name="It")),
+        ({"type": "contains_any", "values": ["a", ""]}, judges.Regex("a", name="It")),
         ({"type": "contains", "pattern": "$5"}, judges.Regex(r"\$5|$5", name="It")),
         ({"type": "file_exists", "path": "out\\a.md"}, judges.FileExists("out/a.md", name="It")),
     ],

@@ -147,7 +147,9 @@ def _operand(fields: Fields, wanted: tuple[str, ...]) -> tuple[str, list[str]] |
     for name, node in fields.present(*wanted).items():
         items = each_of(node)
         if items and all(is_scalar(each) and not isinstance(each.value.data, bool) for each in items):
-            return name, [each.text() or "" for each in items]
+            # Empty text is found everywhere, so it would make a check that cannot fail.
+            texts = [text for each in items if (text := each.text())]
+            return (name, texts) if texts else None
     return None
 
 
