@@ -1,0 +1,36 @@
+"""runs/<version>/eval-<id>/: one folder for each case, over all its trials."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from skilleval._compare import gradings
+from skilleval._compare.checks import checks_by_trial
+from skilleval._core.score import Check
+from skilleval._io.text import json_bytes
+from skilleval._record.folder import Batch
+from skilleval._record.run import Run
+
+
+def all_checks(run: Run) -> list[Check]:
+    return [check for trials in run._by_case.values() for checks in checks_by_trial(trials) for check in checks]
+
+
+def write_evals(batch: Batch, prefix: str, run: Run) -> None:
+    for case_id, trials in run._by_case.items():
+        if not trials:
+            continue
+        checks = [(trial, check) for trial, own in zip(trials, checks_by_trial(trials), strict=True) for check in own]
+        grading: dict[str, Any] = {
+            "expectations": [gradings.expectation(check) | {"trial": trial.index} for trial, check in checks],
+            "summary": gradings.summary(check for _, check in checks),
+        }
+        if errors := [{"trial": trial.index, "error": trial.error} for trial in trials if trial.status == "error"]:
+            grading["errors"] = errors
+        files = {
+            "grading.json": grading,
+            "timing.json": gradings.timing(trials) | {"trials": len(trials)},
+            "outputs/metrics.json": gradings.metrics(trials),
+        }
+        for name, data in files.items():
+            batch.write(f"{prefix}/eval-{run._cases[case_id].key}/{name}", json_bytes(data, indent=2))

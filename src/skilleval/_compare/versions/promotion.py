@@ -1,0 +1,67 @@
+"""Whether a new version takes the place of the current best."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from skilleval._compare.comparison import Comparison
+from skilleval._compare.sentences import answering_models
+from skilleval._compare.versions.timeline import Entry
+from skilleval._record.run import Run
+
+Rule: TypeAlias = Literal["verdict", "rate", "never"]
+
+_RESULTS = {"better": "won", "worse": "lost", "inconclusive": "tie"}
+_ROUNDING = 1e-9
+
+
+class Decision(NamedTuple):
+    is_promoted: bool
+    reason: str
+    grading_result: str | None
+
+
+def decide(rule: Rule, run: Run, rate: float | None, best: Entry | None, comparison: Comparison | None) -> Decision:
+    if best is None:
+        decision = Decision(True, "It is the first version that was measured.", "baseline")
+    elif rule == "rate":
+        decision = _by_rate(rate, best)
+    else:
+        decision = _by_verdict(best.version, comparison)
+    if rule == "never":
+        return decision._replace(is_promoted=False, reason="It was added without promotion.")
+    if run.state != "finished":
+        return decision._replace(is_promoted=False, reason="Its run is unfinished.")
+    if not run.tally.measured:
+        return Decision(False, "Nothing in its run was measured.", None)
+    return decision
+
+
+def _by_rate(rate: float | None, best: Entry) -> Decision:
+    bar = best.expectation_pass_rate
+    if rate is None:
+        return Decision(False, "It has no pass/fail checks, and so no rate.", None)
+    if bar is None:
+        return Decision(True, f"It has a rate, and {best.version} has none.", "won")
+    result = "won" if rate > bar + _ROUNDING else "lost" if rate < bar - _ROUNDING else "tie"
+    return Decision(result == "won", f"On the plain rate, it has {rate:.1%} and {best.version} has {bar:.1%}.", result)
+
+
+def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
+    ways_on = f'Add a comparison whose baseline is {best}, add with promote="rate", or call promote().'
+    if comparison is None:
+        return Decision(False, f"{best} has no trial scores to test it against. {ways_on}", None)
+    if not comparison.cases:
+        return Decision(False, f"It shares no scored case with {best}. {ways_on}", None)
+    if comparison.verdict == "better" and _has_other_agent(comparison):
+        reason = f"It scored better than {best}, but on another agent or model, which may be the cause. {ways_on}"
+        return Decision(False, reason, None)
+    reason = f"Against {best}. {comparison.verdict_line}"
+    return Decision(comparison.verdict == "better", reason, _RESULTS[comparison.verdict])
+
+
+def _has_other_agent(comparison: Comparison) -> bool:
+    """A new release of the same program does not count, since programs update themselves."""
+    old, new = comparison.baseline.info.agent, comparison.candidate.info.agent
+    before, after = answering_models(comparison.baseline, comparison.candidate)
+    return (old.name, old.model) != (new.name, new.model) or bool(before and after and before.isdisjoint(after))
