@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import secrets
-import socket
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 
+_HAS_SOCKET_FILES = os.name == "posix"
 _GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound)
 # No site packages and no PYTHON* variables: it starts sooner, and in any environment.
 _BARE = ("-I", "-S")
@@ -86,7 +86,7 @@ async def _python(task: Task) -> str:
 
 async def _listen(folder: Path) -> SocketListener:
     """A socket file reaches into a sandbox with no network. Where there can be none, a loopback port serves."""
-    if os.name == "posix" and hasattr(socket, "AF_UNIX"):
+    if _HAS_SOCKET_FILES:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             # The second is a short name for the first, on Linux.

@@ -18,7 +18,7 @@ from skilleval._io.files import StrPath, shown
 from skilleval._io.schema import check_schema
 from skilleval._io.text import plain
 from skilleval.backends._tool_calls import lend
-from skilleval.backends._tool_signature import description_of, input_schema_of
+from skilleval.backends._tool_signature import dangling_references, description_of, input_schema_of
 
 __all__ = ["Tool", "as_tools", "lend"]
 
@@ -105,6 +105,8 @@ class Tool:
         self._check_answers()
         if not isinstance(self.description, str):
             raise _wrong("description", f"expected text, not {type(self.description).__name__}.")
+        if not isinstance(self.side_effects, bool | None):
+            raise _wrong("side_effects", f"expected True or False, not {self.side_effects!r:.60}.")
         schema = self._schema()
         for each in self.results:
             if schema.get("additionalProperties") is False and (unknown := each.when.keys() - schema["properties"]):
@@ -147,7 +149,10 @@ class Tool:
             raise _wrong("input_schema", str(error)) from None
         if self.input_schema.get("type", "object") != "object":
             raise _wrong("input_schema", 'a tool takes named fields, so its "type" must be "object".')
-        return {"type": "object", "properties": {}, **plain(self.input_schema)}
+        schema = {"type": "object", "properties": {}, **plain(self.input_schema)}
+        if reference := next(dangling_references(schema), None):
+            raise _wrong("input_schema", f'"{reference}" is not in the schema. Put what it stands for under "$defs".')
+        return schema
 
 
 def as_tools(values: Iterable[Tool | Callable[..., Any]] | Tool | Callable[..., Any] | None) -> tuple[Tool, ...]:

@@ -24,6 +24,7 @@ from skilleval._io.schema import violations
 from skilleval._io.sync import call, in_thread
 from skilleval._io.text import decode, plain
 from skilleval.backends._tool_files import open_inside
+from skilleval.backends._tool_signature import bound_in
 
 if TYPE_CHECKING:
     from skilleval.backends._tool import Tool
@@ -41,17 +42,24 @@ class _Refused(_Raised):
 
 
 def lend(
-    tools: Iterable[Tool], *, workspace: Path, ledger: Ledger | None, attach: Callable[[str, bytes], None]
+    tools: Iterable[Tool],
+    *,
+    workspace: Path,
+    ledger: Ledger | None,
+    attach: Callable[[str, bytes], None],
+    scope: str = "tool",
 ) -> tuple[LentTool, ...]:
     """Makes the tools ready for one trial. `attach` is called on a worker thread, with a relative path."""
-    lender = _Lender(workspace, ledger, attach)
+    lender = _Lender(workspace, ledger, attach, scope)
     return tuple(LentTool(tool._spec, functools.partial(lender.call, tool)) for tool in tools)
 
 
 class _Lender:
-    def __init__(self, workspace: Path, ledger: Ledger | None, attach: Callable[[str, bytes], None]) -> None:
+    def __init__(
+        self, workspace: Path, ledger: Ledger | None, attach: Callable[[str, bytes], None], scope: str
+    ) -> None:
         self._workspace, self._ledger, self._attach = workspace, ledger, attach
-        self._numbers = itertools.count(1)
+        self._scopes = (f"{scope}/{number}" for number in itertools.count(1))
         self._under_way: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._saving = anyio.Lock()
         self._attached: dict[str, str] = {}
@@ -60,9 +68,9 @@ class _Lender:
         request = plain(input)
         if wrong := violations(request, tool._spec.parameters):
             return ToolResult(f"The input does not fit the tool's schema: {wrong}", is_error=True)
-        number = next(self._numbers)
+        position = next(self._scopes)
         # A read is made each time, since a call in between may have changed its answer.
-        scope = "" if tool.side_effects else f"tool/{number}"
+        scope = "" if tool.side_effects else position
         entry = Call(kind="tool", name=tool.name, request=request, scope=scope, side_effects=bool(tool.side_effects))
         try:
             # The twin of a call that is under way waits for its receipt.
@@ -112,10 +120,11 @@ class _Lender:
 async def _answer(tool: Tool, request: dict[str, Any]) -> dict[str, Any]:
     """The tool's answer as the journal keeps it."""
     try:
-        # A copy, so that a function which changes its arguments does not change what the journal knows the call by.
-        value = (
-            await call(functools.partial(tool.function, **plain(request))) if tool.function else _canned(tool, request)
-        )
+        if tool.function is None:
+            value = _canned(tool, request)
+        else:
+            # A copy, so that a function which changes its arguments does not change the call's entry in the journal.
+            value = await call(functools.partial(tool.function, **{**plain(request), **bound_in(tool.function)}))
         result = value if isinstance(value, tool.Result) else tool.Result("OK" if value is None else value)
         files = await in_thread(_encoded, result.files) if result.files else {}
         return {"content": _text(result.content), "is_error": bool(result.is_error), "files": files}

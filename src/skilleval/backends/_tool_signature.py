@@ -1,4 +1,4 @@
-"""What a function's docstring and signature tell an agent."""
+"""What an agent is told of a tool: its description and its input schema."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import inspect
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from skilleval._core.errors import ConfigError, Problem, describe
@@ -19,13 +19,17 @@ def description_of(function: Callable[..., Any]) -> str:
     return inspect.getdoc(_innermost(function)) or ""
 
 
+def bound_in(function: Callable[..., Any]) -> Mapping[str, Any]:
+    """What a partial has bound, such as a client or a key, which is not the agent's to see or change."""
+    return function.keywords if isinstance(function, functools.partial) else {}
+
+
 def input_schema_of(function: Callable[..., Any]) -> dict[str, Any]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         raise ConfigError(Problem("its signature cannot be read. Give input_schema=.", key="function")) from None
-    # What a partial has bound, such as a client or a key, is not the agent's to see or change.
-    bound = function.keywords if isinstance(function, functools.partial) else {}
+    bound = bound_in(function)
     properties, required, is_open = {}, [], False
     for each in parameters:
         if each.kind is each.VAR_KEYWORD:
@@ -36,6 +40,24 @@ def input_schema_of(function: Callable[..., Any]) -> dict[str, Any]:
             properties[each.name] = _parameter_schema(each, function)
             required += [each.name] if each.default is each.empty else []
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": is_open}
+
+
+def dangling_references(schema: Mapping[str, Any]) -> Iterator[str]:
+    """A "$ref" that leads nowhere passes for valid until a call reaches it."""
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    root = DRAFT202012.create_resource(schema)
+    waiting = [(root, Registry[Any]().resolver_with_root(root))]
+    for resource, resolver in waiting:
+        if isinstance(resource.contents, Mapping) and "$ref" in resource.contents:
+            try:
+                resolver.lookup(resource.contents["$ref"])
+            except Unresolvable:
+                yield resource.contents["$ref"]
+        inner = (each for each in resource.subresources() if isinstance(each.contents, Mapping))
+        waiting += [(each, resolver.in_subresource(each)) for each in inner]
 
 
 def _innermost(function: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import random
 import time
@@ -80,6 +81,17 @@ class HttpModel(ABC):
     def __getstate__(self) -> dict[str, Any]:
         # The monotonic clock means nothing on another machine.
         return {**self.__dict__, "_paused_until": 0.0}
+
+    @property
+    def _knows_cost(self) -> bool:
+        return self._prices is not None or self.name.startswith("openrouter:")
+
+    def _sibling(self, model: str) -> Self:
+        """Another model at the same server, with the same key. Prices and quirks do not carry over."""
+        other = copy.copy(self)
+        other.model, other.name = model, f"{self.name.partition(':')[0]}:{model}"
+        other._prices, other._quirks = None, set()
+        return other
 
     async def __aenter__(self) -> Self:
         if self._key_variable and not self.api_key:
