@@ -14,9 +14,10 @@ from skilleval.backends._codex import Codex
 from skilleval.backends._gemini import Gemini
 from skilleval.backends._local import Local
 from skilleval.backends._opencode import OpenCode
+from skilleval.backends._program import Program
 
 _ENTRY_POINT_GROUP = "skilleval.backends"
-_IN_ORDER_OF_CHOICE = (ClaudeCode,)
+_IN_ORDER_OF_CHOICE: tuple[type[Program], ...] = (ClaudeCode, Codex, OpenCode, Gemini)
 _BUILT_IN: Mapping[str, Callable[..., Any]] = {
     "claude-code": ClaudeCode,
     "codex": Codex,

@@ -6,8 +6,9 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -55,10 +56,13 @@ class Parser(ABC):
 
     def feed(self, line: bytes) -> list[Event]:
         """The events in a line. Raising a SkillEvalError here stops the program."""
+        return self._events_in(line, self.read)
+
+    def _events_in(self, line: bytes, read: Callable[[dict[str, Any]], Iterable[Event]]) -> list[Event]:
         if not line.lstrip().startswith(b"{"):
             return []
         try:
-            return list(self.read(json.loads(line.decode("utf-8", "replace"))))
+            return list(read(json.loads(line.decode("utf-8", "replace"))))
         except SkillEvalError:
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -130,21 +134,24 @@ class Program(Backend):
         async with serve_tools(task) as servers:
             launch = await in_thread(self._launch, task, servers)
             try:
-                task.logs.exit_code = await run_process(
-                    task.confined([self._path, *launch.arguments]),
-                    cwd=task.workspace,
-                    env=launch.env,
-                    stdin=launch.stdin,
-                    keep_stdin_open=launch.talk is not None,
-                    stdout=task.logs.stdout,
-                    stderr=task.logs.stderr,
-                    on_line=launch.hear,
-                )
+                await self._run(task, [self._path, *launch.arguments], launch)
             finally:
                 # A trial that timed out was paid for too.
                 if (usage := launch.parser.usage()) != NO_USAGE:
                     task.emit(usage)
         return launch.parser.finish()
+
+    async def _run(self, task: Task, argv: Sequence[str], launch: Launch) -> None:
+        task.logs.exit_code = await run_process(
+            task.confined(argv),
+            cwd=task.workspace,
+            env=launch.env,
+            stdin=launch.stdin,
+            keep_stdin_open=launch.talk is not None,
+            stdout=task.logs.stdout,
+            stderr=task.logs.stderr,
+            on_line=launch.hear,
+        )
 
     @abstractmethod
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
@@ -184,8 +191,13 @@ def last_words(logs: Logs) -> str:
     return f"exit code {logs.exit_code}" + (f": {ending}" if ending else "")
 
 
-def scratch_folder(task: Task, name: str) -> Path:
-    """A folder beside the workspace, which is private to the trial and removed with it."""
+def scratch_folder(task: Task, name: str, *, fresh: bool = False) -> Path:
+    """A folder beside the workspace, which is private to the trial and removed with it.
+
+    Steps of one trial share it, unless it is `fresh`.
+    """
+    if fresh:
+        return Path(tempfile.mkdtemp(prefix=f".{name}-", dir=task.workspace.absolute().parent))
     folder = task.workspace.absolute().parent / f".{name}"
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator, Mapping
+from typing import Any
 
-from skilleval._core.events import Message, ToolResult
+from skilleval._core.events import Message, ToolCall, ToolResult
 from skilleval.testing._script import Answer, ModelRequest
 from skilleval.testing._wire import (
     Json,
@@ -20,6 +21,11 @@ from skilleval.testing._wire import (
 )
 
 error = openai_error
+_EMPTY: Mapping[str, Json] = {
+    "message": {"content": []},
+    "function_call": {"arguments": ""},
+    "custom_tool_call": {"input": ""},
+}
 
 
 def serves(path: str) -> bool:
@@ -42,7 +48,7 @@ def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
         model=body.get("model"),
         system="\n".join(filter(None, system)),
         messages=tuple(each for each in texts if each.role in ("user", "assistant")),
-        tools=tuple(tool.get("name") or tool["type"] for tool in body.get("tools") or ()),
+        tools=tuple(name for name, _ in _tools(body)),
         tool_results=tuple(
             ToolResult(text_of(each["output"]), id=each["call_id"])
             for each in items
@@ -51,6 +57,25 @@ def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
         schema=((body.get("text") or {}).get("format") or {}).get("schema"),
         turn=count_turns(each.get("role") == "assistant" or each.get("type", "").endswith("_call") for each in items),
     )
+
+
+def _tools(body: Mapping[str, Any]) -> Iterator[tuple[str, Json]]:
+    """A tool in a namespace is called "namespace.tool". Codex also offers tools in an input item."""
+    items = () if isinstance(body["input"], str) else body["input"]
+    for tool in (tool for holder in (body, *items) for tool in holder.get("tools") or ()):
+        if tool.get("type") == "namespace":
+            yield from ((f"{tool['name']}.{each['name']}".removeprefix("functions."), each) for each in tool["tools"])
+        else:
+            yield tool.get("name") or tool["type"], tool
+
+
+def _call(call: ToolCall, request: ModelRequest) -> Json:
+    namespace, _, name = call.name.rpartition(".")
+    item = {"id": new_id("fc_"), "call_id": call.id or new_id("call_"), "name": name, "status": "completed"}
+    item |= {"namespace": namespace} if namespace else {}
+    if dict(_tools(request.body)).get(call.name, {}).get("type") == "custom":
+        return item | {"type": "custom_tool_call", "input": call.input.get("input", "")}
+    return item | {"type": "function_call", "arguments": json.dumps(dict(call.input))}
 
 
 def whole(request: ModelRequest, answer: Answer) -> Json:
@@ -65,17 +90,7 @@ def whole(request: ModelRequest, answer: Answer) -> Json:
         "status": status,
         "content": [part],
     }
-    calls = [
-        {
-            "type": "function_call",
-            "id": new_id("fc_"),
-            "call_id": call.id or new_id("call_"),
-            "name": call.name,
-            "arguments": json.dumps(dict(call.input)),
-            "status": "completed",
-        }
-        for call in answer.tool_calls
-    ]
+    calls = [_call(call, request) for call in answer.tool_calls]
     return {
         "id": new_id("resp_"),
         "object": "response",
@@ -107,7 +122,7 @@ def _events(response: Json) -> Iterator[tuple[str, Json]]:
     opening: Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield "created", {"response": response | opening}
     for index, item in enumerate(response["output"]):
-        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        empty = _EMPTY[item["type"]]
         yield "output_item.added", {"output_index": index, "item": item | empty | {"status": "in_progress"}}
         place = {"output_index": index, "item_id": item["id"]}
         if item["type"] == "message":
@@ -118,7 +133,7 @@ def _events(response: Json) -> Iterator[tuple[str, Json]]:
             yield f"{part['type']}.delta", place | {"delta": part[key], "logprobs": []}
             yield f"{part['type']}.done", place | {key: part[key], "logprobs": []}
             yield "content_part.done", place | {"part": part}
-        else:
+        elif item["type"] == "function_call":
             yield "function_call_arguments.delta", place | {"delta": item["arguments"]}
             yield "function_call_arguments.done", place | {key: item[key] for key in ("name", "arguments")}
         yield "output_item.done", {"output_index": index, "item": item}

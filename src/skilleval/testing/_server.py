@@ -12,15 +12,16 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
 from skilleval._core.errors import SkillEvalError, describe
-from skilleval.testing import _anthropic, _openai_chat, _openai_responses
+from skilleval.testing import _anthropic, _gemini, _openai_chat, _openai_responses
+from skilleval.testing._dialects import translated
 from skilleval.testing._script import Answer, Fault, ModelRequest, Script, Step, Steps, spelled_out
 from skilleval.testing._wire import Json, Wire
 
-_WIRES: tuple[Wire, ...] = (_anthropic, _openai_chat, _openai_responses)
+_WIRES: tuple[Wire, ...] = (_anthropic, _openai_chat, _openai_responses, _gemini)
 
 
 class ScriptedModel:
-    """Stands in for the Anthropic and OpenAI APIs for the length of a `with` block.
+    """Stands in for the Anthropic, OpenAI and Gemini APIs for the length of a `with` block.
 
     The script is a list of steps, which each conversation goes through from the start, or a function from
     a ModelRequest to a step. A function runs on the request's own thread, so it may block; if it raises,
@@ -72,7 +73,8 @@ class _Server(socketserver.ThreadingTCPServer):
     def step_for(self, request: ModelRequest) -> Answer | Fault:
         self._requests.append(request)
         try:
-            return spelled_out(self._script(request))
+            step = spelled_out(self._script(request))
+            return translated(step, request) if isinstance(step, Answer) else step
         except BaseException as error:  # pytest.fail() raises one that is no Exception.
             self.script_errors.append(error)
             return Fault(400, f"the script raised {describe(error)}")
@@ -132,7 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.close_connection = True
             else:
                 self._send_json(step.status, wire.error(step), step.headers)
-        elif request.body.get("stream"):
+        elif request.body.get("stream") or request.path.endswith(":streamGenerateContent"):
             self._send(200, "".join(wire.stream(request, step)), {"Content-Type": "text/event-stream"})
         else:
             self._send_json(200, wire.whole(request, step))

@@ -1,0 +1,84 @@
+"""The Gemini API's generateContent."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+from skilleval._core.events import Message, ToolResult
+from skilleval.testing._script import Answer, Fault, ModelRequest
+from skilleval.testing._wire import Json, all_input_tokens, count_turns, new_id, text_of
+
+_PATH = re.compile(r"/models/([^/:]+):(generateContent|streamGenerateContent)$")
+_FINISH_REASONS = {"length": "MAX_TOKENS", "refusal": "SAFETY"}
+_STATUSES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    500: "INTERNAL",
+    503: "UNAVAILABLE",
+}
+
+
+def serves(path: str) -> bool:
+    return bool(_PATH.search(path))
+
+
+def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
+    contents, options = body["contents"], body.get("generationConfig") or {}
+    responses = [part["functionResponse"] for each in contents for part in each["parts"] if "functionResponse" in part]
+    return ModelRequest(
+        path=path,
+        headers=headers,
+        body=body,
+        model=_PATH.findall(path)[0][0],
+        system=text_of((body.get("systemInstruction") or {}).get("parts")),
+        messages=tuple(
+            Message(text, role="assistant" if each.get("role") == "model" else "user")
+            for each in contents
+            if (text := text_of(each["parts"]))
+        ),
+        tools=tuple(each["name"] for tool in body.get("tools") or () for each in tool.get("functionDeclarations", ())),
+        tool_results=tuple(map(_tool_result, responses)),
+        schema=options.get("responseJsonSchema") or options.get("responseSchema"),
+        turn=count_turns(each.get("role") == "model" for each in contents),
+    )
+
+
+def _tool_result(part: Json) -> ToolResult:
+    response = part["response"]
+    content = response.get("error", response.get("output", response))
+    text = content if isinstance(content, str) else json.dumps(content)
+    return ToolResult(text, id=part.get("id"), is_error="error" in response)
+
+
+def whole(request: ModelRequest, answer: Answer) -> Json:
+    parts: list[Json] = [{"text": answer.text}] if answer.text or not answer.tool_calls else []
+    parts += [
+        {"functionCall": {"id": call.id or new_id("call_"), "name": call.name, "args": dict(call.input)}}
+        for call in answer.tool_calls
+    ]
+    finish = _FINISH_REASONS.get(answer.stop, "STOP")
+    return {
+        "responseId": new_id(""),
+        "modelVersion": request.model,
+        "candidates": [{"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": finish}],
+        "usageMetadata": {
+            "promptTokenCount": all_input_tokens(answer.usage),
+            "cachedContentTokenCount": answer.usage.cache_read_tokens or 0,
+            "candidatesTokenCount": answer.usage.output_tokens or 0,
+            "totalTokenCount": answer.usage.total_tokens or 0,
+        },
+    }
+
+
+def stream(request: ModelRequest, answer: Answer) -> Iterator[str]:
+    yield f"data: {json.dumps(whole(request, answer))}\n\n"
+
+
+def error(fault: Fault) -> Json:
+    status = _STATUSES.get(fault.status or 0, "UNKNOWN")
+    return {"error": {"code": fault.status, "message": fault.message, "status": status}}
