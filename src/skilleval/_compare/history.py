@@ -185,6 +185,8 @@ class History(Reported):
             if version not in timeline.entries and not (self.path / VERSIONS / version).exists():
                 run = imported_run(folder, self._name(listed))
                 entry, decision, _ = self._assess(timeline, version, run, None, "never" if listed else "verdict")
+                if entry.expectation_pass_rate is None:  # its gradings have only summaries
+                    entry.expectation_pass_rate = run.tally.mean
                 timeline.entries[version] = entry
                 timeline.current_best = version if decision.is_promoted else timeline.current_best
         return timeline
