@@ -20,7 +20,9 @@ from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.discovery import discover
 from skilleval._suite.examples import install_examples
+from skilleval._suite.hooks import Hook, HookContext
 from skilleval._suite.skill import Skill
+from skilleval._suite.steps import Step
 from skilleval._suite.tool_rules import ToolRule
 from skilleval.backends._tool import Tool
 from skilleval.judges._base import judge
@@ -35,6 +37,8 @@ __all__ = [
     "Dataset",
     "Gate",
     "History",
+    "Hook",
+    "HookContext",
     "Judge",
     "Matrix",
     "Output",
@@ -45,6 +49,7 @@ __all__ = [
     "Skill",
     "SkillEvalError",
     "SkillEvalWarning",
+    "Step",
     "Task",
     "Tool",
     "ToolRule",

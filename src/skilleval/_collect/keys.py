@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from skilleval._core.attempt import Attempt
+from skilleval._core.attempt import Attempt, exit_code_of
 from skilleval._core.case import Case
 from skilleval._core.events import Message, ToolCall, ToolResult, with_results
 from skilleval._core.paths import is_under
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from skilleval._collect.outputs import Outputs
 
 MODIFIED = "_modified"
+
+_STEP_KEYS = ("conversation", "events", "tool_calls", "exit_code", "duration_s", "token_usage", "cost_usd", "num_turns")
 
 
 class Source(NamedTuple):
@@ -46,12 +48,18 @@ def lookups(outputs: Outputs, source: Source) -> dict[str, Callable[[], Any]]:
         "events": lambda: list(_events(outputs)),
         "stdout": lambda: source.read_log("stdout") or outputs.reply,
         "stderr": lambda: source.read_log("stderr"),
-        "exit_code": lambda: -1 if attempt.ending == "timeout" else attempt.exit_code or 0,
+        "exit_code": lambda: exit_code_of(attempt.ending, attempt.exit_code),
         "duration_s": lambda: attempt.duration,
         "token_usage": lambda: _token_usage(outputs),
         "cost_usd": lambda: outputs.usage.cost_usd,
         "num_turns": lambda: outputs.usage.turns,
         "case_dir": lambda: str(source.folder),
+        "hook_outputs": lambda: copy.deepcopy(dict(attempt.hook_outputs)),
+        "steps": lambda: {
+            step.id: {key: outputs.of_step(step.id)[key] for key in _STEP_KEYS}
+            | {"output": step.reply, "result": copy.deepcopy(dict(step.result))}
+            for step in attempt.steps
+        },
     }
     for folder in [output.path for output in outputs.declared if output.path] or [""]:
         name = folder.rpartition("/")[2] or "main"

@@ -7,11 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from skilleval._collect.files import Files
 from skilleval._collect.keys import Source, lookups
 from skilleval._collect.output import Output, tool_matches
 from skilleval._core.attempt import Attempt
 from skilleval._core.case import Case
+from skilleval._core.errors import SkillEvalError, suggest
 from skilleval._core.events import ToolCall, Transcript, Usage, total_usage
 
 
@@ -59,6 +62,25 @@ class Outputs(Mapping[str, Any]):
     def usage(self) -> Usage:
         recorded = self._source.attempt
         return recorded.usage if recorded.started_at else total_usage(self.transcript)
+
+    def of_step(self, step_id: str) -> Outputs:
+        """The same files, with the reply, the trace and the usage of one step."""
+        attempt = self._source.attempt
+        ids = [each.id for each in attempt.steps]
+        if step_id not in ids:
+            raise SkillEvalError(f'No step "{step_id}" ran. {suggest(step_id, ids)}')
+        step, *later = attempt.steps[ids.index(step_id) :]
+        events = self.transcript[step.first_event : later[0].first_event if later else None]
+        own = {name: getattr(step, name) for name in ("prompt", "ending", "error", "reply", "exit_code", "duration")}
+        return Outputs(
+            files=self.files,
+            edited=self.modified_files,
+            declared=self.declared,
+            attempt=evolve(attempt, usage=total_usage(events), steps=(evolve(step, first_event=0),), **own),
+            read_transcript=lambda: events,
+            folder=self._source.folder,
+            case=self._source.case,
+        )
 
     @cached_property
     def _lookups(self) -> Mapping[str, Callable[[], Any]]:

@@ -44,6 +44,10 @@ class Settings:
         return {each.name for each in fields(Settings) if getattr(self, each.name) not in (None, (), [])}
 
 
+OVERRIDABLE = ("timeout", "env", *(each.name for each in fields(Settings)))
+"""The Config fields that one case or step may set for itself."""
+
+
 @frozen(kw_only=True)
 class Task:
     """One piece of work for an agent. It never holds annotations, goldens or expectations."""

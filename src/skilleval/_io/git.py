@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from skilleval._core.errors import SkillEvalError, UnavailableError
 
 
-def git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
     try:
-        done = subprocess.run(["git", "-C", str(folder), *arguments], input=stdin, capture_output=True, check=False)
+        argv = ["git", "-C", str(folder), *arguments]
+        done = subprocess.run(argv, input=stdin, env=env, capture_output=True, check=False)
     except FileNotFoundError:
         raise UnavailableError("git is not installed, or is not on PATH.") from None
     if done.returncode != 0:

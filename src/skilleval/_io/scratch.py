@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -35,10 +38,36 @@ async def scratch_workspace(parent: Path | None = None) -> AsyncIterator[Path]:
 async def open_site(*, keep: bool = False) -> AsyncIterator[Site]:
     """A folder and an owner mark for one call's processes. Nothing of either is left afterwards."""
     owner = new_owner()
-    root = Path(await in_thread(tempfile.mkdtemp, "", "skilleval-")).resolve()
+    root, watchdog = await in_thread_regardless(_watched_folder, owner, keep)
+
+    def clear() -> None:
+        kill_owned(owner)
+        if not keep:
+            remove_tree(root)
+        if watchdog is not None:
+            with watchdog:
+                watchdog.kill()
+
     try:
         yield Site(root=root, env={**inherited(), OWNER_VARIABLE: owner})
     finally:
-        await in_thread_regardless(kill_owned, owner)
-        if not keep:
-            await in_thread_regardless(remove_tree, root)
+        await in_thread_regardless(clear)
+
+
+def _watched_folder(owner: str, keep: bool) -> tuple[Path, subprocess.Popen[bytes] | None]:
+    """On Linux a small process stands by, to do the clearing up if this one is killed."""
+    root = Path(tempfile.mkdtemp("", "skilleval-")).resolve()
+    if sys.platform != "linux" or not sys.executable or getattr(sys, "frozen", False):
+        return root, None
+    script = Path(__file__).with_name("watchdog.py")
+    arguments = [str(os.getpid()), f"{OWNER_VARIABLE}={owner}", "" if keep else str(root)]
+    # Not marked itself: an outer run that kills this process must leave it to do its work.
+    env = {name: each for name, each in os.environ.items() if name != OWNER_VARIABLE}
+    return root, subprocess.Popen(
+        [sys.executable, "-I", "-S", script, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=env,
+        start_new_session=True,
+    )

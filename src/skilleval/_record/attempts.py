@@ -58,10 +58,14 @@ def store_files(batch: Batch, key: str, outputs: Outputs, paths: Iterable[str], 
             notes.append(f"Not collected, because the record's file system refuses the name: {path}")
             continue
         if secrets := batch.redactor.found_in(content):
-            notes.append(f"{path} holds the secret {', '.join(secrets)}. Do not share or commit this run.")
+            notes.append(secret_note(path, secrets))
         edited = path in outputs.modified_files
         stored.append(StoredFile(path=path, places=names, edited=edited, holds_secret=bool(secrets)))
     return evolve(attempt, files=tuple(stored), notes=tuple(notes))
+
+
+def secret_note(holder: str, secrets: Iterable[str]) -> str:
+    return f"{holder} holds the secret {', '.join(secrets)}. Do not share or commit this run."
 
 
 def commit_attempt(batch: Batch, key: str, attempt: Attempt) -> Attempt:

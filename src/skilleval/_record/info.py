@@ -59,6 +59,8 @@ class RunInfo:
     thresholds: Mapping[str, Threshold] = field(factory=dict)
     outputs: tuple[Output, ...] = ()
     reward: Reward | None = None
+    discarded_cost_usd: float | None = None
+    """What was spent on attempts and judgments that were made again."""
     rescored_from: str | None = None
     """The id of the run whose agent did the work."""
 

@@ -17,6 +17,12 @@ from skilleval._io.text import encode, json_bytes, timestamp
 from skilleval._record import wire
 from skilleval._record.redaction import Redactor
 
+PRIVATE = ".broker"
+
+
+def journal_path(run_folder: Path) -> Path:
+    return run_folder.parent / PRIVATE / run_folder.name / "journal.jsonl"
+
 
 @frozen(kw_only=True)
 class Effect:
@@ -31,6 +37,10 @@ class Effect:
     side_effects: bool = False
     state: EffectState
     at: str
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.side_effects and self.state == "uncertain"
 
 
 @frozen(kw_only=True)

@@ -14,7 +14,7 @@ from skilleval._record import wire
 
 NAME = "manifest.json"
 
-_RECORD_FOLDERS = ("skill", "results", "cases", "transcripts", "steps", "attachments")
+_RECORD_FOLDERS = ("skill", "results", "cases", "transcripts", "steps", "attachments", "hooks")
 
 
 @frozen

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from attrs import frozen
+from attrs import define
 
 _SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|COOKIE|AUTHORIZATION)(_|$)"
@@ -19,7 +19,7 @@ _NOT_A_SECRET = re.compile(r"/[\w.-]+(/[\w.-]+)+|https?://[^?@]*")
 _SHORTEST_SECRET = 8
 
 
-@frozen(repr=False)
+@define(repr=False)
 class Redactor:
     """Replaces each known secret with the name of the variable that held it."""
 
@@ -27,8 +27,13 @@ class Redactor:
 
     @classmethod
     def of(cls, variables: Iterable[tuple[str, str]]) -> Redactor:
+        redactor = cls()
+        redactor.add(variables)
+        return redactor
+
+    def add(self, variables: Iterable[tuple[str, str]]) -> None:
         found = {form: name for name, value in variables for form in _secret_forms(name, value)}
-        return cls(tuple(sorted(found.items(), key=lambda pair: -len(pair[0]))))
+        self._secrets = tuple(sorted((dict(self._secrets) | found).items(), key=lambda pair: -len(pair[0])))
 
     def text(self, text: str) -> str:
         if len(text) >= _SHORTEST_SECRET:

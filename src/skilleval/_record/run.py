@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError
-from skilleval._core.events import Usage, total_usage
+from skilleval._core.events import Usage, known_sum, total_usage
 from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
 from skilleval._record.gate import Gate, decide
@@ -17,6 +17,7 @@ from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
 from skilleval._record.review import Review, read_review
 from skilleval._record.tally import Tally, tally_judges, tally_trials
 from skilleval._record.trial import Home, Trial
+from skilleval._record.uncertain import UncertainCall, uncertain_calls
 
 
 class Run(Reported):
@@ -81,6 +82,25 @@ class Run(Reported):
     @property
     def judge_usage(self) -> Usage:
         return total_usage(trial._judge_usage for trial in self.trials)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """All that is known to have been spent: on the agent, on judges, and on attempts that were made again."""
+        return known_sum((self.usage.cost_usd, self.judge_usage.cost_usd, self.info.discarded_cost_usd))
+
+    @property
+    def uncertain(self) -> tuple[UncertainCall, ...]:
+        """The calls with side effects that may or may not have happened. Their trials wait for `resolve`."""
+        return uncertain_calls(self)
+
+    def resolve(self, call: UncertainCall, *, happened: bool, result: Any = None) -> None:
+        """Says what became of an uncertain call, so that resuming the run can go on with its trial.
+
+        If it happened, it is not made again: a tool that we lend gives the agent `result` instead.
+        """
+        from skilleval._record.resolving import resolve
+
+        resolve(self, call, happened, result)
 
     @cached_property
     def gate(self) -> Gate:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +13,11 @@ from skilleval._io.text import json_bytes, timestamp
 from skilleval._record import manifest, wire
 from skilleval._record.folder import RunFolder
 from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
-from skilleval._record.journal import Effects, Journal, stored_effects
+from skilleval._record.journal import PRIVATE, Effects, Journal, journal_path, stored_effects
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run, result_name
 from skilleval._record.trial import Home, Trial
 
-PRIVATE = ".broker"
-JOURNAL = "journal.jsonl"
 _TRIAL_FOLDERS = ("cases", "transcripts", "steps", "attachments")
 
 
@@ -45,6 +44,7 @@ class Store:
         self.folder = RunFolder(runs_dir / run_id, redactor)
         self.private = private_folder(runs_dir, run_id)
         self.trials: dict[tuple[str, int], Trial] = {}
+        self._info_lock = threading.Lock()
         self._lock = FileLock(self.private / "lock", thread_local=False)
         try:
             self._lock.acquire(timeout=0)
@@ -55,7 +55,7 @@ class Store:
 
     @cached_property
     def journal(self) -> Journal:
-        return Journal(self.private / JOURNAL, self.folder.redactor, stored_effects(self.folder.path))
+        return Journal(journal_path(self.folder.path), self.folder.redactor, stored_effects(self.folder.path))
 
     def existing(self) -> Run | None:
         return Run.load(self.folder.path) if (self.folder.path / "run.json").is_file() else None
@@ -112,9 +112,18 @@ class Store:
         if not keep_attempt:
             self.folder.entries.pop(f"transcripts/{key}/attempt.json", None)
 
+    def write_off(self, cost_usd: float | None) -> None:
+        """Keeps count of what was spent on work that is about to be discarded."""
+        if cost_usd:
+            with self._info_lock:
+                self._set_info(discarded_cost_usd=(self.info.discarded_cost_usd or 0) + cost_usd)
+
+    def write_effects(self) -> None:
+        self.folder.commit("effects.json", wire.unstructure(Effects(effects=self.journal.effects)))
+
     def close(self, stop_reason: str | None) -> None:
         is_whole = len(self.trials) == len(self.suite.cases) * self.info.trials_per_case and not stop_reason
-        self.folder.commit("effects.json", wire.unstructure(Effects(effects=self.journal.effects)))
+        self.write_effects()
         self._set_info(state="finished" if is_whole else "unfinished", stop_reason=stop_reason)
         manifest.write(self.folder.path, self.folder.entries)
 

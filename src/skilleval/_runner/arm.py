@@ -11,8 +11,9 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from skilleval._core.attempt import Attempt
+from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.errors import ConfigError
+from skilleval._core.events import known_sum
 from skilleval._core.paths import safe_name
 from skilleval._core.score import Score
 from skilleval._io.text import timestamp
@@ -22,6 +23,7 @@ from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
 from skilleval._record.store import Store
 from skilleval._runner.job import Job
+from skilleval._runner.meter import judge_scope
 from skilleval._runner.origin import find_origin
 from skilleval._runner.plan import Plan, PlannedCase
 from skilleval._runner.resume import refuse_changes
@@ -37,13 +39,19 @@ class Work:
 
 
 class Arm:
-    """`open`, `stored_attempts` and `close` block, and belong on a thread."""
+    """Whatever touches the record blocks, and belongs on a thread."""
 
     store: Store
 
-    def __init__(self, plan: Plan, run_id: str, trials: int) -> None:
+    def __init__(self, plan: Plan, run_id: str, trials: int, *, retry_errors: bool = False) -> None:
         self.plan, self.run_id, self.trials = plan, run_id, trials
-        self._skill = plan.skill
+        self.setup = evolve(plan.setup, run_id=run_id)
+        self.stop_reason: str | None = None
+        """Why this run goes no further, while others of the same call may."""
+        self.waiting: list[str] = []
+        """The cases with a trial that is held up by an uncertain call."""
+        self._retry_errors = retry_errors
+        self._standing: dict[tuple[str, int], Mapping[str, Score]] = {}
         self._is_resumed = False
 
     def open(self, runs_dir: Path, payload: Mapping[str, Any]) -> None:
@@ -57,10 +65,11 @@ class Arm:
         except BaseException:
             self.store.release()
             raise
-        if self._skill is not None:
+        self.setup = evolve(self.setup, answers=self.setup.answers | {runs_dir.resolve()})
+        if (skill := self.setup.skill) is not None:
             # Every trial gets the recorded copy, whatever happens to the original meanwhile.
-            copies = {name: self.store.folder.path / "skill" / name for name in self._skill.files}
-            self._skill = evolve(self._skill, files=copies)
+            copies = {name: self.store.folder.path / "skill" / name for name in skill.files}
+            self.setup = evolve(self.setup, skill=evolve(skill, files=copies))
 
     def close(self, stop_reason: str | None) -> None:
         try:
@@ -84,41 +93,56 @@ class Arm:
 
     def stored_attempts(self, work: Work) -> list[Attempt] | None:
         """The agent's finished work, where it was only the judging that was cut off."""
-        found = [read_attempt(self.store.folder.path, each.info.trial_key(work.index)) for each in work.cases]
-        attempts = [each for each in found if each is not None and each.ending != "unavailable"]
-        if len(attempts) == len(found):
-            return attempts
-        self.discard(work)
-        return None
+        attempts = self._attempts(work)
+        usable = (*MEASURED, *(() if self._retry_errors else ("error",)))
+        return (
+            attempts if len(attempts) == len(work.cases) and all(each.ending in usable for each in attempts) else None
+        )
 
     def known_scores(self, planned: PlannedCase, index: int) -> Mapping[str, Score]:
-        return {}
+        return self._standing.pop((planned.info.id, index), {})
 
-    def discard(self, work: Work) -> None:
+    def discard(self, work: Work) -> float | None:
+        """Clears the way for running the agent again. Gives what the discarded work cost."""
+        cost = known_sum(each.usage.cost_usd for each in self._attempts(work))
+        self.store.write_off(cost)
         for each in work.cases:
             self.store.discard(each.info, work.index, keep_attempt=False)
+        return cost
 
     def job(self, work: Work) -> Job:
         job = work.cases[0].job
         assert job is not None
         keys = {each.info.id: each.info.trial_key(work.index) for each in work.cases}
-        skill = job.skill and self._skill and evolve(job.skill, files=self._skill.files)
-        return evolve(job, keys=keys, index=work.index, skill=skill)
+        return evolve(job, setup=self.setup, keys=keys, index=work.index)
+
+    def _attempts(self, work: Work) -> list[Attempt]:
+        found = (read_attempt(self.store.folder.path, each.info.trial_key(work.index)) for each in work.cases)
+        return list(filter(None, found))
 
     def _resume(self, stored: Run) -> None:
-        refuse_changes(stored, self.plan, self._agent(), self.trials)
+        refuse_changes(stored, self.plan, self.agent, self.trials)
         self.store.resume(stored, self.trials)
         self._is_resumed = True
         for trial in stored.trials:
-            # A refused key says nothing about the case, and cost nothing.
-            if trial.ending == "unavailable":
-                self.store.discard(stored._cases[trial.case_id], trial.index, keep_attempt=False)
+            broken = [name for name, score in trial.scores.items() if score.error is not None]
+            # A refused key says nothing about the case.
+            if trial.ending == "unavailable" or (self._retry_errors and (broken or trial.ending not in MEASURED)):
+                for name in broken:
+                    self.store.journal.supersede(trial._key, judge_scope(name))
+                self.store.write_off(known_sum(trial.scores[name].usage.cost_usd for name in broken))
+                if trial.ending == "finished":
+                    standing = {name: score for name, score in trial.scores.items() if name not in broken}
+                    self._standing[trial.case_id, trial.index] = standing
+                self.store.discard(stored._cases[trial.case_id], trial.index, keep_attempt=True)
 
     def _copied_files(self) -> Mapping[str, Path]:
-        return {f"skill/{name}": path for name, path in self._skill.files.items()} if self._skill else {}
+        skill = self.setup.skill
+        return {f"skill/{name}": path for name, path in skill.files.items()} if skill else {}
 
-    def _agent(self) -> AgentInfo:
-        backend = self.plan.backend
+    @property
+    def agent(self) -> AgentInfo:
+        backend = self.setup.backends[0]
         return AgentInfo(name=backend.name, version=backend.version, model=backend.model or self.plan.config.model)
 
     def _info(self, payload: Mapping[str, Any]) -> RunInfo:
@@ -129,21 +153,23 @@ class Arm:
             state="running",
             created_at=now,
             updated_at=now,
-            origin=find_origin(plan.skill.skill.path if plan.skill else plan.config.root, payload),
+            origin=find_origin(skill.skill.path if (skill := plan.setup.skill) else plan.config.root, payload),
             revision=plan.revision,
             trials_per_case=self.trials,
             skill=plan.skill_info,
-            agent=self._agent(),
+            agent=self.agent,
             judge_model=", ".join(plan.panel.names()) or None,
             reward=plan.config.reward,
             skilleval_version=version("skilleval"),
             thresholds=plan.config.thresholds,
-            outputs=plan.collector.outputs,
+            outputs=plan.setup.collector.outputs,
         )
 
     def _redactor(self) -> Redactor:
-        passed = {pair for each in self.plan.cases if each.job for pair in each.job.invocation.env.items()}
-        passed.update(self.plan.backend.env.items(), self.plan.panel.secrets())
+        jobs = [each.job for each in self.plan.cases if each.job]
+        invocations = (each for job in jobs for each in (job.invocation, *(step.invocation for step in job.steps)))
+        passed = {pair for each in invocations for pair in each.env.items()}
+        passed.update(*(each.env.items() for each in self.setup.backends), self.plan.panel.secrets())
         return Redactor.of([*os.environ.items(), *sorted(passed)])
 
 

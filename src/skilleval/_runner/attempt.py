@@ -2,72 +2,65 @@
 
 from __future__ import annotations
 
-import time
+from functools import partial
 
-import anyio
 from attrs import evolve
 
-from skilleval._core.attempt import Attempt, Ending
+from skilleval._core.attempt import MEASURED, Attempt, Ending
 from skilleval._core.context import Site
-from skilleval._core.errors import AgentFailed, TransientError, UnavailableError, describe
-from skilleval._core.events import Message, total_usage
-from skilleval._core.logs import Logs, shorten
-from skilleval._core.task import Task
+from skilleval._core.effects import Ledger
+from skilleval._core.events import total_usage
 from skilleval._io.files import is_disk_full
 from skilleval._io.reaper import OWNER_VARIABLE, kill_owned, new_owner
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.text import timestamp
 from skilleval._record.folder import RunFolder
+from skilleval._runner.actor import Actor, Outcome
+from skilleval._runner.answers import answer_notes
+from skilleval._runner.hooks import HookFailed, HookRunner
+from skilleval._runner.invocations import INPUT_FILES
 from skilleval._runner.job import Job
-from skilleval._runner.recorder import MAX_TEXT, Recorder
-from skilleval._runner.recording import record_job
+from skilleval._runner.recording import Traces, record_job
+from skilleval._runner.steps import Steps
 from skilleval._runner.trigger import skill_was_loaded
-from skilleval._runner.workspace import prepare_workspace
-
-_ENDINGS: tuple[tuple[type[Exception], Ending], ...] = (
-    (AgentFailed, "failed"),
-    (TransientError, "transient"),
-    (UnavailableError, "unavailable"),
-)
+from skilleval._runner.workspace import Workspace, prepare_workspace
+from skilleval._suite.hooks import HookContext
 
 
-async def run_job(job: Job, site: Site, record: RunFolder, *, keep_workspace: bool = False) -> list[Attempt]:
+async def run_job(
+    job: Job, site: Site, record: RunFolder, ledger: Ledger, *, keep_workspace: bool = False
+) -> list[Attempt]:
     """Gives an attempt for each case of the job, once they are safe in the record."""
-    attempt = Attempt(index=job.index, prompt=job.invocation.prompt, started_at=timestamp())
-    recorder, logs = Recorder(), Logs()
+    started_at = timestamp()
     try:
         workspace = await in_thread(prepare_workspace, job, site.root)
     except OSError as error:
         if is_disk_full(error):
             raise
-        attempt = evolve(attempt, ending="error", error=f"The workspace could not be set up: {error}")
-        return await in_thread(record_job, job, None, attempt, (), logs, record)
+        return await in_thread(record_mishap, job, record, f"The workspace could not be set up: {error}")
 
     owner = new_owner(site.env.get(OWNER_VARIABLE))
-    task = Task(
-        prompt=job.invocation.prompt,
-        arguments=job.invocation.arguments,
-        workspace=workspace.path,
-        skill=workspace.skill,
-        case_id=next(iter(job.keys)),
-        trial=job.index,
-        env={**site.env, **job.invocation.env, OWNER_VARIABLE: owner},
-        input=job.input,
-        inputs=tuple(job.files),
-        timeout=job.invocation.timeout,
-        settings=job.invocation.settings,
-        logs=logs,
-        emit=recorder.emit,
-    )
-    attempt = await _invoke(job, task, attempt)
-    recorder.is_open = False
-    attempt = _summed_up(job, attempt, recorder, logs)
+    own_site = Site(root=site.root, env={**site.env, OWNER_VARIABLE: owner})
+    actor = Actor(job, workspace, own_site.env, ledger)
+    hooks = _hook_runner(job, workspace, own_site, record)
+    steps = Steps(actor, hooks)
+    try:
+        outcome = await _act(actor, hooks, steps)
+    finally:
+        actor.recorder.is_open = False
+        await hooks.run("after_each")
 
     def record_and_clear() -> list[Attempt]:
-        if attempt.ending == "timeout":
+        if outcome.ending == "timeout" or job.setup.hooks or job.stops_at_trigger:
             kill_owned(owner)
-        kept = [f"The workspace is kept at {workspace.path}"] if keep_workspace else []
-        attempts = record_job(job, workspace, attempt.noting(*kept), recorder.events, logs, record)
+        attempt = _summed_up(actor, outcome, started_at).noting(*hooks.notes)
+        attempt = evolve(attempt, steps=tuple(steps.records), hook_outputs=hooks.outputs.data)
+        if keep_workspace:
+            attempt = attempt.noting(f"The workspace is kept at {workspace.path}")
+        traces = Traces(actor.recorder.events, actor.logs, hooks.log, steps.files, actor.attachments)
+        attempts = record_job(job, workspace, attempt, traces, record)
+        if outcome.ending in MEASURED:
+            actor.real_calls.confirm()
         if not keep_workspace:
             workspace.remove()
         return attempts
@@ -75,47 +68,68 @@ async def run_job(job: Job, site: Site, record: RunFolder, *, keep_workspace: bo
     return await in_thread_regardless(record_and_clear)
 
 
-async def _invoke(job: Job, task: Task, attempt: Attempt) -> Attempt:
-    started = time.monotonic()
-    ending: Ending = "timeout"
-    reply, fault = None, f"The agent ran out of time after {task.timeout:g} s."
-    with anyio.move_on_after(task.timeout):
-        try:
-            reply = await job.backend(task)
-            # A backend that blocks the loop, or swallows the cancel, is late all the same.
-            if time.monotonic() - started <= job.invocation.timeout:
-                ending, fault = "finished", ""
-        except (Exception, SystemExit) as error:
-            cause: BaseException = error
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
-            ending = next((each for kind, each in _ENDINGS if isinstance(cause, kind)), "error")
-            fault = describe(cause) or type(cause).__name__
-    return evolve(
-        attempt,
-        ending=ending,
-        error=shorten(fault, 4000) or None,
-        reply=shorten(reply or "", MAX_TEXT),
-        duration=round(time.monotonic() - started, 3),
+def record_mishap(job: Job, record: RunFolder, error: str, ending: Ending = "error") -> list[Attempt]:
+    """Records a job of which nothing is left but the reason."""
+    attempt = Attempt(index=job.index, prompt=job.invocation.prompt, started_at=timestamp(), ending=ending, error=error)
+    return record_job(job, None, attempt, Traces(), record)
+
+
+async def _act(actor: Actor, hooks: HookRunner, steps: Steps) -> Outcome:
+    job = actor.job
+    try:
+        await hooks.run("before_each")
+        if "before_each" in job.setup.hooks:
+            # What the hooks made is input, not output.
+            await in_thread(actor.workspace.mark, job.setup.collector)
+        if job.steps:
+            return await steps.run()
+    except HookFailed as error:
+        return Outcome("error", str(error))
+    task = await actor.task(job.setup.backend, job.invocation, hooks.outputs.env)
+    return await actor.perform(partial(job.setup.backend, task), job.invocation.timeout)
+
+
+def _hook_runner(job: Job, workspace: Workspace, site: Site, record: RunFolder) -> HookRunner:
+    setup, path = job.setup, workspace.path
+    variables = dict(setup.hook_variables)
+    if setup.hooks:
+        given = next((name for name in job.files if name in INPUT_FILES), None)
+        variables |= {"CASE_ID": job.case_id, "CASE_WORKSPACE": str(path)}
+        variables |= {"CASE_SOURCE_DIR": str(job.source or ""), "CASE_INPUT": str(path / given) if given else ""}
+    return HookRunner(
+        hooks=setup.hooks,
+        context=HookContext(phase="", run_id=setup.run_id, workspace=path, case_id=job.case_id, trial=job.index),
+        cwd=path,
+        variables=variables,
+        site=site,
+        redactor=record.redactor,
+        outputs=setup.hook_outputs,
     )
 
 
-def _summed_up(job: Job, attempt: Attempt, recorder: Recorder, logs: Logs) -> Attempt:
-    events = recorder.events
+def _summed_up(actor: Actor, outcome: Outcome, started_at: str) -> Attempt:
+    job, setup, logs, events = actor.job, actor.job.setup, actor.logs, actor.recorder.events
     triggered = None
-    if job.skill is not None and skill_was_loaded(events, job.skill.skill):
+    if setup.skill is not None and skill_was_loaded(events, setup.skill.skill):
         triggered = True
-    elif attempt.ending == "finished" and events and job.backend.shows_skill_use:
+    elif outcome.ending == "finished" and events and all(each.shows_skill_use for each in setup.backends):
         triggered = False
-    said = (each for each in reversed(events) if isinstance(each, Message))
-    last_words = next((each.text for each in said if each.role == "assistant" and each.parent is None), "")
-    dropped = [f"{recorder.dropped:,} events past the limit were not recorded."] if recorder.dropped else []
-    return evolve(
-        attempt,
-        reply=attempt.reply or last_words,
+    notes = list(logs.notes)
+    if actor.recorder.dropped:
+        notes.append(f"{actor.recorder.dropped:,} events past the limit were not recorded.")
+    if setup.sandbox is None:
+        notes += answer_notes(events, setup.answers, actor.workspace.path)
+    return Attempt(
+        index=job.index,
+        prompt=job.invocation.prompt,
+        ending=outcome.ending,
+        error=outcome.error,
+        reply=outcome.reply,
         triggered=triggered,
         usage=total_usage(events),
         model=logs.model,
         exit_code=logs.exit_code,
-        notes=(*attempt.notes, *logs.notes, *dropped),
+        started_at=started_at,
+        duration=outcome.duration,
+        notes=tuple(notes),
     )

@@ -8,12 +8,16 @@ from typing import Protocol, TypeAlias
 
 from skilleval._core.attempt import Attempt
 from skilleval._core.context import Site
+from skilleval._core.effects import Ledger
 from skilleval._record.folder import RunFolder
 from skilleval._runner.attempt import run_job
 from skilleval._runner.job import Job
 
-Execute: TypeAlias = Callable[[Job, RunFolder], Awaitable[list[Attempt]]]
-"""Runs the job's agent, and returns once its attempts are in the record. Judging is the caller's work."""
+Execute: TypeAlias = Callable[[Job, RunFolder, Ledger], Awaitable[list[Attempt]]]
+"""Runs the job's agent, and returns once its attempts are in the record. Judging is the caller's work.
+
+It raises TransientError when the job was lost on the way, and never runs a job twice by itself.
+"""
 
 
 class Executor(Protocol):
@@ -22,4 +26,4 @@ class Executor(Protocol):
 
 @asynccontextmanager
 async def local_executor(site: Site, *, keep_workspaces: bool) -> AsyncIterator[Execute]:
-    yield lambda job, record: run_job(job, site, record, keep_workspace=keep_workspaces)
+    yield lambda job, record, ledger: run_job(job, site, record, ledger, keep_workspace=keep_workspaces)

@@ -86,6 +86,9 @@ async def ask(judge: BaseJudge, ctx: Context) -> Score:
     timeout = JUDGE_TIMEOUT if judge.timeout is None else judge.timeout
     with anyio.move_on_after(timeout):
         try:
+            if judge.step is not None:
+                outputs = ctx.outputs.of_step(judge.step)
+                ctx = evolve(ctx, outputs=outputs, prompt=outputs._source.attempt.prompt)
             if judge.when is not None and not await call(judge.when, ctx):
                 return Score(None, "Skipped: its condition is false.")
             return _validated(to_score(await call(judge._callable(), ctx)), judge)

@@ -13,12 +13,14 @@ from attrs import evolve, fields_dict
 from skilleval._core.case import Case, as_strings
 from skilleval._core.errors import ConfigError
 from skilleval._core.task import IfSupported, Settings
-from skilleval._io.text import encode
+from skilleval._io.text import encode, json_bytes, plain
 from skilleval._io.yaml_text import yaml_text
 from skilleval._runner.job import Invocation
 from skilleval._suite.config import Config
 from skilleval._suite.templates import case_fields, render
 from skilleval.backends._base import Backend
+
+INPUT_FILES = ("input.yaml", "input.yml", "input.json")
 
 _REFERENCE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 
@@ -38,12 +40,17 @@ def invocation_for(config: Config, case: Case, backend: Backend, command: str | 
             prompt, arguments = f"/{command} {text}".rstrip(), text
     if not prompt.strip():
         raise ConfigError("there is nothing to send. Give the case a prompt.")
+    return evolve(conditions_for(config, case.overrides, backend), prompt=prompt, arguments=arguments)
+
+
+def conditions_for(config: Config, overrides: Mapping[str, Any], backend: Backend) -> Invocation:
+    """An invocation with no prompt yet."""
     return Invocation(
-        prompt=prompt,
-        arguments=arguments,
-        timeout=case.overrides.get("timeout", config.timeout),
-        env=resolved_env({**config.env, **case.overrides.get("env", {})}),
-        settings=settings_for(config, case.overrides, backend),
+        prompt="",
+        arguments=None,
+        timeout=overrides.get("timeout", config.timeout),
+        env=resolved_env({**config.env, **overrides.get("env", {})}),
+        settings=settings_for(config, overrides, backend),
     )
 
 
@@ -63,6 +70,19 @@ def resolved_env(env: Mapping[str, object]) -> dict[str, str]:
         if text is not None:
             resolved[name] = text
     return resolved
+
+
+def with_input(case: Case, shared: Mapping[str, Any]) -> Case:
+    """The case with the config's `input` over its own, in its input file too."""
+    if not shared:
+        return case
+    merged = {**case.input, **shared}
+    files = {
+        name: json_bytes(plain(merged)) if name.endswith(".json") else encode(yaml_text(merged))
+        for name in case.files.keys() & INPUT_FILES
+        if case.folder is not None
+    }
+    return evolve(case, input=merged, files={**case.files, **files})
 
 
 def batch_entries(case: Case) -> list[Any]:

@@ -1,4 +1,4 @@
-"""One workspace's worth of work. It holds nothing that the agent may not see."""
+"""One workspace's worth of work. It holds nothing that judges it."""
 
 from __future__ import annotations
 
@@ -6,12 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from skilleval._collect.collector import Collector
+from skilleval._core.chat import Model
 from skilleval._core.task import Settings
+from skilleval._runner.sandbox import Sandbox
+from skilleval._suite.hooks import Hooks
 from skilleval._suite.skill import Skill
+from skilleval._suite.steps import Step
+from skilleval._suite.tool_rules import ToolRule
 from skilleval.backends._base import Backend
+from skilleval.backends._tool import Tool
 
 
 @frozen(kw_only=True)
@@ -26,6 +32,16 @@ class Invocation:
 
 
 @frozen(kw_only=True)
+class PlannedStep:
+    step: Step
+    backend: Backend
+    command: str | None
+    """The name that invokes the step's skill. None for a prompt, and in a baseline that lacks the skill."""
+    invocation: Invocation
+    """Its prompt is filled in when the step's turn comes."""
+
+
+@frozen(kw_only=True)
 class StagedSkill:
     skill: Skill
     files: Mapping[str, Path]
@@ -34,20 +50,69 @@ class StagedSkill:
 
 
 @frozen(kw_only=True)
+class HookOutputs:
+    env: Mapping[str, str] = field(factory=dict, repr=False)
+    data: Mapping[str, Any] = field(factory=dict)
+
+    def __or__(self, later: HookOutputs) -> HookOutputs:
+        return HookOutputs(env={**self.env, **later.env}, data={**self.data, **later.data})
+
+
+@frozen(kw_only=True, eq=False)
+class Setup:
+    """What every job of one run shares."""
+
+    run_id: str = ""
+    backend: Backend
+    step_backends: tuple[Backend, ...] = ()
+    collector: Collector
+    skill: StagedSkill | None = None
+    other_skills: tuple[StagedSkill, ...] = ()
+    plugins: Mapping[str, Mapping[str, Path]] = field(factory=dict)
+    """Folder name -> its files."""
+    project_files: Mapping[str, Path] = field(factory=dict)
+    folders: tuple[str, ...] = ()
+    traces: tuple[str, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    tool_rules: tuple[ToolRule, ...] = ()
+    hook_model: Model | None = None
+    hooks: Hooks = field(factory=dict)
+    hook_variables: Mapping[str, str] = field(factory=dict)
+    hook_outputs: HookOutputs = HookOutputs()
+    """What the hooks before the whole run gave."""
+    sandbox: Sandbox | None = None
+    answers: frozenset[Path] = frozenset()
+    """Files and folders that the agent has no business reading."""
+
+    @property
+    def backends(self) -> tuple[Backend, ...]:
+        """Those that run."""
+        return self.step_backends or (self.backend,)
+
+
+@frozen(kw_only=True)
 class Job:
+    setup: Setup
     keys: Mapping[str, str]
     """Case id -> the key of its trial in the record."""
     index: int = 1
     entry_counts: Mapping[str, int] | None = None
     """For a batch: how many of its entries each case has."""
-    backend: Backend
-    collector: Collector
-    skill: StagedSkill | None
     invocation: Invocation
+    steps: tuple[PlannedStep, ...] = ()
     input: Mapping[str, Any]
     files: Mapping[str, Path | bytes]
-    project_files: Mapping[str, Path]
-    folders: tuple[str, ...]
-    traces: tuple[str, ...]
     judged_paths: tuple[str, ...]
     """Files that a judge will look for."""
+    source: Path | None = None
+    """The case's own folder, for hooks."""
+    stops_at_trigger: bool = False
+
+    @property
+    def case_id(self) -> str:
+        return next(iter(self.keys))
+
+    @property
+    def key(self) -> str:
+        """Where its transcript and its effects are kept."""
+        return self.keys[self.case_id]

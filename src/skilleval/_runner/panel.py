@@ -10,6 +10,7 @@ from typing import TypeAlias
 from skilleval._core.chat import Model, model_name
 from skilleval._core.context import Site
 from skilleval._core.errors import ConfigError, UnavailableError
+from skilleval._suite.config import Config
 from skilleval.backends._as_model import AgentModel, on_model
 from skilleval.backends._base import AnyBackend, Backend, as_backend
 from skilleval.backends._claude_code import ClaudeCode
@@ -22,7 +23,7 @@ from skilleval.models._names import from_name
 AnyModel: TypeAlias = Model | Backend | str
 
 NO_JUDGE_MODEL = (
-    "Some cases are graded by a model, and there is no judge model. Pass one, such as "
+    "This needs a model, to grade cases or to play the user, and there is no judge model. Pass one, such as "
     'Runner(judge_model=models.Anthropic("claude-haiku-4-5")) or, with a subscription and no key, '
     "judge_model=backends.ClaudeCode()."
 )
@@ -37,21 +38,37 @@ class Panel:
         self._backend = backend
         self._models: dict[object, Model] = {}
         self._agents: dict[object, Backend] = {}
+        self._names: set[str] = set()
         self.notices: list[str] = []
 
     def model_for(self, judge: BaseJudge) -> Model | None:
         use = judge._model_use()
         if use == "offered" and self._given is not None:
-            return self.model(self._given)
+            return self._for_judging(self._given)
         if use not in ("needs", "may"):
             return None
-        chosen = getattr(judge, "model", None) or self._default
-        if chosen is None and use == "needs":
-            if not isinstance(self._backend, Program):
-                raise UnavailableError(NO_JUDGE_MODEL)
-            chosen = self._backend
-            self.notices = [f"no judge model was given, so {chosen.name} grades too."]
+        return self._for_judging(getattr(judge, "model", None) or self._default or self._stand_in(use == "needs"))
+
+    def hook_model(self, config: Config, *, is_needed: bool) -> Model | None:
+        """The model that follows tool rules in prose, answers the agent's questions and plays users."""
+        if not is_needed and not (config.hook_model and config.tool_rules):
+            return None
+        chosen = config.hook_model or self._default or self._stand_in(True)
         return None if chosen is None else self.model(chosen)
+
+    def _stand_in(self, is_needed: bool) -> Backend | None:
+        if not is_needed:
+            return None
+        if not isinstance(self._backend, Program):
+            raise UnavailableError(NO_JUDGE_MODEL)
+        self.notices = [f"no judge model was given, so {self._backend.name} grades too."]
+        return self._backend
+
+    def _for_judging(self, chosen: AnyModel | None) -> Model | None:
+        if chosen is None:
+            return None
+        self._names.add(model_name(model := self.model(chosen)))
+        return model
 
     def model(self, chosen: AnyModel) -> Model:
         key = chosen if isinstance(chosen, str) else id(chosen)
@@ -88,7 +105,7 @@ class Panel:
             yield
 
     def names(self) -> list[str]:
-        return sorted({model_name(each) for each in self._models.values()})
+        return sorted(self._names)
 
     def secrets(self) -> Iterator[tuple[str, str]]:
         for member in (*self._models.values(), *self._agents.values()):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from attrs import evolve, fields_dict, frozen
@@ -12,20 +12,23 @@ from skilleval._collect.collector import Collector
 from skilleval._collect.keys import annotated_files
 from skilleval._core.case import Case
 from skilleval._core.chat import Model, model_name
-from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
+from skilleval._core.errors import Problem, raise_problems, suggest
 from skilleval._core.paths import safe_names
 from skilleval._core.score import TRIGGER
-from skilleval._io.files import shown, source_files
 from skilleval._io.text import listed, plain
 from skilleval._record.info import CaseInfo, SkillInfo, SuiteInfo
 from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
+from skilleval._runner.backend_choice import to_backend
+from skilleval._runner.guard import needs_model
 from skilleval._runner.identity import Hasher
-from skilleval._runner.invocations import batch_case, batch_entries, invocation_for, settings_for
-from skilleval._runner.job import Job, StagedSkill
+from skilleval._runner.job import Job, Setup
+from skilleval._runner.job_building import JobBuilder
 from skilleval._runner.panel import Panel
-from skilleval._runner.staging import Project, stage_skill
+from skilleval._runner.sandbox import Sandbox
+from skilleval._runner.staging import Staging, Version
 from skilleval._suite.config import Config
-from skilleval._suite.skill import Skill, digest_of
+from skilleval._suite.hooks import TRIAL_PHASES
+from skilleval._suite.skill import digest_of
 from skilleval.backends._base import Backend
 from skilleval.judges._base import BaseJudge, as_judge
 from skilleval.judges._expectations import Expectations
@@ -33,7 +36,7 @@ from skilleval.judges._expectations import Expectations
 # Where and how a run happens is no part of its revision. The dataset, judges and skill are hashed apart.
 _NOT_SETTINGS = (
     *("name", "skill", "dataset", "judges", "judge_model", "pairwise", "backend", "concurrency"),
-    *("root", "source", "hidden", "blockers", "matrix", "generation", "mlflow"),
+    *("root", "source", "other_skills", "plugins", "hidden", "blockers", "matrix", "generation", "mlflow"),
 )
 _AS_THE_REFERENCE = "The result agrees in substance with the reference for a good answer."
 
@@ -63,10 +66,8 @@ class PlannedCase:
 @frozen(kw_only=True)
 class Plan:
     config: Config
-    backend: Backend
+    setup: Setup
     panel: Panel
-    collector: Collector
-    skill: StagedSkill | None
     skill_info: SkillInfo | None
     cases: tuple[PlannedCase, ...]
     suite: SuiteInfo
@@ -78,80 +79,79 @@ class Planner:
     """`plan` raises a ConfigError that lists every problem. It blocks, and belongs on a thread."""
 
     def __init__(self, config: Config, backend: Backend, panel: Panel, collector: Collector | None) -> None:
-        self._config, self._backend, self._panel = config, backend, panel
-        self._collector = collector or Collector(config.outputs)
+        self._config, self._panel = config, panel
+        self._bare = Setup(backend=backend, collector=collector or Collector(config.outputs))
         self._hasher = Hasher()
         self._problems: list[Problem] = list(config.blockers)
         self._shared = [self._seat(as_judge(each), "") for each in config.judges]
-        self._folders: dict[Path, dict[str, Path]] = {}
 
-    def plan(self, version: Skill | None = None, *, without_skill: bool = False) -> Plan:
-        """The config's own skill runs, unless another `version` or none at all takes its place."""
+    def plan(self, version: Version, sandbox: Callable[[frozenset[Path]], Sandbox | None]) -> Plan:
+        """`sandbox` is given the answers that it is to hide."""
         config = self._config
-        own = self._own_skill()
-        has_skill = config.skill is not None and not without_skill
-        cases = self.judged_cases(has_skill=has_skill)
-        hidden = [*config.hidden, *(each.case.folder for each in cases if each.case.folder)]
-        hidden += {path for each in cases for seat in each.judges.values() for path in seat.judge._sources()}
-        if without_skill:
+        cases = self.judged_cases(has_skill=config.skill is not None and version.has_skill)
+        hidden = {*config.hidden, *(each.case.folder for each in cases if each.case.folder)}
+        hidden |= {path for each in cases for seat in each.judges.values() for path in seat.judge._sources()}
+        if not version.has_skill:
             # With no skill there is no trigger to check, and so no reason to pay for these.
             cases = [each for each in cases if each.judges or config.mode == "batch"]
-        skill = None
-        if has_skill and own is not None:
-            # Another version of the skill keeps its eval material where this one does.
-            moved = (
-                [version.path / each.relative_to(own.path) for each in hidden if each.is_relative_to(own.path)]
-                if version
-                else []
-            )
-            skill = stage_skill(version or own, [*hidden, *moved])
-        project = Project(config.root, config.resources, hidden, filter(None, (own, version)))
-        cases = self._with_jobs(cases, skill and evolve(skill, homes=tuple(project.skill_homes)), project)
+        default = self._bare.backend
+        setup = evolve(self._bare, step_backends=tuple(to_backend(each.backend or default) for each in config.steps))
+        takes_plugins = all("plugins" in each.supports for each in setup.backends)
+        staging = Staging(config, version, hidden, takes_plugins=takes_plugins)
+        is_played = any(step.persona for step in config.steps)
+        setup = evolve(
+            setup,
+            skill=staging.skill,
+            other_skills=staging.other_skills,
+            plugins=staging.plugins,
+            project_files=staging.project_files,
+            folders=config.folders,
+            traces=config.traces,
+            tools=config.tools,
+            tool_rules=config.tool_rules,
+            hook_model=self._panel.hook_model(config, is_needed=is_played or needs_model(config.tool_rules)),
+            hooks={phase: each for phase, each in config.hooks.items() if phase in TRIAL_PHASES}
+            if config.mode == "case"
+            else {},
+            sandbox=sandbox(answers := staging.answers),
+            answers=answers,
+        )
+        builder = JobBuilder(config, setup, staging.commands)
+        cases = self._with_jobs(cases, builder)
+        self._problems += (*staging.problems, *builder.problems, *self._hook_problems())
+        skill = staging.skill
         skill_info = SkillInfo(name=skill.skill.name, digest=digest_of(skill.files)) if skill else None
-        return self.finish(cases, skill, skill_info, project.files, quiet=without_skill)
+        return self.finish(cases, skill_info, setup, quiet=not version.has_skill)
 
     def judged_cases(self, *, has_skill: bool) -> list[PlannedCase]:
         keys = safe_names(case.id for case in self._config.dataset)
         return [self._judged(case, keys[case.id], has_skill) for case in self._config.dataset]
 
     def finish(
-        self,
-        cases: list[PlannedCase],
-        skill: StagedSkill | None,
-        skill_info: SkillInfo | None,
-        project_files: Mapping[str, Path],
-        *,
-        quiet: bool = False,
+        self, cases: list[PlannedCase], skill_info: SkillInfo | None, setup: Setup | None = None, *, quiet: bool = False
     ) -> Plan:
+        setup = setup or self._bare
         config = self._config
         names = {name for each in cases for name in each.info.judges}
         for name in sorted(config.reward.judges - names if config.reward and cases else ()):
             self._problems.append(Problem(f'no judge is called "{name}". {suggest(name, names)}', key="reward"))
         raise_problems(self._problems)
         values = {name: getattr(config, name) for name in fields_dict(Config) if name not in _NOT_SETTINGS}
-        values |= {"outputs": self._collector.outputs, "resources": project_files or ()}
+        values |= {"outputs": setup.collector.outputs, "resources": setup.project_files or ()}
+        values |= {"plugins": setup.plugins or (), "other_skills": tuple(each.files for each in setup.other_skills)}
         defaults = Config(root=config.root)
         settings = {name: self._hasher.digest(each) for name, each in values.items() if each != getattr(defaults, name)}
         identities = [(each.info.id, each.info.digest, each.info.judges) for each in cases]
         return Plan(
             config=config,
-            backend=self._backend,
+            setup=setup,
             panel=self._panel,
-            collector=self._collector,
-            skill=skill,
             skill_info=skill_info,
             cases=tuple(cases),
             suite=SuiteInfo(settings=settings, cases=tuple(each.info for each in cases)),
             revision=self._hasher.digest((settings, identities, skill_info and skill_info.digest)),
-            warnings=() if quiet else tuple(self._warnings(cases, names)),
+            warnings=() if quiet else tuple(self._warnings(cases, names, setup)),
         )
-
-    def _own_skill(self) -> Skill | None:
-        try:
-            return self._config.load_skill()
-        except ConfigError as error:
-            self._problems += error.problems
-            return None
 
     def _judged(self, case: Case, key: str, has_skill: bool) -> PlannedCase:
         judges = self._judges(case)
@@ -192,65 +192,36 @@ class Planner:
         faults = list(judge._problems())
         if judge.name in (TRIGGER, ALL_TRIALS, PAIRWISE):
             faults.append("that name is reserved. Choose another.")
+        if judge.step is not None and judge.step not in (ids := [each.id for each in self._config.steps]):
+            faults.append(f'there is no step "{judge.step}". {suggest(judge.step, ids)}')
         self._problems += [Problem(each, key=f"{place}judge {judge.name}") for each in faults]
         return Seat(judge, self._panel.model_for(judge), self._panel.agent_for(judge))
 
-    def _with_jobs(self, cases: list[PlannedCase], skill: StagedSkill | None, project: Project) -> list[PlannedCase]:
-        if self._config.mode == "batch" and cases:
-            job = self._job(cases, skill, project)
-            return [evolve(each, job=job) for each in cases]
-        return [evolve(each, job=self._job([each], skill, project)) for each in cases]
+    def _with_jobs(self, cases: list[PlannedCase], builder: JobBuilder) -> list[PlannedCase]:
+        planned = []
+        for group in [cases] if self._config.mode == "batch" and cases else ([each] for each in cases):
+            job = builder.job(
+                [each.case for each in group],
+                {each.info.id: each.info.key for each in group},
+                (path for each in group for seat in each.judges.values() for path in seat.judge._reads()),
+                only_trigger=not group[0].judges and group[0].info.should_trigger is not None,
+            )
+            planned += [evolve(each, job=job) for each in group]
+        return planned
 
-    def _job(self, cases: list[PlannedCase], skill: StagedSkill | None, project: Project) -> Job | None:
-        is_batch = self._config.mode == "batch"
-        place = "batch" if is_batch else f"case {cases[0].case.id}"
-        try:
-            case = batch_case([each.case for each in cases]) if is_batch else cases[0].case
-            files = self._files(case, place)
-            invocation = invocation_for(self._config, case, self._backend, skill.skill.slug if skill else None)
-        except ConfigError as error:
-            self._problems.append(Problem(str(error), key=place))
-            return None
-        finally:
-            self._check_settings(cases[0].case.overrides)
-        return Job(
-            keys={each.info.id: each.info.key for each in cases},
-            entry_counts={each.info.id: len(batch_entries(each.case)) for each in cases} if is_batch else None,
-            backend=self._backend,
-            collector=self._collector,
-            skill=skill,
-            invocation=invocation,
-            input=case.input,
-            files=files,
-            project_files=project.files,
-            judged_paths=tuple(
-                {path: None for each in cases for seat in each.judges.values() for path in seat.judge._reads()}
-            ),
-            folders=self._config.folders,
-            traces=self._config.traces,
-        )
+    def _hook_problems(self) -> Iterable[Problem]:
+        hooks = (hook for phase in self._config.hooks.values() for hook in phase)
+        if any(isinstance(hook.command, str) or hook.condition for hook in hooks) and not shutil.which("bash"):
+            yield Problem("their commands need bash, which is not on PATH. Install it, or use functions.", key="hooks")
 
-    def _check_settings(self, overrides: Mapping[str, object]) -> None:
-        used = settings_for(self._config, overrides, self._backend).in_use()
-        for name in sorted(used - set(self._backend.supports)):
-            fault = f"the {self._backend.name} backend cannot honour this. Remove it, or use a backend that can."
-            self._problems.append(Problem(fault, key=name))
-
-    def _files(self, case: Case, place: str) -> dict[str, Path | bytes]:
-        files: dict[str, Path | bytes] = {}
-        for name, source in case.files.items():
-            if isinstance(source, bytes) or os.path.isfile(source):  # noqa: PTH113
-                files[name] = source
-            elif os.path.isdir(source):  # noqa: PTH112
-                if source not in self._folders:
-                    self._folders[source] = dict(source_files(source))
-                files |= {f"{name}/{inner}": file for inner, file in self._folders[source].items()}
-            else:
-                fault = f"the fixture {shown(source)} does not exist. Create it, or correct the path."
-                self._problems.append(Problem(fault, key=place))
-        return files
-
-    def _warnings(self, cases: list[PlannedCase], names: set[str]) -> Iterable[str]:
+    def _warnings(self, cases: list[PlannedCase], names: set[str], setup: Setup) -> Iterable[str]:
+        config = self._config
+        if setup.skill is not None and config.arguments is None and not any(step.skill for step in config.steps):
+            yield from filter(None, (each.trigger_caveat for each in setup.backends))
+        idle = {"before_step", "after_step"} if config.mode == "case" else set(TRIAL_PHASES)
+        if not config.steps and (skipped := sorted(idle & config.hooks.keys())):
+            reason = "a batch is one invocation" if config.mode == "batch" else "there are no steps"
+            yield f"The {listed(skipped)} hooks do not run, because {reason}."
         if unjudged := [each.case.id for each in cases if not each.info.judges]:
             yield f"Nothing judges {listed(unjudged)}, so those trials will be errors."
         for name in sorted(self._config.thresholds.keys() - names - {ALL_TRIALS, PAIRWISE}):

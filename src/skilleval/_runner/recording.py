@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from attrs import asdict, evolve
+from attrs import asdict, evolve, field, frozen
 
 from skilleval._collect.batch import share_out
 from skilleval._collect.outputs import Outputs
@@ -13,22 +14,31 @@ from skilleval._core.attempt import Attempt
 from skilleval._core.events import Event, Message, ToolResult, Usage
 from skilleval._core.logs import Log, Logs
 from skilleval._io.text import listed
-from skilleval._record.attempts import commit_attempt, store_files, store_transcript
+from skilleval._record.attempts import commit_attempt, secret_note, store_files, store_transcript
 from skilleval._record.folder import Batch, RunFolder
 from skilleval._runner.job import Job
 from skilleval._runner.workspace import Workspace
 
 
+@frozen
+class Traces:
+    """What a job leaves behind besides its workspace."""
+
+    events: Sequence[Event] = ()
+    logs: Logs = field(factory=Logs)
+    hook_log: Log = field(factory=Log)
+    step_files: Mapping[str, Any] = field(factory=dict)
+    attachments: Mapping[str, bytes] = field(factory=dict)
+
+
 def record_job(
-    job: Job, workspace: Workspace | None, attempt: Attempt, events: Sequence[Event], logs: Logs, record: RunFolder
+    job: Job, workspace: Workspace | None, attempt: Attempt, traces: Traces, record: RunFolder
 ) -> list[Attempt]:
-    batch = record.batch()
-    first_key = next(iter(job.keys.values()))
-    kept_logs: dict[str, Log] = {name: getattr(logs, name) for name in ("stdout", "stderr") if name in job.traces}
-    store_transcript(batch, first_key, events if "events" in job.traces else _calls_only(events), kept_logs)
+    batch, events, first_key = record.batch(), traces.events, job.key
+    attempt = _store_traces(job, attempt, traces, batch)
     outputs = None
     if workspace is not None and _is_folder(workspace.path):
-        outputs = job.collector.collect(
+        outputs = job.setup.collector.collect(
             workspace.path,
             events,
             reply=attempt.reply,
@@ -50,6 +60,23 @@ def record_job(
     return [commit_attempt(batch, key, each) for key, each in zip(job.keys.values(), attempts, strict=True)]
 
 
+def _store_traces(job: Job, attempt: Attempt, traces: Traces, batch: Batch) -> Attempt:
+    wanted, events = job.setup.traces, traces.events
+    if "events" not in wanted:
+        starts = [len(_calls_only(events[: each.first_event])) for each in attempt.steps]
+        steps = (evolve(each, first_event=start) for each, start in zip(attempt.steps, starts, strict=True))
+        attempt, events = evolve(attempt, steps=tuple(steps)), _calls_only(events)
+    logs: dict[str, Log] = {name: getattr(traces.logs, name) for name in ("stdout", "stderr") if name in wanted}
+    store_transcript(batch, job.key, events, logs | {"hooks": traces.hook_log})
+    for name, data in traces.step_files.items():
+        batch.write_json(f"steps/{job.key}/{name}", data)
+    for name, content in traces.attachments.items():
+        batch.write(f"attachments/{job.key}/{name}", content)
+        if secrets := batch.redactor.found_in(content):
+            attempt = attempt.noting(secret_note(f"The attachment {name}", secrets))
+    return attempt
+
+
 def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
@@ -58,7 +85,7 @@ def _shared_out(
     job: Job, outputs: Outputs, attempt: Attempt, batch: Batch, key: str
 ) -> tuple[dict[str, list[str]], Attempt]:
     assert job.entry_counts is not None
-    shares = share_out(outputs.files, outputs.modified_files, job.collector.outputs, job.entry_counts)
+    shares = share_out(outputs.files, outputs.modified_files, job.setup.collector.outputs, job.entry_counts)
     for path in shares.unassigned:
         batch.write(f"attachments/{key}/unassigned/{path}", outputs.files.read_bytes(path))
     if shares.unassigned:

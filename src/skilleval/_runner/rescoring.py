@@ -35,7 +35,10 @@ class Rescoring(Arm):
         known = {case.id: case for case in config.dataset}
         cases = [known.get(each.id) or each.as_case() for each in source._cases.values()]
         judging = config.evolve(
-            dataset=cases, mode="case", blockers=[each for each in config.blockers if "judges" in str(each.key)]
+            dataset=cases,
+            mode="case",
+            hooks={phase: each for phase, each in config.hooks.items() if phase in ("before_scoring", "before_report")},
+            blockers=[each for each in config.blockers if "judges" in str(each.key)],
         )
         planner = Planner(judging, as_backend(_no_agent), panel, Collector(source.info.outputs))
         planned = planner.judged_cases(has_skill=source.info.skill is not None)
@@ -45,8 +48,10 @@ class Rescoring(Arm):
             if each.info.id in known and each.info.digest != source._cases[each.info.id].digest
         ]:
             warn(f"The agent saw another prompt or other fixtures for {listed(edited)} than the config has now.")
-        plan = planner.finish([self._as_it_ran(each) for each in planned], None, source.info.skill, {})
-        self._files = [name for name in manifest.recorded_files(source.path) if not name.startswith("results/")]
+        plan = planner.finish([self._as_it_ran(each) for each in planned], source.info.skill)
+        self._files = [
+            name for name in manifest.recorded_files(source.path) if not name.startswith(("results/", "hooks/"))
+        ]
         self._origin = source.info.rescored_from or source.id
         super().__init__(plan, f"{self._origin}-rescored-{os.urandom(4).hex()}", source.info.trials_per_case)
         self._earlier = [source, *self._siblings(runs_dir)]
@@ -100,7 +105,8 @@ class Rescoring(Arm):
     def _copied_files(self) -> Mapping[str, Path]:
         return {name: self._source.path / name for name in self._files}
 
-    def _agent(self) -> AgentInfo:
+    @property
+    def agent(self) -> AgentInfo:
         return self._source.info.agent
 
     def _info(self, payload: Mapping[str, Any]) -> RunInfo:

@@ -2,101 +2,213 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 from attrs import evolve
 
 from skilleval._collect.collector import Collector
 from skilleval._compare.comparison import Comparison, compare
+from skilleval._compare.matrix import Matrix, matrix_of
 from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
-from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError, warn
+from skilleval._core.errors import SkillEvalError
 from skilleval._io.files import StrPath
-from skilleval._io.progress import announce, is_watched
+from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread, sync_twin
 from skilleval._record import wire
 from skilleval._record.gate import Gate, expecting_failure
 from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 from skilleval._runner.arm import Arm, checked_run_id, new_run_id
+from skilleval._runner.backend_choice import installed_backend, to_backend
+from skilleval._runner.cells import cells_of, input_factors
+from skilleval._runner.executor import Executor
+from skilleval._runner.foresight import check_shared_cases, warn_if_hopeless
+from skilleval._runner.options import Options, conditions_of, sandbox_for, whole
 from skilleval._runner.pairing import DEFAULT_RUBRIC, judge_pairs
 from skilleval._runner.panel import AnyModel, Panel
 from skilleval._runner.plan import Planner
 from skilleval._runner.progress import OnEvent
 from skilleval._runner.rescoring import Rescoring
-from skilleval._runner.session import Conditions, Session
+from skilleval._runner.sandbox import Sandbox
+from skilleval._runner.session import Session
+from skilleval._runner.staging import Version
+from skilleval._runner.versions import find_version
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
-from skilleval.backends._base import AnyBackend, Backend, as_backend
-from skilleval.backends._installed import installed_program
+from skilleval.backends._base import AnyBackend, Backend
 from skilleval.judges import Rubric
 
 Cases: TypeAlias = str | Iterable[str | Case]
 
-DEFAULT_CONCURRENCY = 4
+_OWN_VERSION = Version()
+_TRIALS_TO_COMPARE = 3
 
 
 class Runner:
     """Runs a config's cases on an agent, judges them and records the result under `runs_dir`.
 
-    With no `backend`, it uses the config's, or else an installed agent program. `progress` shows a bar; by
-    default, only in a terminal or a notebook. `on_event`, sync or async, gets each `events.Progress`.
-    `payload` is any data of yours to keep in the record.
+    With no `backend`, it uses the config's, or else an installed agent program. At `max_cost_usd` a call starts
+    no more trials, and can be resumed. `retries` is how often a trial is tried again after a fault that may
+    pass. `sandbox=True` confines the agent with bubblewrap, and `executor="ray"` runs it on a cluster.
+    `progress` shows a bar; by default, only in a terminal or a notebook. `on_event`, sync or async, gets each
+    `events.Progress`. `payload` is any data of yours to keep in the record.
     """
 
     def __init__(
         self,
         config: Config | StrPath,
         *,
-        backend: AnyBackend | None = None,
+        backend: AnyBackend | str | None = None,
         judge_model: AnyModel | None = None,
         collector: Collector | None = None,
         runs_dir: StrPath = "eval/runs",
         concurrency: int | None = None,
+        max_cost_usd: float | None = None,
+        retries: int = 2,
+        sandbox: bool | Sandbox = False,
+        executor: Executor | str | None = None,
         progress: bool | None = None,
         on_event: OnEvent | None = None,
         keep_workspaces: bool = False,
         payload: Mapping[str, Any] | None = None,
     ) -> None:
         self.config = config if isinstance(config, Config) else Config.load(config)
-        if backend is not None and (not callable(backend) or isinstance(backend, type)):
-            raise ConfigError(f"backend: {backend!r} is not one. Give backends.ClaudeCode(), or a function of a Task.")
-        self._backend = backend
-        self._judge_model = judge_model
-        self._collector = collector
-        limit = self.config.concurrency or DEFAULT_CONCURRENCY if concurrency is None else concurrency
-        self._conditions = Conditions(
+        self._options = Options(
+            backend=backend,
+            judge_model=judge_model,
+            collector=collector,
             runs_dir=Path(runs_dir).absolute(),
-            concurrency=_positive("concurrency", limit),
-            show_bar=is_watched() if progress is None else progress,
+            concurrency=concurrency,
+            max_cost_usd=max_cost_usd,
+            retries=retries,
+            sandbox=sandbox,
+            executor=executor,
+            progress=progress,
             on_event=on_event,
             keep_workspaces=keep_workspaces,
-            payload=payload or {},
+            payload=payload,
         )
+        self._conditions = conditions_of(self._options, self.config)
+        self._backend: Backend | None = None
 
     @property
     def runs_dir(self) -> Path:
         return self._conditions.runs_dir
 
-    async def run(self, *, trials: int | None = None, cases: Cases | None = None, run_id: str | None = None) -> Run:
-        """Tries each case `trials` times, once by default. The `run_id` of an unfinished run resumes it."""
-        arm = await self._arm(self._selected(cases), run_id or new_run_id(self.config.name), trials, 1)
-        (run,) = await self._conduct([arm])
+    @property
+    def max_cost_usd(self) -> float | None:
+        return self._conditions.max_cost_usd
+
+    def evolve(self, config: Config | StrPath | None = None, **changes: Unpack[Options]) -> Runner:
+        """A runner like this one, with another config or other options."""
+        return Runner(self.config if config is None else config, **self._options | changes)
+
+    async def run(
+        self,
+        *,
+        trials: int | None = None,
+        cases: Cases | None = None,
+        run_id: str | None = None,
+        retry_errors: bool = False,
+    ) -> Run:
+        """Tries each case `trials` times, once by default. The `run_id` of an unfinished run resumes it.
+
+        With `retry_errors`, what could not be measured in that run is tried again, and nothing else.
+        """
+        name = run_id or new_run_id(self.config.name)
+        arm = await self._arm(self._selected(cases), name, trials, retry_errors=retry_errors)
+        (run,) = await Session([arm], self._conditions).run()
         return run
 
     async def compare(
-        self, *, trials: int | None = None, cases: Cases | None = None, run_id: str | None = None
+        self,
+        baseline: Run | Config | StrPath | None = None,
+        *,
+        trials: int | None = None,
+        cases: Cases | None = None,
+        run_id: str | None = None,
+        retry_errors: bool = False,
     ) -> Comparison:
-        """Runs the cases with the skill and without it, three times each by default."""
-        config = self._selected(cases)
-        if config.skill is None:
-            raise ConfigError("There is no skill to leave out. Set the config's skill.")
-        name = run_id or new_run_id(config.name)
-        new = await self._arm(config, f"{name}-candidate", trials, 3)
-        old = await self._arm(config, f"{name}-baseline", new.trials, 3, without_skill=True)
-        return compare(*await self._conduct([old, new]))
+        """Runs this version and a baseline, interleaved, three times each by default.
+
+        The baseline is no skill at all, or the old version's folder, "git:<ref>", another Config or a stored run.
+        """
+        config, name = self._selected(cases), run_id or new_run_id(self.config.name)
+        if isinstance(baseline, str | os.PathLike) and await in_thread(_is_run, baseline):
+            baseline = await _loaded(baseline)
+        arm = partial(self._arm, default_trials=_TRIALS_TO_COMPARE, retry_errors=retry_errors)
+        new = await arm(config, f"{name}-candidate", trials)
+        if isinstance(baseline, Run):
+            check_shared_cases(baseline, new.plan)
+            warn_if_hopeless(new, baseline.info.trials_per_case)
+            runs = [baseline, *await Session([new], self._conditions).run()]
+        else:
+            async with temporary_folder() as scratch:
+                if isinstance(baseline, Config):
+                    other = self.evolve(baseline)
+                    old = await other._arm(
+                        other._selected(cases), f"{name}-baseline", new.trials, retry_errors=retry_errors
+                    )
+                else:
+                    version = await in_thread(find_version, baseline, config, scratch)
+                    old = await arm(config, f"{name}-baseline", new.trials, version=version)
+                warn_if_hopeless(new, old.trials)
+                runs = await Session([old, new], self._conditions).run()
+        comparison = await in_thread(compare, *runs)
+        ceiling = self.max_cost_usd
+        has_money_left = ceiling is None or sum(each.cost_usd or 0 for each in runs) < ceiling
+        if config.pairwise is not None and has_money_left and all(each.state == "finished" for each in runs):
+            return evolve(comparison, pairwise=await self.pairwise(runs[0], runs[1]))
+        return comparison
+
+    async def matrix(
+        self,
+        *,
+        backends: Sequence[AnyBackend | str] | None = None,
+        models: Sequence[str] | None = None,
+        versions: Sequence[StrPath | None] | None = None,
+        efforts: Sequence[str] | None = None,
+        trials: int | None = None,
+        cases: Cases | None = None,
+        run_id: str | None = None,
+        retry_errors: bool = False,
+    ) -> Matrix:
+        """Runs every combination, interleaved, and compares each with the first. By default, the config's `matrix`.
+
+        A version is None for no skill, a folder, or "git:<ref>".
+        """
+        config, name = self._selected(cases), run_id or new_run_id(self.config.name)
+        named = backends if backends is None or isinstance(backends, str) else [to_backend(each) for each in backends]
+        given = {"backend": named, "model": models, "version": versions, "effort": efforts}
+        factors = {factor: levels for factor, levels in given.items() if levels is not None}
+        inputs = [] if factors else input_factors(config.matrix.get("factors", {}))
+        default_trials = _TRIALS_TO_COMPARE if factors else config.matrix.get("replications", _TRIALS_TO_COMPARE)
+        cells, arms = cells_of(factors or config.matrix.get("factors", {})), []
+        async with temporary_folder() as scratch:
+            for number, cell in enumerate(cells, 1):
+                version = _OWN_VERSION
+                if versions is not None:
+                    version = await in_thread(find_version, cell.levels["version"], config, scratch)
+                arms.append(
+                    await self._arm(
+                        cell.config(config, inputs),
+                        f"{name}-{number}",
+                        trials,
+                        default_trials=default_trials,
+                        version=version,
+                        backend=cell.backend(None if backends else self._chosen_backend()),
+                        grader=cells[0].levels["backend"] if backends else None,
+                        retry_errors=retry_errors,
+                    )
+                )
+            warn_if_hopeless(arms[-1], arms[0].trials, comparisons=len(arms) - 1)
+            runs = await Session(arms, self._conditions).run()
+        return await in_thread(matrix_of, [(cell.labels, run) for cell, run in zip(cells, runs, strict=True)])
 
     async def check(
         self,
@@ -119,9 +231,8 @@ class Runner:
         A model judgment that has not changed is taken over, not paid for again.
         """
         source = await _loaded(run)
-        (rescored,) = await self._conduct(
-            [await in_thread(Rescoring, source, self.config, self._panel(), self.runs_dir)]
-        )
+        arm = await in_thread(Rescoring, source, self.config, self._panel(), self.runs_dir)
+        (rescored,) = await Session([arm], self._conditions).run()
         return rescored
 
     async def pairwise(
@@ -137,6 +248,7 @@ class Runner:
     pairwise_sync = sync_twin(pairwise)
     run_sync = sync_twin(run)
     compare_sync = sync_twin(compare)
+    matrix_sync = sync_twin(matrix)
     check_sync = sync_twin(check)
 
     def _selected(self, cases: Cases | None) -> Config:
@@ -157,55 +269,40 @@ class Runner:
         config: Config,
         run_id: str,
         trials: int | None,
-        default_trials: int,
         *,
-        without_skill: bool = False,
+        default_trials: int = 1,
+        version: Version = _OWN_VERSION,
+        backend: Backend | None = None,
+        grader: Backend | None = None,
+        retry_errors: bool = False,
     ) -> Arm:
         record = self.runs_dir / checked_run_id(run_id) / "run.json"
         if trials is None:
             trials = wire.read(record, RunInfo).trials_per_case if record.is_file() else default_trials
-        backend = self._chosen_backend()
-        panel = self._panel()
-        plan = await in_thread(
-            lambda: Planner(config, backend, panel, self._collector).plan(without_skill=without_skill)
-        )
-        return Arm(plan, run_id, _positive("trials", trials))
+        chosen = backend or self._chosen_backend()
+        planner = partial(Planner, config, chosen, self._panel(grader))
+        sandbox = partial(sandbox_for, self._options["sandbox"], config, self.runs_dir)
+        plan = await in_thread(lambda: planner(self._options["collector"]).plan(version, sandbox))
+        return Arm(plan, run_id, whole("trials", trials), retry_errors=retry_errors)
 
-    async def _conduct(self, arms: list[Arm]) -> list[Run]:
-        for message in dict.fromkeys(each for arm in arms for each in arm.plan.warnings):
-            warn(message)
-        for message in dict.fromkeys(each for arm in arms for each in arm.plan.panel.notices):
-            announce(message)
-        return await Session(arms, self._conditions).run()
+    def _panel(self, grader: Backend | None = None) -> Panel:
+        """`grader` is the agent that judges, if need be, when the runner has no backend of its own."""
+        backend = self._chosen_backend() if self._given_backend() else self._backend or grader
+        return Panel(self._options["judge_model"], self.config.judge_model, backend)
 
-    def _panel(self) -> Panel:
-        backend = self._backend or self.config.backend
-        return Panel(self._judge_model, self.config.judge_model, as_backend(backend) if backend else None)
+    def _given_backend(self) -> AnyBackend | str | None:
+        of_steps = (step.backend for step in self.config.steps if all(each.backend for each in self.config.steps))
+        return self._options["backend"] or self.config.backend or next(of_steps, None)
 
     def _chosen_backend(self) -> Backend:
         if self._backend is None:
-            self._backend = self.config.backend or self._installed_backend()
-        self._backend = as_backend(self._backend)
+            self._backend = to_backend(self._given_backend() or installed_backend())
         return self._backend
 
-    def _installed_backend(self) -> Backend:
-        backend = installed_program()
-        if backend is None:
-            raise UnavailableError(
-                "No backend was given, and no agent program is installed. Pass one as Runner(backend=...):\n"
-                "backends.ClaudeCode(), after: npm install -g @anthropic-ai/claude-code\n"
-                'backends.Local(), a small model that needs no key, after: pip install ".[local]"\n'
-                "backends.Command([...]) for any program, or any function of a Task"
-            )
-        announce(f"no backend was given, so this runs on the installed {backend.name}, which spends money.")
-        return backend
+
+def _is_run(path: StrPath) -> bool:
+    return os.path.isfile(Path(path, "run.json")) and os.path.isfile(Path(path, "suite.json"))  # noqa: PTH113
 
 
 async def _loaded(run: Run | StrPath) -> Run:
     return run if isinstance(run, Run) else await in_thread(Run.load, run)
-
-
-def _positive(name: str, value: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or value < 1:
-        raise ConfigError(f"{name}: {value!r} will not do. Give a whole number, 1 or more.")
-    return value

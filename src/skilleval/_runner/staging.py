@@ -3,23 +3,113 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from skilleval._core.errors import SkillEvalError
-from skilleval._io.files import repository_root, source_files
+from attrs import evolve, frozen
+
+from skilleval._core.errors import ConfigError, Problem, SkillEvalError
+from skilleval._io.files import StrPath, repository_root, shown, source_files
 from skilleval._io.git import git
 from skilleval._runner.job import StagedSkill
+from skilleval._suite.config import Config
 from skilleval._suite.skill import Skill, is_record, skill_file, skill_files
+from skilleval._suite.skill_search import find_skill
 
 _NOT_PROJECT = frozenset({"node_modules", "worktrees", "settings.json", "settings.local.json"})
+_BEYOND_SKILLS = ("commands", "agents", "hooks", ".mcp.json")
 
 
-def stage_skill(skill: Skill, hidden: Collection[Path]) -> StagedSkill:
-    home = skill.path.resolve()
-    # A judge may take the skill's own text as context.
-    real = {path.resolve() for path in hidden} - {home, home / "SKILL.md", *home.parents}
-    return StagedSkill(skill=skill, files=skill_files(skill.path, real))
+@frozen(kw_only=True)
+class Version:
+    """What takes the place of the config's own skill or project in one run."""
+
+    skill: Skill | None = None
+    has_skill: bool = True
+    root: Path | None = None
+
+
+class Staging:
+    """Finds every skill and plugin that a run needs. `hidden` is the eval material."""
+
+    def __init__(self, config: Config, version: Version, hidden: Collection[Path], *, takes_plugins: bool) -> None:
+        self._config = config
+        self.problems: list[Problem] = []
+        own = self._found(config.skill) if config.skill is not None else None
+        self._under_test = [each for each in (own, version.skill) if each]
+        # Another version keeps its eval material where this one does.
+        moves = [(own and own.path, version.skill and version.skill.path), (config.root, version.root)]
+        self.hidden = {*hidden, *(each for old, new in moves if old and new for each in _moved(hidden, old, new))}
+        project = Project(version.root or config.root, config.resources, self.hidden, self._under_test)
+        self.project_files = project.files
+        chosen = (version.skill or own) if version.has_skill else None
+        self.skill = evolve(self._staged(chosen), homes=tuple(project.skill_homes)) if chosen else None
+        self._others: dict[str, StagedSkill] = {}
+        for wanted in config.other_skills:
+            if (found := self._found(wanted)) and not self._install(found):
+                self.problems.append(Problem(f"{found.name} is the skill under test. Remove it.", key="other_skills"))
+        self.commands = [self._command(step.skill) for step in config.steps]
+        """For each step, the name that invokes its skill."""
+        self.plugins: dict[str, Mapping[str, Path]] = {}
+        for wanted in config.plugins:
+            self._add_plugin(config.root / wanted, takes_plugins)
+        self.other_skills = tuple(self._others.values())
+
+    @property
+    def answers(self) -> frozenset[Path]:
+        """The real paths of the eval material, without any that hold the project or the skill."""
+        homes = [self._config.root.resolve(), *(each.path.resolve() for each in self._under_test)]
+        innocent = {each for home in homes for each in (home, home / "SKILL.md", *home.parents)}
+        evals = [each.path / "evals" for each in self._under_test]
+        return frozenset({each.resolve() for each in (*self.hidden, *evals)} - innocent)
+
+    def _found(self, wanted: StrPath) -> Skill | None:
+        try:
+            return find_skill(wanted, self._config.root)
+        except ConfigError as error:
+            self.problems += error.problems
+            return None
+
+    def _staged(self, skill: Skill) -> StagedSkill:
+        home = skill.path.resolve()
+        # A judge may take the skill's own text as context.
+        real = {path.resolve() for path in self.hidden} - {home, home / "SKILL.md", *home.parents}
+        return StagedSkill(skill=skill, files=skill_files(skill.path, real))
+
+    def _install(self, skill: Skill) -> bool:
+        """Puts a skill beside the one under test, unless it is that one."""
+        if any(skill.slug == each.slug for each in self._under_test):
+            return False
+        self._others[skill.slug] = self._staged(skill)
+        return True
+
+    def _command(self, wanted: StrPath | None) -> str | None:
+        if wanted is None or (found := self._found(wanted)) is None:
+            return None
+        if self._install(found):
+            return found.slug
+        return self.skill.skill.slug if self.skill else None
+
+    def _add_plugin(self, folder: Path, takes_plugins: bool) -> None:
+        if not folder.is_dir():
+            self.problems.append(Problem(f"{shown(folder)} is not a folder. Correct the path.", key="plugins"))
+        elif not takes_plugins and not any((folder / name).exists() for name in _BEYOND_SKILLS):
+            # A plugin of skills alone means the same to any agent.
+            for each in filter(skill_file, sorted(folder.glob("skills/*"))):
+                self._install(Skill.load(each))
+        else:
+            plugin = Project(folder, ["."], self.hidden, self._under_test)
+            # The plugin's scripts may point into the skill's folder, but the agent must not find the skill twice.
+            bundled = (
+                {name: each for name, each in self.skill.files.items() if name != "SKILL.md"} if self.skill else {}
+            )
+            kept = {f"{home}/{name}": each for home in plugin.skill_homes for name, each in bundled.items()}
+            name = folder.resolve().name
+            self.plugins[f"{name}-{len(self.plugins)}" if name in self.plugins else name] = plugin.files | kept
+
+
+def _moved(paths: Iterable[Path], old: Path, new: Path) -> Iterator[Path]:
+    return (new / each.relative_to(old) for each in paths if each.is_relative_to(old))
 
 
 class Project:

@@ -12,7 +12,9 @@ from skilleval._suite.skill import Skill
 _SKILL_TOOLS = ("skill", "activate_skill")
 
 
-def skill_was_loaded(events: Sequence[Event], skill: Skill) -> bool:
+def skill_was_loaded(events: Sequence[Event], skill: Skill, *, surely: bool = False) -> bool:
+    """Unless `surely`, a call to load it that has had no answer counts too."""
+
     def is_ours(name: object) -> bool:
         # A plugin's skills are called "plugin:skill".
         return str(name).lstrip("/").rpartition(":")[2] in (skill.name, skill.slug)
@@ -23,7 +25,7 @@ def skill_was_loaded(events: Sequence[Event], skill: Skill) -> bool:
         (call.name.lower() in _SKILL_TOOLS and is_ours(call.input.get("skill", call.input.get("name"))))
         or was_read(call, f"{skill.slug}/SKILL.md")
         for call, result in with_results(events)
-        if result is None or not result.is_error
+        if (not surely if result is None else not result.is_error)
     )
 
 

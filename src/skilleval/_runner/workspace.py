@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from attrs import evolve, frozen
+from attrs import define, field
 
+from skilleval._collect.collector import Collector
 from skilleval._collect.output import folder_to_prepare
 from skilleval._collect.walk import Snapshot
 from skilleval._io.files import copy_file, remove_tree
 from skilleval._runner.job import Job
-from skilleval._suite.skill import Skill
 
 
-@frozen
+@define
 class Workspace:
     path: Path
-    skill: Skill | None
-    before: Snapshot
     ignored: tuple[str, ...]
+    plugins: tuple[Path, ...]
+    before: Snapshot = field(factory=dict)
+
+    def mark(self, collector: Collector) -> None:
+        """What changes from here on is the agent's work."""
+        self.before = collector.snapshot(self.path, ignore=self.ignored)
 
     def remove(self) -> None:
         remove_tree(self.path.parent)
@@ -37,28 +42,34 @@ def prepare_workspace(job: Job, root: Path | None) -> Workspace:
 
 
 def _fill(job: Job, path: Path) -> Workspace:
+    setup = job.setup
     path.mkdir()
-    for name, source in {**job.project_files, **job.files}.items():
-        _place(source, path / name)
-    skill = None
-    ignored: tuple[str, ...] = ()
-    if job.skill is not None:
-        home = f"{job.backend.skills_dir}/{job.skill.skill.slug}"
-        ignored = tuple(dict.fromkeys((home, *job.skill.homes)))
-        for folder in ignored:
-            for name, source in job.skill.files.items():
-                copy_file(source, path / folder / name)
-        skill = evolve(job.skill.skill, path=path / home)
-    folders = {folder_to_prepare(output.path) for output in job.collector.outputs if output.path}
-    for folder in folders | {*job.folders} | {str(PurePosixPath(each).parent) for each in job.judged_paths}:
-        if not os.path.lexists(path / folder):
-            (path / folder).mkdir(parents=True)
-    return Workspace(path, skill, job.collector.snapshot(path, ignore=ignored), ignored)
+    _place({**setup.project_files, **job.files}, path)
+    homes = {
+        home: staged
+        for staged in filter(None, (*setup.other_skills, setup.skill))
+        for home in (*(f"{each.skills_dir}/{staged.skill.slug}" for each in setup.backends), *staged.homes)
+    }
+    for home, staged in homes.items():
+        _place(staged.files, path / home)
+    plugins = {path.parent / "plugins" / name: files for name, files in setup.plugins.items()}
+    for folder, files in plugins.items():
+        folder.mkdir(parents=True)
+        _place(files, folder)
+    folders = {folder_to_prepare(output.path) for output in setup.collector.outputs if output.path}
+    for name in folders | {*setup.folders} | {str(PurePosixPath(each).parent) for each in job.judged_paths}:
+        if not os.path.lexists(path / name):
+            (path / name).mkdir(parents=True)
+    workspace = Workspace(path, tuple(homes), tuple(plugins))
+    workspace.mark(setup.collector)
+    return workspace
 
 
-def _place(source: Path | bytes, target: Path) -> None:
-    if isinstance(source, bytes):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(source)
-    else:
-        copy_file(source, target)
+def _place(files: Mapping[str, Path | bytes], folder: Path) -> None:
+    for name, source in files.items():
+        target = folder / name
+        if isinstance(source, bytes):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(source)
+        else:
+            copy_file(source, target)

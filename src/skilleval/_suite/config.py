@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from attrs import evolve, field, fields_dict, frozen
 
@@ -15,26 +15,50 @@ from skilleval._core.case import Case, as_judges, as_strings
 from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
 from skilleval._core.paths import absolute, relative_path
-from skilleval._core.task import Settings
+from skilleval._core.task import OVERRIDABLE
 from skilleval._io.files import StrPath
 from skilleval._record.reward import Reward, as_reward
 from skilleval._record.thresholds import Threshold, as_thresholds
 from skilleval._suite.dataset import Dataset
+from skilleval._suite.hooks import Hooks, as_hooks
 from skilleval._suite.skill import Skill
 from skilleval._suite.skill_search import find_skill
+from skilleval._suite.steps import Step, order_problems
 from skilleval._suite.templates import check_template
+from skilleval._suite.tool_rules import ToolRule
 from skilleval.backends._base import AnyBackend
+from skilleval.backends._tool import Tool, as_tools
 from skilleval.judges import Rubric
+
+_T = TypeVar("_T")
 
 MODES = ("case", "batch")
 TRACES = ("stdout", "stderr", "events")
-OVERRIDABLE = ("timeout", "env", *fields_dict(Settings))
 
 
 def _as_dataset(cases: Dataset | Iterable[Case] | StrPath) -> Dataset:
     if isinstance(cases, str | os.PathLike):
         return Dataset.load(cases)
     return cases if isinstance(cases, Dataset) else Dataset(cases)
+
+
+def _as_paths(paths: StrPath | Iterable[StrPath]) -> tuple[StrPath, ...]:
+    return (paths,) if isinstance(paths, str | os.PathLike) else tuple(paths)
+
+
+def _as_steps(steps: Iterable[Step]) -> tuple[Step, ...]:
+    return _all_of(Step, steps, "steps")
+
+
+def _as_rules(rules: Iterable[ToolRule]) -> tuple[ToolRule, ...]:
+    return _all_of(ToolRule, rules, "tool_rules")
+
+
+def _all_of(kind: type[_T], values: Iterable[_T], key: str) -> tuple[_T, ...]:
+    listed = (values,) if isinstance(values, kind) else tuple(values)
+    wrong = (each for each in listed if not isinstance(each, kind))
+    raise_problems(Problem(f"{each!r:.60} is not a skilleval.{kind.__name__}.", key=key) for each in wrong)
+    return listed
 
 
 @frozen(kw_only=True, repr=False)
@@ -51,8 +75,12 @@ class Config:
     """A template that is sent in place of a skill."""
     arguments: str | None = None
     """A template. When it is set the skill is invoked explicitly, as "/<skill> <arguments>"."""
+    steps: tuple[Step, ...] = field(default=(), converter=_as_steps)
+    """Several things to ask in turn, in place of one prompt. `skill` is then the one that is under test."""
     mode: Literal["case", "batch"] = "case"
     dataset: Dataset = field(factory=Dataset, converter=_as_dataset)
+    input: Mapping[str, Any] = field(factory=dict)
+    """Fields that are laid over every case's own input."""
     outputs: tuple[Output, ...] = field(default=(), converter=as_outputs)
     judges: tuple[Judge, ...] = field(default=(), converter=as_judges)
     thresholds: Mapping[str, Threshold] = field(factory=dict, converter=as_thresholds)
@@ -77,6 +105,13 @@ class Config:
     permission_mode: str | None = None
     agent_settings: Mapping[str, Any] | None = None
 
+    tools: tuple[Tool, ...] = field(default=(), converter=as_tools)
+    """Tools that are lent to the agent, such as mocks of real ones."""
+    tool_rules: tuple[ToolRule, ...] = field(default=(), converter=_as_rules)
+    hooks: Hooks = field(factory=dict, converter=as_hooks)
+    other_skills: tuple[StrPath, ...] = field(default=(), converter=_as_paths)
+    """Skills to install beside the one under test. A baseline has them too."""
+    plugins: tuple[StrPath, ...] = field(default=(), converter=_as_paths)
     resources: tuple[str, ...] = field(default=(), converter=as_strings)
     """Files and folders under `root` to copy into every workspace, without eval material. "." is all."""
     folders: tuple[str, ...] = field(default=(), converter=as_strings)
@@ -84,13 +119,18 @@ class Config:
     traces: tuple[str, ...] = field(default=TRACES, converter=as_strings)
     """What to record. Without "events", tool calls are kept but messages and tool output are not."""
     matrix: Mapping[str, Any] = field(factory=dict)
+    """`factors` (name -> levels) and `replications`, for `Runner.matrix`."""
     generation: Mapping[str, Any] = field(factory=dict)
+    """`strategy`, `context` and `seeds`, for `improve.generate`."""
     mlflow: Mapping[str, Any] | None = None
+    """Arguments for `export.mlflow`, which is then called after each run."""
 
     judge_model: str | None = None
     """The name of the judge model to use when the Runner is given none."""
-    backend: AnyBackend | None = None
-    """The backend to use when the Runner is given none."""
+    hook_model: str | None = None
+    """The name of the model that follows tool rules in prose and plays users. By default, the judge model."""
+    backend: AnyBackend | str | None = None
+    """The backend to use when the Runner is given none, or its name."""
     concurrency: int | None = None
     root: Path = field(factory=Path.cwd, converter=absolute)
     """The project's folder. Relative paths start here."""
@@ -139,6 +179,9 @@ class Config:
             yield Problem("skill and prompt are mutually exclusive. Keep one of them.")
         if self.arguments is not None and self.skill is None:
             yield Problem("there is no skill to pass them to. Set skill, or use prompt.", key="arguments")
+        if self.steps and (self.mode == "batch" or self.prompt is not None or self.arguments is not None):
+            yield Problem("each step has its own prompt or arguments, and there is no batch mode.", key="steps")
+        yield from order_problems(self.steps)
         if self.mode not in MODES:
             yield Problem(f'"{self.mode}" is not a mode. {suggest(str(self.mode), MODES)}', key="mode")
         if not isinstance(self.timeout, int | float) or not self.timeout >= 0:

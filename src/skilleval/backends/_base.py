@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from skilleval._core.task import Settings, Task
 from skilleval._io.sync import call
@@ -36,6 +36,10 @@ class Backend(ABC):
 
     def problems(self, settings: Settings) -> Iterable[str]:
         """Values of supported settings that it cannot honour, such as a kind of deny rule. Each stops the run."""
+        return ()
+
+    def case_problems(self, input: Mapping[str, Any]) -> Iterable[str]:
+        """What would keep it from running a case with this input. Each stops the run."""
         return ()
 
     async def __aenter__(self) -> Self:

@@ -16,16 +16,18 @@ from skilleval._suite.config import MODES, Config
 from skilleval._suite.document import Node
 from skilleval._suite.formats.eval_yaml.cases import read_cases
 from skilleval._suite.formats.eval_yaml.judges import read_judges, read_reward, read_thresholds
+from skilleval._suite.formats.eval_yaml.lifecycle import read_hooks, read_steps
+from skilleval._suite.formats.eval_yaml.mock_tools import read_mock_tools
 from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
 from skilleval._suite.formats.eval_yaml.runner import read_models, read_permissions, read_runner, read_traces
+from skilleval._suite.formats.eval_yaml.tool_rules import read_tool_rules
 from skilleval._suite.reading import exists, locate, upward
-from skilleval._suite.skill_search import skill_folder
 from skilleval._suite.templates import check_template
 
 _KEYS = (
     *("name", "description", "version", "skill", "arguments", "execution", "dataset", "outputs", "judges"),
     *("thresholds", "reward", "runner", "models", "permissions", "traces", "hooks", "inputs", "generation"),
-    *("mlflow", "matrix"),
+    *("mlflow", "matrix", "mock_tools"),
 )
 _EXECUTION_KEYS = ("mode", "skill", "prompt", "arguments", "timeout", "max_budget_usd", "parallelism", "env", "steps")
 _RESOURCES = ("scripts", "skills", ".context", "CLAUDE.md", ".claude")
@@ -52,19 +54,14 @@ def read(document: Node) -> Config | None:
     if folder.name in _EVAL_FOLDERS:
         reading.hidden.append(folder)
     reading.expect(document, _KEYS)
-    fields = read_runner(document["runner"], reading) | read_models(document["models"], reading)
+    fields = read_models(document["models"], reading)
+    reading.model = fields["model"]
+    fields |= read_runner(document["runner"], reading)
+    reading.plugins = fields["plugins"]
     execution = _execution(document, reading)
     fields |= execution | {"env": fields["env"] | execution["env"]} | read_permissions(document["permissions"], reading)
     judges = read_judges(document["judges"], reading)
-    for node in (
-        document["hooks"],
-        document["inputs"]["tools"],
-        document["execution"]["steps"],
-        document["mlflow"],
-        document["matrix"],
-    ):
-        if node.plain():
-            reading.block(node, "this cannot take effect yet.")
+    reading.expect(document["inputs"], ("tools",))
     is_repo = document["runner"]["workspace_mode"].choice(("repo", "isolated")) == "repo"
     return document.build(
         Config,
@@ -79,6 +76,11 @@ def read(document: Node) -> Config | None:
         traces=read_traces(document["traces"], reading),
         resources=["."] if is_repo else [name for name in _RESOURCES if exists(reading.root / name)],
         generation=document["generation"].mapping(),
+        matrix=_matrix(document["matrix"], reading),
+        mlflow=_mlflow(document["mlflow"], reading),
+        hooks=read_hooks(document["hooks"], reading),
+        tools=read_mock_tools(document["mock_tools"], reading),
+        tool_rules=read_tool_rules(document["inputs"]["tools"], reading),
         root=reading.root,
         hidden=tuple(reading.hidden),
         blockers=tuple(reading.blockers),
@@ -115,9 +117,9 @@ def _execution(document: Node, reading: Reading) -> dict[str, Any]:
     for template in (node["prompt"], arguments):
         template.build(check_template, template.text() or "")
     timeout, budget = node["timeout"].number(0), node["max_budget_usd"].number(0)
-    return {
+    fields: dict[str, Any] = {
         "mode": node["mode"].choice(MODES) or "case",
-        "skill": skill and _skill(skill, reading),
+        "skill": skill and reading.skill(skill),
         # With no skill to pass them to, as with a cli runner, the arguments are all that is sent.
         "prompt": _valid(prompt or (None if skill else arguments.text())),
         "arguments": (_valid(arguments.text()) or "") if skill else None,
@@ -125,6 +127,31 @@ def _execution(document: Node, reading: Reading) -> dict[str, Any]:
         "max_budget_usd": IfSupported(100) if budget is None else budget,
         "concurrency": node["parallelism"].whole(1) or 1,
         "env": texts_by_name(node["env"]),
+    }
+    if steps := read_steps(node["steps"], reading):
+        if prompt or arguments.text():
+            node["steps"].complain("each step has its own prompt or arguments. Move execution's into a step.")
+        first = next((step.skill for step in steps if step.skill), None)
+        fields |= {"steps": steps, "skill": fields["skill"] or first, "prompt": None, "arguments": None}
+    return fields
+
+
+def _matrix(node: Node, reading: Reading) -> dict[str, Any]:
+    if not node.is_set:
+        return {}
+    reading.expect(node, ("factors", "replications"))
+    factors = {name: [level.plain() for level in each.items()] for name, each in node["factors"].fields().items()}
+    if not factors or not all(factors.values()):
+        node["factors"].complain("give each factor a list of levels, such as model: [a, b].")
+    return {"factors": factors, "replications": node["replications"].whole(1) or 1}
+
+
+def _mlflow(node: Node, reading: Reading) -> dict[str, Any] | None:
+    if not node.plain():
+        return None
+    reading.expect(node, ("experiment", "tracking_uri", "tags"))
+    return {key: node[key].text() or None for key in ("experiment", "tracking_uri")} | {
+        "tags": texts_by_name(node["tags"])
     }
 
 
@@ -135,12 +162,6 @@ def _valid(template: str | None) -> str | None:
     except ConfigError:
         return None
     return template or None
-
-
-def _skill(name: str, reading: Reading) -> str | Path:
-    """The name as written, unless the skill beside the file is not the one that the name would find."""
-    near = skill_folder(name, reading.folder, search=False)
-    return name if near is None or near == skill_folder(name, reading.root, search=False) else near
 
 
 def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> list[Case]:

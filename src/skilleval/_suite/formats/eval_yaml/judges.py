@@ -48,8 +48,8 @@ def _judge(node: Node, name: str, reading: Reading) -> BaseJudge | None:
         node["score_range"].complain("a bool judge has no scale. Remove score_range, or change feedback_type.")
     if (timeout := node["timeout"].number(0)) is not None:
         options["timeout"] = timeout
-    if node["step"].is_set:
-        reading.block(node["step"], "steps cannot run yet.")
+    if step := node["step"].text():
+        options["step"] = step
     if name == PAIRWISE and any(node[key].is_set for key in ("builtin", "check", "agent", "module")):
         node["name"].complain("pairwise is reserved for the judge that compares two runs, which takes only a prompt.")
         return None

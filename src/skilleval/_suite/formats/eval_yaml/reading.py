@@ -10,6 +10,7 @@ from attrs import define, field
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._suite.document import Node
 from skilleval._suite.reading import locate, read_text, upward
+from skilleval._suite.skill_search import skill_folder
 
 
 @define
@@ -20,6 +21,8 @@ class Reading:
     root: Path
     blockers: list[Problem] = field(factory=list)
     hidden: list[Path] = field(factory=list)
+    plugins: list[Path] = field(factory=list)
+    model: str | None = None
 
     def block(self, node: Node, message: str) -> None:
         self.blockers.append(node.problem(message))
@@ -32,6 +35,12 @@ class Reading:
     def path(self, text: str) -> Path:
         """These files are written to be read from the project's root, or else from beside the config."""
         return locate(text, [self.root, *upward(self.folder)])
+
+    def skill(self, name: str) -> str | Path:
+        """The name as written, unless a skill beside the file or in a plugin is not the one that it would find."""
+        places = (skill_folder(name, folder, search=False) for folder in (self.folder, *self.plugins))
+        near = next(filter(None, places), None)
+        return name if near is None or near == skill_folder(name, self.root, search=False) else near
 
     def text_of(self, node: Node) -> str | None:
         """The content of a file of eval material. One that is missing stops the run, not the load."""

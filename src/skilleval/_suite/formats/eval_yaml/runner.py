@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from skilleval._suite.config import TRACES
 from skilleval._suite.document import Node
 from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
-from skilleval.backends import Backend, ClaudeCode
+from skilleval.backends import Agent, Backend, ClaudeCode
+from skilleval.backends._cli import CliRunner
+from skilleval.backends._installed import backend_named
+from skilleval.models import OpenAI
 
 _KEYS = (
     "type",
@@ -26,25 +30,47 @@ _FILE_TOOLS = ("Read", "Edit", "Write", "Grep", "Glob")
 def read_runner(node: Node, reading: Reading) -> dict[str, Any]:
     """The Config fields that a runner block sets."""
     reading.expect(node, _KEYS)
-    for key in ("command", "plugin_dirs"):
-        if node[key].plain():
-            reading.block(node[key], "this cannot take effect yet.")
-    if node["type"].text() not in (None, "claude-code"):
-        reading.block(node["type"], "only claude-code can run yet.")
-    backend = node.build(
-        ClaudeCode, permission_mode=node["permission_mode"].text() or "dontAsk", settings=node["settings"].mapping()
-    )
+    kind = node["type"].text() or "claude-code"
+    if kind != "cli" and node["command"].is_set:
+        reading.block(node["command"], "only a runner of type cli has a command. Set the type, or remove this.")
+    settings = None if kind == "responses-api" else node["settings"].mapping()
     return {
-        "backend": backend if node.is_set else None,
+        "backend": _backend(kind, node, reading) if node.is_set else None,
         "effort": node["effort"].text(),
         "system_prompt": node["system_prompt"].text(),
+        "permission_mode": node["permission_mode"].text(),
+        "agent_settings": settings or None,
+        "plugins": [reading.path(each) for each in node["plugin_dirs"].texts()],
         "env": texts_by_name(node["env"]),
     }
 
 
+def _backend(kind: str, node: Node, reading: Reading) -> Backend | str | None:
+    """A name where one will do: looking it up may run a package's code, and loading runs none."""
+    if kind == "cli":
+        command = node["command"]
+        words = command.texts() if command.is_list else command.required_text("Give the command to run.")
+        return command.build(CliRunner, words, project_root=reading.root, config_dir=reading.folder) if words else None
+    if kind != "responses-api":
+        return kind
+    settings = node["settings"]
+    for each in settings.extras(("base_url", "api_key", "default_model")).values():
+        reading.block(each, "this runs in a local workspace, not a hosted container, so it cannot take effect.")
+    if not (name := reading.model or settings["default_model"].text() or os.environ.get("OPENAI_MODEL")):
+        reading.block(node["type"], "this runner needs a model. Set models.skill.")
+        return None
+    access = {key: os.path.expandvars(settings[key].text() or "") or None for key in ("base_url", "api_key")}
+    model = settings.build(OpenAI, name, api="responses", **access)
+    return Agent(model) if model else None
+
+
 def read_judge_backend(node: Node, reading: Reading) -> Backend | None:
-    backend: Backend | None = read_runner(node, reading)["backend"]
-    return backend
+    fields = read_runner(node, reading)
+    backend = fields.pop("backend")
+    if backend == "claude-code":
+        options = {"permission_mode": fields["permission_mode"] or "dontAsk", "settings": fields["agent_settings"]}
+        return node.build(ClaudeCode, **options)
+    return node["type"].build(backend_named, backend) if isinstance(backend, str) else backend
 
 
 def read_models(node: Node, reading: Reading) -> dict[str, Any]:
@@ -53,6 +79,7 @@ def read_models(node: Node, reading: Reading) -> dict[str, Any]:
         "model": node["skill"].text(),
         "subagent_model": node["subagent"].text(),
         "judge_model": node["judge"].text(),
+        "hook_model": node["hook"].text(),
     }
 
 

@@ -1,0 +1,50 @@
+"""Noticing an agent that went looking at the suite's answers."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from skilleval._core.events import Event, with_results
+from skilleval._io.text import listed
+
+READ_ANSWERS = "The agent looked at the suite's own files, so this result may be worthless"
+
+_OUTSIDE_PATH = re.compile(r"""(?<![\w.])(?:[A-Za-z]:\\|/|\.\.[/\\]|~/)[^\s'"`;|&<>()]+""")
+_QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
+_LONGEST_SEARCHED = 20_000
+
+
+def answer_notes(events: Iterable[Event], answers: Collection[Path], workspace: Path) -> list[str]:
+    seen = {
+        str(path): None
+        for call, result in with_results(events)
+        if result is None or not result.is_error
+        for text in _texts(call.input)
+        for path in _paths(text[:_LONGEST_SEARCHED], workspace)
+        if any(each in answers for each in (path, *path.parents))
+    }
+    return [f"{READ_ANSWERS}: {listed(seen)}"] if seen else []
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+
+
+def _paths(text: str, workspace: Path) -> Iterator[Path]:
+    # A path with a space in it stands alone, or in quotes.
+    whole = (each for each in (text, *map("".join, _QUOTED.findall(text))) if _OUTSIDE_PATH.match(each))
+    for name in {*whole, *_OUTSIDE_PATH.findall(text)}:
+        if "\0" not in name and len(name) < 1000:
+            try:
+                path = Path(os.path.realpath(workspace / os.path.expanduser(name)))  # noqa: PTH111
+            except (OSError, ValueError):
+                continue
+            if not path.is_relative_to(workspace.parent):
+                yield path

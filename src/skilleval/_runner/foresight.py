@@ -1,0 +1,33 @@
+"""What can be said about a comparison before anything is spent on it."""
+
+from __future__ import annotations
+
+from itertools import count
+from math import comb, log
+
+from skilleval._core.errors import ConfigError, warn
+from skilleval._io.text import counted
+from skilleval._record.run import Run
+from skilleval._runner.arm import Arm
+from skilleval._runner.plan import Plan
+from skilleval.stats._planning import smallest_p_value
+
+_ALPHA = 0.05
+
+
+def warn_if_hopeless(candidate: Arm, baseline_trials: int, comparisons: int = 1) -> None:
+    cases, alpha = sum(bool(each.judges) for each in candidate.plan.cases), _ALPHA / comparisons
+    if not cases:
+        warn("No case has a judge besides the trigger check, so there will be no lift to measure.")
+    elif cases * log(comb(candidate.trials + baseline_trials, baseline_trials)) < -log(alpha) - 1e-9:
+        enough = next(trials for trials in count(1) if smallest_p_value(cases, trials) <= alpha)
+        warn(
+            f"With {counted(cases, 'scored case')} and {counted(candidate.trials, 'trial')} each, no result can be "
+            f"significant, so the verdict will be inconclusive. Use trials={enough} or more, or add cases."
+        )
+
+
+def check_shared_cases(baseline: Run, plan: Plan) -> None:
+    stored = {(each.id, each.digest) for each in baseline._cases.values()}
+    if stored.isdisjoint((each.info.id, each.info.digest) for each in plan.cases):
+        raise ConfigError(f'baseline: the run "{baseline.id}" has none of these cases as they are now. Choose another.')

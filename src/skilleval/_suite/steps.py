@@ -1,0 +1,104 @@
+"""One of several things that an agent is asked to do in the same workspace."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, TypeAlias
+
+from attrs import field, frozen
+
+from skilleval._core.case import as_strings
+from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
+from skilleval._core.task import OVERRIDABLE
+from skilleval._io.files import StrPath
+from skilleval._io.schema import check_schema
+from skilleval._suite.templates import check_template
+from skilleval.backends._base import AnyBackend
+
+ON_FAILURE = ("fail", "continue")
+
+Replier: TypeAlias = Callable[[str], Awaitable[str | None] | str | None]
+
+
+def _as_replies(replies: str | Iterable[str] | Replier) -> tuple[str, ...] | Replier:
+    return replies if callable(replies) else as_strings(replies)
+
+
+@frozen
+class Step:
+    """A new conversation in the trial's workspace. Templates see earlier steps as `steps.<id>`."""
+
+    id: str
+    prompt: str | None = None
+    skill: StrPath | None = field(default=None, kw_only=True)
+    """A skill to invoke with `arguments`, in place of a prompt."""
+    arguments: str | None = field(default=None, kw_only=True)
+    returns: Mapping[str, Any] | None = field(default=None, kw_only=True)
+    """A JSON Schema for the object that the agent must end with. No later step reads one that does not fit."""
+    for_each: str | None = field(default=None, kw_only=True)
+    """A list, such as "investigate.findings" or "input.tickets". The step runs once for each `item` in it."""
+    replies: tuple[str, ...] | Replier = field(default=(), kw_only=True, converter=_as_replies)
+    """What the user says next, in order; or a function from the agent's reply to that, or to None at the end."""
+    persona: str | None = field(default=None, kw_only=True)
+    """A user for a model to play, in place of `replies`."""
+    max_replies: int = field(default=10, kw_only=True)
+    on_failure: Literal["fail", "continue"] = field(default="fail", kw_only=True)
+    """With "continue", later steps run although this one failed. The trial fails either way."""
+    backend: AnyBackend | str | None = field(default=None, kw_only=True)
+    overrides: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    """Config settings that differ for this step, such as {"timeout": 30}."""
+
+    def __attrs_post_init__(self) -> None:
+        raise_problems(Problem(each, key=f"step {self.id}") for each in self._problems())
+
+    @property
+    def _is_conversation(self) -> bool:
+        return bool(self.replies or self.persona)
+
+    def _problems(self) -> Iterator[str]:
+        if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}", str(self.id)) or self.id == "input":
+            yield 'this cannot be an id. Use up to 64 letters, digits, "-" and "_", and not "input".'
+        if (self.prompt is None) == (self.skill is None):
+            yield "give it either a prompt or a skill."
+        if self.arguments is not None and self.skill is None:
+            yield "there is no skill to pass the arguments to. Put them in the prompt."
+        if self.replies and self.persona:
+            yield "give it replies or a persona, not both."
+        if self.for_each is not None and self._is_conversation:
+            yield "a for_each step cannot be a conversation. Make it two steps."
+        if self.on_failure not in ON_FAILURE:
+            yield f'on_failure cannot be "{self.on_failure}". {suggest(str(self.on_failure), ON_FAILURE)}'
+        if not isinstance(self.max_replies, int) or self.max_replies < 1:
+            yield "max_replies must be a whole number, 1 or more."
+        for key in self.overrides.keys() - OVERRIDABLE:
+            yield f'cannot override "{key}". {suggest(key, OVERRIDABLE)}'
+        try:
+            for template in (
+                self.prompt,
+                self.arguments,
+                self.persona,
+                *(() if callable(self.replies) else self.replies),
+            ):
+                check_template(template or "")
+            if self.returns is not None:
+                check_schema(self.returns)
+                if self.returns.get("type", "object") != "object":
+                    yield 'returns must describe an object, such as {"type": "object", "properties": {...}}.'
+        except ConfigError as error:
+            yield str(error)
+
+
+def order_problems(steps: Iterable[Step]) -> Iterator[Problem]:
+    earlier: list[str] = []
+    for step in steps:
+        if step.id.lower() in map(str.lower, earlier):
+            yield Problem("another step has this id. Change one.", key=f"step {step.id}")
+        if step.for_each is not None and (source := for_each_path(step)[0]) not in ("input", *earlier):
+            fix = suggest(source, ["input", *earlier])
+            yield Problem(f'for_each reads "{source}", which is no earlier step. {fix}', key=f"step {step.id}")
+        earlier.append(step.id)
+
+
+def for_each_path(step: Step) -> list[str]:
+    return (step.for_each or "").strip("{} ").removeprefix("steps.").split(".")
