@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import get_args
 
 from attrs import asdict, frozen
 
@@ -14,14 +14,11 @@ from skilleval._core.attempt import Ending
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.events import NO_USAGE, Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
 from skilleval._core.paths import absolute, relative_path
-from skilleval._io.files import StrPath
 from skilleval._io.text import plain
 from skilleval._suite.document import Findings, Node, Unreadable
 from skilleval._suite.parse_json import parse_json
 from skilleval._suite.reading import exists, read_document
 from skilleval.export._atif import CACHE_WRITES
-
-Source: TypeAlias = StrPath | Mapping[str, Any]
 
 _STEP_KEYS = ("source", "message", "reasoning_content", "tool_calls", "observation", "metrics", "is_copied_context")
 _ERROR_FLAGS = ("is_error", "tool_result_is_error")
@@ -40,7 +37,7 @@ class Trace:
     notes: tuple[str, ...]
 
 
-def read_trace(source: Source, label: str) -> Trace:
+def read_trace(source: object, label: str) -> Trace:
     """`label` stands for the file in messages about a trajectory that is given as data."""
     findings = Findings()
     if isinstance(source, str | os.PathLike):

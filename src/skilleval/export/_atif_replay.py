@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 from attrs import fields_dict
 
@@ -10,10 +11,13 @@ from skilleval._core.attempt import MEASURED
 from skilleval._core.case import Case
 from skilleval._core.errors import AgentFailed, ConfigError, Problem, SkillEvalError, raise_problems
 from skilleval._core.task import Settings, Task
+from skilleval._io.files import StrPath
 from skilleval._io.text import counted
 from skilleval._suite.dataset import Dataset
 from skilleval.backends._base import Backend
-from skilleval.export._atif_reader import Source, Trace, read_trace
+from skilleval.export._atif_reader import Trace, read_trace
+
+Source: TypeAlias = StrPath | Mapping[str, Any]
 
 
 class AtifReplay(Backend):
@@ -32,7 +36,8 @@ class AtifReplay(Backend):
         problems: list[Problem] = []
         for case_id, given in trajectories.items():
             traces = self._traces[str(case_id)] = []
-            for source in given if isinstance(given, list | tuple) and given else [given]:
+            sources: Sequence[object] = given if isinstance(given, list | tuple) and given else [given]
+            for source in sources:
                 try:
                     traces.append(read_trace(source, f"the trajectory for {case_id}"))
                 except ConfigError as error:

@@ -26,8 +26,9 @@ def csv(result: Displayed, path: StrPath) -> Path:
     records = result.to_records()
     columns = list({name: None for record in records for name in record})
     text = io.StringIO()
-    rows = [columns, *([record.get(name) for name in columns] for record in records)] if records else []
-    writer(text, quoting=QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+    table = writer(text, quoting=QUOTE_NONNUMERIC)
+    table.writerow(map(_cell, columns))
+    table.writerows([_cell(record.get(name)) for name in columns] for record in records)
     # Without the byte order mark, Excel reads the locale's encoding.
     return write(path, text.getvalue().encode("utf-8-sig"))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from textwrap import indent
 from typing import Literal, TypeAlias
 
 from attrs import frozen
@@ -43,7 +42,7 @@ class Outcome:
 
 
 def _quoted(label: str, text: str) -> str:
-    return f"{label}: {indent(shorten(text, _LONGEST_QUOTE), '    ').strip()}"
+    return f"{label}: {shorten(text.strip(), _LONGEST_QUOTE)}".replace("\n", "\n    ")
 
 
 def trial_outcomes(run: Run, case_id: str, *, tolerant: bool = True) -> Iterator[Outcome]:

@@ -46,7 +46,10 @@ class Plugin:
             places = ", ".join(map(shown, paths))
             raise pytest.UsageError(f"--skilleval found no suite in {places}. Name a folder: pytest --skilleval skills")
 
-    def pytest_collection_finish(self) -> None:
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for test in session.items:
+            if isinstance(test, CaseTest):
+                test.shared.selected.append(test.case_id)
         # Here they reach pytest's summary and filters.
         for each in self._warnings:
             warnings.warn(each.message, stacklevel=1)
@@ -64,15 +67,15 @@ class Plugin:
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         suite = self._suites.get(file_path.resolve())
-        return suite and SuiteFile.from_parent(parent, path=file_path, suite=suite)
+        return SuiteFile.from_parent(parent, path=file_path, suite=suite) if suite else None
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        if (suite := self._suites.get(path.resolve())) is None:
-            return None
-        folder = SuiteFolder.from_parent(parent, path=path)
-        folder.suite = suite
-        return folder
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
+        report = yield
+        # Some suites have a folder for each case, and no file of their own.
+        if isinstance(collector, pytest.Directory) and (suite := self._suites.get(collector.path.resolve())):
+            report.result[:0] = _tests(collector, suite)
+        return report
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         reports = (report for group in terminalreporter.stats.values() for report in group)
@@ -96,16 +99,6 @@ class SuiteFile(pytest.File):
 
     def collect(self) -> Iterator[pytest.Item]:
         return _tests(self, self.suite)
-
-
-class SuiteFolder(pytest.Dir):
-    """A suite that has a folder for each case, and no file of its own."""
-
-    suite: Config
-
-    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
-        yield from _tests(self, self.suite)
-        yield from super().collect()
 
 
 def _tests(parent: pytest.Collector, suite: Config) -> Iterator[pytest.Item]:
@@ -134,14 +127,14 @@ class CaseTest(pytest.Function):
 
     def setup(self) -> None:
         super().setup()
-        chosen = [each.case_id for each in self.session.items if getattr(each, "shared", None) is self.shared]
         request: Any = self.funcargs["request"]
-        run = self.shared.result([each for each in chosen if each is not None], request)
+        run = self.shared.result(request)
         if isinstance(run, str):
             pytest.fail(printable(f"Could not measure: {run}"), pytrace=False)
         self.user_properties.append((_SUMMARY, printable(f"{run.info.name}: {run.tally}, in {shown(run.path)}")))
         # Only with the gate among the tests may it excuse a case.
-        outcomes = trial_outcomes(run, self.case_id, tolerant=None in chosen) if self.case_id else [gate_outcome(run)]
+        tolerant = None in self.shared.selected
+        outcomes = trial_outcomes(run, self.case_id, tolerant=tolerant) if self.case_id else [gate_outcome(run)]
         self._outcomes = sorted(outcomes, key=lambda each: _WORST_FIRST.index(each.kind))
         self._run = run
         if self._outcomes[0].kind == "error":

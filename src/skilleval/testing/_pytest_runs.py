@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -36,21 +35,23 @@ def runs_dir(config: pytest.Config) -> Path:
 class SuiteRun:
     def __init__(self, suite: Config) -> None:
         self.suite = suite
+        self.selected: list[str | None] = []
+        """The ids of the cases that pytest will test. None stands for the gate."""
         self._result: Run | str | None = None
 
-    def result(self, case_ids: Sequence[str], request: pytest.FixtureRequest) -> Run | str:
-        """The run of these cases, or of all when none is named; or else why there is no run."""
+    def result(self, request: pytest.FixtureRequest) -> Run | str:
+        """The run of the selected cases, or of all when only the gate is selected; or else why there is no run."""
         if self._result is None:
             is_worker = hasattr(request.config, "workerinput")
             # If a time limit or the like cuts the run off, the next test must not pay for it again.
             self._result = "The run was cut off in the setup of an earlier test."
             if is_worker:
-                self._result = self._run_in_one_worker(case_ids, request)
+                self._result = self._run_in_one_worker(request)
             else:
-                self._result = self._run(case_ids, request, new_run_id(self.suite.name))
+                self._result = self._run(request, new_run_id(self.suite.name))
         return self._result
 
-    def _run_in_one_worker(self, case_ids: Sequence[str], request: pytest.FixtureRequest) -> Run | str:
+    def _run_in_one_worker(self, request: pytest.FixtureRequest) -> Run | str:
         """The first xdist worker to get here does the work. If it dies, the next resumes it."""
         shared = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
         note = shared / f"skilleval-{sha256(encode(str(self.suite.source)))[:16]}.json"
@@ -59,14 +60,15 @@ class SuiteRun:
             if "fault" in state:
                 return state["fault"] or Run.load(runs_dir(request.config) / state["run_id"])
             replace_file(note, json_bytes(state))
-            result = self._run(case_ids, request, state["run_id"])
+            result = self._run(request, state["run_id"])
             replace_file(note, json_bytes(state | {"fault": result if isinstance(result, str) else None}))
             return result
 
-    def _run(self, case_ids: Sequence[str], request: pytest.FixtureRequest, run_id: str) -> Run | str:
+    def _run(self, request: pytest.FixtureRequest, run_id: str) -> Run | str:
         option = request.config.getoption
         if self.suite.blockers:
             return "\n".join(map(str, self.suite.blockers))
+        case_ids = [each for each in self.selected if each is not None]
         suite = self.suite.evolve(dataset=self.suite.dataset.filter(ids=case_ids)) if case_ids else self.suite
         try:
             name = option("skilleval_backend")
