@@ -9,6 +9,7 @@ from skilleval._core.errors import ConfigError
 from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath, replace_file
 from skilleval._io.text import encode
+from skilleval._report import comparisons, histories  # noqa: F401  (they register their summaries)
 from skilleval._report.blocks import Block, Bullets, Diff, Heading, Line, Passage, Summary, Table, Tone
 from skilleval._report.pull_request import as_markdown
 from skilleval._report.summaries import summary
@@ -47,12 +48,12 @@ def notebook(subject: object) -> str:
 
 
 def write(subject: object, path: StrPath) -> Path:
-    from skilleval._report.markup import summary_page
+    from skilleval._report.document import document
 
     target = absolute(path)
     if target.is_dir():
         raise ConfigError(f"{target} is a folder. Give the report a file name, such as {target / 'report.html'}.")
-    content = encode(summary_page(summary(subject), type(subject).__name__))
+    content = encode(document(subject))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         replace_file(target, content)

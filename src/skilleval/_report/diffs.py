@@ -1,4 +1,4 @@
-"""Making unified diffs, and telling their lines apart."""
+"""Telling the lines of a unified diff apart."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def _classified(lines: list[str]) -> Iterator[DiffLine]:
         if hunk := _HUNK.match(line):
             left = int((hunk[1] or "1")[:9]) + int((hunk[2] or "1")[:9])
             yield DiffLine("hunk", line)
-        elif left <= 0 and line.startswith(("--- ", "+++ ")):
+        elif left <= 0 and line.startswith(("--- ", "+++ ", "Binary files ")):
             yield DiffLine("file", line)
         elif line.startswith(("+", "-")):
             left -= 1

@@ -12,13 +12,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from skilleval._io.text import counted, encode
+from skilleval._record.review import opinion
 from skilleval._report import wording
 from skilleval._report.blocks import Heading, Summary, paragraphs
-from skilleval._report.diffs import diff_lines
+from skilleval._report.diffs import diff_lines, split_reason
+from skilleval._report.exhibits import cut
 
 # Inline styles are allowed because a previewed HTML file inherits this policy. They can load nothing.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
-_SCRIPTS = ("feedback.js", "grid.js", "viewer.js", "page.js")
+_TRIAL_SCRIPTS = ("feedback.js", "grid.js", "viewer.js", "keys.js")
 
 
 @cache
@@ -32,6 +34,7 @@ def _templates() -> Environment:
         auto_reload=False,
     )
     templates.globals.update(say=wording, counted=counted, diff_lines=diff_lines)
+    templates.globals.update(split_reason=split_reason, cut=cut, opinion=opinion)
     templates.filters["kind"] = lambda value: type(value).__name__
     return templates
 
@@ -41,15 +44,20 @@ def _static(*names: str) -> Markup:
     return Markup("\n".join(files("skilleval._report").joinpath("static", name).read_text("utf-8") for name in names))
 
 
+def macros(template: str) -> Any:
+    return _templates().get_template(template).module
+
+
 def render(template: str, **values: Any) -> Markup:
     return Markup(_templates().get_template(template).render(values))
 
 
-def page(template: str, **values: Any) -> str:
-    script = ""
+def page(template: str, *, has_trials: bool = False, **values: Any) -> str:
+    script = _static("theme.js", *_TRIAL_SCRIPTS * has_trials)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    style = _static("blocks.css", "page.css")
-    return render(template, policy=f"{_POLICY}; script-src 'sha256-{digest}'", style=style, script=script, **values)
+    style = _static("blocks.css", "page.css", "overview.css", *["grid.css", "viewer.css"] * has_trials)
+    policy = Markup(f"{_POLICY}; script-src 'sha256-{digest}'")
+    return render(template, policy=policy, style=style, script=script, has_trials=has_trials, **values)
 
 
 def summary_page(summary: Summary, kind: str) -> str:

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import singledispatch
 
-from skilleval._compare.comparison import Comparison
 from skilleval._core.errors import SkillEvalError
-from skilleval._core.score import TRIGGER
 from skilleval._io.files import shown
 from skilleval._io.text import counted, listed
 from skilleval._record.gate import Gate
@@ -38,14 +36,14 @@ def _run(run: Run) -> Summary:
     if len(cases) > MOST_ROWS:
         cases.sort(key=lambda pair: ("bad", "unsure", "good").index(say.passes(pair[1]).tone))
     rows = [
-        (case_id, say.passes(trials), say.number(tally_trials(trials).mean), say.fired(trials), say.why_not(trials))
+        (case_id, say.passes(trials), say.points(tally_trials(trials).mean), say.fired(trials), say.why_not(trials))
         for case_id, trials in cases[:MOST_ROWS]
     ]
     return [
-        Heading(f"{run.info.name} on {run.info.agent}: passed {run.tally}"),
+        [Heading(f"{run.info.name} on {run.info.agent}: passed {run.tally}"), *gate_blocks(run.gate)],
         table(("case", "passed", "score", "triggered", "why not"), rows, len(cases), "case"),
-        Table(("judge", "result"), [(name, str(tally)) for name, tally in run.judges.items()]),
-        [*gate_blocks(run.gate), Line(f"Record: {shown(run.path)}")],
+        judge_results(run),
+        Line(f"Record: {shown(run.path)}"),
     ]
 
 
@@ -118,37 +116,8 @@ def _review(review: Review) -> Summary:
     ]
 
 
-@summary.register
-def _comparison(comparison: Comparison) -> Summary:
-    old, new = comparison.baseline, comparison.candidate
-    changes = {each.case_id: each for each in comparison.cases}
-    rows = [
-        (
-            case_id,
-            *((say.number(change.baseline), say.number(change.candidate), f"{change.delta:+.2f}") if change else "---"),
-            say.fired(new._by_case[case_id]),
-        )
-        for case_id in {**changes, **new._by_case}
-        for change in [changes.get(case_id)]
-    ]
-    lift = []
-    if comparison.delta is not None and comparison.interval is not None:
-        low, high = comparison.interval
-        lift = [
-            Line(
-                f"Lift: {comparison.delta:+.2f} (90% interval {low:+.2f} to {high:+.2f}), p = {comparison.p_value:.2g}"
-            )
-        ]
-    return [
-        Heading(f"{new.info.name} on {new.info.agent}"),
-        [Table(("case", "without", "with skill", "change", "triggered"), rows)],
-        [
-            Line(f"Passed: {old.tally} without, {new.tally} with"),
-            Line(f"Trigger checks passed: {new.judges[TRIGGER]}" if TRIGGER in new.judges else ""),
-            *lift,
-            Line(f"Verdict: {comparison.verdict}", strong=True),
-        ],
-    ]
+def judge_results(run: Run) -> Table:
+    return Table(("judge", "result"), [(name, str(tally)) for name, tally in run.judges.items()])
 
 
 def gate_blocks(gate: Gate) -> list[Block]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from skilleval._core.score import Score
+from skilleval._record.run import Run
 from skilleval._record.tally import tally_trials
 from skilleval._record.trial import Trial
 from skilleval._report.blocks import Line, Tone
@@ -26,14 +27,23 @@ def one_line(text: str, longest: int) -> str:
     return clipped(" ".join(text[: longest * 8].split()), longest)
 
 
-def number(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:.2f}"
-
-
-def signed(value: float | None) -> str:
-    if value is None:
+def points(score: float | None) -> str:
+    """A score out of 100. Only a perfect one reads as 100, and only nothing as 0."""
+    if score is None:
         return UNKNOWN
-    return f"{value:+.2f}" if round(value, 2) else "0.00"
+    rounded = round(score * 100)
+    return str(rounded if rounded not in (0, 100) or abs(score * 100 - rounded) < 1e-6 else min(99, max(1, rounded)))
+
+
+def change(delta: float | None) -> Line:
+    """In points."""
+    if not delta:
+        return Line(UNKNOWN if delta is None else "0")
+    return Line(f"{delta * 100:+.{1 if abs(delta) < 0.0095 else 0}f}", "good" if delta > 0 else "bad")
+
+
+def percent(rate: float | None) -> str:
+    return UNKNOWN if rate is None else f"{points(rate)}%"
 
 
 def whole(value: float | None) -> str:
@@ -51,9 +61,13 @@ def dollars(value: float | None) -> str:
 def seconds(value: float | None) -> str:
     if value is None:
         return UNKNOWN
-    if value < 1:
+    if value < 0.9995:
         return f"{value * 1000:.0f} ms"
     return f"{value:.1f} s" if value < 120 else f"{value / 60:,.1f} min"
+
+
+def moment(timestamp: str | None) -> str:
+    return f"{timestamp[:16].replace('T', ' ')} UTC" if timestamp else ""
 
 
 def size(amount: int) -> str:
@@ -85,3 +99,8 @@ def fired(trials: Sequence[Trial]) -> str:
 
 def why_not(trials: Sequence[Trial], longest: int = 70) -> str:
     return one_line(next((reason for each in trials for reason in each.reasons), ""), longest)
+
+
+def roles(baseline: Run, candidate: Run) -> tuple[str, str]:
+    is_lift = baseline.info.skill is None and candidate.info.skill is not None
+    return ("Without skill", "With skill") if is_lift else ("Baseline", "Candidate")

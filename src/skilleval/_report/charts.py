@@ -1,0 +1,98 @@
+"""Where a chart's marks go, in percent of its area, so that it fits any width while its text keeps its size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from skilleval._report import wording as say
+from skilleval._report.blocks import Tone
+
+
+class Estimate(NamedTuple):
+    label: str
+    delta: float
+    interval: tuple[float, float]
+    tone: Tone
+
+
+class Bar(NamedTuple):
+    estimate: Estimate
+    low: float
+    middle: float
+    high: float
+
+
+class Forest(NamedTuple):
+    """Intervals around zero."""
+
+    bars: list[Bar]
+    ticks: list[tuple[float, str]]
+    zero: float
+
+
+class Point(NamedTuple):
+    label: str
+    x: float
+    y: float
+    tone: Tone = "plain"
+    is_marked: bool = False
+    title: str = ""
+
+
+class Plot(NamedTuple):
+    points: list[Point]
+    line: list[Point]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    caption: str
+
+
+def forest(estimates: Sequence[Estimate]) -> Forest | None:
+    if not estimates:
+        return None
+    ends = [end * 100 for each in estimates for end in (*each.interval, each.delta)]
+    margin = max(1, (max(*ends, 0) - min(*ends, 0)) / 10)
+    ticks, place = _axis(max(-100, min(*ends, -margin)), min(100, max(*ends, margin)))
+    bars = [
+        Bar(each, *(place(value * 100) for value in (each.interval[0], each.delta, each.interval[1])))
+        for each in estimates
+    ]
+    return Forest(bars, [(place(tick), f"{tick:+g}" if tick else "0") for tick in ticks], place(0))
+
+
+def trend(points: Sequence[Point], caption: str) -> Plot | None:
+    """Of rates in their order. Each point's x is its position."""
+    if not points:
+        return None
+    first, span = points[0].x - 0.5, points[-1].x - points[0].x + 1
+    placed = [
+        each._replace(x=round(100 * (each.x - first) / span, 2), y=round(100 - each.y * 100, 2)) for each in points
+    ]
+    every = math.ceil(len(points) / 7)
+    ticks = [(each.x, say.clipped(each.label, 10)) for each in placed[::-every]]
+    labelled = [
+        new._replace(label=say.percent(old.y) if len(points) <= 10 or old.is_marked else "")
+        for old, new in zip(points, placed, strict=True)
+    ]
+    return Plot(labelled, placed, ticks, [(100 - n, f"{n}%") for n in (0, 50, 100)], caption)
+
+
+def against_cost(points: Sequence[Point], caption: str) -> Plot | None:
+    """Of scores against dollars. The line joins the marked points."""
+    if len(points) < 2 or not any(each.x for each in points):
+        return None
+    ticks, place = _axis(0, max(each.x for each in points) * 1.1)
+    placed = [each._replace(x=place(each.x), y=round(100 - each.y * 100, 2)) for each in points]
+    line = sorted((each for each in placed if each.is_marked), key=lambda each: each.x)
+    x_ticks = [(place(tick), "$" + f"{tick:.8f}".rstrip("0").rstrip(".")) for tick in ticks]
+    return Plot(placed, line, x_ticks, [(100 - n, str(n)) for n in (0, 50, 100)], caption)
+
+
+def _axis(low: float, high: float) -> tuple[list[float], Callable[[float], float]]:
+    """Round ticks that cover the range, and where a value lies among them."""
+    power = 10.0 ** math.floor(math.log10((high - low) / 5))
+    step = next(power * n for n in (1, 2, 2.5, 5, 10) if (high - low) / (power * n) <= 5 + 1e-9)
+    ticks = [n * step for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
+    return ticks, lambda value: round(min(100, max(0, 100 * (value - ticks[0]) / (ticks[-1] - ticks[0]))), 2)

@@ -1,0 +1,123 @@
+"""What a comparison and a matrix have to say."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from skilleval._compare.changes import Change
+from skilleval._compare.comparison import Comparison
+from skilleval._compare.matrix import Matrix
+from skilleval._compare.sentences import p_text
+from skilleval._io.text import counted, listed
+from skilleval._record.gate import Gate
+from skilleval._report import wording as say
+from skilleval._report.blocks import Block, Bullets, Heading, Line, Summary, Table
+from skilleval._report.summaries import MOST_ROWS, gate_blocks, summary, table
+
+
+@summary.register
+def _comparison(comparison: Comparison) -> Summary:
+    new = comparison.candidate
+    roles = [role.lower() for role in say.roles(comparison.baseline, new)]
+    changes = comparison.cases
+    if len(changes) > MOST_ROWS:
+        changes = tuple(sorted(changes, key=lambda each: (each.delta >= 0, -abs(each.delta))))
+    rows: list[Sequence[str | Line]] = [
+        (each.case_id, say.points(each.baseline), say.points(each.candidate), say.change(each.delta))
+        for each in changes[:MOST_ROWS]
+    ]
+    rows += [(case_id, *[say.UNKNOWN] * 3) for case_id in list(comparison.left_out)[: MOST_ROWS - len(rows)]]
+    rows = [(*row, say.fired(new._by_case.get(str(row[0]), ()))) for row in rows]
+    return [
+        [
+            Heading(f"{new.info.name} on {new.info.agent}"),
+            Line(comparison.verdict_line, say.TONES[comparison.verdict], strong=True),
+            Line(comparison.general_line),
+        ],
+        table(("case", *roles, "change", "triggered"), rows, len(changes) + len(comparison.left_out), "case"),
+        Table(("overall", *roles), list(_figures(comparison))),
+        judge_changes(comparison),
+        Bullets([*comparison.notes, *findings(comparison)]),
+        gate_blocks(gate_beyond(comparison.gate, comparison.verdict_line)),
+    ]
+
+
+@summary.register
+def _matrix(matrix: Matrix) -> Summary:
+    return [
+        [Heading(matrix.reference.run.info.name), Line(matrix.verdict_line, strong=True)],
+        cell_table(matrix),
+        Bullets(matrix.notes),
+        gate_blocks(matrix.gate),
+    ]
+
+
+def gate_beyond(gate: Gate, said: str) -> Gate:
+    """The gate without the reason that the headline already gives."""
+    return Gate(gate.exit_code, tuple(reason for reason in gate.reasons if reason != said))
+
+
+def judge_changes(comparison: Comparison) -> Table:
+    roles = [role.lower() for role in say.roles(comparison.baseline, comparison.candidate)]
+    rows = [
+        (each.name, str(each.baseline_tally), str(each.candidate_tally), say.change(each.delta))
+        for each in comparison.judges
+    ]
+    return Table(("judge", *roles, "change"), rows)
+
+
+def findings(comparison: Comparison) -> Iterator[str]:
+    if comparison.flaky:
+        yield f"Flaky, since they both passed and failed: {listed(comparison.flaky)}."
+    if idle := [text for texts in comparison.always_passing.values() for text in texts]:
+        names = listed((say.one_line(text, 60) for text in idle), 3, "; ")
+        yield f"{counted(len(idle), 'check')} passed every time in both runs, and cannot tell them apart: {names}"
+    if comparison.pairwise:
+        yield f"Judged in pairs, {comparison.pairwise}."
+
+
+def spending(comparison: Comparison) -> Iterator[tuple[str, Change, Callable[[float | None], str]]]:
+    for name, figure, show in (
+        ("tokens", comparison.tokens, say.whole),
+        ("cost", comparison.cost_usd, say.dollars),
+        ("time", comparison.duration, say.seconds),
+    ):
+        if figure != Change(None, None):
+            yield f"{name} per trial", figure, show
+
+
+def reliability(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
+    if (k := comparison.k) > 1:
+        cases = counted(len(comparison.cases), "case")
+        for name, figure in ((f"pass@{k}", comparison.pass_at_k), (f"pass^{k}", comparison.pass_all_k)):
+            yield f"{name} over {cases}", say.percent(figure.baseline), say.percent(figure.candidate)
+    if any(triggering := (comparison.baseline_triggering, comparison.candidate_triggering)):
+        yield "triggering", str(triggering[0] or say.UNKNOWN), str(triggering[1] or say.UNKNOWN)
+
+
+def cell_table(matrix: Matrix) -> list[Block]:
+    rows = [
+        (
+            cell.label,
+            Line(cell.verdict, say.TONES.get(cell.verdict, "plain")),
+            say.points(cell.score),
+            say.change(cell.comparison.delta).text if cell.comparison else "",
+            p_text(cell.comparison.p_value) if cell.comparison else "",
+            str(cell.run.tally),
+            say.dollars(cell.cost_usd),
+            say.whole(cell.tokens),
+            say.seconds(cell.duration),
+            "yes" if cell.on_frontier else "",
+        )
+        for cell in matrix.cells
+    ]
+    header = ("cell", "verdict", "score", "change", "test", "passed", "cost/trial", "tokens", "time", "on frontier")
+    return table(header, rows, len(rows), "cell")
+
+
+def _figures(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
+    yield "score", say.points(comparison.score.baseline), say.points(comparison.score.candidate)
+    yield "passed", str(comparison.baseline_tally), str(comparison.candidate_tally)
+    yield from reliability(comparison)
+    for name, figure, show in spending(comparison):
+        yield name, show(figure.baseline), show(figure.candidate)

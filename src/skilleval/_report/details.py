@@ -1,0 +1,139 @@
+"""Everything about each trial, as HTML that the page holds unparsed until a reader opens it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from attrs import evolve
+from markupsafe import Markup
+
+from skilleval._core.attempt import Attempt
+from skilleval._core.errors import SkillEvalError
+from skilleval._core.events import Transcript
+from skilleval._core.paths import is_under
+from skilleval._io.files import read_regular
+from skilleval._record.attempts import stored_outputs
+from skilleval._record.redaction import Redactor
+from skilleval._record.trial import Trial
+from skilleval._report import exhibits
+from skilleval._report.exhibits import LARGEST_IMAGE, Exhibit, Images
+from skilleval._report.markup import macros
+from skilleval._report.timeline import moments
+
+ALL_TEXT = 30_000_000
+"""Roughly how many characters all the trials of a page share."""
+
+_LEAST, _MOST = 2_500, 600_000
+_WEIGHT_OF_A_FAULT = 4
+_LONGEST_TEXT, _LONGEST_EVENT, _SHORTEST = 100_000, 6_000, 160
+_ROOM_PER_EVENT, _ROOM_PER_FILE = 600, 1_000
+_MOST_EVENTS, _MOST_FILES = 400, 60
+_ROOM_FOR_SOURCES = 40_000
+_WITHHELD = Exhibit("none", remark="Withheld: the file holds a secret.")
+
+
+class File(NamedTuple):
+    name: str
+    group: str
+    location: Path
+    size: int
+    edited: bool = False
+    holds_secret: bool = False
+
+
+class Details:
+    def __init__(self) -> None:
+        self.images = Images()
+        # The record marks secrets only in collected outputs, so other files are searched for those known here.
+        self._redactor = Redactor.of(os.environ.items())
+
+    def of(self, trials: Sequence[Trial]) -> Iterator[tuple[int, Markup]]:
+        """By position. Trials that did not pass come first and get more room; what one leaves goes to the rest."""
+        weights = [1 if each.status == "passed" else _WEIGHT_OF_A_FAULT for each in trials]
+        room, weight = ALL_TEXT, sum(weights)
+        for position in sorted(range(len(trials)), key=lambda n: -weights[n]):
+            html = self._trial(trials[position], min(_MOST, max(_LEAST, room * weights[position] // weight)))
+            room, weight = room - len(html), weight - weights[position]
+            yield position, html
+
+    def _trial(self, trial: Trial, room: int) -> Markup:
+        attempt, transcript, files, fault = Attempt(), Transcript(), [], ""
+        try:
+            attempt, home = trial._attempt(), trial._at_home()
+            fault = "" if attempt.case_id else "Only the scores of this trial are kept."
+            files = list(_files(home.folder, trial._key, attempt))
+            transcript = stored_outputs(home.folder, trial._key, attempt, (), home.case.as_case()).transcript
+        except (SkillEvalError, OSError, ValueError, LookupError, TypeError) as error:
+            fault = f"Part of this trial's record cannot be read: {error}"
+        timeline = moments(transcript, attempt.reply, min(_MOST_EVENTS, max(6, room // _ROOM_PER_EVENT)))
+        listed = files[: min(_MOST_FILES, max(3, room // _ROOM_PER_FILE))]
+        checks = [check for score in trial.scores.values() for check in score.checks]
+        verdicts = [score.error or score.reason for score in trial.scores.values()]
+        first = [attempt.prompt, attempt.reply, *verdicts, *(each.evidence + each.reason for each in checks)]
+        longest = _fair_share(map(len, first), room * 2 // 3)
+        events = (min(len(text or ""), _LONGEST_EVENT) for each in timeline for text in (each.text, each.result))
+        rest = _fair_share([*events, *(each.size for each in listed)], room - sum(min(len(t), longest) for t in first))
+
+        def lean(exhibit: Exhibit) -> Exhibit:
+            return exhibit if room >= _ROOM_FOR_SOURCES else evolve(exhibit, source="")
+
+        return Markup(
+            macros("trial.html").trial(
+                trial,
+                prompt=attempt.prompt or (trial._home.case.prompt if trial._home else ""),
+                reply=lean(exhibits.of_text(attempt.reply, longest)) if attempt.reply.strip() else None,
+                files=[(each, lean(self._file(each, trial, rest))) for each in listed],
+                unlisted=len(files) - len(listed),
+                timeline=timeline,
+                fault=fault,
+                longest=longest,
+                longest_event=min(rest, _LONGEST_EVENT),
+            )
+        )
+
+    def _file(self, file: File, trial: Trial, longest: int) -> Exhibit:
+        try:
+            is_unmarked = file.group != "Outputs"
+            if file.holds_secret or (
+                is_unmarked and self._redactor.found_in(read_regular(file.location, LARGEST_IMAGE))
+            ):
+                return _WITHHELD
+            hint = exhibits.hint_for(file.name, trial._at_home().declared)
+            return exhibits.of_file(file.location, file.size, longest, hint, self.images)
+        except OSError as error:
+            return Exhibit("none", remark=f"Cannot be read: {error.strerror or 'it is not a regular file'}.")
+
+
+def _files(folder: Path, key: str, attempt: Attempt) -> Iterator[File]:
+    for each in attempt.files:
+        location = folder.joinpath("cases", key, each.places[0])
+        yield File(each.path, "Outputs", location, _size(location), each.edited, each.holds_secret)
+    secret = [each.path for each in attempt.files if each.holds_secret]
+    for group in ("Steps", "Attachments"):
+        top = folder.joinpath(group.lower(), key)
+        found = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+        # By length, so that items/10.json follows items/9.json.
+        for location in sorted(found, key=lambda path: (path.parent, len(path.name), path.name)):
+            name = location.relative_to(top).as_posix()
+            is_copy = any(is_under(path, name) or path.endswith(f"/{name}") for path in secret)
+            yield File(name, group, location, _size(location), holds_secret=is_copy)
+
+
+def _size(location: Path) -> int:
+    try:
+        return location.lstat().st_size
+    except OSError:
+        return 0
+
+
+def _fair_share(lengths: Iterable[int], room: int) -> int:
+    """The longest that any text may be, if all are to fit in `room` and the short ones stay whole."""
+    ordered = sorted(lengths)
+    for position, length in enumerate(ordered):
+        if length > (share := room // (len(ordered) - position)):
+            return min(_LONGEST_TEXT, max(_SHORTEST, share))
+        room -= length
+    return _LONGEST_TEXT

@@ -1,0 +1,185 @@
+"""How one text or file of a trial is shown, and how much of it."""
+
+from __future__ import annotations
+
+import base64
+import codecs
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
+
+from attrs import define, evolve, field, frozen
+
+from skilleval._collect.output import Output
+from skilleval._core.paths import is_under
+from skilleval._io.files import read_regular
+from skilleval._io.media import image_type
+from skilleval._io.text import decode
+from skilleval._report.blocks import Table
+from skilleval._report.graphs import sketch
+from skilleval._report.prose import disarmed, from_markdown, has_markup
+from skilleval._report.wording import one_line, size
+
+LARGEST_IMAGE = 3_000_000
+ALL_IMAGES = 20_000_000
+_MOST_ROWS, _MOST_COLUMNS, _MOST_METRICS = 200, 40, 48
+_MOST_GROWTH = 12
+
+Kind = Literal["none", "prose", "code", "markdown", "json", "table", "diff", "image", "html", "graph", "metrics"]
+
+
+@frozen
+class Exhibit:
+    kind: Kind
+    content: Any = ""
+    source: str = ""
+    """The text as it was written, where `content` is a rendering of it."""
+    remark: str = ""
+    """What is not shown, and why."""
+
+
+@define
+class Images:
+    """The pictures in a page. Each is held once, however many trials made it."""
+
+    addresses: dict[str, int] = field(factory=dict)
+    _room: int = ALL_IMAGES
+
+    def show(self, content: bytes, media_type: str) -> Exhibit:
+        address = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+        if address not in self.addresses:
+            if len(content) > self._room:
+                return Exhibit("none", remark=f"Not shown: the report already holds {size(ALL_IMAGES)} of images.")
+            self._room -= len(content)
+        return Exhibit("image", self.addresses.setdefault(address, len(self.addresses)))
+
+
+def hint_for(path: str, declared: Iterable[Output]) -> str | None:
+    """The `types` entry for a file. An exact name wins over any glob."""
+    hints = [
+        (pattern, kind, name)
+        for output in declared
+        if output.path and is_under(path, output.path)
+        for pattern, kind in output.types.items()
+        for name in (path, path.removeprefix(f"{output.path}/"), PurePosixPath(path).name)
+    ]
+    exact = (kind for pattern, kind, name in hints if pattern == name)
+    return next(exact, None) or next((kind for pattern, kind, name in hints if fnmatchcase(name, pattern)), None)
+
+
+def cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}\n[cut: {len(text) - longest:,} more characters]"
+
+
+def of_text(text: str, longest: int) -> Exhibit:
+    """A reply or a message."""
+    part = text[:longest]
+    remark = f"Cut: the first {longest:,} of {len(text):,} characters are shown." if len(text) > longest else ""
+    shown = _json(part) if part.lstrip().startswith(("{", "[")) else None
+    return evolve(shown or _markdown(part), remark=remark)
+
+
+def of_file(path: Path, total: int, longest: int, hint: str | None, images: Images) -> Exhibit:
+    """Reads no more of the file than will be shown."""
+    head = read_regular(path, longest)
+    suffix = path.suffix.lower()
+    if media_type := image_type(head) or ("image/svg+xml" if suffix == ".svg" and b"<svg" in head else None):
+        if total > LARGEST_IMAGE:
+            return Exhibit("none", remark=f"Not shown: the image is larger than {size(LARGEST_IMAGE)}.")
+        picture = images.show(head if total <= longest else read_regular(path, LARGEST_IMAGE), media_type)
+        return evolve(picture, source=cut(decode(head), longest - 1)) if "svg" in media_type else picture
+    if not head:
+        return Exhibit("none", remark="The file is empty.")
+    if (text := _text(head, is_whole=total <= longest)) is None:
+        return Exhibit("none", remark="Not shown: a binary file.")
+    shown = _rendered(text, suffix, hint if total <= longest else None)
+    if total > longest:
+        return evolve(shown, remark=f"Cut: the first {size(longest)} of {size(total)} are shown. {shown.remark}")
+    return shown
+
+
+def _text(head: bytes, *, is_whole: bool) -> str | None:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return decode(head)
+    if b"\0" in head or head.startswith(b"%PDF-"):
+        return None
+    with suppress(UnicodeDecodeError):
+        # A cut may fall inside a character.
+        return codecs.getincrementaldecoder("utf-8-sig")().decode(head, final=is_whole).replace("\r\n", "\n")
+    return decode(head) if sum(byte > 127 or byte < 9 for byte in head[:400]) * 4 < len(head[:400]) else None
+
+
+def _rendered(text: str, suffix: str, hint: str | None) -> Exhibit:
+    if hint == "graph" and (drawn := sketch(text)):
+        return Exhibit("graph", drawn, text, "A sketch of the nodes and edges alone.")
+    if hint == "metrics" and (figures := _metrics(text)):
+        more = f"Cut: the first {_MOST_METRICS} figures are shown." if len(figures) > _MOST_METRICS else ""
+        return Exhibit("metrics", figures[:_MOST_METRICS], text, more)
+    if suffix in (".md", ".markdown"):
+        return _markdown(text)
+    if suffix in (".html", ".htm"):
+        return Exhibit("html", disarmed(text), text, "Scripts, links and remote content are switched off.")
+    if suffix in (".diff", ".patch"):
+        return Exhibit("diff", text)
+    if suffix in (".json", ".jsonl"):
+        return _json(text) or Exhibit("json", text)
+    return (_table(text, suffix) if suffix in (".csv", ".tsv") else None) or Exhibit("code", text)
+
+
+def _markdown(text: str) -> Exhibit:
+    if not has_markup(text):
+        return Exhibit("prose", text)
+    html = from_markdown(text)
+    return Exhibit("markdown", html, text) if len(html) <= 2000 + len(text) * _MOST_GROWTH else Exhibit("code", text)
+
+
+def _json(text: str) -> Exhibit | None:
+    try:
+        data = json.loads(text)
+        spread = text if "\n" in text.strip() or len(text) < 60 else json.dumps(data, indent=2, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return None
+    return Exhibit("json", text) if spread == text or len(spread) > len(text) * 3 else Exhibit("json", spread, text)
+
+
+def _table(text: str, suffix: str) -> Exhibit | None:
+    delimiter = "\t" if suffix == ".tsv" else max(",;\t", key=text.partition("\n")[0].count)
+    try:
+        rows = list(
+            islice(filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)), _MOST_ROWS + 2)
+        )
+    except csv.Error:
+        return None
+    if len(rows) < 2:
+        return None
+    columns = max(map(len, rows))
+    is_cut = len(rows) > _MOST_ROWS + 1 or columns > _MOST_COLUMNS
+    header, *body = (row[:_MOST_COLUMNS] for row in rows[: _MOST_ROWS + 1])
+    remark = f"Cut: at most {_MOST_ROWS} rows and {_MOST_COLUMNS} columns are shown." if is_cut else ""
+    return Exhibit("table", Table(header, body), text, remark)
+
+
+def _metrics(text: str) -> list[tuple[str, str]]:
+    """From a JSON object, or from lines of "name: value"."""
+    try:
+        data = json.loads(text)
+        return list(islice(_flattened(data, ""), _MOST_METRICS + 1)) if isinstance(data, dict) else []
+    except (ValueError, RecursionError):
+        pairs = [line.partition(": ") for line in text.splitlines() if line.strip()]
+        is_flat = all(value and not name.startswith((" ", "{")) for name, _, value in pairs)
+        return [(one_line(name, 60), one_line(value, 40)) for name, _, value in pairs] if is_flat else []
+
+
+def _flattened(data: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for name, value in data.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield one_line(prefix + name, 60), one_line(f"{value:.6g}" if isinstance(value, float) else shown, 40)

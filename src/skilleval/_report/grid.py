@@ -1,0 +1,86 @@
+"""The table of cases against trials."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from skilleval._compare.comparison import Comparison
+from skilleval._record.run import Run
+from skilleval._record.tally import tally_trials
+from skilleval._record.trial import Trial
+from skilleval._report import wording as say
+
+FILTERS = {"failed": "Failed", "error": "Errors", "worse": "Worse", "better": "Better", "flaky": "Flaky"}
+
+
+class Column(NamedTuple):
+    label: str
+    run: Run
+    beside: int | None = None
+    """The column whose trial is shown next to one of these."""
+    is_reference: bool = False
+    """Its failures are what the others are measured against, so the filter passes over them."""
+
+
+class Row(NamedTuple):
+    case_id: str
+    prompt: str
+    tags: Sequence[str]
+    cells: list[list[tuple[int, Trial]]]
+    """For each column, the trials and their numbers in the page."""
+    flags: list[str]
+    scores: Sequence[float | None]
+    delta: float | None
+    remark: str
+
+
+class Grid(NamedTuple):
+    columns: Sequence[Column]
+    rows: list[Row]
+    trials: list[Trial]
+    is_paired: bool
+
+    @property
+    def filters(self) -> list[tuple[str, str, int]]:
+        counts = ((flag, label, sum(flag in row.flags for row in self.rows)) for flag, label in FILTERS.items())
+        return [each for each in counts if each[2] or each[0] == "failed"]
+
+
+def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> Grid:
+    changes = {each.case_id: each for each in comparison.cases} if comparison else {}
+    left_out: Mapping[str, str] = comparison.left_out if comparison else {}
+    cases = {case.id: case for column in reversed(columns) for case in column.run._cases.values()}
+    rows: list[Row] = []
+    trials: list[Trial] = []
+    for case_id in {**changes, **cases}:
+        groups = [column.run._by_case.get(case_id, []) for column in columns]
+        cells = []
+        for group in groups:
+            cells.append(list(enumerate(group, len(trials))))
+            trials += group
+        case, change = cases[case_id], changes.get(case_id)
+        flags = _flags(columns, groups)
+        if change and change.delta:
+            flags.append("better" if change.delta > 0 else "worse")
+        if comparison:
+            scores: list[float | None] = [change.baseline, change.candidate] if change else []
+        else:
+            scores = [tally_trials(group).mean for group in groups]
+        prompt = case.prompt or ", ".join(f"{name}: {value}" for name, value in case.input.items())
+        remark = left_out.get(case_id, "") if len(columns) > 1 else say.why_not(groups[0], 160)
+        delta = change.delta if change else None
+        rows.append(Row(case_id, say.one_line(prompt, 140), case.tags, cells, flags, scores, delta, remark))
+    return Grid(columns, rows, trials, is_paired=comparison is not None)
+
+
+def _flags(columns: Sequence[Column], groups: Iterable[Sequence[Trial]]) -> list[str]:
+    statuses = [{trial.status for trial in group} for group in groups]
+    found = {
+        "failed": any(
+            "failed" in own for own, column in zip(statuses, columns, strict=True) if not column.is_reference
+        ),
+        "error": any("error" in own for own in statuses),
+        "flaky": any({"passed", "failed"} <= own for own in statuses),
+    }
+    return [flag for flag, holds in found.items() if holds]

@@ -1,0 +1,275 @@
+"""What the report's first screen says of a run, a comparison or a matrix, and the sections below it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import singledispatch
+from typing import NamedTuple
+
+from attrs import frozen
+
+from skilleval._compare.changes import triggering
+from skilleval._compare.comparison import Comparison
+from skilleval._compare.matrix import Matrix
+from skilleval._compare.versions.skills import unified_diff
+from skilleval._core.errors import SkillEvalError
+from skilleval._io.files import source_files
+from skilleval._io.text import counted, decode
+from skilleval._record.gate import Gate
+from skilleval._record.redaction import Redactor
+from skilleval._record.run import Run
+from skilleval._record.tally import Tally
+from skilleval._report import charts, comparisons
+from skilleval._report import wording as say
+from skilleval._report.blocks import Block, Bullets, Diff, Line, Passage, Table, Tone
+from skilleval._report.charts import Estimate, Forest, Plot, Point
+from skilleval._report.exhibits import cut
+from skilleval._report.grid import Column, Grid, grid_of
+
+_LONGEST_SKILL = 60_000
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    before: str = ""
+    detail: str = ""
+    tone: Tone = "plain"
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+    is_folded: bool = False
+
+
+@frozen(kw_only=True)
+class Overview:
+    kind: str
+    name: str
+    facts: Sequence[str]
+    verdict: Line
+    sentences: Sequence[str]
+    gate: Gate | None = None
+    notes: Sequence[str] = ()
+    tiles: Sequence[Tile] = ()
+    rates: Sequence[tuple[str, Tally]] = ()
+    forest: Forest | None = None
+    plot: Plot | None = None
+    leading: Sequence[Section] = ()
+    grid: Grid | None = None
+    sections: Sequence[Section] = ()
+
+
+@singledispatch
+def overview(subject: object) -> Overview | None:
+    return None
+
+
+@overview.register
+def _run(run: Run) -> Overview:
+    tally, gate = run.tally, run.gate
+    passed = f"{tally.passed:,} of {counted(tally.measured, 'measured trial')} passed" if tally.measured else ""
+    errors = f"{counted(tally.errors, 'trial')} could not be measured" if tally.errors else ""
+    sentence = ", and ".join(filter(None, (passed, errors))) or "No trial has run"
+    return Overview(
+        kind="Run",
+        name=run.info.name,
+        facts=facts(run),
+        verdict=Line(("Passed", "Failed", "Could not measure")[gate.exit_code], say.TONES[gate.exit_code]),
+        sentences=[f"{sentence}."],
+        gate=gate,
+        tiles=list(_run_tiles(run)),
+        rates=list(run.judges.items()),
+        grid=grid_of([Column("Trials", run)]),
+        sections=[*_skill(run), about([Column("", run)])],
+    )
+
+
+@overview.register
+def _comparison(comparison: Comparison) -> Overview:
+    old, new = comparison.baseline, comparison.candidate
+    roles = say.roles(old, new)
+    columns = [Column(roles[0], old, 1, is_reference=True), Column(roles[1], new, 0)]
+    found = comparison.difference
+    estimates = [
+        Estimate(label, found.delta, interval, say.TONES[verdict])
+        for label, interval, verdict in (
+            ("On these cases", found.interval, found.verdict),
+            ("On similar cases", found.general_interval, found.general_verdict),
+        )
+        if interval and found.delta is not None
+    ]
+    reliability = Table(("figure", *map(str.lower, roles)), list(comparisons.reliability(comparison)))
+    return Overview(
+        kind="With the skill against without it" if old.info.skill is None and new.info.skill else "Comparison",
+        name=new.info.name,
+        facts=facts(new),
+        verdict=Line(comparison.verdict.capitalize(), say.TONES[comparison.verdict]),
+        sentences=[comparison.verdict_line, comparison.general_line],
+        gate=comparisons.gate_beyond(comparison.gate, comparison.verdict_line),
+        notes=comparison.notes,
+        tiles=list(_comparison_tiles(comparison)),
+        forest=charts.forest(estimates),
+        grid=grid_of(columns, comparison),
+        sections=[
+            Section("Judges", [comparisons.judge_changes(comparison)]),
+            Section("Reliability", [reliability, Bullets(list(comparisons.findings(comparison)))]),
+            *(_skill_changes(old, new) if old.info.skill and new.info.skill else _skill(new)),
+            about(columns),
+        ],
+    )
+
+
+@overview.register
+def _matrix(matrix: Matrix) -> Overview:
+    first, *others = matrix.cells
+    columns = [Column(first.label, first.run, 1 if others else None), *(Column(c.label, c.run, 0) for c in others)]
+    verdicts = [cell.verdict for cell in others]
+    counts = [f"{verdicts.count(each)} {each}" for each in ("better", "worse") if each in verdicts]
+    tone: Tone = "bad" if "worse" in verdicts else "good" if "better" in verdicts else "unsure"
+    estimates = [
+        Estimate(cell.label, found.delta, found.interval, say.TONES[found.verdict])
+        for cell in others
+        if (found := cell.comparison) and found.delta is not None and found.interval
+    ]
+    points = [
+        Point(cell.label, cell.cost_usd, cell.score, say.TONES.get(cell.verdict, "plain"), bool(cell.on_frontier))
+        for cell in matrix.cells
+        if cell.cost_usd is not None and cell.score is not None
+    ]
+    return Overview(
+        kind="Matrix",
+        name=first.run.info.name,
+        facts=[counted(len(matrix.cells), "cell"), *facts(first.run)[1:]],
+        verdict=Line(", ".join(counts) or "Inconclusive", tone),
+        sentences=[matrix.verdict_line],
+        gate=matrix.gate,
+        notes=matrix.notes,
+        forest=charts.forest(estimates),
+        plot=charts.against_cost(
+            points, "Score against cost per trial. The line joins the cells that none beats on both."
+        ),
+        leading=[Section("Cells", comparisons.cell_table(matrix))],
+        grid=grid_of(columns),
+        sections=[about(columns)],
+    )
+
+
+def facts(run: Run) -> list[str]:
+    size = f"{counted(len(run._cases), 'case')} \N{MULTIPLICATION SIGN} {counted(run.info.trials_per_case, 'trial')}"
+    return [str(run.info.agent), size, _when(run)]
+
+
+def about(columns: Sequence[Column]) -> Section:
+    runs = [column.run for column in columns]
+    lines: dict[str, Sequence[str | None]] = {
+        "run": [run.id for run in runs],
+        "state": [run.state for run in runs],
+        "started": [_when(run) for run in runs],
+        "agent": [str(run.info.agent) for run in runs],
+        "judge model": [run.info.judge_model for run in runs],
+        "skill": [f"{skill.name} {skill.digest[:12]}" if (skill := run.info.skill) else None for run in runs],
+        "revision": [run.info.revision[:12] for run in runs],
+        "commit": [(run.info.origin.git_commit or "")[:12] for run in runs],
+        "rescored from": [run.info.rescored_from for run in runs],
+        "agent's cost": [_cost(run.usage.cost_usd) for run in runs],
+        "judges' cost": [_cost(run.judge_usage.cost_usd) for run in runs],
+        "skilleval": [run.info.skilleval_version for run in runs],
+    }
+    rows = [[name, *(each or say.UNKNOWN for each in values)] for name, values in lines.items() if any(values)]
+    return Section("Record", [Table(["", *(column.label for column in columns)], rows)], is_folded=True)
+
+
+def skill_diff(diff: Callable[[], str]) -> Block:
+    try:
+        text = diff()
+    except (OSError, SkillEvalError) as error:
+        return Line(f"The two skills cannot be compared: {error}")
+    return Diff(cut(_redacted(text), _LONGEST_SKILL)) if text else Line("The skill is the same in both.")
+
+
+def _redacted(text: str) -> str:
+    """A skill is stored as it was written, so it is searched here for the secrets that this process knows."""
+    return Redactor.of(os.environ.items()).text(text)
+
+
+def _run_tiles(run: Run) -> Iterator[Tile]:
+    tally = run.tally
+    yield Tile(
+        "Passed", f"{tally.passed:,}/{tally.measured:,}", detail=f"{say.percent(tally.pass_rate)} of measured trials"
+    )
+    yield Tile(
+        "Errors", f"{tally.errors:,}", detail="left out of every rate", tone="unsure" if tally.errors else "plain"
+    )
+    if tally.mean is not None:
+        scored = sum(trial.score is not None for trial in run.trials)
+        yield Tile("Score", say.points(tally.mean), detail=f"of 100, over {counted(scored, 'trial')}")
+    yield from _trigger_tile(run)
+    for label, show, amounts in (
+        ("Tokens", say.whole, [trial.usage.total_tokens for trial in run.trials]),
+        ("Cost", say.dollars, [trial.usage.cost_usd for trial in run.trials]),
+        ("Agent time", say.seconds, [trial.duration for trial in run.trials]),
+    ):
+        if known := [each for each in amounts if each is not None]:
+            yield Tile(label, show(sum(known)), detail=f"over {counted(len(known), 'trial')}")
+
+
+def _comparison_tiles(comparison: Comparison) -> Iterator[Tile]:
+    old, new = comparison.baseline_tally, comparison.candidate_tally
+    if comparison.cases:
+        score = comparison.score
+        yield Tile("Score", say.points(score.candidate), say.points(score.baseline), "out of 100")
+        rates = f"{say.percent(old.pass_rate)} \N{RIGHTWARDS ARROW} {say.percent(new.pass_rate)}"
+        yield Tile("Passed", f"{new.passed:,}/{new.measured:,}", f"{old.passed:,}/{old.measured:,}", rates)
+    # A case that only checks the trigger is not put to a baseline, so that is no error of the comparison.
+    compared = [case_id for case_id, why in comparison.left_out.items() if why == "not measured"]
+    errors = [
+        tally.errors + sum(trial.status == "error" for case_id in compared for trial in run._by_case[case_id])
+        for tally, run in ((old, comparison.baseline), (new, comparison.candidate))
+    ]
+    if any(errors):
+        yield Tile("Errors", f"{errors[1]:,}", f"{errors[0]:,}", "left out of every rate", "unsure")
+    yield from _trigger_tile(comparison.candidate)
+    for name, figure, show in comparisons.spending(comparison):
+        ratio = figure.ratio
+        detail = "" if ratio is None else f"{ratio - 1:+.0%}" if ratio < 2 else f"{ratio:,.1f} times as much"
+        yield Tile(name.capitalize(), show(figure.candidate), show(figure.baseline), detail)
+
+
+def _trigger_tile(run: Run) -> Iterator[Tile]:
+    if found := triggering(run):
+        wanted, unwanted = found.hits + found.misses, found.false_alarms + found.quiet
+        alarms = f"{found.false_alarms:,}/{unwanted:,}"
+        if wanted:
+            yield Tile(
+                "Fired when it should",
+                f"{found.hits:,}/{wanted:,}",
+                detail=f"{alarms} when it should not" * bool(unwanted),
+            )
+        elif unwanted:
+            yield Tile("Fired when it should not", alarms)
+
+
+def _skill(run: Run) -> Iterator[Section]:
+    with suppress(OSError):
+        text = decode((run.path / "skill" / "SKILL.md").read_bytes())
+        yield Section("The skill", [Passage(cut(_redacted(text), _LONGEST_SKILL))], is_folded=True)
+
+
+def _skill_changes(old: Run, new: Run) -> Iterator[Section]:
+    def diff() -> str:
+        before, after = (dict(source_files(run.path / "skill")) for run in (old, new))
+        return unified_diff("old", before, "new", after)
+
+    yield Section("What changed in the skill", [skill_diff(diff)])
+
+
+def _when(run: Run) -> str:
+    return say.moment(run.info.created_at)
+
+
+def _cost(amount: float | None) -> str | None:
+    return None if amount is None else say.dollars(amount)

@@ -1,0 +1,182 @@
+// One trial in full, beside its counterpart in the other run.
+
+const PARTS = ["facts", "Prompt", "Judges", "Reply", "Outputs", "Steps", "Attachments", "Timeline"];
+const STATUSES = { passed: "Passed", failed: "Failed", error: "Could not measure" };
+const JSON_TOKEN = /("(?:[^"\\\n]|\\.)*"?)(\s*:)?|-?\b\d[\d.eE+-]*|\b(?:true|false|null)\b/g;
+
+const dialog = one("#viewer");
+const make = (tag, className, textContent = "") => Object.assign(document.createElement(tag), { className, textContent });
+const statusOf = (square) => square.classList[0];
+
+const viewer = {
+  /** The squares on show, in the order of their columns, and the one that the keys act on. */
+  shown: [],
+  active: null,
+
+  open(square, other = counterpart(square)) {
+    const isSameCase = dialog.open && rowOf(this.active) === rowOf(square);
+    this.shown = [square, other].filter(Boolean).sort((a, b) => columnOf(a) - columnOf(b));
+    const panes = this.shown.map(paneFor);
+    if (!isSameCase) this.firstColumn = columnOf(square);
+    panes[Math.max(0, this.shown.map(columnOf).indexOf(this.firstColumn))].classList.add("opened");
+    arrange(panes);
+    this.activate(square);
+    const row = rowOf(square);
+    one("#viewer-title").textContent = caseOf(row);
+    one("#place").textContent = `${grid.matching.indexOf(row) + 1} of ${counted(grid.matching.length, "case")}`;
+    one("#previous").disabled = !grid.nextCase(-1);
+    one("#next").disabled = !grid.nextCase(1);
+    dialog.classList.toggle("paired", panes.length > 1);
+    if (!dialog.open) dialog.showModal();
+    if (!isSameCase) one("#scroller").scrollTop = 0;
+    if (!dialog.contains(document.activeElement) || document.activeElement.disabled) one("#scroller").focus();
+    setAddress(`#${new URLSearchParams(trialOf(square))}`);
+  },
+
+  activate(square) {
+    this.active = square;
+    grid.point(square);
+    all("#panes article").forEach((pane, n) => pane.classList.toggle("active", this.shown[n] === square));
+  },
+
+  other() {
+    return this.shown.find((each) => each !== this.active);
+  },
+
+  nextCase(step) {
+    const square = grid.nextCase(step);
+    if (square) this.open(square);
+  },
+};
+
+function counterpart(square) {
+  const { beside } = data.columns[columnOf(square)];
+  const squares = beside === null ? [] : squaresIn(rowOf(square), beside);
+  return squares.find((each) => each.dataset.index === square.dataset.index) ?? squares[0];
+}
+
+function paneFor(square) {
+  const pane = one("#pane").content.firstElementChild.cloneNode(true);
+  const { label } = data.columns[columnOf(square)];
+  one("h3", pane).textContent = data.columns.length > 1 ? label : `Trial ${square.dataset.index}`;
+  one(".status", pane).textContent = STATUSES[statusOf(square)];
+  one(".status", pane).classList.add(statusOf(square));
+  for (const sibling of squaresIn(rowOf(square), columnOf(square))) {
+    const chooser = Object.assign(make("button", statusOf(sibling)), { title: sibling.title, tabIndex: -1 });
+    chooser.setAttribute("aria-current", sibling === square);
+    chooser.addEventListener("click", () => viewer.open(sibling, viewer.shown.find((each) => each !== square)));
+    one(".trials", pane).append(chooser);
+  }
+  // Written by the report's own templates, which escape every text.
+  one("footer", pane).insertAdjacentHTML("beforebegin", one(`#trial-${square.dataset.trial}`).textContent);
+  for (const image of all("[data-image]", pane)) image.src = one(`#image-${image.dataset.image}`).textContent;
+  for (const block of all("pre.json", pane)) colourJson(block);
+  addReviewing(pane, trialOf(square));
+  for (const event of ["pointerdown", "focusin"]) pane.addEventListener(event, () => viewer.activate(square));
+  return pane;
+}
+
+/** Gives each part a row that the panes share. A prompt that is the same in all is shown once, above them. */
+function arrange(panes) {
+  const prompts = panes.map((pane) => one('[data-part="Prompt"]', pane));
+  const isShared = prompts.every((each) => each && each.textContent === prompts[0].textContent);
+  one("#shared").hidden = !isShared;
+  if (isShared) {
+    one("#shared").replaceChildren(make("h4", "part", "Prompt"), ...prompts[0].children);
+    for (const each of prompts) each.remove();
+  }
+  for (const part of panes.flatMap((pane) => all("[data-part]", pane))) {
+    part.style.gridRow = PARTS.indexOf(part.dataset.part) + 2;
+    if (part.dataset.part !== "facts") part.prepend(make("h4", "part", part.dataset.part));
+  }
+  one("#panes").style.setProperty("--rows", PARTS.length + 1);
+  one("#panes").replaceChildren(...panes);
+}
+
+function addReviewing(pane, trial) {
+  const show = () => {
+    const review = feedback.of(trial);
+    for (const button of all("[data-verdict]", pane)) {
+      button.setAttribute("aria-pressed", button.dataset.verdict === review.verdict);
+    }
+    for (const judge of all("[data-judge]", pane)) {
+      const wanted = Object.hasOwn(review.judges, judge.dataset.judge) && review.judges[judge.dataset.judge];
+      const button = one("header button", judge);
+      button.setAttribute("aria-pressed", Boolean(wanted));
+      button.textContent = wanted ? `You: should ${wanted === "passed" ? "pass" : "fail"}` : "Overrule";
+    }
+  };
+  const onClick = (button, changes) =>
+    button.addEventListener("click", () => {
+      feedback.change(trial, changes(feedback.of(trial)));
+      show();
+    });
+
+  for (const button of all("[data-verdict]", pane)) {
+    const { verdict } = button.dataset;
+    onClick(button, (review) => ({ verdict: review.verdict === verdict ? null : verdict }));
+  }
+  for (const judge of all("[data-judge]", pane)) {
+    const { judge: name, said } = judge.dataset;
+    onClick(one("header", judge).appendChild(make("button", "")), ({ judges }) => {
+      const { [name]: _, ...others } = judges;
+      return { judges: Object.hasOwn(judges, name) ? others : { ...others, [name]: said === "passed" ? "failed" : "passed" } };
+    });
+  }
+  const note = one("textarea", pane);
+  note.value = feedback.of(trial).note;
+  note.addEventListener("input", () => feedback.change(trial, { note: note.value }));
+  show();
+}
+
+function colourJson(block) {
+  const text = block.textContent;
+  const coloured = new DocumentFragment();
+  let end = 0;
+  for (const { 0: whole, 1: quoted, 2: colon, index } of text.matchAll(JSON_TOKEN)) {
+    const token = quoted ?? whole;
+    coloured.append(text.slice(end, index), make("span", colon ? "key" : quoted ? "string" : "literal", token));
+    end = index + token.length;
+  }
+  block.replaceChildren(coloured, text.slice(end));
+}
+
+function setAddress(hash) {
+  try {
+    history.replaceState(null, "", hash || location.href.split("#")[0]);
+  } catch {
+    // Some hosts show the page in a frame that has no address of its own.
+  }
+}
+
+function openFromAddress() {
+  const wanted = new URLSearchParams(location.hash.slice(1));
+  const row = grid.byCase.get(wanted.get("case_id"));
+  if (!row) return;
+  const isWanted = (each) => trialOf(each).run_id === wanted.get("run_id") && each.dataset.index === wanted.get("trial");
+  if (!grid.matching.includes(row)) {
+    one("#search").value = "";
+    grid.setFilter("all");
+  }
+  const square = squaresIn(row).find(isWanted) ?? grid.choice(row);
+  if (square) viewer.open(square);
+}
+
+table.tBodies[0].addEventListener("click", ({ target }) => {
+  const square = target.closest("button") ?? (getSelection().isCollapsed && grid.choice(target.closest("tr")));
+  if (square) viewer.open(square);
+});
+one("#previous").addEventListener("click", () => viewer.nextCase(-1));
+one("#next").addEventListener("click", () => viewer.nextCase(1));
+one("#close").addEventListener("click", () => dialog.close());
+dialog.addEventListener("close", () => {
+  if (dialog.open) return;
+  setAddress("");
+  grid.cursor?.focus();
+});
+for (const each of all("dialog")) each.addEventListener("pointerdown", ({ target, offsetX, offsetY }) => {
+  const isOutside = offsetX < 0 || offsetY < 0 || offsetX > each.offsetWidth || offsetY > each.offsetHeight;
+  if (target === each && isOutside) each.close();
+});
+addEventListener("hashchange", openFromAddress);
+openFromAddress();
