@@ -88,6 +88,7 @@ async def test_a_refused_key_is_exit_code_2(claude, config):
     assert len(model.requests) <= 3
 
 
+@pytest.mark.filterwarnings("ignore:.*no result can be significant")
 async def test_a_baseline_sees_no_installed_copy_of_the_skill(claude, config, home, tmp_path, monkeypatch):
     above = tmp_path / "above"
     for root in (home, above):
