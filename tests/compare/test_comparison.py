@@ -201,3 +201,11 @@ def test_triggering_is_tested_on_its_own():
     assert (lost.candidate_triggering.precision, lost.candidate_triggering.recall) == (None, 0)
     assert [(each.name, each.delta) for each in lost.judges] == [("trigger", -1)]
     assert se.compare(silent, fires).gate.exit_code == 0
+
+
+def test_a_shared_trigger_check_does_not_cover_for_scores_that_were_lost():
+    dataset = cases("cup", "pot", should_trigger=True)
+
+    gate = se.compare(run_of(GOOD, [has_a], dataset=dataset), run_of(BAD, [has_b], dataset=dataset)).gate
+
+    assert (gate.exit_code, gate.reasons) == (2, ("No case has a score in both runs.",))

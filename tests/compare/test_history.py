@@ -62,7 +62,7 @@ def test_what_cannot_be_trusted_is_kept_and_not_promoted(history):
     assert "Nothing in its run was measured" in history.add(run_of({"cup": "?"})).decision
     assert history.add(run_of(BAD)).is_current_best
     assert "unfinished" in history.add(cut_short(run_of(GOOD), "pot")).decision
-    assert "another agent or model" in history.add(run_of(GOOD, model="larger")).decision
+    assert "another agent, model or effort" in history.add(run_of(GOOD, model="larger")).decision
     assert "shares no scored case" in history.add(run_of({"easy": "a a a a"})).decision
     assert (history.current_best, len(history.iterations)) == ("v1", 5)
 
@@ -75,6 +75,16 @@ def test_fresh_trials_of_the_best_decide_over_stored_ones(history):
     # A lift over no skill says nothing about the best version.
     assert history.add(se.compare(run_of(BAD, body=None), run_of(BAD, body="Other."))).delta == 0
     assert history.add(se.compare(run_of(GOOD, body=None), run_of(GOOD, body="Third."))).is_current_best
+
+
+def test_a_prompt_s_baseline_must_be_the_best_prompt(history):
+    def prompted(replies, prompt):
+        return run_of(replies, body=None, prompt=prompt)
+
+    history.add(prompted(GOOD, "Best"))
+
+    assert not history.add(se.compare(prompted(BAD, "Straw man"), prompted(GOOD, "New"))).is_current_best
+    assert history.add(se.compare(prompted(BAD, "Best"), prompted(GOOD, "New"))).is_current_best
 
 
 def test_the_files_of_one_eval(history):

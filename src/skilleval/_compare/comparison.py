@@ -230,7 +230,8 @@ class Comparison(Reported):
             tallies = {**run.judges, ALL_TRIALS: run.tally}
             for reason in _errors([each for own in trials.values() for each in own], run.info.thresholds, tallies):
                 yield f"In the {role}: {reason}"
-        if not self.cases and self.trigger_difference is None:
+        is_trigger_suite = self.trigger_difference is not None and {*self.left_out.values()} == {"trigger only"}
+        if not self.cases and not is_trigger_suite:
             yield "No case has a score in both runs."
         elif _smallest_p_value(*(self._shared.arms if self.cases else self._trigger_arms)) > ALPHA / self._family:
             yield "There are too few trials for any regression to show. Run more trials, or more cases."

@@ -227,7 +227,7 @@ class History(Reported):
         scores = self._scores(best)
         if fresh is not None:
             if scores is not None and self._info(best) is not None:
-                is_best = _subject(fresh.baseline) == _subject(scores)
+                is_best = _starts_from(fresh, scores)
             else:
                 # There is no copy to check it against, so any earlier version is taken at the caller's word.
                 is_best = fresh.baseline.info.skill is not None
@@ -301,9 +301,11 @@ class History(Reported):
         return f"History({shown(self.path)!r})"
 
 
-def _subject(run: Run) -> object:
-    """What a version is a version of: its skill, or its prompt."""
-    return run.info.skill, run._suite.settings.get("prompt")
+def _starts_from(comparison: Comparison, best: Run) -> bool:
+    """Whether the baseline is that version: in its skill, and in each setting that the arms vary, such as a prompt."""
+    old, new, kept = (run._suite.settings for run in (comparison.baseline, comparison.candidate, best))
+    varied = (name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+    return comparison.baseline.info.skill == best.info.skill and all(old.get(name) == kept.get(name) for name in varied)
 
 
 def _check_options(version: object, note: object, promote: object) -> None:

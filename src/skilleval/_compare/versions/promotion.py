@@ -54,7 +54,9 @@ def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
     if not comparison.cases:
         return Decision(False, f"It shares no scored case with {best}. {ways_on}", None)
     if comparison.verdict == "better" and _has_other_agent(comparison):
-        reason = f"It scored better than {best}, but on another agent or model, which may be the cause. {ways_on}"
+        reason = (
+            f"It scored better than {best}, but on another agent, model or effort, which may be the cause. {ways_on}"
+        )
         return Decision(False, reason, None)
     reason = f"Against {best}. {comparison.verdict_line}"
     return Decision(comparison.verdict == "better", reason, _RESULTS[comparison.verdict])
@@ -62,6 +64,9 @@ def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
 
 def _has_other_agent(comparison: Comparison) -> bool:
     """A new release of the same program does not count, since programs update themselves."""
-    old, new = comparison.baseline.info.agent, comparison.candidate.info.agent
+    old, new = (
+        (run.info.agent.name, run.info.agent.model, *map(run._suite.settings.get, ("effort", "subagent_model")))
+        for run in (comparison.baseline, comparison.candidate)
+    )
     before, after = answering_models(comparison.baseline, comparison.candidate)
-    return (old.name, old.model) != (new.name, new.model) or bool(before and after and before.isdisjoint(after))
+    return old != new or bool(before and after and before.isdisjoint(after))
