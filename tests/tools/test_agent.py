@@ -192,7 +192,9 @@ async def test_a_shell_only_in_a_sandbox_or_on_request(use):
     assert "no shell" in use.task.logs.notes[0]
 
 
-@pytest.mark.parametrize("rule", ["secret/**", "secret/", "./secret", "/secret/*", "*.KEY", "/{workspace}/secret/**"])
+@pytest.mark.parametrize(
+    "rule", ["secret/**", "secret/", "./secret", "/secret/*", "*.KEY", "*", "/{workspace}/secret/**"]
+)
 async def test_a_denied_path_cannot_be_reached_by_any_tool(use, workspace, rule):
     write(workspace / "secret/a.key", "42")
     (workspace / "link").symlink_to("secret/a.key")

@@ -12,14 +12,13 @@ from skilleval._core.chat import Model, Request, model_name
 from skilleval._core.errors import ConfigError, SkillEvalError, raise_problems
 from skilleval._core.events import SkillLoaded
 from skilleval._core.task import Settings, Task
-from skilleval._io.files import sha256
 from skilleval._io.sync import in_thread
-from skilleval._io.text import encode
 from skilleval.backends._agent_loop import Loop
 from skilleval.backends._agent_rules import Rules
 from skilleval.backends._agent_skills import InstalledSkill, installed_skills, text_in
 from skilleval.backends._agent_tools import Toolbox
 from skilleval.backends._base import Backend
+from skilleval.backends._program import scratch_folder
 from skilleval.backends._tool import Tool, as_tools, lend
 from skilleval.models._http import HttpModel
 from skilleval.models._names import from_name
@@ -102,9 +101,8 @@ class Agent(Backend):
         chat, rules = self._chat(task.settings), Rules(task.settings)
         task.logs.model = model_name(chat)
         skills = {} if task.read_only else await in_thread(installed_skills, task, self.skills_dir)
-        # The steps of a trial share a ledger, and must not be given each other's reads.
-        step = f"agent {sha256(encode(task.prompt))[:8]}"
-        own = lend(self._tools, workspace=task.workspace, ledger=task._ledger, attach=task._attach, scope=step)
+        scope = await in_thread(_scope, task)
+        own = lend(self._tools, workspace=task.workspace, ledger=task._ledger, attach=task._attach, scope=scope)
         toolbox = Toolbox(task, rules, skills, [*own, *task.tools], shell=self._has_shell(task, rules))
         opening = Request(
             (),
@@ -113,7 +111,7 @@ class Agent(Backend):
             temperature=self._temperature,
             max_tokens=self._max_tokens,
         )
-        loop = Loop(task, chat, toolbox, opening)
+        loop = Loop(task, chat, toolbox, opening, scope)
         async with _entered(chat):
             reply = await loop.answer(_first_message(task, skills))
             while task.next_message and (message := await task.next_message(reply)) is not None:
@@ -183,6 +181,16 @@ async def _entered(model: Any) -> AsyncIterator[None]:
             yield
     else:
         yield
+
+
+def _scope(task: Task) -> str:
+    """Numbers the tasks of a trial. Its steps share a journal, and must not be given each other's answers."""
+    if task._ledger is None:
+        return "agent"
+    marks = scratch_folder(task, "agent")
+    number = len(list(marks.iterdir())) + 1
+    (marks / str(number)).touch()
+    return f"agent {number}"
 
 
 def _system_prompt(task: Task, skills: Mapping[str, InstalledSkill], rules: Rules) -> str:

@@ -25,9 +25,9 @@ _CUT_SHORT = "The reply was cut at the token limit, so this call was not made. W
 
 
 class Loop:
-    def __init__(self, task: Task, model: Model, toolbox: Toolbox, opening: Request) -> None:
+    def __init__(self, task: Task, model: Model, toolbox: Toolbox, opening: Request, scope: str) -> None:
         """`opening` has all that a request needs but its turns."""
-        self._task, self._toolbox, self._opening = task, toolbox, opening
+        self._task, self._toolbox, self._opening, self._scope = task, toolbox, opening, scope
         self._model = _AtWorkspace(model, str(task.workspace.resolve()))
         self._turns: list[Turn] = []
         self._spent = 0.0
@@ -53,7 +53,7 @@ class Loop:
         if budget is not None and self._spent >= budget:
             raise AgentFailed(f"The agent used up its budget of ${budget:g}.")
         request = evolve(self._opening, turns=tuple(self._turns))
-        reply = await self._model.ask(request, task, f"agent/{number}")
+        reply = await self._model.ask(request, task, f"{self._scope}/{number}")
         calls = [evolve(each, id=each.id or f"call_{number}_{n}") for n, each in enumerate(reply.tool_calls)]
         self._turns.append(Turn("assistant", reply.text, tool_calls=calls))
         self._spent += reply.usage.cost_usd or 0

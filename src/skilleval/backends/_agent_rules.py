@@ -30,8 +30,12 @@ class _Rule(NamedTuple):
 
 
 def _parsed(texts: Sequence[str]) -> list[_Rule]:
-    found = filter(None, map(_RULE.fullmatch, texts))
-    return [_Rule(each[0], each[1], None if each[2] in (None, "", "*") else each[2].strip()) for each in found]
+    rules = []
+    for found in filter(None, map(_RULE.fullmatch, texts)):
+        tool, scope = found[1], (found[2] or "").strip()
+        # For a file tool, "*" is a path pattern, which also holds for its kin.
+        rules.append(_Rule(found[0], tool, None if scope == "*" and tool not in _FILE_TOOLS else scope or None))
+    return rules
 
 
 class Rules:
@@ -87,7 +91,7 @@ class Rules:
 
 
 def _starts(scope: str, text: str) -> bool:
-    """ "git *" and "git:*" fit "git" with any arguments, or none."""
+    """Both "git *" and "git:*" fit git with any arguments, or none."""
     pattern = re.sub(r":\*$", " *", scope).replace("[", "[[]").replace("?", "[?]")
     return fnmatchcase(text.strip(), pattern) or fnmatchcase(text.strip(), pattern.removesuffix(" *"))
 

@@ -66,7 +66,7 @@ def _fill_script(script: str, values: Mapping[str, str]) -> str:
         quote = _open_quote(script[: found.start()])
         if quote is None:
             raise ConfigError(
-                f"{found[0]} comes after a here-document or a backquote, where it may not stay one word. "
+                f"{found[0]} comes after a here-document, a backquote or a backslash, where it may not stay one word. "
                 f'Pass it after the script and use "$1": [sh, -c, \'... "$1"\', sh, "{found[0]}"].'
             )
         return f'{quote}"${{{variable}}}"{quote}'
@@ -96,4 +96,4 @@ def _open_quote(script: str) -> str | None:
         elif not state and (token in ("'", '"') or (token == "#" and previous in " \t\n;")):
             opened.append(token)
         previous = token
-    return opened[-1].strip("#")
+    return None if is_escaped else opened[-1].strip("#")
