@@ -1,6 +1,6 @@
 """Evaluate Agent Skills and prompts with real agents."""
 
-from skilleval import backends, events, export, judges, models, stats
+from skilleval import backends, events, export, improve, judges, models, stats
 from skilleval._collect.collector import Collector
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs
@@ -15,6 +15,8 @@ from skilleval._core.task import Task
 from skilleval._record.gate import Gate
 from skilleval._record.run import Run
 from skilleval._record.trial import Trial
+from skilleval._runner.many import run_all, run_all_sync
+from skilleval._runner.run_set import RunSet
 from skilleval._runner.runner import Runner
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
@@ -44,6 +46,7 @@ __all__ = [
     "Output",
     "Outputs",
     "Run",
+    "RunSet",
     "Runner",
     "Score",
     "Skill",
@@ -60,9 +63,12 @@ __all__ = [
     "discover",
     "events",
     "export",
+    "improve",
     "install_examples",
     "judge",
     "judges",
     "models",
+    "run_all",
+    "run_all_sync",
     "stats",
 ]

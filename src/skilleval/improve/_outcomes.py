@@ -1,0 +1,31 @@
+"""One number for each trial, in which triggering counts, so that a single test covers all that a suite checks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import TypeAlias
+
+from skilleval.improve._library import TRIGGER, Run, Trial
+
+Outcomes: TypeAlias = Mapping[str, Sequence[float]]
+"""Case id -> its measured trials, each from 0 to 1. A case with none is left out."""
+
+
+def outcome(trial: Trial) -> float | None:
+    """The mean of the score and the trigger check. 0 for an agent that did not finish, and None for an error."""
+    if trial.status == "error":
+        return None
+    if trial.ending != "finished":
+        return 0.0
+    trigger = trial.scores[TRIGGER].value if TRIGGER in trial.scores else None
+    parts = [float(each) for each in (trial.score, trigger) if each is not None]
+    return fmean(parts) if parts else None
+
+
+def outcomes(*runs: Run) -> Outcomes:
+    found: dict[str, list[float]] = {}
+    for trial in (trial for run in runs for trial in run.trials):
+        if (value := outcome(trial)) is not None:
+            found.setdefault(trial.case_id, []).append(value)
+    return found

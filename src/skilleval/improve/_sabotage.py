@@ -1,0 +1,225 @@
+"""Mutation testing for skills."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from math import comb
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from attrs import field, frozen
+
+from skilleval.improve._library import (
+    ALPHA,
+    Case,
+    Cases,
+    ConfigError,
+    Reported,
+    Run,
+    Runner,
+    agent_files,
+    announce,
+    counted,
+    holm,
+    in_thread,
+    known_sum,
+    listed,
+    new_run_id,
+    read_text,
+    temporary_folder,
+    whole,
+    with_answers_hidden,
+)
+from skilleval.improve._mutants import Break, Kind, breaks_of
+from skilleval.improve._outcomes import Outcomes, outcomes
+from skilleval.improve._skill_text import SKILL_FILE, Section, write_copy
+from skilleval.stats import compare_scores
+
+if TYPE_CHECKING:
+    from skilleval._report import Summary
+
+_ROUNDING = 1e-9
+
+
+@frozen(kw_only=True, eq=False)
+class Mutant:
+    """The skill with one thing broken, and what the suite made of it."""
+
+    name: str
+    """"empty body", "unrelated description", or like "without ## Parking" and "without scripts/book.py"."""
+    kind: Kind
+    is_noticed: bool
+    doubt: str | None
+    """Why an unnoticed break may yet be covered, as with too few trials. None when there is no such reason."""
+    cases: tuple[str, ...]
+    """The cases that noticed it."""
+    delta: float | None
+    """The mean change from the intact skill, from -1 to 1, with the trigger check counted."""
+    p_value: float
+    """For a loss, corrected for the number of mutants."""
+    run: Run = field(repr=False)
+    _section: Section | None = field(repr=False)
+
+
+@frozen(kw_only=True, repr=False, eq=False)
+class Sabotage(Reported):
+    """Which breaks of a skill its suite noticed. Every mutant is in `noticed` or in `unnoticed`."""
+
+    mutants: tuple[Mutant, ...]
+    intact: tuple[Run, ...]
+    """The runs of the skill as it is. Their trials are pooled."""
+    notes: tuple[str, ...]
+    run_id: str
+    """Pass it again to resume."""
+    _text: str
+
+    @property
+    def noticed(self) -> tuple[Mutant, ...]:
+        return tuple(each for each in self.mutants if each.is_noticed)
+
+    @property
+    def unnoticed(self) -> tuple[Mutant, ...]:
+        """Those with no evidence against them, including any that could not be measured. See each one's `doubt`."""
+        return tuple(each for each in self.mutants if not each.is_noticed)
+
+    @property
+    def cost_usd(self) -> float | None:
+        return known_sum(run.cost_usd for run in (*self.intact, *(each.run for each in self.mutants)))
+
+    @property
+    def verdict_line(self) -> str:
+        line = f"The suite noticed {len(self.noticed)} of {counted(len(self.mutants), 'break')}."
+        if doubtful := sum(each.doubt is not None for each in self.mutants):
+            line += f" For {doubtful} there were too few measured trials to tell."
+        return line
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One row for each mutant."""
+        return [
+            {"name": each.name, "kind": each.kind, "noticed": each.is_noticed, "doubt": each.doubt}
+            | {"cases": list(each.cases), "delta": each.delta, "p_value": each.p_value, "run_id": each.run.id}
+            for each in self.mutants
+        ]
+
+    def _summary(self) -> Summary:
+        from skilleval.improve._views import sabotage_summary
+
+        return sabotage_summary(self)
+
+    def __repr__(self) -> str:
+        return f"<Sabotage: {len(self.noticed)} of {len(self.mutants)} noticed>"
+
+
+async def sabotage(
+    runner: Runner, *, trials: int = 3, cases: Cases | None = None, run_id: str | None = None
+) -> Sabotage:
+    """Breaks copies of the skill, runs the suite on each, and tells which breaks it noticed. It needs no model.
+
+    It says how many trials that takes before it starts. The runner's `max_cost_usd` covers them all, and the
+    `run_id` of a job that stopped resumes it.
+    """
+    if not isinstance(runner, Runner):
+        raise ConfigError(f"runner: {runner!r:.60} is not one. Give Runner(config, backend=...).")
+    whole("trials", trials)
+    if (skill := await in_thread(runner.config.load_skill)) is None:
+        raise ConfigError("There is no skill to sabotage. Give the config one.")
+    if not (chosen := _chosen(runner, cases)):
+        raise ConfigError("There are no cases to notice anything. Add some, or pin the drafts.")
+    config, name = await in_thread(with_answers_hidden, runner.config), run_id or new_run_id(runner.config.name)
+    files = await in_thread(agent_files, config)
+    text = await in_thread(read_text, files[SKILL_FILE])
+    breaks = await in_thread(lambda: list(breaks_of(text, files)))
+    repeats = _intact_runs(trials, len(breaks))
+    announce(
+        f"sabotage takes {counted((len(breaks) + repeats) * len(chosen) * trials, 'trial')}: "
+        f"{counted(len(breaks), 'mutant')} and {counted(repeats, 'run')} of the intact skill, "
+        f"each on {counted(len(chosen), 'case')} with trials={trials}. Its run_id is {name}."
+    )
+    async with temporary_folder() as scratch:
+
+        def copies() -> list[Path]:
+            changes = enumerate([{}, *(each.changes for each in breaks)])
+            return [write_copy(scratch / str(n) / skill.path.name, files, each) for n, each in changes]
+
+        intact, *broken = await in_thread(copies)
+        # The repeats go last, so that each mutant keeps its run's id when a job is resumed with more trials.
+        versions = [intact, *broken, *[intact] * (repeats - 1)]
+        matrix = await runner.evolve(config).matrix(versions=versions, trials=trials, cases=chosen, run_id=name)
+    first, *runs = (cell.run for cell in matrix.cells)
+    controls = (first, *runs[len(breaks) :])
+    mutants = await in_thread(_judged, breaks, runs[: len(breaks)], outcomes(*controls), chosen)
+    notes = tuple(_notes(runner, controls, runs, name))
+    return Sabotage(mutants=mutants, intact=controls, notes=notes, run_id=name, text=text)
+
+
+def _chosen(runner: Runner, cases: Cases | None) -> list[Case]:
+    dataset = runner.config.dataset
+    wanted = dataset if cases is None else [cases] if isinstance(cases, str) else cases
+    return [each if isinstance(each, Case) else dataset[str(each)] for each in wanted]
+
+
+def _can_show(intact_trials: int, trials: int, mutants: int) -> bool:
+    """Whether one case that goes from always passing to always failing is evidence enough."""
+    return bool(trials) and mutants / comb(intact_trials + trials, trials) <= ALPHA + _ROUNDING
+
+
+def _intact_runs(trials: int, mutants: int) -> int:
+    """Every mutant is held against the intact skill, so that is where more trials buy the most."""
+    return next((n for n in range(1, mutants + 1) if _can_show(n * trials, trials, mutants)), 1)
+
+
+def _judged(
+    breaks: Sequence[Break], runs: Sequence[Run], intact: Outcomes, cases: Sequence[Case]
+) -> tuple[Mutant, ...]:
+    # An unrelated description cures false alarms, and that gain must not cancel out the misses.
+    positive = [each.id for each in cases if each.should_trigger is not False]
+    tested = [positive if each.kind == "description" else [case.id for case in cases] for each in breaks]
+    arms = [
+        {key: each for key, each in outcomes(run).items() if key in ids} for run, ids in zip(runs, tested, strict=True)
+    ]
+    differences = [compare_scores(intact, arm) for arm in arms]
+    plain = [each.p_value if (each.delta or 0) < 0 else 1.0 for each in differences]
+    mutants = []
+    for n, (each, p_value) in enumerate(zip(breaks, holm(plain), strict=True)):
+        losses = {key: fmean(intact[key]) - fmean(arms[n][key]) for key in arms[n] if key in intact}
+        is_noticed = p_value <= ALPHA + _ROUNDING
+        mutants.append(
+            Mutant(
+                name=each.name,
+                kind=each.kind,
+                is_noticed=is_noticed,
+                doubt=None if is_noticed else _doubt(intact, arms[n], tested[n], plain[n], len(breaks)),
+                cases=tuple(key for key, loss in losses.items() if is_noticed and loss >= max(losses.values()) / 2),
+                delta=differences[n].delta,
+                p_value=p_value,
+                run=runs[n],
+                section=each.section,
+            )
+        )
+    return tuple(mutants)
+
+
+def _doubt(intact: Outcomes, broken: Outcomes, cases: Sequence[str], p_value: float, mutants: int) -> str | None:
+    if missing := [each for each in cases if each not in intact or each not in broken]:
+        return f"Not measured on {listed(missing)}."
+    if not all(_can_show(len(intact[each]), len(broken[each]), mutants) for each in cases):
+        enough = next(n for n in count(1) if _can_show(n * _intact_runs(n, mutants), n, mutants))
+        return f"Too few trials to tell: for one case to notice, it takes trials={enough} or more, with no errors."
+    fell = [each for each in cases if max(broken[each]) < min(intact[each])]
+    if fell or p_value <= ALPHA:
+        return f"Too few trials to tell: {listed(fell) or 'the suite'} did worse, but that could be chance."
+    return None
+
+
+def _notes(runner: Runner, intact: Sequence[Run], others: Sequence[Run], run_id: str) -> Iterator[str]:
+    runs = {run.id: run for run in (*intact, *others)}.values()
+    for reason in dict.fromkeys(run.info.stop_reason for run in runs if run.state != "finished"):
+        yield f'It stopped early. {reason} To go on, pass run_id="{run_id}".'
+    if errors := [trial for run in runs for trial in run.trials if trial.status == "error"]:
+        yield f"{counted(len(errors), 'trial')} could not be measured and do not count. The first: {errors[0].error}"
+    if hopeless := [case_id for case_id, values in outcomes(*intact).items() if not any(values)]:
+        yield f"These score nothing even with the intact skill, so they can notice nothing: {listed(hopeless)}."
+    if runner.config.arguments is not None:
+        yield "The suite invokes the skill by name, so the description plays no part in choosing it."

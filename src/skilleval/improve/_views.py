@@ -1,0 +1,73 @@
+"""What each result has to say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from skilleval._report import Bullets, Heading, Line, Passage, Summary, Table, Tone
+from skilleval._report import wording as say
+from skilleval.improve._library import listed, p_text
+from skilleval.improve._skill_text import head_and_body, sections_of
+
+if TYPE_CHECKING:
+    from skilleval.improve._sabotage import Mutant, Sabotage
+
+
+def sabotage_summary(result: Sabotage) -> Summary:
+    tones = {_tone(each) for each in result.mutants}
+    rows = [
+        (
+            each.name,
+            Line("noticed" if each.is_noticed else "cannot tell" if each.doubt else "not noticed", _tone(each)),
+            str(each.run.tally),
+            say.change(each.delta),
+            p_text(each.p_value) if (each.delta or 0) < 0 else say.UNKNOWN,
+            listed(each.cases),
+        )
+        for each in result.mutants
+    ]
+    doubts: dict[str, list[str]] = {}
+    for each in result.mutants:
+        if each.doubt:
+            doubts.setdefault(each.doubt, []).append(each.name)
+    passed, measured = (sum(getattr(run.tally, key) for run in result.intact) for key in ("passed", "measured"))
+    return [
+        [
+            Heading(f"Sabotage of {result.intact[0].info.name}"),
+            Line(result.verdict_line, "bad" if "bad" in tones else "unsure" if "unsure" in tones else "good", True),
+            Line(f"The intact skill passed {passed}/{measured}. {_spent(result.cost_usd)}".strip()),
+        ],
+        Table(("break", "result", "passed", "points", "evidence", "noticed by"), rows),
+        Bullets([*result.notes, *(f"{listed(names, separator='; ')}. {doubt}" for doubt, names in doubts.items())]),
+        [Heading("SKILL.md"), *_marked(result)],
+    ]
+
+
+def _marked(result: Sabotage) -> Iterator[Passage]:
+    by_kind = {each.kind: each for each in result.mutants}
+    by_section = {each._section: each for each in result.mutants if each._section}
+    if head := head_and_body(result._text)[0]:
+        yield Passage(head, _tone(by_kind["description"]), f"Description: {_protection(by_kind['description'])}")
+    for section in sections_of(result._text):
+        text = section.text.strip("\n")
+        if section.is_bare:
+            yield Passage(text, label="Only a heading" if text.strip() else "")
+        else:
+            mutant = by_section.get(section) or by_kind["body"]
+            label = _protection(mutant)
+            yield Passage(text, _tone(mutant), label[0].upper() + label[1:])
+
+
+def _protection(mutant: Mutant) -> str:
+    if mutant.is_noticed:
+        return f"protected by {listed(mutant.cases)}"
+    return "too few measured trials to tell" if mutant.doubt else "not protected by any case"
+
+
+def _tone(mutant: Mutant) -> Tone:
+    return "good" if mutant.is_noticed else "unsure" if mutant.doubt else "bad"
+
+
+def _spent(cost_usd: float | None) -> str:
+    return "" if cost_usd is None else f"It cost {say.dollars(cost_usd)}."
