@@ -1,9 +1,12 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
 
-from skilleval import backends
+from skilleval import backends, models
+
+LOGIN_PREFIXES = ("ANTHROPIC_", "CLAUDE", "AWS_", "XDG_", "OPENAI_", "CODEX_", "OPENCODE_", "GEMINI_", "GOOGLE_")
 
 
 @pytest.fixture
@@ -12,7 +15,7 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / "home"
     folder.mkdir()
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "CLAUDE", "AWS_", "XDG_")) or name.upper().endswith("_PROXY"):
+        if name.startswith(LOGIN_PREFIXES) or name.upper().endswith(("_PROXY", "_API_KEY")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     return folder
@@ -39,5 +42,43 @@ def claude(agents_bin, home):
             **(env or {}),
         }
         return backends.ClaudeCode(executable=agents_bin / "claude", env=variables, **options)
+
+    return make
+
+
+@pytest.fixture
+def codex(agents_bin, home):
+    def make(server, *, key="dummy-key", env=None, model="gpt-5.5", **options):
+        login = {"OPENAI_BASE_URL": f"{server.url}/v1", "CODEX_API_KEY": key} if key else {}
+        return backends.Codex(model, executable=agents_bin / "codex", env=login | (env or {}), **options)
+
+    return make
+
+
+@pytest.fixture
+def opencode(agents_bin, home):
+    def make(server, *, key="dummy-key", env=None, model="mock/small"):
+        options = {"baseURL": f"{server.url}/v1", "apiKey": key}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"small": {}}}
+        login = {"OPENCODE_CONFIG_CONTENT": json.dumps({"provider": {"mock": provider}})} if key else {}
+        offline = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_LSP_DOWNLOAD": "1"}
+        return backends.OpenCode(model, executable=agents_bin / "opencode", env=offline | login | (env or {}))
+
+    return make
+
+
+@pytest.fixture
+def gemini(agents_bin, home):
+    def make(server, *, key="dummy-key", env=None, model="gemini-2.5-pro"):
+        login = {"GOOGLE_GEMINI_BASE_URL": server.url, **({"GEMINI_API_KEY": key} if key else {})}
+        return backends.Gemini(model, executable=agents_bin / "gemini", env=login | (env or {}))
+
+    return make
+
+
+@pytest.fixture
+def built_in(home):
+    def make(server):
+        return backends.Agent(models.Anthropic("claude-haiku-4-5", base_url=server.url, api_key="dummy"), shell=True)
 
     return make

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
@@ -9,11 +10,12 @@ from pathlib import PurePosixPath
 
 from skilleval._core.events import ToolCall
 
-_READING_TOOL = re.compile(r"read|view|^cat$|^open", re.IGNORECASE)
+_READING_TOOL = re.compile(r"(?<![a-z])(read|view)|^notebookread|^cat$|^open", re.IGNORECASE)
 _PATH_ARGUMENTS = ("file_path", "filePath", "path", "absolute_path", "file", "paths", "include")
 _READERS = frozenset({"cat", "head", "tail", "sed", "awk", "less", "more", "nl", "bat", "get-content", "type"})
 _SEARCHING_TOOL = re.compile(r"grep|search_file_content", re.IGNORECASE)
 _SEARCHERS = frozenset({"grep", "egrep", "rg", "select-string"})
+_LEAD_INS = frozenset({"if", "then", "else", "elif", "do", "while", "until", "!", "{", "time", "env", "command"})
 _SHELLS = frozenset({"bash", "sh", "zsh", "dash", "pwsh", "powershell"})
 
 
@@ -58,11 +60,11 @@ def _in_shell_line(line: str, programs: frozenset[str]) -> Iterator[str]:
         if word and set(word) <= set(";&|()"):
             program = ""
         elif not program:
-            program = "" if "=" in word else PurePosixPath(word).name.lower()
+            program = "" if "=" in word or word in _LEAD_INS else PurePosixPath(word).name.lower()
         elif program in _SHELLS and previous.startswith("-") and "c" in previous.lower():
             yield from _in_shell_line(word, programs)
         elif program == "cd":
             folder /= word
         elif program in programs and not word.startswith(("-", ">", "<")) and not previous.startswith((">", "<<")):
-            yield str(folder / word)
+            yield posixpath.normpath(folder / word)
         previous = word

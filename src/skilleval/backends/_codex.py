@@ -88,7 +88,10 @@ class Codex(SessionProgram):
                 settings |= {"model_provider": "gateway", "model_providers": {"gateway": gateway}}
             return Login({**variables, "CODEX_API_KEY": key}, settings)
         if not is_stored:
-            raise UnavailableError(f"Codex has no key, and no login in {home / 'auth.json'}. {CodexParser.sign_in}")
+            raise UnavailableError(
+                f"Codex has no key, and no login in {home / 'auth.json'}. {CodexParser.sign_in} A login in the "
+                'system\'s keyring cannot be lent: first set cli_auth_credentials_store = "file" in config.toml.'
+            )
         return Login(variables, settings, [home / "auth.json"])
 
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:

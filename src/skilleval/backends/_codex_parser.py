@@ -31,10 +31,7 @@ _SAVED_KINDS = {
 
 class CodexParser(SessionParser):
     program = "Codex"
-    sign_in = (
-        "Run `codex login`, or set CODEX_API_KEY to a valid key. A login in the system's keyring cannot be used: "
-        'set cli_auth_credentials_store = "file" in Codex\'s config.toml first.'
-    )
+    sign_in = "Run `codex login`, or set CODEX_API_KEY to a valid key."
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -60,8 +57,8 @@ class CodexParser(SessionParser):
             case "error" if record["message"].startswith("Reconnecting"):
                 self.retries.append(record["message"])
                 # The first retry may come with a refreshed token.
-                if len(self.retries) > 1 and isinstance(error := self._error(record["message"]), UnavailableError):
-                    raise error
+                if sum("status 401" in each for each in self.retries) > 1:
+                    raise self._error(record["message"])
 
     def read_saved(self, source: str, record: dict[str, Any]) -> Iterator[Event]:
         payload, thread = record.get("payload") or {}, self._sub_agents.get(source)

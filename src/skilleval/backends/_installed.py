@@ -32,7 +32,7 @@ def installed_program() -> Backend | None:
     return next((program() for program in _IN_ORDER_OF_CHOICE if shutil.which(program.command)), None)
 
 
-def backend_named(name: str, /, **options: Any) -> Backend:
+def backend_named(name: str, **options: Any) -> Backend:
     """A built-in backend, or one that a package registers. No package can take over a built-in name."""
     make = _BUILT_IN.get(name) or _registered(name)
     _check_options(name, make, options)

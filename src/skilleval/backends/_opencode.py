@@ -33,6 +33,7 @@ _PROVIDER_VARIABLES = {
 }
 # One permission covers every way of changing a file.
 _PERMISSIONS = {ours: "edit" if ours == "Write" else theirs for theirs, ours in reversed(TOOL_NAMES.items())}
+_OWN_COMMANDS = ("init", "review")
 _READING = ("Read", "Glob", "Grep")
 _SAVED_PARTS = """
     SELECT session.id, session.parent_id, message.data, part.data FROM part
@@ -51,6 +52,7 @@ class OpenCode(SessionProgram):
     command = "opencode"
     install_hint = "npm install -g opencode-ai"
     supports = frozenset({"model", "system_prompt", "max_turns", "allow", "deny", "tools", "sandbox"})
+    _keys: Mapping[str, str] = {}
 
     def problems(self, settings: Settings) -> Iterator[str]:
         yield from unkept("OpenCode", "allow", settings.allow, _PERMISSIONS, commands=True)
@@ -169,7 +171,7 @@ def _invocation(task: Task) -> tuple[str, list[str]]:
     if task.skill is None or task.arguments is None:
         return task.prompt, []
     # In a command's arguments OpenCode runs !`this` in a shell, and reads $& and the like as patterns.
-    if re.search(r"!`|\$[$&`']", task.arguments):
+    if re.search(r"!`|\$[$&`']", task.arguments) or task.skill.name in _OWN_COMMANDS:
         return skill_in_prompt(task), []
     return task.arguments, [f"--command={task.skill.name}"]
 

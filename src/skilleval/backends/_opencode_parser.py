@@ -12,7 +12,7 @@ from skilleval._core.errors import AgentFailed, SkillEvalError, UnavailableError
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
 from skilleval._core.task import Task
 from skilleval.backends._program import last_words
-from skilleval.backends._program_session import SessionParser, as_count, as_text
+from skilleval.backends._program_session import SessionParser, as_count, as_text, is_invoked
 
 TOOL_NAMES = {
     "bash": "Bash",
@@ -36,6 +36,7 @@ _ARGUMENT_NAMES = {
     "include": "glob",
     "name": "skill",
 }
+_SKILL_MARK = "Base directory for this skill"
 _GAVE_UP = ("ContextOverflowError", "MessageOutputLengthError", "ContentFilterError")
 _NO_MODEL = re.compile(
     r"ProviderModelNotFoundError[^\n\\]*|Model not found[^\n\\]*|No providers? (?:found|are)[^\n\\]*"
@@ -58,6 +59,7 @@ class OpenCodeParser(SessionParser):
         """The call that started each sub-agent's session."""
         self._steps: list[Usage] = []
         self._said: list[str] = []
+        self._prompts: list[str] = []
         self._stop_reason: str | None = None
         self._failure: SkillEvalError | None = None
 
@@ -67,12 +69,12 @@ class OpenCodeParser(SessionParser):
         elif "part" in record:
             part, most = record["part"], self.task.settings.max_turns
             if part["type"] == "step-start":
-                # The program's own limit on steps only asks the model to wind up.
-                if most and len(self._steps) >= most:
-                    raise AgentFailed(f"OpenCode reached the maximum number of turns ({most}).")
                 self._said, self._stop_reason = [], None
             yield from self.answered()
             yield from self._part(part, None)
+            # The program's own limit on steps only asks the model to wind up.
+            if most and len(self._steps) >= most and self._stop_reason == "tool-calls":
+                raise AgentFailed(f"OpenCode reached the maximum number of turns ({most}).")
 
     def read_saved(self, source: str, record: dict[str, Any]) -> Iterator[Event]:
         message = record["message"]
@@ -80,6 +82,8 @@ class OpenCodeParser(SessionParser):
             yield from self._part(record["part"], self._starters.get(source, source))
         elif message["role"] == "assistant":
             self.task.logs.model = f"{message['providerID']}/{message['modelID']}"
+        elif not record["parent"] and record["part"]["type"] == "text":
+            self._prompts.append(as_text(record["part"]["text"]))
 
     def usage(self) -> Usage:
         total = total_usage(self._steps)
@@ -98,6 +102,8 @@ class OpenCodeParser(SessionParser):
             raise SkillEvalError(f"OpenCode ended without a final answer ({last_words(logs)})")
         if logs.exit_code:
             raise SkillEvalError(f"OpenCode crashed after its answer ({last_words(logs)})")
+        if is_invoked(self.task) and self._prompts and not any(_SKILL_MARK in each for each in self._prompts):
+            raise SkillEvalError("OpenCode ran a command that has the skill's name, and not the skill. Rename one.")
         return "\n".join(self._said) or None
 
     def _error(self, error: dict[str, Any]) -> SkillEvalError:

@@ -31,6 +31,7 @@ from skilleval.backends._program_rules import denies_mock
 # Waiting on the API for longer could turn its fault into the agent's timeout.
 _SHARE_OF_TIME_FOR_RETRIES = 0.25
 _LAST_SECONDS = 1.5
+_USUAL_TIMEOUT = 600
 _REFUSED = re.compile(
     r"API[ _]key (not valid|expired|invalid|is missing)|invalid[ _]api[ _]key|(sign|log) ?in again|invalid_grant", re.I
 )
@@ -163,8 +164,8 @@ class SessionProgram(Program):
 
 async def _watch_retries(parser: SessionParser) -> None:
     """Stops a program that is only waiting on its API, before that counts as the agent's slowness."""
-    timeout, since, count = parser.task.timeout, 0.0, 0
-    while timeout:
+    timeout, since, count = parser.task.timeout or _USUAL_TIMEOUT, 0.0, 0
+    while True:
         await anyio.sleep(0.2)
         parser.hear_stderr()
         now, retries = anyio.current_time(), len(parser.retries)
