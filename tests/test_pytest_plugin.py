@@ -59,7 +59,7 @@ class Session:
     """Runs in this process, which is much quicker, unless the test needs a `fresh` one."""
 
     def __init__(self, *arguments, fresh=False):
-        write("pytest.ini", "[pytest]\n")
+        write("pytest.ini", "[pytest]\nfilterwarnings = error::pytest.PytestWarning\n")
         arguments = ["--junitxml=report.xml", "--import-mode=importlib", "--assert=plain", *arguments]
         if fresh:
             env = {name: each for name, each in os.environ.items() if not name.startswith("PYTEST_")}
@@ -124,6 +124,22 @@ def test_only_what_is_selected_is_paid_for(project):
     )
 
     assert (session.code, session.calls) == (0, ["good", "good-cocoa"])
+
+
+def test_other_hidden_folders_and_a_dry_run_cost_nothing(project):
+    suite(".claude/skills/tea", "good")
+    suite(".claude/worktrees/old/skills/tea", "good-copy")
+    suite(".venv/lib/site-packages/pack/tea", "good-installed")
+
+    assert Session("--skilleval", "--setup-only").calls == []
+    assert Session("--skilleval").calls == ["good"]
+
+
+def test_a_fixture_can_skip_a_suite():
+    suite("skills/tea", "good", "bad")
+    write("conftest.py", "import pytest\n@pytest.fixture\ndef skilleval_backend(): pytest.skip('no key')\n")
+
+    assert Session("--skilleval").outcomes == {"good": "skipped", "bad": "skipped"}
 
 
 def test_xdist_workers_share_one_run_of_each_suite(project):

@@ -161,6 +161,14 @@ def said(text, **fields):
     return {"source": "agent", "message": text, **fields}
 
 
+def test_a_sub_agents_words_are_not_the_reply():
+    aside = said("Boiling.", extra={"is_sidechain": True, "agent_id": "a1"})
+
+    trial = replayed({"steps": [said("Steep 3 min"), aside]})
+
+    assert (trial.outputs.reply, trial.transcript[1].parent) == ("Steep 3 min", "a1")
+
+
 def test_linked_files_are_followed():
     handover = {
         "source": "system",

@@ -53,7 +53,7 @@ def test_it_logs_parameters_metrics_and_the_report(run_of, store, client, tmp_pa
     assert metrics.items() >= (expected | {"judge/timed/pass_rate": 0.5}).items()
     assert [value for name, value in metrics.items() if "tone" in name and name.endswith("mean")] == [0.25, 0.25]
     assert "cost_usd" not in metrics
-    report = client.download_artifacts(logged.info.run_id, "report.html", str(tmp_path))
+    report = mlflow.artifacts.download_artifacts(f"{logged.info.artifact_uri}/report.html", dst_path=str(tmp_path))
     assert "the kettle broke" in Path(report).read_text("utf-8")
     assert (mlflow.active_run(), mlflow.get_tracking_uri(), run.verify()) == (None, before, [])
 

@@ -116,7 +116,8 @@ class _Reader:
         source, extra = step["source"].choice(("system", "user", "agent")), step["extra"]
         text = _content(step["message"])
         if parent is None and extra["is_sidechain"].plain() is True:
-            parent = "sidechain"  # how Harbor marks Claude Code's sub-agents
+            # Harbor puts the steps of Claude Code's sub-agents among the main agent's.
+            parent = extra["agent_id"].text() or "sidechain"
         if self._is_ours and extra["is_reply"].flag():
             self._reply = text
         elif self._is_ours and (skill := extra["skill_loaded"].text()) is not None:
@@ -175,7 +176,8 @@ class _Reader:
         amounts = asdict(total_usage(self._step_usage)) | stated
         if amounts["input_tokens"] is not None:
             cached = (amounts["cache_read_tokens"] or 0) + (amounts["cache_write_tokens"] or 0)
-            amounts["input_tokens"] = max(0, amounts["input_tokens"] - cached)
+            # Fewer prompt tokens than cached ones means that some were not reported.
+            amounts["input_tokens"] = amounts["input_tokens"] - cached if amounts["input_tokens"] >= cached else None
         return Usage(**amounts | {"turns": totals["extra"]["turns"].whole() if self._is_ours else None})
 
 

@@ -27,7 +27,7 @@ class AtifReplay(Backend):
     """
 
     # A suite's settings steered the agent when it ran; they must not keep its traces from being judged.
-    supports = frozenset(fields_dict(Settings))
+    supports = frozenset({*fields_dict(Settings), "tools", "tool_rules", "plugins", "conversation", "sandbox"})
 
     def __init__(self, trajectories: Mapping[str, Source | Sequence[Source]]) -> None:
         if not isinstance(trajectories, Mapping) or not trajectories or "schema_version" in trajectories:

@@ -15,6 +15,7 @@ from skilleval._suite.config import Config
 from skilleval._suite.discovery import discover
 from skilleval.export._outcomes import GATE, Outcome, gate_outcome, trial_outcomes
 from skilleval.export._writing import printable
+from skilleval.testing import _pytest_runs
 from skilleval.testing._pytest_runs import SuiteRun, runs_dir
 
 _SUMMARY = "skilleval_run"
@@ -24,16 +25,10 @@ _WORST_FIRST = ("failure", "error", "tolerated", "passed")
 class Plugin:
     def __init__(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", "skilleval: a case of an eval suite")
+        config.pluginmanager.register(_pytest_runs)  # for its fixtures
         self._suites: dict[Path, Config] = {}
+        self._opened: set[Path] = set()
         self._warnings: list[warnings.WarningMessage] = []
-
-    @pytest.fixture(scope="session")
-    def skilleval_backend(self) -> None:
-        """Override this in a conftest.py to give the backend. --skilleval-backend wins over it."""
-
-    @pytest.fixture(scope="session")
-    def skilleval_judge_model(self) -> None:
-        """Override this in a conftest.py to give the judge model. --skilleval-judge-model wins over it."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -48,7 +43,7 @@ class Plugin:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for test in session.items:
-            if isinstance(test, CaseTest):
+            if isinstance(test, CaseTest) and not test.get_closest_marker("skip"):
                 test.shared.selected.append(test.case_id)
         # Here they reach pytest's summary and filters.
         for each in self._warnings:
@@ -60,9 +55,14 @@ class Plugin:
         folder = collection_path.resolve()
         if folder == runs_dir(config).resolve():
             return True  # A run keeps a copy of the skill, with any tests that are in it.
-        # pytest stays out of folders such as .claude, which is where skills live.
-        if is_ignored and folder.name.startswith(".") and any(folder in each.parents for each in self._suites):
-            return folder in {Path(each).resolve() for each in config.getoption("ignore") or ()}
+        # pytest stays out of hidden folders, but skills live in .claude/skills and the like.
+        if folder.parent in self._opened:
+            return is_ignored or folder.name != "skills"
+        is_hidden = is_ignored and folder.name.startswith(".")
+        is_refused = folder in {Path(each).resolve() for each in config.getoption("ignore") or ()}
+        if is_hidden and not is_refused and any(folder / "skills" in each.parents for each in self._suites):
+            self._opened.add(folder)
+            return False
         return is_ignored
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -87,7 +87,8 @@ class Plugin:
 
 def _suites_at(path: Path) -> list[Config]:
     if path.is_dir():
-        return discover(path)
+        # A virtual environment holds the example suites that ship with skilleval.
+        return [each for each in discover(path) if "site-packages" not in str(each.source).removeprefix(str(path))]
     is_possible = path.is_file() and path.suffix != ".py"
     return [each for each in discover(path.parent) if each.source == path] if is_possible else []
 
@@ -127,6 +128,8 @@ class CaseTest(pytest.Function):
 
     def setup(self) -> None:
         super().setup()
+        if self.config.getoption("setuponly", False):
+            return
         request: Any = self.funcargs["request"]
         run = self.shared.result(request)
         if isinstance(run, str):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
-from skilleval._core.errors import SkillEvalError, UnavailableError, describe
+from skilleval._core.errors import SkillEvalError, UnavailableError, raise_problems
 from skilleval._io.files import replace_file, sha256
-from skilleval._io.text import encode, json_bytes
+from skilleval._io.text import encode
 from skilleval._record.run import Run
 from skilleval._runner.arm import new_run_id
 from skilleval._runner.panel import AnyModel, Panel
@@ -25,6 +24,16 @@ _NO_BACKEND = (
     "No backend was chosen. Pass --skilleval-backend=claude-code (or local, codex, ...), define a skilleval_backend "
     "fixture in conftest.py, or pass --skilleval-paid to use the suite's own agent or an installed one."
 )
+
+
+@pytest.fixture(scope="session")
+def skilleval_backend() -> None:
+    """Override this in a conftest.py to give the backend. --skilleval-backend wins over it."""
+
+
+@pytest.fixture(scope="session")
+def skilleval_judge_model() -> None:
+    """Override this in a conftest.py to give the judge model. --skilleval-judge-model wins over it."""
 
 
 def runs_dir(config: pytest.Config) -> Path:
@@ -42,48 +51,49 @@ class SuiteRun:
     def result(self, request: pytest.FixtureRequest) -> Run | str:
         """The run of the selected cases, or of all when only the gate is selected; or else why there is no run."""
         if self._result is None:
-            is_worker = hasattr(request.config, "workerinput")
-            # If a time limit or the like cuts the run off, the next test must not pay for it again.
-            self._result = "The run was cut off in the setup of an earlier test."
-            if is_worker:
-                self._result = self._run_in_one_worker(request)
-            else:
-                self._result = self._run(request, new_run_id(self.suite.name))
+            try:
+                runner, trials = self._runner(request), request.config.getoption("skilleval_trials")
+                # If a time limit or the like cuts the run off, the next test must not pay for it again.
+                self._result = "The run was cut off in the setup of an earlier test."
+                if hasattr(request.config, "workerinput"):
+                    shared = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
+                    self._result = _run_in_one_worker(runner, trials, shared)
+                else:
+                    self._result = runner.run_sync(trials=trials)
+            except SkillEvalError as error:
+                self._result = str(error)
         return self._result
 
-    def _run_in_one_worker(self, request: pytest.FixtureRequest) -> Run | str:
-        """The first xdist worker to get here does the work. If it dies, the next resumes it."""
-        shared = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
-        note = shared / f"skilleval-{sha256(encode(str(self.suite.source)))[:16]}.json"
-        with FileLock(note.with_suffix(".lock")):
-            state = json.loads(note.read_bytes()) if note.exists() else {"run_id": new_run_id(self.suite.name)}
-            if "fault" in state:
-                return state["fault"] or Run.load(runs_dir(request.config) / state["run_id"])
-            replace_file(note, json_bytes(state))
-            result = self._run(request, state["run_id"])
-            replace_file(note, json_bytes(state | {"fault": result if isinstance(result, str) else None}))
-            return result
-
-    def _run(self, request: pytest.FixtureRequest, run_id: str) -> Run | str:
-        option = request.config.getoption
-        if self.suite.blockers:
-            return "\n".join(map(str, self.suite.blockers))
+    def _runner(self, request: pytest.FixtureRequest) -> Runner:
+        raise_problems(self.suite.blockers)
         case_ids = [each for each in self.selected if each is not None]
         suite = self.suite.evolve(dataset=self.suite.dataset.filter(ids=case_ids)) if case_ids else self.suite
-        try:
-            name = option("skilleval_backend")
-            backend = backend_named(name) if name else request.getfixturevalue("skilleval_backend")
-            judge_model = option("skilleval_judge_model") or request.getfixturevalue("skilleval_judge_model")
-            runner = Runner(
-                suite, backend=backend, judge_model=judge_model, runs_dir=runs_dir(request.config), progress=False
-            )
-            if not option("skilleval_paid"):
-                if backend is None:
-                    return _NO_BACKEND
-                _refuse_other_judges(suite, as_backend(backend), judge_model)
-            return runner.run_sync(trials=option("skilleval_trials"), run_id=run_id)
-        except SkillEvalError as error:
-            return describe(error)
+        option = request.config.getoption
+        name = option("skilleval_backend")
+        backend = backend_named(name) if name else request.getfixturevalue("skilleval_backend")
+        judge_model = option("skilleval_judge_model") or request.getfixturevalue("skilleval_judge_model")
+        folder = runs_dir(request.config)
+        runner = Runner(suite, backend=backend, judge_model=judge_model, runs_dir=folder, progress=False)
+        if not option("skilleval_paid"):
+            if backend is None:
+                raise UnavailableError(_NO_BACKEND)
+            _refuse_other_judges(suite, as_backend(backend), judge_model)
+        return runner
+
+
+def _run_in_one_worker(runner: Runner, trials: int, shared: Path) -> Run:
+    """The first xdist worker to get here does the work. If it dies, the next resumes it."""
+    note = shared / f"skilleval-{sha256(encode(str(runner.config.source)))[:16]}"
+    done = note.with_suffix(".done")
+    with FileLock(note.with_suffix(".lock")):
+        if not note.exists():
+            replace_file(note, encode(new_run_id(runner.config.name)))
+        run_id = note.read_text("utf-8")
+        if done.exists():
+            return Run.load(runner.runs_dir / run_id)
+        run = runner.run_sync(trials=trials, run_id=run_id)
+        done.touch()
+        return run
 
 
 def _refuse_other_judges(suite: Config, backend: Backend, judge_model: AnyModel | None) -> None:
