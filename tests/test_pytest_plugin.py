@@ -29,6 +29,14 @@ CONFTEST = """
 
         return agent
 """
+GUARDED_FIXTURE = """
+    import pytest
+    from skilleval import backends
+
+    @pytest.fixture
+    def skilleval_backend():
+        return backends.ClaudeCode()
+"""
 JUDGE_FIXTURE = """
     import pytest
 
@@ -47,11 +55,11 @@ def suite(folder, *names):
     write(f"{folder}/evals/cases.yaml", f"schema: 1\nskill: {Path(folder).name}\ncases:\n{cases}")
 
 
-def eval_yaml(folder, *names, more=""):
+def eval_yaml(folder, *names, more="", execution="prompt: '{prompt}'"):
     for name in names:
         write(f"{folder}/cases/{name}/input.yaml", f"prompt: Brew {name}\n")
     check = "  - name: timed\n    check: return 'min' in outputs['conversation']\n"
-    head = f"name: {folder}\nexecution:\n  prompt: '{{prompt}}'\ndataset:\n  path: cases\n"
+    head = f"name: {folder}\nexecution:\n  {execution}\ndataset:\n  path: cases\n"
     write(f"{folder}/eval.yaml", f"{head}judges:\n{check}{more}")
 
 
@@ -192,17 +200,22 @@ def test_it_starts_no_agent_unless_asked(installed_agent):
         Path("calls.txt").unlink()
 
 
-def test_it_uses_no_judge_but_the_users_own(project, installed_agent):
+def test_it_uses_no_model_or_agent_but_the_users_own(project, installed_agent):
     graded = "  - name: kind\n    prompt: Is it kind?\n"
     eval_yaml("named", "good-named", more=f"{graded}models:\n  judge: claude-haiku-4-5\n")
     eval_yaml("pinned", "good-pinned", more=f"{graded}    model: claude-haiku-4-5\n")
     eval_yaml("own", "good-own", more=f"{graded}models:\n  judge: claude-haiku-4-5\n")
+    rules = "inputs:\n  tools:\n    - {match: Bash, prompt: Allow only tests.}\nmodels:\n  hook: claude-haiku-4-5\n"
+    eval_yaml("ruled", "good-ruled", more=rules)
+    write("ruled/conftest.py", GUARDED_FIXTURE)
+    eval_yaml("steps", "good-steps", execution="steps: [{id: one, prompt: Brew, runner: {type: claude-code}}]")
     write("own/conftest.py", JUDGE_FIXTURE)
 
-    session = Session("--skilleval")
+    session = Session("--skilleval", "-rN")
 
     assert session.calls == ["good-own"]
-    assert session.text.count('\nCould not measure: The judge "kind" would use a model') == 2
+    for user, count in (('the judge "kind"', 2), ("a step", 1), ("tool rules or a played user", 1)):
+        assert session.text.count(f"did not choose, for {user}.") == count
     assert "my own judge was asked" in session.text
 
 

@@ -99,6 +99,33 @@ def test_a_failure_says_where_the_run_is_and_hides_the_password(run_of, store, c
     assert str(run.path) in str(caught.value) and "sesame" not in str(caught.value)
 
 
+def tracked(uri):
+    support.write("cases/cup/input.yaml", "prompt: Brew a cup")
+    text = f"""
+        execution: {{prompt: "{{prompt}}"}}
+        dataset: {{path: cases}}
+        judges: [{{name: fine, check: return True}}]
+        mlflow: {{experiment: from-file, tracking_uri: "{uri}", tags: {{team: drinks}}}}
+    """
+    return se.Runner(support.write("eval.yaml", text), backend=support.agent_that())
+
+
+@pytest.mark.integrations
+def test_the_block_of_an_eval_yaml_logs_the_run(store, client):
+    run = tracked(store).run_sync()
+
+    (logged,) = runs_in(client, "from-file")
+    assert (logged.info.run_name, logged.data.tags["team"], logged.data.metrics["pass_rate"]) == (run.id, "drinks", 1)
+
+
+@pytest.mark.integrations
+def test_a_tracking_failure_does_not_lose_the_run(store):
+    with pytest.warns(se.SkillEvalWarning, match="MLflow did not take"):
+        run = tracked("nonsense://store").run_sync()
+
+    assert se.Run.load(run.path).gate.passed
+
+
 def test_a_missing_extra_is_named(run_of, monkeypatch):
     monkeypatch.setitem(sys.modules, "mlflow", None)
 

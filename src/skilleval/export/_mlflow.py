@@ -53,7 +53,7 @@ def mlflow(
         except Exception as error:
             # Its stores raise their own drivers' errors, which can quote the address with its password.
             cause = _LOGIN_IN_URL.sub("", describe(error))
-            raise UnavailableError(f"MLflow did not take the run, which is safe in {run.path}. {cause}") from None
+            raise UnavailableError(f"{cause} (while logging {run.path} to MLflow)") from None
     return str(logged.info.run_id)
 
 
@@ -121,6 +121,7 @@ def _metrics(run: Run) -> dict[str, float | None]:
         "exit_code": run.gate.exit_code,
         "trials_per_case": run.info.trials_per_case,
         **asdict(run.usage),
+        "total_cost_usd": run.cost_usd,
         "judge_cost_usd": run.judge_usage.cost_usd,
     }
     for judge, tally in run.judges.items():

@@ -9,17 +9,18 @@ from filelock import FileLock
 
 from skilleval._core.errors import SkillEvalError, UnavailableError, raise_problems
 from skilleval._io.files import replace_file, sha256
-from skilleval._io.text import encode
+from skilleval._io.sync import run_sync
+from skilleval._io.text import encode, listed
 from skilleval._record.run import Run
 from skilleval._runner.arm import new_run_id
-from skilleval._runner.panel import AnyModel, Panel
-from skilleval._runner.plan import Planner
+from skilleval._runner.backend_choice import to_backend
+from skilleval._runner.panel import AnyModel
 from skilleval._runner.runner import Runner
 from skilleval._suite.config import Config
-from skilleval.backends._base import Backend, as_backend
-from skilleval.backends._installed import backend_named
+from skilleval.backends._base import Backend
 from skilleval.backends._program import Program
 
+_CHOOSE_A_JUDGE = "pass --skilleval-judge-model=NAME, or define a skilleval_judge_model fixture."
 _NO_BACKEND = (
     "No backend was chosen. Pass --skilleval-backend=claude-code (or local, codex, ...), define a skilleval_backend "
     "fixture in conftest.py, or pass --skilleval-paid to use the suite's own agent or an installed one."
@@ -69,15 +70,15 @@ class SuiteRun:
         case_ids = [each for each in self.selected if each is not None]
         suite = self.suite.evolve(dataset=self.suite.dataset.filter(ids=case_ids)) if case_ids else self.suite
         option = request.config.getoption
-        name = option("skilleval_backend")
-        backend = backend_named(name) if name else request.getfixturevalue("skilleval_backend")
+        given = option("skilleval_backend") or request.getfixturevalue("skilleval_backend")
+        backend = None if given is None else to_backend(given)
         judge_model = option("skilleval_judge_model") or request.getfixturevalue("skilleval_judge_model")
         folder = runs_dir(request.config)
         runner = Runner(suite, backend=backend, judge_model=judge_model, runs_dir=folder, progress=False)
         if not option("skilleval_paid"):
             if backend is None:
                 raise UnavailableError(_NO_BACKEND)
-            _refuse_other_judges(suite, as_backend(backend), judge_model)
+            _refuse_others(runner, backend, judge_model)
         return runner
 
 
@@ -96,21 +97,24 @@ def _run_in_one_worker(runner: Runner, trials: int, shared: Path) -> Run:
         return run
 
 
-def _refuse_other_judges(suite: Config, backend: Backend, judge_model: AnyModel | None) -> None:
-    """A suite can name a model to grade with, and an agent judge falls back on an installed program."""
-    panel = Panel(judge_model, suite.judge_model, backend)
-    chosen = [None, *(panel.model(each) for each in (judge_model, backend) if each is not None)]
-    has_program = isinstance(judge_model, Program) or isinstance(backend, Program)
-    fix = "Pass --skilleval-judge-model=NAME, or define a skilleval_judge_model fixture."
+def _refuse_others(runner: Runner, backend: Backend, judge_model: AnyModel | None) -> None:
+    """A suite can name models and agents of its own, and an agent judge falls back on an installed program."""
     try:
-        cases = Planner(suite, backend, panel, None).judged_cases(has_skill=True)
+        plan = run_sync(lambda: runner._arm(runner.config, "unused", 1)).plan
     except UnavailableError as error:
-        raise UnavailableError(f"{error}\nUnder pytest: {fix}") from None
-    for name, seat in (each for case in cases for each in case.judges.items()):
+        raise UnavailableError(f"{error}\nUnder pytest: {_CHOOSE_A_JUDGE}") from None
+    chosen = [None, *(plan.panel.model(each) for each in (judge_model, backend) if each is not None)]
+    has_program = isinstance(judge_model, Program) or isinstance(backend, Program)
+    others = ["a step"] if any(each is not backend for each in plan.setup.backends) else []
+    if not any(plan.setup.hook_model is each for each in chosen):
+        others.append("tool rules or a played user")
+    for name, seat in (each for case in plan.cases for each in case.judges.items()):
         is_other_agent = seat.agent is not None and (getattr(seat.judge, "backend", None) or not has_program)
         if is_other_agent or not any(seat.model is each for each in chosen):
-            can_choose = judge_model is None and seat.agent is None and not getattr(seat.judge, "model", None)
-            raise UnavailableError(
-                f'The judge "{name}" would use a model or an agent that you did not choose, which may cost money. '
-                f"Pass --skilleval-paid to allow it. {fix if can_choose else ''}".strip()
-            )
+            others.append(f'the judge "{name}"')
+    if others:
+        fix = f" For a judge that names no model itself: {_CHOOSE_A_JUDGE}" if judge_model is None else ""
+        raise UnavailableError(
+            f"The suite would use a model or an agent that you did not choose, for {listed(others)}. "
+            f"That may cost money, so pass --skilleval-paid to allow it.{fix}"
+        )
