@@ -195,3 +195,48 @@ def test_pytest_is_not_imported():
     code = "import sys, skilleval.testing; sys.exit('pytest' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+GEMINI_TURN = {
+    "systemInstruction": {"parts": [{"text": "Be brief."}]},
+    "contents": [
+        {"role": "user", "parts": [{"text": "Brew."}]},
+        {"role": "model", "parts": [{"text": "Looking."}, {"functionCall": {"name": "ls", "args": {}}}]},
+        {"role": "user", "parts": [{"functionResponse": {"id": "a", "name": "ls", "response": {"output": "pot"}}}]},
+    ],
+    "tools": [{"functionDeclarations": [{"name": "ls"}]}],
+    "generationConfig": {"responseJsonSchema": SCHEMA},
+}
+
+
+@pytest.mark.parametrize("method", ["generateContent", "streamGenerateContent?alt=sse"])
+def test_the_gemini_api(client, method):
+    with ScriptedModel(["First.", POUR]) as model:
+        response = client.post(f"{model.url}/v1beta/models/m:{method}", json=GEMINI_TURN)
+
+    body, (asked,) = json.loads(response.text.removeprefix("data: ")), model.requests
+    assert response.text.startswith("data: ") == ("stream" in method)
+    assert (asked.model, asked.turn, asked.tools, asked.schema) == ("m", 1, ("ls",), SCHEMA)
+    assert asked.text == "Be brief.\nBrew.\nLooking.\npot"
+    assert body["candidates"][0]["content"]["parts"] == [
+        {"text": "Pouring 茶."},
+        {"functionCall": {"id": "b", "name": "pour", "args": {"cups": 2}}},
+    ]
+    assert (body["usageMetadata"]["promptTokenCount"], body["usageMetadata"]["cachedContentTokenCount"]) == (100, 70)
+
+
+@pytest.mark.parametrize(
+    ("offered", "name", "arguments"),
+    [
+        (["Read", "read"], "Read", {"file_path": "a"}),
+        (["read"], "read", {"filePath": "a"}),
+        (["read_file"], "read_file", {"file_path": "a"}),
+        (["ls"], "Read", {"file_path": "a"}),
+    ],
+)
+def test_a_call_is_translated_only_to_a_tool_on_offer(client, offered, name, arguments):
+    question = {"messages": [ASK], "tools": [{"name": each} for each in offered]}
+    with ScriptedModel(ToolCall("Read", {"file_path": "a"})) as model:
+        (call,) = client.post(f"{model.url}/v1/messages", json=question).json()["content"]
+
+    assert (call["name"], call["input"]) == (name, arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -87,6 +88,7 @@ class _Trial:
     reply: object = None
     error: Exception | None = None
     had_its_tools: bool = True
+    asked_at: float | None = None
     seconds_to_stop: float = 0
 
     @property
@@ -127,7 +129,7 @@ class _Trial:
 
     async def _call(self, task: Task, timeout: float) -> None:
         async def cancel_once_asked() -> None:
-            while not self.requests:
+            while self.asked_at is None:
                 await anyio.sleep(0.02)
             limit.deadline = anyio.current_time()
 
@@ -136,12 +138,14 @@ class _Trial:
                 if self.scene.is_cancelled:
                     group.start_soon(cancel_once_asked)
                 self.reply = await self.backend(task)
-            self.seconds_to_stop = anyio.current_time() - limit.deadline
+            # From the request, since a backend that blocks the loop keeps the cancel from being sent at all.
+            self.seconds_to_stop = 0 if self.asked_at is None else time.monotonic() - self.asked_at
             group.cancel_scope.cancel()
         if limit.cancelled_caught and not self.scene.is_cancelled:
             raise TimeoutError(f"no end in {timeout:g} s")
 
     def _answer(self, request: ModelRequest) -> Step:
+        self.asked_at = self.asked_at or time.monotonic()
         step = spelled_out(self.scene.first)
         if isinstance(step, Fault) or step.delay:
             return step
