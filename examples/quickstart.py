@@ -8,3 +8,4 @@ from skilleval import backends
 config = se.Config.load(Path(__file__).parent / "skills" / "office-guide")
 comparison = se.Runner(config, backend=backends.Local()).compare_sync()
 print(comparison)
+print(f"\nReport: {comparison.report('eval/report.html')}")

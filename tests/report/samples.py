@@ -102,7 +102,8 @@ def expectations(ctx):
 def skill(rules):
     body = "You prepare expense reports.\n\n## Rules\n\n" + "\n".join(f"- {each}" for each in RULES[:rules])
     body = body.replace("expense reports", "expense reports for the finance team") if rules > 2 else body
-    return support.make_skill(f"skills/{rules}/expense-report", body).absolute()
+    head = "---\nname: expense-report\ndescription: Makes expense reports from receipts.\n---\n\n"
+    return support.write(f"v{rules}/expense-report/SKILL.md", f"{head}{body}\n").parent
 
 
 def runner(rules=3, dataset=None):

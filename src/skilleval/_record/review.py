@@ -137,12 +137,12 @@ def _opinions(trial: Trial) -> dict[str, bool]:
 def read_review(run: Run, feedback: StrPath | None) -> Review:
     path = run.path if feedback is None else Path(feedback).expanduser()
     path = path / FEEDBACK if path.is_dir() else path
-    entries = read_entries(path)
+    covered, entries = read_feedback(path)
     # A rescored run judges the very outputs that were reviewed.
-    ours = [each for run_id in (run.info.rescored_from, run.id) for each in entries if each["run_id"] == run_id]
-    if entries and not ours:
-        others = listed(each["run_id"] for each in entries)
-        raise ConfigError(Problem(f'reviews {others}, not "{run.id}". Read it with that run.', shown(path)))
+    ids = (run.info.rescored_from, run.id)
+    ours = [each for run_id in ids for each in entries if each["run_id"] == run_id]
+    if covered and not any(each in ids for each in covered):
+        raise ConfigError(Problem(f'reviews {listed(covered)}, not "{run.id}". Read it with that run.', shown(path)))
     by_trial = {(each["case_id"], each["trial"]): each for each in ours}
     reviewed = []
     for trial in run.trials:
@@ -155,8 +155,8 @@ def read_review(run: Run, feedback: StrPath | None) -> Review:
     return Review(run, tuple(reviewed))
 
 
-def read_entries(path: Path) -> list[dict[str, Any]]:
-    """The checked entries of a feedback file, for whichever runs."""
+def read_feedback(path: Path) -> tuple[list[str], list[dict[str, Any]]]:
+    """The ids of the runs that the reviewer had before them, and the checked entries."""
     file = shown(path)
     try:
         data = json.loads(decode(path.read_bytes()))
@@ -176,7 +176,8 @@ def read_entries(path: Path) -> list[dict[str, Any]]:
         for n, entry in enumerate(data["reviews"])
         for key, fault in _faults(entry)
     )
-    return list(data["reviews"])
+    runs = data["runs"] if isinstance(data.get("runs"), list) else []
+    return [*map(str, runs), *(each["run_id"] for each in data["reviews"])], data["reviews"]
 
 
 def _faults(entry: object) -> Iterator[tuple[str, str]]:

@@ -47,6 +47,8 @@ class Plot(NamedTuple):
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     caption: str
+    is_numbered: bool = False
+    """Points that may lie close together get numbers and a key, since their labels would overlap."""
 
 
 def forest(estimates: Sequence[Estimate]) -> Forest | None:
@@ -83,11 +85,13 @@ def against_cost(points: Sequence[Point], caption: str) -> Plot | None:
     """Of scores against dollars. The line joins the marked points."""
     if len(points) < 2 or not any(each.x for each in points):
         return None
-    ticks, place = _axis(0, max(each.x for each in points) * 1.1)
+    least, most = min(each.x for each in points), max(each.x for each in points)
+    margin = max(most - least, most / 10) / 10
+    ticks, place = _axis(max(0, least - margin), most + margin)
     placed = [each._replace(x=place(each.x), y=round(100 - each.y * 100, 2)) for each in points]
     line = sorted((each for each in placed if each.is_marked), key=lambda each: each.x)
     x_ticks = [(place(tick), "$" + f"{tick:.8f}".rstrip("0").rstrip(".")) for tick in ticks]
-    return Plot(placed, line, x_ticks, [(100 - n, str(n)) for n in (0, 50, 100)], caption)
+    return Plot(placed, line, x_ticks, [(100 - n, str(n)) for n in range(0, 101, 25)], caption, is_numbered=True)
 
 
 def _axis(low: float, high: float) -> tuple[list[float], Callable[[float], float]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from skilleval._compare.changes import Change
+from skilleval._compare.changes import Change, Triggering
 from skilleval._compare.comparison import Comparison
 from skilleval._compare.matrix import Matrix
 from skilleval._compare.sentences import p_text
@@ -57,13 +57,13 @@ def gate_beyond(gate: Gate, said: str) -> Gate:
     return Gate(gate.exit_code, tuple(reason for reason in gate.reasons if reason != said))
 
 
-def judge_changes(comparison: Comparison) -> Table:
+def judge_changes(comparison: Comparison, most: int = MOST_ROWS) -> list[Block]:
     roles = [role.lower() for role in say.roles(comparison.baseline, comparison.candidate)]
     rows = [
         (each.name, str(each.baseline_tally), str(each.candidate_tally), say.change(each.delta))
-        for each in comparison.judges
+        for each in comparison.judges[:most]
     ]
-    return Table(("judge", *roles, "change"), rows)
+    return table(("judge", *roles, "change"), rows, len(comparison.judges), "judge")
 
 
 def findings(comparison: Comparison) -> Iterator[str]:
@@ -76,13 +76,23 @@ def findings(comparison: Comparison) -> Iterator[str]:
         yield f"Judged in pairs, {comparison.pairwise}."
 
 
+def preferences(comparison: Comparison, most: int) -> list[Block]:
+    """The pairs that the candidate lost come first."""
+    pairs = sorted(comparison.pairwise.pairs if comparison.pairwise else (), key=lambda each: each.winner != "baseline")
+    rows = [
+        (f"{each.case_id} #{each.index}", each.winner or "not judged", say.one_line(each.reason, 600))
+        for each in pairs[:most]
+    ]
+    return table(("trial", "preferred", "why"), rows, len(pairs), "pair")
+
+
 def spending(comparison: Comparison) -> Iterator[tuple[str, Change, Callable[[float | None], str]]]:
     for name, figure, show in (
         ("tokens", comparison.tokens, say.whole),
         ("cost", comparison.cost_usd, say.dollars),
         ("time", comparison.duration, say.seconds),
     ):
-        if figure != Change(None, None):
+        if figure.baseline or figure.candidate:
             yield f"{name} per trial", figure, show
 
 
@@ -92,7 +102,9 @@ def reliability(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
         for name, figure in ((f"pass@{k}", comparison.pass_at_k), (f"pass^{k}", comparison.pass_all_k)):
             yield f"{name} over {cases}", say.percent(figure.baseline), say.percent(figure.candidate)
     if any(triggering := (comparison.baseline_triggering, comparison.candidate_triggering)):
-        yield "triggering", str(triggering[0] or say.UNKNOWN), str(triggering[1] or say.UNKNOWN)
+        old, new = map(_trigger_rates, triggering)
+        yield "trigger precision", old[0], new[0]
+        yield "trigger recall", old[1], new[1]
 
 
 def cell_table(matrix: Matrix) -> list[Block]:
@@ -113,6 +125,16 @@ def cell_table(matrix: Matrix) -> list[Block]:
     ]
     header = ("cell", "verdict", "score", "change", "test", "passed", "cost/trial", "tokens", "time", "on frontier")
     return table(header, rows, len(rows), "cell")
+
+
+def _trigger_rates(found: Triggering | None) -> list[str]:
+    if found is None:
+        return [say.UNKNOWN] * 2
+    precision, recall = (
+        "undefined" if rate is None else f"{found.hits:,}/{found.hits + wrong:,} ({rate:.0%})"
+        for rate, wrong in ((found.precision, found.false_alarms), (found.recall, found.misses))
+    )
+    return [precision, recall + (f", {found.unmeasured:,} not measured" if found.unmeasured else "")]
 
 
 def _figures(comparison: Comparison) -> Iterator[tuple[str, str, str]]:

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from skilleval._core.attempt import Attempt
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Transcript
-from skilleval._core.paths import is_under
+from skilleval._core.score import TRIGGER
 from skilleval._io.files import read_regular
 from skilleval._record.attempts import stored_outputs
 from skilleval._record.redaction import Redactor
@@ -32,6 +32,7 @@ _LONGEST_TEXT, _LONGEST_EVENT, _SHORTEST = 100_000, 6_000, 160
 _ROOM_PER_EVENT, _ROOM_PER_FILE = 600, 1_000
 _MOST_EVENTS, _MOST_FILES = 400, 60
 _ROOM_FOR_SOURCES = 40_000
+_DOCUMENTS = (".md", ".html", ".txt")
 _WITHHELD = Exhibit("none", remark="Withheld: the file holds a secret.")
 
 
@@ -47,7 +48,7 @@ class File(NamedTuple):
 class Details:
     def __init__(self) -> None:
         self.images = Images()
-        # The record marks secrets only in collected outputs, so other files are searched for those known here.
+        # Not every stored file was searched for secrets, so those that are not outputs are searched again here.
         self._redactor = Redactor.of(os.environ.items())
 
     def of(self, trials: Sequence[Trial]) -> Iterator[tuple[int, Markup]]:
@@ -68,7 +69,7 @@ class Details:
             transcript = stored_outputs(home.folder, trial._key, attempt, (), home.case.as_case()).transcript
         except (SkillEvalError, OSError, ValueError, LookupError, TypeError) as error:
             fault = f"Part of this trial's record cannot be read: {error}"
-        timeline = moments(transcript, attempt.reply, min(_MOST_EVENTS, max(6, room // _ROOM_PER_EVENT)))
+        timeline = moments(transcript, attempt, min(_MOST_EVENTS, max(6, room // _ROOM_PER_EVENT)))
         listed = files[: min(_MOST_FILES, max(3, room // _ROOM_PER_FILE))]
         checks = [check for score in trial.scores.values() for check in score.checks]
         verdicts = [score.error or score.reason for score in trial.scores.values()]
@@ -83,6 +84,8 @@ class Details:
         return Markup(
             macros("trial.html").trial(
                 trial,
+                # The trigger comes last, so that the other judges stand level with a baseline's.
+                scores=sorted(trial.scores.items(), key=lambda pair: pair[0] == TRIGGER),
                 prompt=attempt.prompt or (trial._home.case.prompt if trial._home else ""),
                 reply=lean(exhibits.of_text(attempt.reply, longest)) if attempt.reply.strip() else None,
                 files=[(each, lean(self._file(each, trial, rest))) for each in listed],
@@ -102,24 +105,28 @@ class Details:
             ):
                 return _WITHHELD
             hint = exhibits.hint_for(file.name, trial._at_home().declared)
-            return exhibits.of_file(file.location, file.size, longest, hint, self.images)
+            shown = exhibits.of_file(file.location, file.size, longest, hint, self.images)
         except OSError as error:
             return Exhibit("none", remark=f"Cannot be read: {error.strerror or 'it is not a regular file'}.")
+        if shown.remark.startswith(("Cut", "Not shown")):
+            place = Path(os.path.relpath(file.location, trial._at_home().folder.parent)).as_posix()
+            return evolve(shown, remark=f"{shown.remark.strip()} The file is {place}.")
+        return shown
 
 
 def _files(folder: Path, key: str, attempt: Attempt) -> Iterator[File]:
-    for each in attempt.files:
+    for each in sorted(attempt.files, key=lambda each: not each.path.lower().endswith(_DOCUMENTS)):
         location = folder.joinpath("cases", key, each.places[0])
         yield File(each.path, "Outputs", location, _size(location), each.edited, each.holds_secret)
-    secret = [each.path for each in attempt.files if each.holds_secret]
+    order = {step.id: position for position, step in enumerate(attempt.steps)}
     for group in ("Steps", "Attachments"):
         top = folder.joinpath(group.lower(), key)
-        found = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+        names = (Path(parent, name).relative_to(top) for parent, _, names in os.walk(top) for name in names)
         # By length, so that items/10.json follows items/9.json.
-        for location in sorted(found, key=lambda path: (path.parent, len(path.name), path.name)):
-            name = location.relative_to(top).as_posix()
-            is_copy = any(is_under(path, name) or path.endswith(f"/{name}") for path in secret)
-            yield File(name, group, location, _size(location), holds_secret=is_copy)
+        for path in sorted(names, key=lambda path: (order.get(path.parts[0], 0), path.parent, len(path.name), path)):
+            name = path.as_posix()
+            is_noted = any(f"{name} holds the secret " in note for note in attempt.notes)
+            yield File(name, group, top / path, _size(top / path), holds_secret=is_noted)
 
 
 def _size(location: Path) -> int:

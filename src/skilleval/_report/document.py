@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from skilleval._core.errors import ConfigError, warn
-from skilleval._record.review import FEEDBACK, FEEDBACK_FORMAT, read_entries
+from skilleval._record.review import FEEDBACK, FEEDBACK_FORMAT, read_feedback
 from skilleval._record.run import Run
 from skilleval._report.blocks import paragraphs
 from skilleval._report.details import Details
@@ -49,7 +49,7 @@ def _saved_reviews(runs: Iterable[Run]) -> list[dict[str, Any]]:
     for run in runs:
         if (run.path / FEEDBACK).is_file():
             try:
-                found += [each for each in read_entries(run.path / FEEDBACK) if each["run_id"] == run.id]
+                found += [each for each in read_feedback(run.path / FEEDBACK)[1] if each["run_id"] == run.id]
             except ConfigError as error:
                 warn(f"The report leaves out the saved feedback. {error}")
     return found

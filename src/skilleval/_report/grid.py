@@ -44,7 +44,11 @@ class Grid(NamedTuple):
     @property
     def filters(self) -> list[tuple[str, str, int]]:
         counts = ((flag, label, sum(flag in row.flags for row in self.rows)) for flag, label in FILTERS.items())
-        return [each for each in counts if each[2] or each[0] == "failed"]
+        (_, label, failed), *others = counts
+        judged = [column.label for column in self.columns if not column.is_reference]
+        if not self.is_paired and len(judged) < len(self.columns):
+            label += f" in {' or '.join(judged)}"
+        return [("failed", label, failed), *(each for each in others if each[2])]
 
 
 def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> Grid:

@@ -102,7 +102,7 @@ def _lift(iteration: Iteration) -> str:
 def _columns(history: History, iterations: Sequence[Iteration]) -> list[Column]:
     """The current best and the latest versions, each to be shown beside its parent."""
     runs: dict[str, Run] = {}
-    for each in reversed(sorted(iterations, key=lambda each: each.is_current_best)):
+    for each in [*(each for each in iterations if each.is_current_best), *reversed(iterations)]:
         if len(runs) < _MOST_COLUMNS:
             with suppress(SkillEvalError):
                 runs[each.version] = history.run(each.version)

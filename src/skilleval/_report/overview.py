@@ -27,8 +27,11 @@ from skilleval._report.blocks import Block, Bullets, Diff, Line, Passage, Table,
 from skilleval._report.charts import Estimate, Forest, Plot, Point
 from skilleval._report.exhibits import cut
 from skilleval._report.grid import Column, Grid, grid_of
+from skilleval._report.summaries import judge_results, worst_judges
 
 _LONGEST_SKILL = 60_000
+_MOST_LISTED = 200
+_MOST_METERS = 6
 
 
 class Tile(NamedTuple):
@@ -43,6 +46,7 @@ class Section(NamedTuple):
     title: str
     blocks: Sequence[Block]
     is_folded: bool = False
+    is_narrow: bool = False
 
 
 @frozen(kw_only=True)
@@ -74,6 +78,7 @@ def _run(run: Run) -> Overview:
     passed = f"{tally.passed:,} of {counted(tally.measured, 'measured trial')} passed" if tally.measured else ""
     errors = f"{counted(tally.errors, 'trial')} could not be measured" if tally.errors else ""
     sentence = ", and ".join(filter(None, (passed, errors))) or "No trial has run"
+    judges = judge_results(run, _MOST_LISTED) if len(run.judges) > _MOST_METERS else []
     return Overview(
         kind="Run",
         name=run.info.name,
@@ -82,9 +87,9 @@ def _run(run: Run) -> Overview:
         sentences=[f"{sentence}."],
         gate=gate,
         tiles=list(_run_tiles(run)),
-        rates=list(run.judges.items()),
+        rates=worst_judges(run, _MOST_METERS),
         grid=grid_of([Column("Trials", run)]),
-        sections=[*_skill(run), about([Column("", run)])],
+        sections=[Section("Judges", judges), *_skill(run), about([Column("", run)])],
     )
 
 
@@ -108,15 +113,17 @@ def _comparison(comparison: Comparison) -> Overview:
         name=new.info.name,
         facts=facts(new),
         verdict=Line(comparison.verdict.capitalize(), say.TONES[comparison.verdict]),
-        sentences=[comparison.verdict_line, comparison.general_line],
+        sentences=[_after(comparison.verdict, comparison.verdict_line), comparison.general_line],
         gate=comparisons.gate_beyond(comparison.gate, comparison.verdict_line),
         notes=comparison.notes,
         tiles=list(_comparison_tiles(comparison)),
         forest=charts.forest(estimates),
         grid=grid_of(columns, comparison),
         sections=[
-            Section("Judges", [comparisons.judge_changes(comparison)]),
-            Section("Reliability", [reliability, Bullets(list(comparisons.findings(comparison)))]),
+            Section("Judges", comparisons.judge_changes(comparison, _MOST_LISTED), is_narrow=True),
+            Section("Reliability", [reliability], is_narrow=True),
+            Section("Worth a look", [Bullets(list(comparisons.findings(comparison)))]),
+            Section("Judged in pairs", comparisons.preferences(comparison, _MOST_LISTED), is_folded=True),
             *(_skill_changes(old, new) if old.info.skill and new.info.skill else _skill(new)),
             about(columns),
         ],
@@ -143,7 +150,10 @@ def _matrix(matrix: Matrix) -> Overview:
     return Overview(
         kind="Matrix",
         name=first.run.info.name,
-        facts=[counted(len(matrix.cells), "cell"), *facts(first.run)[1:]],
+        facts=[
+            counted(len(matrix.cells), "cell"),
+            *facts(max((cell.run for cell in matrix.cells), key=lambda run: run._planned))[1:],
+        ],
         verdict=Line(", ".join(counts) or "Inconclusive", tone),
         sentences=[matrix.verdict_line],
         gate=matrix.gate,
@@ -177,6 +187,7 @@ def about(columns: Sequence[Column]) -> Section:
         "rescored from": [run.info.rescored_from for run in runs],
         "agent's cost": [_cost(run.usage.cost_usd) for run in runs],
         "judges' cost": [_cost(run.judge_usage.cost_usd) for run in runs],
+        "cost in all": [_cost(run.cost_usd) for run in runs],
         "skilleval": [run.info.skilleval_version for run in runs],
     }
     rows = [[name, *(each or say.UNKNOWN for each in values)] for name, values in lines.items() if any(values)]
@@ -210,7 +221,7 @@ def _run_tiles(run: Run) -> Iterator[Tile]:
     yield from _trigger_tile(run)
     for label, show, amounts in (
         ("Tokens", say.whole, [trial.usage.total_tokens for trial in run.trials]),
-        ("Cost", say.dollars, [trial.usage.cost_usd for trial in run.trials]),
+        ("Agent cost", say.dollars, [trial.usage.cost_usd for trial in run.trials]),
         ("Agent time", say.seconds, [trial.duration for trial in run.trials]),
     ):
         if known := [each for each in amounts if each is not None]:
@@ -265,6 +276,12 @@ def _skill_changes(old: Run, new: Run) -> Iterator[Section]:
         return unified_diff("old", before, "new", after)
 
     yield Section("What changed in the skill", [skill_diff(diff)])
+
+
+def _after(verdict: str, sentence: str) -> str:
+    """The sentence without the word that stands above it."""
+    rest = sentence.removeprefix(verdict.capitalize()).lstrip(": ")
+    return rest[:1].upper() + rest[1:]
 
 
 def _when(run: Run) -> str:

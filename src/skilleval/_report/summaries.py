@@ -11,7 +11,7 @@ from skilleval._io.text import counted, listed
 from skilleval._record.gate import Gate
 from skilleval._record.review import Review
 from skilleval._record.run import Run
-from skilleval._record.tally import tally_trials
+from skilleval._record.tally import Tally, tally_trials
 from skilleval._record.trial import Trial
 from skilleval._report import wording as say
 from skilleval._report.blocks import Block, Bullets, Diff, Heading, Line, Passage, Summary, Table
@@ -116,8 +116,17 @@ def _review(review: Review) -> Summary:
     ]
 
 
-def judge_results(run: Run) -> Table:
-    return Table(("judge", "result"), [(name, str(tally)) for name, tally in run.judges.items()])
+def judge_results(run: Run, most: int = MOST_ROWS) -> list[Block]:
+    rows = [(name, str(tally)) for name, tally in worst_judges(run, most)]
+    return table(("judge", "result"), rows, len(run.judges), "judge")
+
+
+def worst_judges(run: Run, most: int) -> list[tuple[str, Tally]]:
+    """All of them, in their own order, where they fit."""
+    tallies = list(run.judges.items())
+    if len(tallies) > most:
+        tallies.sort(key=lambda pair: (1 if pair[1].pass_rate is None else pair[1].pass_rate, -pair[1].errors))
+    return tallies[:most]
 
 
 def gate_blocks(gate: Gate) -> list[Block]:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+from heapq import merge
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
+from skilleval._core.attempt import Attempt, StepRecord
 from skilleval._core.events import Message, SkillLoaded, ToolCall, Transcript, with_results
-from skilleval._report.wording import one_line
+from skilleval._report.wording import one_line, seconds
 
 _SPEAKERS = {"assistant": "Agent", "reasoning": "Reasoning", "user": "User"}
 _TELLING_INPUTS = ("command", "file_path", "path", "pattern", "query", "url", "skill", "description")
 
 
 class Moment(NamedTuple):
-    kind: Literal["assistant", "reasoning", "user", "skill", "call", "failed-call", "gap"]
+    kind: Literal["assistant", "reasoning", "user", "skill", "call", "failed-call", "step", "gap"]
     title: str
     gist: str = ""
     text: str = ""
@@ -22,12 +25,16 @@ class Moment(NamedTuple):
     is_nested: bool = False
 
 
-def moments(transcript: Transcript, reply: str, most: int) -> list[Moment]:
+def moments(transcript: Transcript, attempt: Attempt, most: int) -> list[Moment]:
     """The start and the end of a long one. The last message is left out where it is the reply."""
     results = (result for _, result in with_results(transcript))
     found = []
-    for event in transcript:
-        if isinstance(event, ToolCall):
+    starts = ((step.first_event, step) for step in attempt.steps)
+    for _, event in merge(starts, enumerate(transcript), key=itemgetter(0)):
+        if isinstance(event, StepRecord):
+            gist = f"{event.ending}, {seconds(event.duration)}"
+            found.append(Moment("step", f"Step {one_line(event.id, 80)}", gist, event.prompt))
+        elif isinstance(event, ToolCall):
             result = next(results)
             telling = next((event.input[key] for key in (*_TELLING_INPUTS, *event.input) if key in event.input), "")
             found.append(
@@ -48,7 +55,7 @@ def moments(transcript: Transcript, reply: str, most: int) -> list[Moment]:
                 "user" if event.role == "user" else "reasoning" if event.role == "reasoning" else "assistant"
             )
             found.append(Moment(kind, speaker, text=event.text.strip(), is_nested=event.parent is not None))
-    if found and (found[-1].kind, found[-1].text) == ("assistant", reply.strip()):
+    if found and (found[-1].kind, found[-1].text) == ("assistant", attempt.reply.strip()):
         found.pop()
     if len(found) > most + 1:
         found[most // 2 : -(most - most // 2)] = [Moment("gap", f"Cut: {len(found) - most:,} events are not shown.")]

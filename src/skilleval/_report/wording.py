@@ -9,6 +9,7 @@ from skilleval._record.run import Run
 from skilleval._record.tally import tally_trials
 from skilleval._record.trial import Trial
 from skilleval._report.blocks import Line, Tone
+from skilleval._report.diffs import split_reason
 
 UNKNOWN = "-"
 TONES: Mapping[object, Tone] = {
@@ -98,7 +99,8 @@ def fired(trials: Sequence[Trial]) -> str:
 
 
 def why_not(trials: Sequence[Trial], longest: int = 70) -> str:
-    return one_line(next((reason for each in trials for reason in each.reasons), ""), longest)
+    reasons = next((each.reasons for each in trials if each.reasons), ())
+    return one_line("; ".join(split_reason(each)[0].rstrip(":.") for each in reasons), longest)
 
 
 def roles(baseline: Run, candidate: Run) -> tuple[str, str]:

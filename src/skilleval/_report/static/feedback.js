@@ -51,7 +51,8 @@ const feedback = {
 
   save() {
     if (this.isSaved && !this.reviews.size) return;
-    const content = { format: data.format, saved_at: new Date().toISOString(), reviews: [...this.reviews.values()] };
+    const runs = data.columns.map((each) => each.run);
+    const content = { format: data.format, saved_at: new Date().toISOString(), runs, reviews: [...this.reviews.values()] };
     const address = URL.createObjectURL(new Blob([JSON.stringify(content, null, 2), "\n"], { type: "application/json" }));
     Object.assign(document.createElement("a"), { href: address, download: "feedback.json" }).click();
     setTimeout(() => URL.revokeObjectURL(address), 60_000);

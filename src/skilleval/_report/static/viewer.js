@@ -59,6 +59,7 @@ function paneFor(square) {
   const pane = one("#pane").content.firstElementChild.cloneNode(true);
   const { label } = data.columns[columnOf(square)];
   one("h3", pane).textContent = data.columns.length > 1 ? label : `Trial ${square.dataset.index}`;
+  one("h3", pane).append(make("span", "faint", data.columns.length > 1 ? ` trial ${square.dataset.index}` : ""));
   one(".status", pane).textContent = STATUSES[statusOf(square)];
   one(".status", pane).classList.add(statusOf(square));
   for (const sibling of squaresIn(rowOf(square), columnOf(square))) {

@@ -1,0 +1,250 @@
+import contextlib
+import json
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+
+import skilleval as se
+from skilleval import events
+from tests import support
+from tests.report import samples
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "Install Chromium, and put it on PATH."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="module")
+def comparison(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("comparison")):
+        return samples.runner().compare_sync(samples.skill(2))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a result's report, or a file. An error in the page's own script fails the test."""
+    context, errors = browser.new_context(viewport={"width": 1280, "height": 800}), []
+
+    def visit(subject, address=""):
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(
+            (subject if isinstance(subject, Path) else subject.report("report.html")).absolute().as_uri() + address
+        )
+        return page
+
+    yield visit
+    context.close()
+    assert errors == []
+
+
+def expect(locator):
+    from playwright import sync_api
+
+    sync_api.expect.set_options(timeout=30_000)
+    return sync_api.expect(locator)
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def listed(page):
+    return page.locator(".grid tbody tr:visible th b").all_inner_texts()
+
+
+def test_cases_are_filtered_and_searched(visit, comparison):
+    page = visit(comparison)
+    assert listed(page) == [*(each.case_id for each in comparison.cases), "unrelated-poem"]
+
+    press(page, "f")
+    assert set(listed(page)) == {each.case_id for each in comparison.candidate.trials if each.status == "failed"}
+    page.click('[data-filter="error"]')
+    assert listed(page) == ["mileage"]
+    page.click('[data-filter="all"]')
+    press(page, "/")
+    page.keyboard.type("EDGE august")
+    assert listed(page) == ["empty-month"]
+    page.keyboard.type("x")
+    expect(page.locator("#shown")).to_have_text("No case matches.")
+
+
+def test_the_keyboard_walks_the_trials_with_old_beside_new(visit, comparison):
+    page = visit(comparison)
+    first, second = (each.case_id for each in comparison.cases[:2])
+
+    press(page, "j", "ArrowRight", "Enter")
+    expect(page.locator("#viewer-title")).to_have_text(first)
+    expect(page.locator("#panes header h3")).to_have_text(["Baseline trial 2", "Candidate trial 2"])
+    old, new = (each.bounding_box() for each in page.locator('[data-part="Reply"]').all())
+    assert old["y"] == new["y"]
+    assert old["x"] + old["width"] <= new["x"]
+    expect(page.locator("#shared")).to_contain_text(samples.PROMPTS[first])
+
+    press(page, "j")
+    expect(page.locator("#viewer-title")).to_have_text(second)
+    expect(page.locator(".active .status")).to_have_text("Failed")
+    linked = visit(Path("report.html"), "#" + page.url.partition("#")[2])
+    expect(linked.locator("#viewer-title")).to_have_text(second)
+
+    press(page, "Escape")
+    expect(page.locator(f'tr:has-text("{second}") button:focus')).to_have_count(1)
+    press(page, "?")
+    expect(page.locator("#help")).to_be_visible()
+
+
+def test_outputs_are_rendered(visit, comparison):
+    page = visit(comparison)
+
+    page.click('tr:has-text("empty-month") th')
+
+    pane = page.locator(".active")
+    expect(pane.locator(".prose h1")).to_have_text("Expenses: empty-month")
+    expect(pane.locator(".se-diff mark")).to_have_text(["1334", "1480"])
+    expect(pane.locator(".se-table td").nth(3)).to_have_text("Casa Azul")
+    expect(pane.locator(".graph rect")).to_have_count(4)
+    expect(pane.locator(".metrics dd")).to_have_text(["14", "1", "0.93"])
+    expect(pane.locator("img")).to_have_js_property("naturalWidth", 240)
+    expect(pane.locator('[data-part="Outputs"] .json')).to_have_text(
+        '{"currency": "EUR", "receipts": 14, "total": 1480.55}'
+    )
+    pane.locator(".failed-call summary").click()
+    expect(pane.get_by_text("KeyError: 'CHF'")).to_be_visible()
+
+
+def test_a_review_survives_a_reload_and_is_read_back(visit, comparison):
+    page = visit(comparison)
+    page.click('tr:has-text("empty-month") th')
+    press(page, "p", "n")
+    page.keyboard.type("Fine: just </script> réword it")
+    press(page, "Escape", "ArrowRight")
+    page.click('.active [data-judge="golden"] button')
+
+    page.reload()
+    expect(page.locator('.active [data-judge="golden"] button')).to_have_text("You: should pass")
+    with page.expect_download() as download:
+        press(page, "s")
+    download.value.save_as("feedback.json")
+
+    review = comparison.candidate.review("feedback.json")
+    assert review.notes == {("empty-month", 1): "Fine: just </script> réword it"}
+    assert {name: each.too_strict for name, each in review.agreement.items()} == {"golden": 2, "expectations": 1}
+    assert comparison.baseline.review("feedback.json").trials == ()
+
+
+def test_saved_feedback_is_shown_again_and_more_can_be_loaded(visit):
+    run = support.run(support.agent_that(), [support.always], dataset=support.cases("cup", "pot"))
+
+    def saved(path, case_id, run_id=run.id):
+        reviews = [{"run_id": run_id, "case_id": case_id, "trial": 1, "note": f"On {case_id}"}]
+        return support.write(path, json.dumps({"format": 1, "reviews": reviews})).absolute()
+
+    saved(run.path / "feedback.json", "cup")
+    page = visit(run)
+    state = page.locator("#feedback-state")
+    expect(state).to_contain_text("1 trial reviewed")
+
+    page.set_input_files("#feedback-file", saved("other.json", "pot", "another-run"))
+    expect(state).to_have_text("other.json was not loaded: it reviews no run of this report.")
+    page.set_input_files("#feedback-file", saved("more.json", "pot"))
+    expect(state).to_have_text("2 trials reviewed. Not saved to a file yet.")
+    page.click('tr:has-text("cup") button.reviewed')
+    expect(page.locator("#panes textarea")).to_have_value("On cup")
+
+
+def test_an_agents_output_runs_no_script_and_reaches_no_server(visit):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/"
+        script = "<script>console.log('ran')</script>"
+        html = (
+            f"</script></textarea><!-- -->{script}<img src={url} onerror=\"console.log('ran')\"><h1>Hello</h1>"
+            f"<link rel=preconnect href={url}><style>@import '{url}';</style><iframe src={url}></iframe>"
+            f'<a href="{url}">More</a><!--'
+        )
+        svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9">{script}<image href="{url}"/></svg>'
+        markdown = f"![cat]({url}) [here]({url}) [run](javascript:console.log('ran'))\n\n{html}"
+        files = {"a.html": html, "b.svg": svg, "c.md": markdown, "d.csv": f"x\n{html}", "e.json": json.dumps([html])}
+        emits = [events.Message(html), events.ToolCall(html, {html: html}), events.ToolResult(html)]
+        judge = se.judge(name=script)(lambda ctx: (False, html))
+        run = support.run(support.agent_that(markdown, files, emits), [judge], dataset=[se.Case(html, html)])
+        page, logs = visit(Path(support.write("blank.html", ""))), []
+        page.on("console", lambda message: logs.append(message.text))
+
+        page.goto(support.write("cell.html", run._repr_html_() + run.trials[0]._repr_html_()).absolute().as_uri())
+        page.goto(run.report("report.html").as_uri())
+        page.click(".grid button")
+        preview = page.frame_locator("iframe")
+        expect(preview.locator("h1")).to_have_text("Hello")
+        preview.get_by_text("More").click()
+        page.locator(".link").first.click()
+        expect(page.locator("#panes img")).to_have_js_property("naturalWidth", 9)
+        expect(page.locator(".unloaded").first).to_contain_text("Image not loaded: cat")
+        expect(page.locator("#viewer-title")).to_have_text(html)
+
+        server.settimeout(1)
+        with pytest.raises(TimeoutError):
+            server.accept()
+        assert "ran" not in logs
+
+        # Outside the report, the same output does both.
+        with page.expect_console_message(lambda message: message.text == "ran"):
+            page.goto(support.write("bare.html", html).absolute().as_uri(), wait_until="commit")
+        server.settimeout(30)
+        server.accept()[0].close()
+
+
+def test_a_long_grid_grows_as_the_reader_goes_on(visit):
+    ids = [f"c{n:03}" for n in range(103)]
+    page = visit(support.run(support.agent_that(), [lambda ctx: ctx.case.id != "c102"], dataset=support.cases(*ids)))
+    assert listed(page) == ids[:100]
+
+    press(page, "f")
+    assert listed(page) == ["c102"]
+    press(page, "f")
+    page.click('tr:has-text("c099") button')
+    press(page, "j", "Escape")
+    assert listed(page) == ids
+
+
+def test_both_themes_fit_a_phone(visit, comparison):
+    page = visit(comparison)
+    page.set_viewport_size({"width": 360, "height": 740})
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = page.evaluate(background)
+
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(background) != light
+    page.click("#theme")
+    assert page.evaluate(background) == light
+
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.click('tr:has-text("empty-month") th')
+    assert page.locator("#scroller").evaluate("each => each.scrollWidth") == 360
+
+
+def test_a_notebook_keeps_its_own_styles_and_both_themes_read_well(visit, comparison):
+    host = "<!doctype html><body><table id=theirs class=se-table><tr><td class=se-good><pre>x</pre></table>"
+    styles = "all => all.map(each => [...getComputedStyle(each)].map(n => getComputedStyle(each).getPropertyValue(n)))"
+    alone = visit(support.write("alone.html", host)).locator("#theirs, #theirs *").evaluate_all(styles)
+
+    page = visit(support.write("cell.html", host + comparison._repr_html_()))
+
+    assert page.locator("#theirs, #theirs *").evaluate_all(styles) == alone
+    for ink, paper in (("#212121", 1.0), ("#eee", 0.012)):
+        page.evaluate("ink => document.body.style.color = ink", ink)
+        for tone in ("good", "bad", "unsure"):
+            colour = page.locator(f".skilleval .se-{tone}").first.evaluate("each => getComputedStyle(each).color")
+            channels = (((float(each) + 0.055) / 1.055) ** 2.4 for each in colour.rstrip(")").split()[1:])
+            luminance = sum(weight * each for weight, each in zip((0.2126, 0.7152, 0.0722), channels, strict=True))
+            assert (max(luminance, paper) + 0.05) / (min(luminance, paper) + 0.05) >= 4.5
