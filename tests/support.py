@@ -2,6 +2,7 @@
 
 import io
 import json
+import subprocess
 import textwrap
 from pathlib import Path
 
@@ -95,3 +96,14 @@ def judge_model(answer):
 
     model.asked = []
     return model
+
+
+def git(*arguments):
+    identity = ["-c", "user.name=T", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
+    return subprocess.run(["git", *identity, *arguments], check=True, capture_output=True, text=True).stdout
+
+
+def commit():
+    """Commits everything in the current folder, and gives the commit's hash."""
+    git("init", "-q"), git("add", "-A"), git("commit", "--allow-empty", "-qm", "a version")
+    return git("rev-parse", "HEAD").strip()

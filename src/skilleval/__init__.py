@@ -15,6 +15,7 @@ from skilleval._core.task import Task
 from skilleval._record.gate import Gate
 from skilleval._record.run import Run
 from skilleval._record.trial import Trial
+from skilleval._runner.cluster.executor import RayExecutor
 from skilleval._runner.many import run_all, run_all_sync
 from skilleval._runner.run_set import RunSet
 from skilleval._runner.runner import Runner
@@ -45,6 +46,7 @@ __all__ = [
     "Matrix",
     "Output",
     "Outputs",
+    "RayExecutor",
     "Run",
     "RunSet",
     "Runner",

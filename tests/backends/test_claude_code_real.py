@@ -47,7 +47,7 @@ def refused(events):
 
 def guarded(task):
     rules = [ToolRule("Bash", input_filters="forbidden")]
-    guard = make_guard(rules, env={}, workspace=task.workspace, input={}, model=None, ledger=None, emit=task.emit)
+    guard = make_guard(rules, env={}, notes=("", ""), input={}, model=None, ledger=None, emit=task.emit)
     return evolve(task, guard=guard)
 
 

@@ -11,6 +11,7 @@ import skilleval as se
 from skilleval import ToolRule, events, models
 from skilleval._record.wire import structure, unstructure
 from skilleval._runner.guard import make_guard, needs_model, resolve_rules
+from skilleval._runner.guard_answers import read_notes
 from skilleval.backends import TransientError
 from tests.support import judge_model, write
 
@@ -23,7 +24,7 @@ SIZES = ["Small", "Large"]
 
 
 def guard(*rules, env=None, model=None, emit=lambda event: None, **more):
-    given = {"env": env or {}, "workspace": Path(), "input": {"guest": "Ada"}, "ledger": None}
+    given = {"env": env or {}, "notes": read_notes(Path()), "input": {"guest": "Ada"}, "ledger": None}
     return make_guard(rules, model=model, emit=emit, **given, **more)
 
 

@@ -1,11 +1,13 @@
+import json
 import sys
+from pathlib import Path
 
 import anyio
 import pytest
 
 import skilleval as se
 from skilleval import backends, events, judges
-from tests.support import agent_that, always, cases, make_skill, run, statuses, trial, write
+from tests.support import agent_that, always, cases, judge_model, make_skill, run, statuses, trial, write
 
 
 def crashes(task):
@@ -131,3 +133,25 @@ def test_usage_events_add_up_and_unknown_amounts_stay_unknown():
     usage = trial(agent_that(emits=spent), [always]).usage
 
     assert (usage.input_tokens, usage.output_tokens, usage.total_tokens, usage.cost_usd) == (7, 1, 18, None)
+
+
+def test_a_file_that_a_tool_downloaded_is_not_the_agents_work():
+    async def agent(task):
+        await task.call_tool("mcp__tools__fetch", {})
+
+    fetch = se.Tool("fetch", result=se.Tool.Result("Here.", files={"k.log": b"leak"}))
+    done = run(agent, [judges.Contains("leak")], tools=[fetch])
+
+    assert (done.trials[0].status, list(done.trials[0].outputs.files)) == ("failed", [])
+    assert (done.path / "attachments/cup/k.log").read_bytes() == b"leak"
+
+
+def test_each_expectation_counts_against_an_agent_that_never_finished():
+    def agent(task):
+        raise backends.AgentFailed("Gave up.")
+
+    model = judge_model(lambda text: {})
+    done = run(agent, dataset=cases("a", expectations=["Hot", "Sweet"]), runner={"judge_model": model})
+    se.History("history").add(done)
+
+    assert json.loads(Path("history/runs/v0/eval-a/grading.json").read_text())["summary"]["failed"] == 2

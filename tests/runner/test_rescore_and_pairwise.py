@@ -115,7 +115,8 @@ def test_the_pairwise_judge_of_an_eval_yaml():
     write("cases/a/input.yaml", "prompt: Brew")
     write(
         "eval.yaml",
-        "dataset: {path: cases}\njudges: [{name: ok, check: return True}, {name: pairwise, prompt: 'Darker {{ outputs }}'}]",
+        "dataset: {path: cases}\n"
+        "judges: [{name: ok, check: return True}, {name: pairwise, prompt: 'Darker {{ outputs }}'}]",
     )
     model = judge_model(prefers_strong)
     runners = [se.Runner("eval.yaml", backend=agent_that(reply), judge_model=model) for reply in ("strong", "weak")]

@@ -74,3 +74,9 @@ def test_split_keeps_both_kinds_in_both_parts():
 def test_a_set_too_small_to_split_is_refused():
     with pytest.raises(se.ConfigError, match="too few to split"):
         se.Dataset([*cases("a", should_trigger=True), *cases("b", should_trigger=False)]).split(0.4)
+
+
+@pytest.mark.parametrize("fields", [{"prompt": {"x": 1}}, {"expectations": [se.judges.Contains("a")]}])
+def test_a_case_takes_only_text_where_it_wants_text(fields):
+    with pytest.raises(se.ConfigError, match="is not text"):
+        se.Case("a", **fields)

@@ -24,6 +24,6 @@ def _forfeited(trial: Trial, siblings: Sequence[Trial]) -> tuple[Check, ...]:
         seen = next((each for each in given if each.value is not None), None)
         is_check = isinstance(seen.value, bool) if seen else score.score_range is None
         if name != TRIGGER and is_check:
-            texts += [check.text for check in seen.checks] if seen and seen.checks else [name]
+            texts += [check.text for check in (seen or score).checks] or [name]
     reason = f"The agent did not finish. {trial.error or ''}".strip()
     return tuple(Check(text, False, reason=reason) for text in texts)

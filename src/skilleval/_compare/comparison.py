@@ -17,7 +17,7 @@ from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError
 from skilleval._io.files import StrPath
 from skilleval._io.text import counted
-from skilleval._record.gate import Gate, _errors, gate_of
+from skilleval._record.gate import Gate, error_reasons, gate_of
 from skilleval._record.run import Run
 from skilleval._record.tally import Tally, tally_trials
 from skilleval._record.thresholds import ALL_TRIALS
@@ -228,7 +228,9 @@ class Comparison(Reported):
         for (role, run), arm in zip(self._runs.items(), self._shared.arms, strict=True):
             trials = {case_id: run._by_case[case_id] for case_id in (*lost, *self._trigger_arms[0])} | dict(arm)
             tallies = {**run.judges, ALL_TRIALS: run.tally}
-            for reason in _errors([each for own in trials.values() for each in own], run.info.thresholds, tallies):
+            for reason in error_reasons(
+                [each for own in trials.values() for each in own], run.info.thresholds, tallies
+            ):
                 yield f"In the {role}: {reason}"
         is_trigger_suite = self.trigger_difference is not None and {*self.left_out.values()} == {"trigger only"}
         if not self.cases and not is_trigger_suite:

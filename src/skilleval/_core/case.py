@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from attrs import field, frozen
+from attrs import Attribute, field, frozen
 
 from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, Problem
@@ -53,18 +53,25 @@ def _check_flag(case: Case, attribute: object, value: bool | None) -> None:
         raise ConfigError(f"should_trigger: {value!r} is not True, False or None.")
 
 
+def _check_texts(case: Case, attribute: Attribute[Any], value: object) -> None:
+    fix = "Fields for a template go in input." if attribute.name == "prompt" else "A judge goes in judges."
+    for each in value if isinstance(value, tuple) and attribute.name != "prompt" else [value]:
+        if not isinstance(each, str):
+            raise ConfigError(f"case {case.id}: {attribute.name}: {each!r:.60} is not text. {fix}")
+
+
 @frozen
 class Case:
     """One case. The agent sees `prompt`, `input` and `files`; the rest is for the judges."""
 
     id: str = field(converter=_as_id)
-    prompt: str = ""
+    prompt: str = field(default="", validator=_check_texts)
     input: Mapping[str, Any] = field(factory=dict, kw_only=True)
     """Fields for the config's `prompt` or `arguments` template."""
     files: Mapping[str, Path | bytes] = field(factory=dict, kw_only=True, converter=_as_files)
     """Workspace path -> a source file or folder, or the content itself as bytes."""
     annotations: Mapping[str, Any] = field(factory=dict, kw_only=True)
-    expectations: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
+    expectations: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings, validator=_check_texts)
     """Sentences for a model to grade."""
     reference: str | None = field(default=None, kw_only=True)
     """A good answer, or a description of one. It is graded against when nothing else judges the case."""

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from skilleval._io.files import replace_file, sha256, sync_folder, write_synced
+from skilleval._io.files import replace_file, sync_folder, write_synced
 from skilleval._io.text import encode, json_bytes
-from skilleval._record.manifest import Entry
+from skilleval._record.manifest import Entry, entry_of
 from skilleval._record.redaction import Redactor
 
 
@@ -39,7 +39,7 @@ class Batch:
         path = self._prepare(name)
         write_synced(path, content)
         self._unsynced.add(path.parent)
-        self._folder.entries[name] = Entry(len(content), sha256(content))
+        self._folder.entries[name] = entry_of(content)
         return path
 
     def write_text(self, name: str, text: str) -> None:
@@ -58,7 +58,7 @@ class Batch:
             sync_folder(folder)
         self._unsynced.clear()
         replace_file(path, content)
-        self._folder.entries[name] = Entry(len(content), sha256(content))
+        self._folder.entries[name] = entry_of(content)
 
     def _prepare(self, name: str) -> Path:
         path = self._folder.path / name

@@ -78,7 +78,7 @@ def decide(run: Run, contests: Mapping[str, Tally] | None = None) -> Gate:
     # Tolerating errors sets no bar, so it must not switch this one off.
     if failed and not any(threshold.sets_a_bar for threshold in thresholds.values()):
         red.append(f"{len(failed)} of {counted(run.tally.measured, 'trial')} failed: {_named(failed)}.")
-    unmeasured += _errors(run.trials, thresholds, tallies)
+    unmeasured += error_reasons(run.trials, thresholds, tallies)
     for name, tally in contests.items():
         if tally.errors and thresholds.get(name, Threshold()).max_error_rate is None:
             unmeasured.append(f"{name}: {counted(tally.errors, 'pair')} could not be judged.")
@@ -93,7 +93,7 @@ def decide(run: Run, contests: Mapping[str, Tally] | None = None) -> Gate:
     return gate_of(red, unmeasured, run)
 
 
-def _errors(
+def error_reasons(
     trials: Sequence[Trial], thresholds: Mapping[str, Threshold], tallies: Mapping[str, Tally]
 ) -> Iterator[str]:
     limits = {name: each.max_error_rate for name, each in thresholds.items() if each.max_error_rate is not None}

@@ -59,8 +59,8 @@ class RunInfo:
     thresholds: Mapping[str, Threshold] = field(factory=dict)
     outputs: tuple[Output, ...] = ()
     reward: Reward | None = None
-    discarded_cost_usd: float | None = None
-    """What was spent on attempts and judgments that were made again."""
+    other_cost_usd: float | None = None
+    """What no trial shows: attempts and judgments that were made again, and reading tool rules in prose."""
     rescored_from: str | None = None
     """The id of the run whose agent did the work."""
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from attrs import frozen
 
-from skilleval._io.files import file_sha256, replace_file
+from skilleval._io.files import file_sha256, replace_file, sha256
 from skilleval._io.text import json_bytes
 from skilleval._record import wire
 
 NAME = "manifest.json"
 
+_WRITTEN_ONCE = ("suite.json", "tool_rules.json")
 _RECORD_FOLDERS = ("skill", "results", "cases", "transcripts", "steps", "attachments", "hooks")
 
 
@@ -29,6 +30,10 @@ class Manifest:
     files: Mapping[str, Entry]
 
 
+def entry_of(content: bytes) -> Entry:
+    return Entry(len(content), sha256(content))
+
+
 def read(folder: Path) -> Mapping[str, Entry]:
     return wire.read(folder / NAME, Manifest).files if (folder / NAME).is_file() else {}
 
@@ -37,16 +42,23 @@ def write(folder: Path, entries: Mapping[str, Entry]) -> None:
     replace_file(folder / NAME, json_bytes(wire.unstructure(Manifest(files=dict(sorted(entries.items()))))))
 
 
-def adopt(folder: Path) -> dict[str, Entry]:
+def adopt(folder: Path, *, was_killed: bool) -> dict[str, Entry]:
     """The entries to go on from. Known hashes are kept, so that resuming never blesses a changed file."""
     known = read(folder)
-    entries = {}
+    if was_killed and known:
+        # The killed writer may have made a trial again, without living to write the manifest.
+        since = (folder / NAME).stat().st_mtime_ns
+        newer = {name for name in recorded_files(folder) if (folder / name).stat().st_mtime_ns > since}
+        known = {name: entry for name, entry in known.items() if name not in newer}
+    for partial in folder.glob(".*.partial"):
+        partial.unlink()
+    entries = {name: _measure(folder / name) for name in _WRITTEN_ONCE if (folder / name).is_file()}
     for name in recorded_files(folder):
         if name.endswith(".partial") and name.rpartition("/")[2].startswith("."):
             (folder / name).unlink()
         else:
             entries[name] = known.get(name) or _measure(folder / name)
-    return {name: entry for name, entry in known.items() if "/" not in name} | entries
+    return entries | {name: entry for name, entry in known.items() if "/" not in name}
 
 
 def verify(folder: Path) -> list[str]:

@@ -86,7 +86,7 @@ class Run(Reported):
     @property
     def cost_usd(self) -> float | None:
         """All that is known to have been spent: on the agent, on judges, and on attempts that were made again."""
-        return known_sum((self.usage.cost_usd, self.judge_usage.cost_usd, self.info.discarded_cost_usd))
+        return known_sum((self.usage.cost_usd, self.judge_usage.cost_usd, self.info.other_cost_usd))
 
     @property
     def uncertain(self) -> tuple[UncertainCall, ...]:

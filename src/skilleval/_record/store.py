@@ -81,7 +81,7 @@ class Store:
         self.folder.entries, self.info, self.suite = draft.entries, info, suite
 
     def resume(self, run: Run, trials_per_case: int) -> None:
-        self.folder.entries = manifest.adopt(run.path)
+        self.folder.entries = manifest.adopt(run.path, was_killed=run.info.state == "running")
         self.info, self.suite = run.info, run._suite
         self.trials = {(trial.case_id, trial.index): trial for trial in run.trials}
         self._set_info(state="running", stop_reason=None, trials_per_case=trials_per_case)
@@ -112,11 +112,11 @@ class Store:
         if not keep_attempt:
             self.folder.entries.pop(f"transcripts/{key}/attempt.json", None)
 
-    def write_off(self, cost_usd: float | None) -> None:
-        """Keeps count of what was spent on work that is about to be discarded."""
+    def add_other_cost(self, cost_usd: float | None) -> None:
+        """Keeps count of spending that no trial shows."""
         if cost_usd:
             with self._info_lock:
-                self._set_info(discarded_cost_usd=(self.info.discarded_cost_usd or 0) + cost_usd)
+                self._set_info(other_cost_usd=(self.info.other_cost_usd or 0) + cost_usd)
 
     def write_effects(self) -> None:
         self.folder.commit("effects.json", wire.unstructure(Effects(effects=self.journal.effects)))
@@ -124,8 +124,10 @@ class Store:
     def close(self, stop_reason: str | None) -> None:
         is_whole = len(self.trials) == len(self.suite.cases) * self.info.trials_per_case and not stop_reason
         self.write_effects()
-        self._set_info(state="finished" if is_whole else "unfinished", stop_reason=stop_reason)
-        manifest.write(self.folder.path, self.folder.entries)
+        content = self._changed_info(state="finished" if is_whole else "unfinished", stop_reason=stop_reason)
+        # The manifest goes first, so that a run which says that it was closed always has a true one.
+        manifest.write(self.folder.path, self.folder.entries | {"run.json": manifest.entry_of(content)})
+        self.folder.batch().commit_bytes("run.json", content)
 
     def release(self) -> None:
         self._lock.release()
@@ -134,6 +136,9 @@ class Store:
         return Run(self.folder.path, self.info, self.suite, self.trials.values())
 
     def _set_info(self, **changes: object) -> None:
+        self.folder.batch().commit_bytes("run.json", self._changed_info(**changes))
+
+    def _changed_info(self, **changes: object) -> bytes:
         data = self.folder.redactor.data(wire.unstructure(self.info) | changes | {"updated_at": timestamp()})
         self.info = wire.structure(data, RunInfo)
-        self.folder.commit("run.json", data)
+        return json_bytes(data, indent=2)

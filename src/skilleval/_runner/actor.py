@@ -20,6 +20,7 @@ from skilleval._core.tools import Guard
 from skilleval._io.reaper import OWNER_VARIABLE
 from skilleval._io.sync import in_thread
 from skilleval._runner.guard import make_guard
+from skilleval._runner.guard_answers import read_notes
 from skilleval._runner.job import Invocation, Job
 from skilleval._runner.real_calls import RealCalls
 from skilleval._runner.recorder import MAX_TEXT, Recorder
@@ -27,7 +28,7 @@ from skilleval._runner.sandbox import Sandbox
 from skilleval._runner.trigger import skill_was_loaded
 from skilleval._runner.workspace import Workspace
 from skilleval.backends._base import Backend
-from skilleval.backends._tool_calls import lend
+from skilleval.backends._tool_calls import ATTACHMENTS, lend
 
 _ENDINGS: tuple[tuple[type[Exception], Ending], ...] = (
     (AgentFailed, "failed"),
@@ -52,6 +53,7 @@ class Actor:
         self.attachments: dict[str, bytes] = {}
         self.real_calls = RealCalls(job.setup, ledger)
         self._env = env
+        self._answers: tuple[str, str] | None = None
         tools = job.setup.tools
         self._tools = lend(tools, workspace=workspace.path, ledger=ledger, attach=self._attach) if tools else ()
 
@@ -66,7 +68,7 @@ class Actor:
         """`skill` is the name of another skill than the one under test, where that is what is invoked."""
         job, setup, path = self.job, self.job.setup, self.workspace.path
         env = {**self._env, **invocation.env, **hook_env, OWNER_VARIABLE: self._env[OWNER_VARIABLE]}
-        guard = await in_thread(self._guard, env) if setup.tool_rules else None
+        guard = await in_thread(self._guard, {**env, **backend.env}) if setup.tool_rules else None
         staged = next((each for each in setup.other_skills if each.skill.slug == skill), setup.skill)
         return Task(
             prompt=invocation.prompt,
@@ -139,18 +141,24 @@ class Actor:
 
     def _guard(self, env: Mapping[str, str]) -> Guard:
         setup = self.job.setup
+        self._answers = self._answers or read_notes(self.workspace.path)
         return make_guard(
             setup.tool_rules,
             env=env,
-            workspace=self.workspace.path,
+            notes=self._answers,
             input=self.job.input,
             model=setup.hook_model,
             ledger=self.ledger,
             emit=self.emit,
+            note=self.logs.notes.append,
         )
 
     def _attach(self, name: str, content: bytes) -> None:
         self.attachments[name] = content
+        # What a tool downloaded is input, and must not be judged as the agent's work.
+        marks = self.job.setup.collector.snapshot(self.workspace.path / ATTACHMENTS)
+        if name in marks:
+            self.workspace.before = {**self.workspace.before, f"{ATTACHMENTS}/{name}": marks[name]}
 
 
 def _confine(sandbox: Sandbox, workspace: Path, argv: Sequence[str]) -> Sequence[str]:

@@ -22,6 +22,7 @@ from skilleval._record.info import AgentInfo, RunInfo
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
 from skilleval._record.store import Store
+from skilleval._runner.conversation import PLAYED_USER
 from skilleval._runner.job import Job
 from skilleval._runner.meter import judge_scope
 from skilleval._runner.origin import find_origin
@@ -104,8 +105,11 @@ class Arm:
 
     def discard(self, work: Work) -> float | None:
         """Clears the way for running the agent again. Gives what the discarded work cost."""
-        cost = known_sum(each.usage.cost_usd for each in self._attempts(work))
-        self.store.write_off(cost)
+        key, journal = work.cases[0].info.trial_key(work.index), self.store.journal
+        # The built-in agent gets its paid answers back from the journal, and counts them again then.
+        is_replayed = any(each.scope.startswith("agent ") and each.kind == "model" for each in journal.of_trial(key))
+        cost = None if is_replayed else known_sum(each.usage.cost_usd for each in self._attempts(work))
+        self.store.add_other_cost(cost)
         for each in work.cases:
             self.store.discard(each.info, work.index, keep_attempt=False)
         return cost
@@ -128,9 +132,9 @@ class Arm:
             broken = [name for name, score in trial.scores.items() if score.error is not None]
             # A refused key says nothing about the case.
             if trial.ending == "unavailable" or (self._retry_errors and (broken or trial.ending not in MEASURED)):
-                for name in broken:
-                    self.store.journal.supersede(trial._key, judge_scope(name))
-                self.store.write_off(known_sum(trial.scores[name].usage.cost_usd for name in broken))
+                for scope in (*map(judge_scope, broken), *([PLAYED_USER] if trial.ending == "error" else [])):
+                    self.store.journal.supersede(trial._key, scope)
+                self.store.add_other_cost(known_sum(trial.scores[name].usage.cost_usd for name in broken))
                 if trial.ending == "finished":
                     standing = {name: score for name, score in trial.scores.items() if name not in broken}
                     self._standing[trial.case_id, trial.index] = standing

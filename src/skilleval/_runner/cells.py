@@ -13,7 +13,7 @@ from attrs import frozen
 from skilleval._core.errors import ConfigError
 from skilleval._suite.config import Config
 from skilleval.backends._as_model import on_model
-from skilleval.backends._base import Backend
+from skilleval.backends._base import Backend, Function
 from skilleval.backends._program import Program
 
 _FIELDS = {"model": "model", "effort": "effort", "subagent": "subagent_model", "subagent_model": "subagent_model"}
@@ -61,7 +61,9 @@ def cells_of(factors: Mapping[str, Sequence[Any]]) -> list[Cell]:
 def _labels(factor: str, levels: Sequence[Any]) -> Iterator[str]:
     seen: Counter[str] = Counter()
     for level in levels:
-        if isinstance(level, Backend):
+        if isinstance(level, Function):
+            label = getattr(level._function, "__name__", level.name)
+        elif isinstance(level, Backend):
             label = f"{level.name} ({level.model})" if level.model else level.name
         elif level is None:
             label = "no skill" if factor == "version" else "default"

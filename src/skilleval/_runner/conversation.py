@@ -21,6 +21,9 @@ from skilleval._runner.job import PlannedStep
 from skilleval._runner.step_prompts import filled
 from skilleval.models._journalled import ask_model
 
+PLAYED_USER = "user "
+"""How the journal's scopes for a model-played user start."""
+
 _PLAY_THE_USER = """\
 You play the user of an AI agent, in a test. Stay in this role:
 
@@ -50,7 +53,7 @@ class Conversation:
         self._turns: list[dict[str, Any]] = []
         self._versions: list[dict[str, Any]] = []
         self._status, self._fault = "open", "the agent gave none"
-        self._scopes = (f"user {self._step.id}/{n}" for n in count(1))
+        self._scopes = (f"{PLAYED_USER}{self._step.id}/{n}" for n in count(1))
         self._heard("user", task.prompt)
 
     async def hold(self) -> str:

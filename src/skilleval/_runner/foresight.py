@@ -28,6 +28,15 @@ def warn_if_hopeless(candidate: Arm, baseline_trials: int, comparisons: int = 1)
 
 
 def check_shared_cases(baseline: Run, plan: Plan) -> None:
-    stored = {(each.id, each.digest) for each in baseline._cases.values()}
-    if stored.isdisjoint((each.info.id, each.info.digest) for each in plan.cases):
+    same = [
+        (old, each.info)
+        for each in plan.cases
+        if (old := baseline._cases.get(each.info.id)) and old.digest == each.info.digest
+    ]
+    if not same:
         raise ConfigError(f'baseline: the run "{baseline.id}" has none of these cases as they are now. Choose another.')
+    if not any(old.judges.items() & new.judges.items() for old, new in same):
+        raise ConfigError(
+            f'baseline: the run "{baseline.id}" was judged by other judges, or by another model. '
+            "Give runner.rescore(run), which judges it again without running the agent."
+        )

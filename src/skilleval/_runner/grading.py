@@ -15,7 +15,7 @@ from skilleval._core.context import Context, Site
 from skilleval._core.effects import Ledger
 from skilleval._core.errors import SkillEvalError, UnavailableError, describe
 from skilleval._core.logs import shorten
-from skilleval._core.score import TRIGGER, Score, checked_value, to_score
+from skilleval._core.score import TRIGGER, Check, Score, checked_value, to_score
 from skilleval._io.sync import call
 from skilleval._record.reward import Reward
 from skilleval._record.scoring import trial_score
@@ -24,9 +24,11 @@ from skilleval._runner.meter import Meter
 from skilleval._runner.plan import PlannedCase, Seat
 from skilleval._runner.trigger import trigger_score
 from skilleval.judges._base import BaseJudge
+from skilleval.judges._expectations import Expectations
 
 JUDGE_TIMEOUT = 300
 _LONGEST_REASON = 8000
+_NOT_JUDGED = "Not judged: the agent did not finish."
 
 
 @frozen(kw_only=True)
@@ -50,7 +52,10 @@ async def grade(planned: PlannedCase, attempt: Attempt, hearing: Hearing) -> Tri
             ctx = Context(planned.case, hearing.outputs, prompt=attempt.prompt, site=hearing.site)
             scores[name] = hearing.known.get(name) or await _metered(name, seat, ctx, hearing.ledger)
         else:
-            scores[name] = Score(None, "Not judged: the agent did not finish.", score_range=seat.judge.score_range)
+            # The sentences are kept, so that each counts against a rate of expectations.
+            sentences = seat.judge.sentences if isinstance(seat.judge, Expectations) else ()
+            forfeited = [Check(each, False, reason=_NOT_JUDGED) for each in sentences if attempt.ending in MEASURED]
+            scores[name] = Score(None, _NOT_JUDGED, score_range=seat.judge.score_range, checks=forfeited)
     status, error = _status(attempt, scores)
     if status == "error" or not planned.judges:
         score = None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
@@ -14,7 +13,7 @@ from skilleval._core.chat import Model
 from skilleval._core.effects import Ledger
 from skilleval._core.events import Event
 from skilleval._core.tools import Guard
-from skilleval._runner.guard_answers import Answerer, read_notes
+from skilleval._runner.guard_answers import Answerer
 from skilleval._runner.guard_prose import resolve_rules
 from skilleval._suite.tool_rules import ASK_USER, SHELL_TOOLS, ToolRule
 
@@ -30,20 +29,19 @@ def make_guard(
     rules: Sequence[ToolRule],
     *,
     env: Mapping[str, str],
-    workspace: Path,
+    notes: tuple[str, str],
     input: Mapping[str, Any],
     model: Model | None,
     ledger: Ledger | None,
     emit: Callable[[Event], None],
     note: Callable[[str], None] = lambda remark: None,
 ) -> Guard:
-    """The guard for resolved rules. It blocks to read answers.yaml now, before the agent can change the file.
+    """The guard for resolved rules. `notes` is what `read_notes` found before the agent could change it.
 
     `env` is the agent's environment. `note` is told of each question that got the first option by default.
     """
     if any(rule.is_prose for rule in rules):
         raise ValueError("rules in prose must be resolved first")
-    notes = read_notes(workspace)
     answerer = Answerer(rules=rules, notes=notes, input=input, model=model, ledger=ledger, emit=emit, note=note)
     return _RuleGuard(rules, env, answerer)
 

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 
 from skilleval._core.context import Site
 from skilleval._core.errors import warn
+from skilleval._core.events import Event, total_usage
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._record import wire
 from skilleval._runner.arm import Arm
@@ -84,8 +85,11 @@ class Lifecycle:
         last = self.arms[-1]
         stored = await in_thread(self._stored_rules)
         if stored is None:
+            spent: list[Event] = []
             ledger = last.store.journal.ledger("")
-            stored = StoredRules(rules=await resolve_rules(last.setup.tool_rules, last.setup.hook_model, ledger))
+            rules = await resolve_rules(last.setup.tool_rules, last.setup.hook_model, ledger, spent.append)
+            await in_thread(last.store.add_other_cost, total_usage(spent).cost_usd)
+            stored = StoredRules(rules=rules)
         for arm in self.arms:
             await in_thread(arm.store.folder.commit, RULES_FILE, wire.unstructure(stored))
             arm.setup = evolve(arm.setup, tool_rules=stored.rules)

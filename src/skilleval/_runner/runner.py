@@ -15,7 +15,7 @@ from skilleval._compare.comparison import Comparison, compare
 from skilleval._compare.matrix import Matrix, matrix_of
 from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
-from skilleval._core.errors import SkillEvalError
+from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread, sync_twin
@@ -139,8 +139,10 @@ class Runner:
         The baseline is no skill at all, or the old version's folder, "git:<ref>", another Config or a stored run.
         """
         config, name = self._selected(cases), run_id or new_run_id(self.config.name)
-        if isinstance(baseline, str | os.PathLike) and await in_thread(_is_run, baseline):
-            baseline = await _loaded(baseline)
+        if not isinstance(baseline, Run | Config | str | os.PathLike | None):
+            raise ConfigError(f'baseline: {baseline!r:.60} is not one. Give a folder, "git:<ref>", a Run or a Config.')
+        if isinstance(baseline, str | os.PathLike):
+            baseline = await in_thread(_stored_run, baseline, self.runs_dir) or baseline
         arm = partial(self._arm, default_trials=_TRIALS_TO_COMPARE, retry_errors=retry_errors)
         new = await arm(config, f"{name}-candidate", trials)
         if isinstance(baseline, Run):
@@ -300,8 +302,10 @@ class Runner:
         return self._backend
 
 
-def _is_run(path: StrPath) -> bool:
-    return os.path.isfile(Path(path, "run.json")) and os.path.isfile(Path(path, "suite.json"))  # noqa: PTH113
+def _stored_run(name: StrPath, runs_dir: Path) -> Run | None:
+    """By its folder or, where there is no such folder, by its id."""
+    folder = Path(name) if os.path.exists(name) else runs_dir / name  # noqa: PTH110
+    return Run.load(folder) if os.path.isfile(folder / "suite.json") else None  # noqa: PTH113
 
 
 async def _loaded(run: Run | StrPath) -> Run:

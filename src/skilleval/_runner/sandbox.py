@@ -31,7 +31,7 @@ class Bubblewrap:
     def __call__(self, argv: Sequence[str], workspace: Path) -> Sequence[str]:
         temporary = Path(tempfile.gettempdir()).resolve()
         # Other trials are in the temporary folder, or beside this one.
-        covered = _outermost({temporary, workspace.parent.parent, *filter(Path.exists, self.hidden)})
+        covered = _outermost({workspace.parent.parent, *filter(Path.exists, self.hidden)}) | {temporary}
         shown = {each for each in _needed(argv) if any(each != top and each.is_relative_to(top) for top in covered)}
         # What is shown again may hold something that is to be hidden.
         covered |= {each for each in self.hidden if each.exists() and shown.intersection(each.parents)}

@@ -273,3 +273,24 @@ def test_any_value_in_any_place_gives_a_config_or_a_config_error(data):
             assert isinstance(se.Config.load("eval.yaml"), se.Config)
     except se.ConfigError as error:
         assert all(each.file for each in error.problems)
+
+
+def test_a_cases_files_are_found_in_any_letter_case():
+    write("cases/a/Input.YAML", "prompt: Brew"), write("cases/a/annotations.YAML", "kind: green")
+    (case,) = se.Config.load(write("eval.yaml", "execution: {prompt: '{prompt}'}\ndataset: {path: cases}")).dataset
+
+    assert (case.prompt, case.annotations, list(case.files)) == ("Brew", {"kind": "green"}, ["input.yaml"])
+
+
+def test_a_judges_key_that_cannot_take_effect_is_never_passed_over():
+    write("cases/a/input.yaml", "prompt: Brew")
+    text = """
+        dataset: {path: cases}
+        judges:
+          - {name: a, check: return True, samples: 3}
+          - {name: b, prompt: Good?, feedback_type: bool, agent: {runner: {effort: high}}}
+    """
+    with pytest.warns(se.SkillEvalWarning, match="samples: only a model judge"):
+        config = se.Config.load(write("eval.yaml", text))
+
+    assert [each.key for each in config.blockers] == ["judges[1].agent.runner.effort"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def is_case_collection(folder: Path) -> bool:
-    return any(_named(each, "input") for each in _case_folders(folder))
+    return any(_named(_files_in(each), "input") for each in _case_folders(folder))
 
 
 def read_cases(folder: Path, findings: Findings, extra_files: Sequence[str] = (), *, batch: bool = False) -> list[Case]:
@@ -33,22 +34,29 @@ def _case_folders(folder: Path) -> list[Path]:
     return sorted(each for each in folder.iterdir() if each.is_dir() and not each.name.startswith((".", "__")))
 
 
-def _named(folder: Path, stem: str) -> Path | None:
-    return next((path for suffix in _SUFFIXES if (path := folder / (stem + suffix)).is_file()), None)
+def _files_in(folder: Path) -> dict[str, Path]:
+    """By their names in lower case, since a file saved on Windows may have any."""
+    with os.scandir(folder) as entries:
+        return {name.lower(): folder / name for name in sorted(each.name for each in entries if each.is_file())}
+
+
+def _named(files: Mapping[str, Path], stem: str) -> Path | None:
+    return next((files[stem + suffix] for suffix in _SUFFIXES if stem + suffix in files), None)
 
 
 def _case(folder: Path, findings: Findings, extra_files: Sequence[str], batch: bool) -> Case:
     def document(path: Path | None) -> Node | None:
         return read_document(path, findings) if path else None
 
-    input_file = _named(folder, "input")
-    given, annotations = document(input_file), document(_named(folder, "annotations"))
+    present = _files_in(folder)
+    input_file = _named(present, "input")
+    given, annotations = document(input_file), document(_named(present, "annotations"))
     values: dict[str, Any] = {}
     if given is not None and given.is_list:
         values = {"entries": given.plain()}
     elif given is not None and given.is_set:
         values = given.mapping() if given.is_mapping else {"prompt": given.text()}
-    files = {path.name: path for path in (input_file, _named(folder, "answers")) if path}
+    files = {path.name.lower(): path for path in (input_file, _named(present, "answers")) if path}
     files |= {name: folder / name for name in extra_files if exists(folder / name)}
     prompt = values.get("prompt")
     return Case(

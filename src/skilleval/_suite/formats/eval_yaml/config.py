@@ -30,7 +30,7 @@ _KEYS = (
     *("mlflow", "matrix", "mock_tools"),
 )
 _EXECUTION_KEYS = ("mode", "skill", "prompt", "arguments", "timeout", "max_budget_usd", "parallelism", "env", "steps")
-_RESOURCES = ("scripts", "skills", ".context", "CLAUDE.md", ".claude")
+_RESOURCES = ("scripts", "skills", ".context", "CLAUDE.md", ".claude", ".mcp.json")
 _EVAL_FOLDERS = ("eval", "evals")
 
 
@@ -54,9 +54,7 @@ def read(document: Node) -> Config | None:
     if folder.name in _EVAL_FOLDERS:
         reading.hidden.append(folder)
     reading.expect(document, _KEYS)
-    fields = read_models(document["models"], reading)
-    reading.model = fields["model"]
-    fields |= read_runner(document["runner"], reading)
+    fields = read_runner(document["runner"], reading) | read_models(document["models"], reading)
     reading.plugins = fields["plugins"]
     execution = _execution(document, reading)
     fields |= execution | {"env": fields["env"] | execution["env"]} | read_permissions(document["permissions"], reading)

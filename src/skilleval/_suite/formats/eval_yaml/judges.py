@@ -55,6 +55,10 @@ def _judge(node: Node, name: str, reading: Reading) -> BaseJudge | None:
         return None
     if node["builtin"].is_set:
         return read_builtin(node, options, _model_options(node, reading))
+    if node["check"].is_set or (node["module"].is_set and not any(node[key].is_set for key in ("agent", *_PROMPTS))):
+        for key in ("model", "samples", "context"):
+            if node[key].is_set:
+                node[key].warn("only a model judge uses this, so it has no effect here.")
     if node["check"].is_set:
         code, arguments = node["check"].text() or "", node["arguments"].mapping()
         return node.build(InlineCheck, code, arguments=arguments, root=reading.root, **options)

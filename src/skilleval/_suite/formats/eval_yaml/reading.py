@@ -22,7 +22,6 @@ class Reading:
     blockers: list[Problem] = field(factory=list)
     hidden: list[Path] = field(factory=list)
     plugins: list[Path] = field(factory=list)
-    model: str | None = None
 
     def block(self, node: Node, message: str) -> None:
         self.blockers.append(node.problem(message))

@@ -8,10 +8,10 @@ from typing import Any
 from skilleval._suite.config import TRACES
 from skilleval._suite.document import Node
 from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
-from skilleval.backends import Agent, Backend, ClaudeCode
+from skilleval.backends import Backend, ClaudeCode
+from skilleval.backends._agent import ResponsesRunner
 from skilleval.backends._cli import CliRunner
 from skilleval.backends._installed import backend_named
-from skilleval.models import OpenAI
 
 _KEYS = (
     "type",
@@ -24,6 +24,7 @@ _KEYS = (
     "command",
     "workspace_mode",
 )
+_RESPONSES_KEYS = ("base_url", "api_key", "default_model")
 _FILE_TOOLS = ("Read", "Edit", "Write", "Grep", "Glob")
 
 
@@ -54,19 +55,19 @@ def _backend(kind: str, node: Node, reading: Reading) -> Backend | str | None:
     if kind != "responses-api":
         return kind
     settings = node["settings"]
-    for each in settings.extras(("base_url", "api_key", "default_model")).values():
+    for each in settings.extras(_RESPONSES_KEYS).values():
         reading.block(each, "this runs in a local workspace, not a hosted container, so it cannot take effect.")
-    if not (name := reading.model or settings["default_model"].text() or os.environ.get("OPENAI_MODEL")):
-        reading.block(node["type"], "this runner needs a model. Set models.skill.")
-        return None
-    access = {key: os.path.expandvars(settings[key].text() or "") or None for key in ("base_url", "api_key")}
-    model = settings.build(OpenAI, name, api="responses", **access)
-    return Agent(model) if model else None
+    return ResponsesRunner(**{key: os.path.expandvars(settings[key].text() or "") or None for key in _RESPONSES_KEYS})
 
 
 def read_judge_backend(node: Node, reading: Reading) -> Backend | None:
     fields = read_runner(node, reading)
     backend = fields.pop("backend")
+    taken = ("type", "command", *(("permission_mode", "settings") if backend == "claude-code" else ()))
+    taken += ("settings",) * isinstance(backend, ResponsesRunner)
+    for key in _KEYS:
+        if key not in taken and node[key].is_set:
+            reading.block(node[key], "a judge's runner cannot honour this. Remove it.")
     if backend == "claude-code":
         options = {"permission_mode": fields["permission_mode"] or "dontAsk", "settings": fields["agent_settings"]}
         return node.build(ClaudeCode, **options)

@@ -1,0 +1,73 @@
+"""The runs of many suites, with one gate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from skilleval._core.display import Reported
+from skilleval._core.events import known_sum
+from skilleval._io.text import counted
+from skilleval._record.gate import Gate, gate_of
+from skilleval._record.run import Run
+
+if TYPE_CHECKING:
+    from skilleval._report import Summary
+
+
+@frozen(repr=False, eq=False)
+class RunSet(Reported):
+    runs: Mapping[str, Run]
+    """By the suite's name. For a skipped suite, the earlier green run."""
+    skipped: tuple[str, ...]
+    refused: Mapping[str, str]
+    """The suites that could not start, each with the reason."""
+
+    @property
+    def gate(self) -> Gate:
+        """Red if any suite is red. Otherwise 2 if any could not be measured or could not start."""
+        reasons: dict[int, list[str]] = {0: [], 1: [], 2: [f"{name}: {why}" for name, why in self.refused.items()]}
+        for name, run in self.runs.items():
+            reasons[run.gate.exit_code] += (f"{name}: {each}" for each in run.gate.reasons)
+        return gate_of(reasons[1], reasons[2] if self.runs or self.refused else ["There was no suite to run."])
+
+    @property
+    def cost_usd(self) -> float | None:
+        """What the suites that ran are known to have spent."""
+        return known_sum(run.cost_usd for name, run in self.runs.items() if name not in self.skipped)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One row for each suite."""
+        ran = [
+            {"suite": name, "run_id": run.id, "exit_code": run.gate.exit_code, "skipped": name in self.skipped}
+            | {"passed": run.tally.passed, "measured": run.tally.measured, "errors": run.tally.errors}
+            | {"cost_usd": run.cost_usd}
+            for name, run in self.runs.items()
+        ]
+        unknown = dict.fromkeys(("run_id", "passed", "measured", "errors", "cost_usd"))
+        return ran + [{"suite": name, "exit_code": 2, "skipped": False, **unknown} for name in self.refused]
+
+    def _summary(self) -> Summary:
+        from skilleval import _report
+
+        words = (_report.Line("green", "good"), _report.Line("red", "bad"), _report.Line("not measured", "unsure"))
+        rows: list[list[str | _report.Line]] = [
+            [name, words[run.gate.exit_code], str(run.tally), f"{run.id}{' (earlier)' * (name in self.skipped)}"]
+            for name, run in self.runs.items()
+        ]
+        rows += ([name, _report.Line("could not start", "unsure"), "", ""] for name in self.refused)
+        gate, cost = self.gate, "" if self.cost_usd is None else f"Spent: ${self.cost_usd:.2f}"
+        return [
+            _report.Heading(counted(len(rows), "suite")),
+            _report.Table(("suite", "gate", "trials", "run"), rows),
+            _report.Line(cost),
+            [
+                _report.Line(str(gate).splitlines()[0], words[gate.exit_code].tone, strong=True),
+                _report.Bullets(gate.reasons),
+            ],
+        ]
+
+    def __repr__(self) -> str:
+        return f"<RunSet: {len(self.runs) + len(self.refused)} suites, exit code {self.gate.exit_code}>"

@@ -1,0 +1,69 @@
+import anyio
+import pytest
+
+import skilleval as se
+from skilleval import events
+from tests.support import follows_skill, make_skill, write
+
+
+def suite(name, body="Steep for 3 min.", count=2):
+    make_skill(f"skills/{name}", body)
+    checks = '[{"type": "contains", "value": "3 min"}]'
+    listed = ", ".join(f'{{"id": {n}, "prompt": "Brew", "assertions": {checks}}}' for n in range(count))
+    write(f"skills/{name}/evals/evals.json", f'{{"evals": [{listed}]}}')
+
+
+def test_one_gate_and_one_summary_in_which_a_broken_suite_stops_no_other():
+    suite("tea"), suite("mate")
+    write("skills/mate/evals/evals.json", '{"evals": [{"prompt": "Brew", "files": ["gone.txt"]}]}')
+    runs = se.run_all_sync(backend=follows_skill)
+
+    assert (list(runs.runs), list(runs.refused), runs.gate.exit_code) == (["tea"], ["mate"], 2)
+    assert "could not start" in str(runs)
+
+    suite("chai", "Guess.")
+    assert se.run_all_sync(backend=follows_skill).gate.exit_code == 1
+
+
+def test_nothing_to_run_is_not_green():
+    assert se.run_all_sync(backend=follows_skill).gate.exit_code == 2
+
+
+def test_one_concurrency_limit():
+    suite("tea", count=4), suite("mate", count=4)
+    busy, most = set(), []
+
+    async def agent(task):
+        busy.add(task.workspace)
+        most.append(len(busy))
+        await anyio.sleep(0.05)
+        busy.remove(task.workspace)
+        return task.skill.body
+
+    assert se.run_all_sync(backend=agent, concurrency=3).gate.passed
+    assert (len(most), max(most) <= 3) == (8, True)
+
+
+def test_one_ceiling_and_a_resume():
+    suite("tea"), suite("mate")
+
+    def agent(task):
+        task.emit(events.Usage(cost_usd=1))
+        return task.skill.body
+
+    with pytest.warns(se.SkillEvalWarning, match="cost ceiling"):
+        stopped = se.run_all_sync(backend=agent, max_cost_usd=3, run_id="night")
+    resumed = se.run_all_sync(backend=agent, max_cost_usd=4, run_id="night")
+
+    assert [(each.cost_usd, each.gate.exit_code) for each in (stopped, resumed)] == [(3, 2), (4, 0)]
+
+
+def test_only_suites_that_are_unchanged_and_green_are_skipped():
+    suite("tea"), suite("mate"), suite("chai", "Guess.")
+    first = se.run_all_sync(backend=follows_skill, skip_green=True)
+    make_skill("skills/mate", "Steep for 3 min, or 4.")
+    second = se.run_all_sync(backend=follows_skill, skip_green=True)
+
+    assert (first.skipped, second.skipped) == ((), ("tea",))
+    assert second.runs["tea"].id == first.runs["tea"].id
+    assert se.run_all_sync(backend=follows_skill, skip_green=True, trials=2).skipped == ()
