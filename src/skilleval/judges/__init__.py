@@ -1,15 +1,36 @@
 """Ready-made judges. Any function of a Context is one too."""
 
-from skilleval.judges._agent import AgentJudge
-from skilleval.judges._budget import Budget
-from skilleval.judges._check import InlineCheck
-from skilleval.judges._files import FileExists, MinPages
-from skilleval.judges._golden import Golden
-from skilleval.judges._process import ConsultedDocs, NoToolErrors
-from skilleval.judges._rubric import Rubric
-from skilleval.judges._schema import JsonSchema
-from skilleval.judges._text import Contains, Regex
-from skilleval.judges._tools import ToolCalled, ToolOrder
+import typing as _typing
+
+from skilleval._core.lazy import lazy_names as _lazy_names
+
+if _typing.TYPE_CHECKING:
+    from skilleval.judges._agent import AgentJudge
+    from skilleval.judges._budget import Budget
+    from skilleval.judges._check import InlineCheck
+    from skilleval.judges._files import FileExists, MinPages
+    from skilleval.judges._golden import Golden
+    from skilleval.judges._process import ConsultedDocs, NoToolErrors
+    from skilleval.judges._rubric import Rubric
+    from skilleval.judges._schema import JsonSchema
+    from skilleval.judges._text import Contains, Regex
+    from skilleval.judges._tools import ToolCalled, ToolOrder
+else:
+    __getattr__, __dir__ = _lazy_names(
+        __name__,
+        {
+            "judges._agent": ["AgentJudge"],
+            "judges._budget": ["Budget"],
+            "judges._check": ["InlineCheck"],
+            "judges._files": ["FileExists", "MinPages"],
+            "judges._golden": ["Golden"],
+            "judges._process": ["ConsultedDocs", "NoToolErrors"],
+            "judges._rubric": ["Rubric"],
+            "judges._schema": ["JsonSchema"],
+            "judges._text": ["Contains", "Regex"],
+            "judges._tools": ["ToolCalled", "ToolOrder"],
+        },
+    )
 
 __all__ = [
     "AgentJudge",
