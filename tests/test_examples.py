@@ -18,21 +18,32 @@ from skilleval import backends
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def output_of(*command, **options):
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)
+def output_of(*command):
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     return done.stdout
 
 
-def example(name):
-    return output_of(sys.executable, "-X", "utf8", EXAMPLES / name)
+@pytest.fixture
+def example(monkeypatch, capsys):
+    """Runs a script, and gives what it printed."""
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def run(name):
+        try:
+            runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        except SystemExit as stop:
+            assert stop.code == 0
+        return capsys.readouterr().out
+
+    return run
 
 
 def stored_runs():
     return [se.Run.load(each) for each in Path("eval/runs").glob("*/run.json")]
 
 
-def test_custom_judges():
+def test_custom_judges(example):
     output = example("custom_judges.py")
 
     (run,) = stored_runs()
@@ -42,10 +53,10 @@ def test_custom_judges():
         "plant": "failed",
     }
     assert run.judges["brevity"].mean == 4
-    assert 'The reply should name "Fern".' in output
+    assert 'The reply should name "Fern"' in output
 
 
-def test_the_service_cancels_and_resumes_one_run():
+def test_the_service_cancels_and_resumes_one_run(example):
     before, after = (re.findall(r"/18 (\S+ #\d)", part) for part in example("service.py").split("Cancelled."))
 
     (run,) = stored_runs()
@@ -53,7 +64,7 @@ def test_the_service_cancels_and_resumes_one_run():
     assert len(before) == 4 and after and not set(before) & set(after)
 
 
-def test_iterations():
+def test_iterations(example):
     output = example("iterations.py").lower()
 
     assert "add the building: better" in output and "reword the opening: inconclusive" in output

@@ -69,6 +69,7 @@ class Session:
     def __init__(self, *arguments, fresh=False):
         write("pytest.ini", "[pytest]\nfilterwarnings = error::pytest.PytestWarning\n")
         arguments = ["--junitxml=report.xml", "--import-mode=importlib", "--assert=plain", *arguments]
+        arguments += ["-p", "no:hypothesispytest"]  # only to start sooner
         if fresh:
             env = {name: each for name, each in os.environ.items() if not name.startswith("PYTEST_")}
             command = [sys.executable, "-m", "pytest", *arguments]
