@@ -7,6 +7,10 @@ from statistics import fmean
 from typing import TypeAlias
 
 from skilleval.improve._library import TRIGGER, Run, Trial
+from skilleval.stats import Difference, compare_scores
+
+SCREEN = 0.2
+"""The p-value at which an edit is worth building on. It claims nothing; the held-out test does that."""
 
 Outcomes: TypeAlias = Mapping[str, Sequence[float]]
 """Case id -> its measured trials, each from 0 to 1. A case with none is left out."""
@@ -29,3 +33,9 @@ def outcomes(*runs: Run) -> Outcomes:
         if (value := outcome(trial)) is not None:
             found.setdefault(trial.case_id, []).append(value)
     return found
+
+
+def gain(old: Outcomes, new: Outcomes, alpha: float) -> tuple[bool, Difference]:
+    """Whether the new version is better. One that makes a case unmeasurable cannot win on the others."""
+    difference = compare_scores(old, new, alpha=alpha)
+    return difference.verdict == "better" and old.keys() <= new.keys(), difference

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from skilleval._report import Bullets, Heading, Line, Passage, Summary, Table, Tone
+from skilleval._report import Bullets, Diff, Heading, Line, Passage, Summary, Table, Tone
 from skilleval._report import wording as say
-from skilleval.improve._library import listed, p_text
+from skilleval.improve._library import listed, p_text, shown
 from skilleval.improve._skill_text import head_and_body, sections_of
 
 if TYPE_CHECKING:
+    from skilleval.improve._optimization import Optimization
     from skilleval.improve._sabotage import Mutant, Sabotage
 
 
@@ -71,3 +72,24 @@ def _tone(mutant: Mutant) -> Tone:
 
 def _spent(cost_usd: float | None) -> str:
     return "" if cost_usd is None else f"It cost {say.dollars(cost_usd)}."
+
+
+def optimization_summary(result: Optimization) -> Summary:
+    tone: Tone = "good" if result.improved else "unsure" if result.stop_reason else "plain"
+    rows = [
+        (
+            str(each.number),
+            say.one_line(each.summary, 70),
+            Line(each.status, "good" if each.status == "kept" else "plain"),
+            say.one_line(each.reason, 90),
+        )
+        for each in result.attempts
+    ]
+    split = f"Trained on {listed(result.training)}. Held out: {listed(result.held_out)}."
+    how = 'The new prompt is in .texts["prompt"].' if result.target == "prompt" else "Call .apply() to write this."
+    return [
+        [Heading(f"Optimizing the {result.target}"), Line(result.verdict_line, tone, True), Bullets(result.notes)],
+        Table(("attempt", "edit", "result", "why"), rows),
+        [Diff(result.diff), Line(how if result.improved else "")],
+        [Line(f"{split} {_spent(result.cost_usd)}".strip()), Line(f"History: {shown(result.history.path)}")],
+    ]

@@ -1,0 +1,57 @@
+"""What an `optimize` job keeps so that it can be resumed, besides its runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from skilleval.improve._library import (
+    ConfigError,
+    SkillEvalError,
+    in_thread,
+    json_bytes,
+    listed,
+    private_folder,
+    replace_file,
+)
+from skilleval.improve._writer import Answers
+
+
+class Job:
+    """Its methods block."""
+
+    def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
+        self._file, self._settings = folder / "optimize.json", settings
+        self.answers = Answers(folder)
+        stored: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.is_file() else {"settings": settings}
+        self.closed_after: int | None = stored.get("closed_after")
+        """The number of attempts, once the held-out test has begun. A second winner would get a second chance."""
+        if changed := [name for name, each in settings.items() if stored["settings"].get(name) != each]:
+            raise ConfigError(
+                f'The job "{folder.name}" cannot be resumed, because these changed: {listed(changed)}. '
+                "Undo that, or use a new run_id."
+            )
+
+    def save(self) -> None:
+        replace_file(self._file, json_bytes({"settings": self._settings, "closed_after": self.closed_after}))
+
+
+@asynccontextmanager
+async def open_job(runs_dir: Path, run_id: str, settings: Mapping[str, Any]) -> AsyncIterator[Job]:
+    from filelock import FileLock, Timeout
+
+    folder = await in_thread(private_folder, runs_dir, run_id)
+    lock = FileLock(folder / "lock", thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise SkillEvalError(
+            f'The job "{run_id}" is under way elsewhere. Wait for it, or use another run_id.'
+        ) from None
+    try:
+        yield await in_thread(Job, folder, settings)
+    finally:
+        lock.release()

@@ -1,0 +1,97 @@
+"""What the proposer is told. All of it comes from the training cases."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from skilleval.improve._library import Exhibit, Review, Run, Trial, fenced, shorten
+from skilleval.improve._outcomes import outcome
+from skilleval.improve._reading import MOST_CHARACTERS
+from skilleval.improve._subject import Target, Texts
+
+_MOST_TRIALS = 12
+_MOST_EVIDENCE = 40_000
+_LONGEST_PART = 1500
+
+_EDITS = (
+    'Give "edits". Each replaces "old", which must occur exactly once in that "file", with "new". '
+    'An empty "old" adds "new" at the end.'
+)
+_TASKS = {
+    "skill": f"Improve this Agent Skill. Of its front matter, only the description may change. {_EDITS}",
+    "description": (
+        'Write a better "description" for this Agent Skill, of at most 1024 characters. An agent sees only the name '
+        "and the description when it decides whether to load a skill, so say what it does and when to use it."
+    ),
+    "docs": f"Improve this documentation, which an agent consults as it works. {_EDITS}",
+    "prompt": f"Improve this prompt. It is a template, so keep its fields. {_EDITS}",
+}
+_RULES = (
+    "Find the cause that the failures share, and make one small change that would also help with requests that you "
+    "have not seen: it will be tested on others. An edit that copies a case's request or expected answer is "
+    'rejected. In "summary", say in one sentence what you changed and why.'
+)
+
+
+def shortfalls(run: Run) -> list[Trial]:
+    """Each case's worst trial, where it fell short, the worst first."""
+    scored = sorted(
+        ((value, n) for n, trial in enumerate(run.trials) if (value := outcome(trial)) is not None),
+    )
+    worst: dict[str, Trial] = {}
+    for value, n in scored:
+        if value < 1 or run.trials[n].status == "failed":
+            worst.setdefault(run.trials[n].case_id, run.trials[n])
+    return list(worst.values())
+
+
+def remarks(reviews: Sequence[Review], training: Collection[str]) -> list[Exhibit]:
+    """It blocks."""
+    return [
+        Exhibit(
+            "a reviewer's feedback", f"{_work(each.trial)}\nThe reviewer: {each.verdict or 'no verdict'}. {each.note}"
+        )
+        for review in reviews
+        for each in review.trials
+        if each.trial.case_id in training and (each.note or each.verdict == "failed")
+    ]
+
+
+def question(target: Target, texts: Texts, run: Run, feedback: Sequence[Exhibit], earlier: Sequence[str]) -> str:
+    """It blocks."""
+    failures = [Exhibit("a trial that fell short", _failure(each, run)) for each in shortfalls(run)[:_MOST_TRIALS]]
+    tried = [Exhibit("an earlier edit", each) for each in earlier]
+    parts = [
+        _TASKS[target],
+        *fenced([Exhibit(name, text) for name, text in texts.items()], 2 * MOST_CHARACTERS),
+        f"As it stands, it passes {run.tally} of its trials.",
+        *fenced([*failures, *feedback, *tried], _MOST_EVIDENCE),
+        _RULES,
+    ]
+    return "\n\n".join(parts)
+
+
+def _failure(trial: Trial, run: Run) -> str:
+    own = [each.status == "passed" for each in run.trials if each.case_id == trial.case_id and each.status != "error"]
+    return "\n".join([f"This request passed {sum(own)} of {len(own)} times.", _work(trial), *_reasons(trial)])
+
+
+def _reasons(trial: Trial) -> Iterator[str]:
+    if trial.error:
+        yield f"Trouble: {shorten(trial.error, _LONGEST_PART)}"
+    for name, score in trial.scores.items():
+        if score.value is not None and score.value is not True:
+            result = "failed it" if score.value is False else f"gave {score.value:g}"
+            scale = f" of {score.score_range[1]:g}" if score.score_range and score.value is not False else ""
+            checks = "".join(f"\n- {each.text} {each.reason}" for each in score.checks if not each.passed)
+            yield f'The judge "{name}" {result}{scale}: {shorten(score.reason + checks, _LONGEST_PART)}'
+
+
+def _work(trial: Trial) -> str:
+    outputs = trial.outputs
+    parts = {"Request": trial.prompt, "Reply": outputs.reply}
+    parts["Tool calls"] = "; ".join(f"{each.name} {dict(each.input)!s:.120}" for each in outputs.tool_calls)
+    for path in list(outputs.files)[:3]:
+        content = outputs.files[path]
+        parts[f"File {path}"] = content if isinstance(content, str) else "(not text)"
+    return "\n".join(f"{label}: {shorten(text, _LONGEST_PART)}" for label, text in parts.items() if text)

@@ -1,0 +1,51 @@
+"""Choosing the user's text files, and showing them to a model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from skilleval.improve._library import ConfigError, Exhibit, StrPath, absolute, decode, fenced, listed, text_or_bytes
+from skilleval.improve._skill_text import SKILL_FILE
+
+MOST_CHARACTERS = 120_000
+
+_DOC_SUFFIXES = (".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc")
+_MOST_FILES = 60
+_LARGEST_FILE = 1_000_000
+
+
+def as_paths(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def docs_among(files: Mapping[str, Path], root: Path, wanted: Iterable[StrPath] | None = None) -> dict[str, Path]:
+    """The prose files or, of the `wanted` paths, each file and the prose in each folder."""
+    prose = {name: path for name, path in files.items() if path.suffix.lower() in _DOC_SUFFIXES}
+    if wanted is None:
+        return prose
+    chosen: dict[str, Path] = {}
+    for each in wanted:
+        place = absolute(root / each)
+        found = {name: path for name, path in files.items() if path == place}
+        found |= {name: path for name, path in prose.items() if place in path.parents}
+        if not found:
+            fix = f"It gets {listed(prose)}." if prose else "Check the path, and the config's resources."
+            raise ConfigError(f"docs: the agent gets no document at {each}. {fix}")
+        chosen |= found
+    return chosen
+
+
+def exhibited(files: Mapping[str, Path]) -> str:
+    """The files' text, cut to fit, with those nearest the top first. It blocks."""
+    names = sorted(files, key=lambda name: (name != SKILL_FILE, name.count("/"), name))
+    exhibits = []
+    for name in names[:_MOST_FILES]:
+        with files[name].open("rb") as file:
+            start = file.read(_LARGEST_FILE)
+        is_text = name == SKILL_FILE or files[name].suffix in _DOC_SUFFIXES or isinstance(text_or_bytes(start), str)
+        exhibits.append(Exhibit(name, decode(start) if is_text else "(not text)"))
+    if rest := names[_MOST_FILES:]:
+        exhibits.append(Exhibit("the names of the other files", "\n".join(rest)))
+    return "\n\n".join(fenced(exhibits, MOST_CHARACTERS))
