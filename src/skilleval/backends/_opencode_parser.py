@@ -38,7 +38,7 @@ _ARGUMENT_NAMES = {
 }
 _SKILL_MARK = "Base directory for this skill"
 _GAVE_UP = ("ContextOverflowError", "MessageOutputLengthError", "ContentFilterError")
-_NO_MODEL = re.compile(
+_NO_MODEL = re.compile(r'(Model not found|No providers? (found|are available))[^\n"\\]*')
     r"ProviderModelNotFoundError[^\n\\]*|Model not found[^\n\\]*|No providers? (?:found|are)[^\n\\]*"
 )
 
@@ -93,7 +93,7 @@ class OpenCodeParser(SessionParser):
     def finish(self) -> str | None:
         logs = self.task.logs
         if self._stop_reason is None and (missing := _NO_MODEL.search(logs.stderr.text())):
-            raise UnavailableError(f"OpenCode: {missing[0][:300]}. Check `opencode models`. {self.sign_in}")
+            raise UnavailableError(f"OpenCode: {missing[0][:300].rstrip('.')}. Check `opencode models`. {self.sign_in}")
         if self._failure:
             raise self._failure
         if self._stop_reason in ("length", "content-filter"):

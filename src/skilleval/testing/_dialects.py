@@ -19,6 +19,7 @@ _EQUIVALENTS: Mapping[str, Mapping[str, Mapping[str, str]]] = {
     "Write": {"write": {"file_path": "filePath"}, "write_file": {}},
     "Skill": {"skill": {"skill": "name"}, "activate_skill": {"skill": "name"}},
 }
+_MCP_TOOL = re.compile(r"mcp__([\w-]+?)__([\w-]+)")
 _CODEX_SKILLS = ".agents/skills"
 
 
@@ -32,8 +33,8 @@ def _equivalent(call: ToolCall, request: ModelRequest) -> ToolCall:
     if request.headers.get("originator", "").startswith("codex"):
         return _for_codex(call, request)
     options = _EQUIVALENTS.get(call.name, {})
-    if call.name.startswith("mcp__"):
-        name = "_".join(call.name.split("__", 2)[1:])
+    if mock := _MCP_TOOL.fullmatch(call.name):
+        name = "_".join(mock.groups())
         options = {name: {}, f"mcp_{name}": {}}
     for name, renamed in options.items():
         if name in request.tools:
@@ -42,8 +43,8 @@ def _equivalent(call: ToolCall, request: ModelRequest) -> ToolCall:
 
 
 def _for_codex(call: ToolCall, request: ModelRequest) -> ToolCall:
-    if call.name.startswith("mcp__"):
-        _, server, tool = re.sub(r"\W", "_", call.name).split("__", 2)
+    if mock := _MCP_TOOL.fullmatch(call.name):
+        server, tool = (each.replace("-", "_") for each in mock.groups())
         name, arguments = f"mcp__{server}.{tool}", dict(call.input)
     elif command := _as_command(call):
         name, arguments = "exec_command", {"cmd": command}
