@@ -3,12 +3,14 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import nox
 
 nox.options.sessions = ["lint", "tests"]
 nox.options.error_on_missing_interpreters = True
+nox.options.default_venv_backend = "uv|virtualenv"
 
 AGENT_PROGRAMS = [
     "@anthropic-ai/claude-code@2.1.358",
@@ -16,8 +18,10 @@ AGENT_PROGRAMS = [
     "opencode-ai@1.19.5",
     "@google/gemini-cli@0.72.0",
 ]
-LINTERS = ["ruff==0.17.8", "mypy==2.5.0", "import-linter==2.18"]
-STUBS = ["types-jsonschema", "types-psutil", "types-tqdm"]
+MYPY = "mypy==2.5.0"
+LINTERS = ["ruff==0.17.8", MYPY, "import-linter==2.18"]
+STUBS = ["types-jsonschema", "types-psutil", "types-tqdm", "pandas-stubs"]
+PEERS = ["inspect-ai==0.3.298", "pydantic-evals==2.82.0"]
 
 
 def without_network(*command: str) -> list[str]:
@@ -34,23 +38,30 @@ def without_network(*command: str) -> list[str]:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Style, types and layers."""
-    session.install("-e", ".[local,test]", *LINTERS, *STUBS)
+    session.install("-e", ".[local,mlflow,pandas,ray,test]", *LINTERS, *STUBS)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports")
 
 
-@nox.session
+@nox.session(python=["3.11", "3.13"])
 def tests(session: nox.Session) -> None:
     """The tests that need nothing but Python."""
     session.install("-e", ".[test]")
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
+@nox.session(python="3.11", venv_backend="uv")
+def oldest(session: nox.Session) -> None:
+    """The same tests, on the lowest versions that pyproject.toml allows. Needs uv."""
+    session.install("--resolution", "lowest-direct", "-e", ".[test]")
+    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+
+
 @nox.session
 def agents(session: nox.Session) -> None:
-    """The real agent programs, at pinned versions, on a scripted model. Needs npm."""
+    """The real agent programs, at pinned versions, on a scripted model. Needs npm and bubblewrap."""
     session.install("-e", ".[test]")
     prefix = Path(session.cache_dir, "agents").absolute()
     session.run("npm", "install", "--no-fund", "--no-audit", "--prefix", str(prefix), *AGENT_PROGRAMS, external=True)
@@ -63,3 +74,41 @@ def local(session: nox.Session) -> None:
     """The real local model and the quickstart. Downloads the model once."""
     session.install("-e", ".[local,test]")
     session.run("pytest", "-q", "-m", "local", *session.posargs)
+
+
+@nox.session
+def browser(session: nox.Session) -> None:
+    """The report, in a real browser. Needs chromium on PATH."""
+    session.install("-e", ".[test]", "playwright")
+    session.run(*without_network("pytest", "-q", "-m", "browser", *session.posargs), external=True)
+
+
+@nox.session
+def integrations(session: nox.Session) -> None:
+    """MLflow, pandas, Jupyter, JUnit and the sample workflow, each with its real consumer. Needs actionlint."""
+    session.install("-e", ".[mlflow,pandas,test]", "ipykernel", "junitparser", "nbclient", MYPY)
+    command = without_network("pytest", "-q", "-n", "2", "-m", "integrations", *session.posargs)
+    session.run(*command, external=True)
+
+
+@nox.session
+def cluster(session: nox.Session) -> None:
+    """A real Ray cluster, which runs only where there is no network but loopback."""
+    session.install("-e", ".[ray,test]")
+    session.run(*without_network("pytest", "-q", "-m", "cluster", *session.posargs), external=True)
+
+
+@nox.session
+def wheel(session: nox.Session) -> None:
+    """Installs the built wheel alone, and does the main job with it outside the checkout."""
+    session.install(".")
+    script = Path("tests/installed.py").absolute()
+    with tempfile.TemporaryDirectory() as elsewhere, session.chdir(elsewhere):
+        session.run("python", "-I", str(script))
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """The figures of docs/performance.md. Linux only; leave the machine idle."""
+    session.install(".", *PEERS)
+    session.run("python", "tests/benchmarks/table.py", *session.posargs, env={"PYTHONDONTWRITEBYTECODE": None})

@@ -12,7 +12,7 @@ from skilleval._suite.reading import local_path, upward
 from skilleval._suite.skill import Skill, is_record, skill_file
 
 _USUAL_HOMES = ("", "skills", ".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
-_NOT_SEARCHED = frozenset({".git", "node_modules", "__pycache__", ".nox", ".tox"})
+_NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__", ".nox", ".tox"})
 
 
 def find_skill(wanted: StrPath, root: Path) -> Skill:
