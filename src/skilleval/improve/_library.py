@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -156,4 +157,4 @@ def usual_model(runner: Runner) -> AnyModel | None:
     """The runner's judge model, or else its agent program."""
     backend = runner._options["backend"]
     program = backend if isinstance(backend, Program) else None
-    return runner._options["judge_model"] or runner.config.judge_model or program
+    return runner._options["judge_model"] or runner.config.judge_model or os.environ.get("EVAL_JUDGE_MODEL") or program

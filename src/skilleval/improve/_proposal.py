@@ -73,7 +73,12 @@ def question(target: Target, texts: Texts, run: Run, feedback: Sequence[Exhibit]
 
 def _failure(trial: Trial, run: Run) -> str:
     own = [each.status == "passed" for each in run.trials if each.case_id == trial.case_id and each.status != "error"]
-    return "\n".join([f"This request passed {sum(own)} of {len(own)} times.", _work(trial), *_reasons(trial)])
+    return f"This request passed {sum(own)} of {len(own)} times.\n{trial_story(trial)}"
+
+
+def trial_story(trial: Trial) -> str:
+    """What was asked, what was done, and what the judges held against it. It blocks."""
+    return "\n".join([_work(trial), *_reasons(trial)])
 
 
 def _reasons(trial: Trial) -> Iterator[str]:

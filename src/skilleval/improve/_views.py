@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 
 from skilleval._report import Bullets, Diff, Heading, Line, Passage, Summary, Table, Tone
 from skilleval._report import wording as say
-from skilleval.improve._library import listed, p_text, shown
+from skilleval.improve._library import Case, counted, listed, p_text, shown
 from skilleval.improve._skill_text import head_and_body, sections_of
+from skilleval.judges import Contains
 
 if TYPE_CHECKING:
+    from skilleval.improve._analyze import Analysis
+    from skilleval.improve._generate import Generation
     from skilleval.improve._optimization import Optimization
     from skilleval.improve._sabotage import Mutant, Sabotage
 
@@ -92,4 +95,36 @@ def optimization_summary(result: Optimization) -> Summary:
         Table(("attempt", "edit", "result", "why"), rows),
         [Diff(result.diff), Line(how if result.improved else "")],
         [Line(f"{split} {_spent(result.cost_usd)}".strip()), Line(f"History: {shown(result.history.path)}")],
+    ]
+
+
+def generation_summary(result: Generation) -> Summary:
+    rows = [
+        (case.id, case.annotations["category"], say.one_line(case.prompt, 70), say.one_line(_checks(case), 70))
+        for case in result.cases
+    ]
+    pin = 'Read each one, and move those that you accept from "drafts" to "cases".'
+    return [
+        [
+            Heading(counted(len(result.cases), "model-written draft")),
+            Line(f"Saved in {shown(result.path)}. {pin}" if result.path else "Nothing was saved."),
+            Line(_spent(result.cost_usd)),
+        ],
+        Table(("case", "kind", "prompt", "checks"), rows),
+        Bullets([*map(str, result.findings), *(f"Left out: {each}" for each in result.rejected)]),
+    ]
+
+
+def _checks(case: Case) -> str:
+    if case.should_trigger is False:
+        return "The skill stays out of it."
+    strings = (f'Has "{each}".' for judge in case.judges if isinstance(judge, Contains) for each in judge.strings)
+    return " ".join([*strings, *case.expectations])
+
+
+def analysis_summary(result: Analysis) -> Summary:
+    skill = result.config.load_skill()
+    return [
+        [Heading(f"A proposed config for {result.config.name}"), Line(result.summary), Line(_spent(result.cost_usd))],
+        Passage(result._yaml(skill.path / "evals" if skill else result.config.root), label="What .save() writes"),
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from itertools import count
@@ -101,6 +102,7 @@ class Writer:
 @asynccontextmanager
 async def writer(model: AnyModel | None, answers: Answers | None = None) -> AsyncIterator[Writer]:
     """A missing key or login shows here, before anything is spent."""
+    model = model or os.environ.get("EVAL_JUDGE_MODEL") or None
     if model is None:
         if (model := installed_program()) is None:
             raise UnavailableError(

@@ -1,0 +1,170 @@
+"""Having a model propose what to collect and how to judge it."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve, frozen
+
+from skilleval.improve._blueprint import DOCS_SCHEMA, SKILL_SCHEMA, docs_question, eval_yaml, skill_question
+from skilleval.improve._library import (
+    AnyModel,
+    Config,
+    ConfigError,
+    Reported,
+    Skill,
+    StrPath,
+    absolute,
+    agent_files,
+    counted,
+    encode,
+    in_thread,
+    read_text,
+    repository_root,
+    shown,
+    yaml_text,
+)
+from skilleval.improve._reading import as_paths, docs_among, exhibited
+from skilleval.improve._saving import check_new, create
+from skilleval.improve._writer import writer
+from skilleval.judges import InlineCheck
+
+if TYPE_CHECKING:
+    from skilleval._report import Summary
+
+_CASES = "cases"
+
+
+@frozen(kw_only=True, repr=False, eq=False)
+class Analysis(Reported):
+    """A config that a model proposed. It has no cases yet, and its thresholds are guesses."""
+
+    config: Config
+    summary: str
+    """The model's account of what matters."""
+    cost_usd: float | None
+    _data: Mapping[str, Any]
+    _author: str
+
+    def save(self, path: StrPath | None = None) -> Path:
+        """Writes a new eval.yaml, with an empty folder for its cases, and gives its path.
+
+        By default it goes in the skill's evals/, or in the project's eval/.
+        """
+        skill = self.config.load_skill()
+        usual = skill.path / "evals" if skill else self.config.root / "eval"
+        target = usual / "eval.yaml" if path is None else absolute(path)
+        check_new(target, (".yaml", ".yml"))
+        if skill is None and not self._finds_project(target.parent):
+            fix = f"Save it in {shown(self.config.root / 'eval')}."
+            raise ConfigError(f"From {shown(target)}, the agent would be given another folder than the docs'. {fix}")
+        try:
+            # git keeps no empty folder.
+            create(target.parent / _CASES / ".gitkeep", b"")
+            if not create(target, encode(self._yaml(target.parent))):
+                check_new(target, (target.suffix,))
+        except OSError as error:
+            raise ConfigError(f"{shown(target)} cannot be written: {error.strerror}. Choose another place.") from None
+        return target
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One row for each judge."""
+        return [
+            {"judge": each["name"], "description": each["description"], **self._data["thresholds"][each["name"]]}
+            for each in self._data["judges"]
+        ]
+
+    def _finds_project(self, folder: Path) -> bool:
+        """As the reader of an eval.yaml finds it."""
+        named = next((each.parent for each in (folder, folder.parent) if each.name in ("eval", "evals")), folder)
+        return (repository_root(folder) or named) == self.config.root
+
+    def _yaml(self, folder: Path) -> str:
+        skill = self.config.load_skill()
+        text = _as_yaml(self._data, skill.path if skill else None, folder)
+        return f"# Proposed by a model ({' '.join(self._author.split())}). Read it before you rely on it.\n{text}"
+
+    def _summary(self) -> Summary:
+        from skilleval.improve._views import analysis_summary
+
+        return analysis_summary(self)
+
+    def __repr__(self) -> str:
+        return f"<Analysis of {self.config.name}: {counted(len(self.config.judges), 'judge')}>"
+
+
+async def analyze(
+    skill: StrPath | None = None,
+    *,
+    model: AnyModel | None = None,
+    docs: StrPath | Iterable[StrPath] | None = None,
+    prompt: str | Path | None = None,
+) -> Analysis:
+    """Has `model` propose outputs, judges and thresholds for a skill or, in prompt mode, for `docs`.
+
+    `prompt` says what the analysis should look at: text, or a Path to a file of it. Nothing is written until
+    you call `save()`. The model writes no code.
+    """
+    if (skill is None) == (docs is None):
+        raise ConfigError("Give either a skill's folder, or docs=[...] for prompt mode.")
+    focus = await in_thread(read_text, prompt) if isinstance(prompt, Path) else prompt or ""
+    if skill is not None:
+        loaded = await in_thread(Skill.load, skill)
+        name, home, schema = loaded.slug, loaded.path, SKILL_SCHEMA
+        question = skill_question(await in_thread(_skill_material, loaded), focus)
+    else:
+        home, material = await in_thread(_docs_material, [absolute(each) for each in as_paths(docs or ())])
+        name, schema = "-".join([*re.findall(r"\w+", home.name.lower()), "docs"]), DOCS_SCHEMA
+        question = docs_question(material, focus)
+
+    def read(answer: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        return answer["summary"].strip(), eval_yaml(name, answer, has_skill=skill is not None)
+
+    async with writer(model) as author:
+        summary, data = await author.ask(question, schema, read)
+    config = await in_thread(_config, data, home, skill is not None)
+    return Analysis(config=config, summary=summary, cost_usd=author.cost_usd, data=data, author=author.name)
+
+
+def _skill_material(skill: Skill) -> str:
+    return exhibited(agent_files(Config(skill=skill)))
+
+
+def _docs_material(paths: Sequence[Path]) -> tuple[Path, str]:
+    """The project's folder, and the docs."""
+    if not paths:
+        raise ConfigError("docs: give one or more files or folders.")
+    root = repository_root(paths[0]) or Path.cwd()
+    for each in paths:
+        if not each.exists() or not each.is_relative_to(root):
+            raise ConfigError(
+                f"docs: {shown(each)} is not in the project, {root}. Correct the path, or work from there."
+            )
+    files = agent_files(Config(root=root, resources=[each.relative_to(root).as_posix() for each in paths]))
+    return root, exhibited(docs_among(files, root, paths))
+
+
+def _as_yaml(data: Mapping[str, Any], skill: Path | None, folder: Path) -> str:
+    execution = dict(data["execution"])
+    if skill is not None:
+        # With a slash in it, it is taken for a path and not for a name.
+        place = Path(os.path.relpath(skill, folder) if skill.drive == folder.drive else skill).as_posix()
+        execution = {"skill": place if "/" in place or not place.strip(".") else f"./{place}", **execution}
+    return yaml_text({**data, "execution": execution, "dataset": {"path": _CASES}})
+
+
+def _config(data: Mapping[str, Any], home: Path, has_skill: bool) -> Config:
+    """By way of the file's own reader, so that the two cannot disagree."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        (folder / _CASES).mkdir()
+        (folder / "eval.yaml").write_bytes(encode(_as_yaml(data, home if has_skill else None, folder)))
+        config = Config.load(folder / "eval.yaml")
+    judges = [evolve(each, root=home) if isinstance(each, InlineCheck) else each for each in config.judges]
+    place = {"skill": home, "resources": (), "hidden": ()} if has_skill else {"hidden": (home / "eval",)}
+    return config.evolve(root=home, source=None, judges=judges, **place)

@@ -1,0 +1,152 @@
+"""What `analyze` asks for, and the eval.yaml that an answer becomes. The model fills in data, never code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from skilleval.improve._briefs import BUILT_IN, NEGATIVE
+from skilleval.improve._library import closed_object, relative_path
+from skilleval.improve._writer import TEXT
+
+_KINDS = {
+    "file_exists": '"value" is the path or glob of a file that every right result has.',
+    "contains": '"value" is a string that is in the reply or the files of every right result.',
+    "rubric": '"value" tells a grading model what must be true for a pass.',
+    "rating": '"value" tells a grading model what a 1, a 3 and a 5 look like.',
+    "tool_call_validation": 'no tool call failed. "value" is empty.',
+}
+_DOCS_KINDS = _KINDS | {"consulted_docs": 'the agent read the documents that the case names. "value" is empty.'}
+_CHECKS = {
+    "file_exists": (
+        "from fnmatch import fnmatchcase\n"
+        'found = [path for path in outputs["files"] if fnmatchcase(path, arguments["value"])]\n'
+        "return bool(found), f\"{len(found)} files match {arguments['value']}\"\n"
+    ),
+    "contains": (
+        'texts = [outputs["reply"], *outputs["files"].values()]\n'
+        'found = any(arguments["value"] in text for text in texts if isinstance(text, str))\n'
+        "return found, f\"The output {'has' if found else 'lacks'} {arguments['value']}\"\n"
+    ),
+}
+_RESERVED = ("trigger", "trials", "pairwise", "expectations")
+_SCALE = (1, 5)
+_USUAL_RATE = 0.8
+_MOST_CASES_PER_SEED = 20
+
+
+def _schema(kinds: Mapping[str, str], **more: Any) -> dict[str, Any]:
+    judge = closed_object(
+        name=TEXT,
+        description=TEXT,
+        kind={"type": "string", "enum": list(kinds)},
+        value=TEXT,
+        threshold={"type": "number"},
+    )
+    outputs = {"type": "array", "items": closed_object(path=TEXT, schema=TEXT)}
+    return closed_object(summary=TEXT, outputs=outputs, judges={"type": "array", "items": judge}, **more)
+
+
+SKILL_SCHEMA = _schema(_KINDS)
+DOCS_SCHEMA = _schema(
+    _DOCS_KINDS,
+    seeds={
+        "type": "array",
+        "items": closed_object(builtin={"type": "string", "enum": list(BUILT_IN)}, count={"type": "integer"}),
+    },
+)
+
+
+def skill_question(material: str, focus: str) -> str:
+    return _question("Design an evaluation of this Agent Skill.", material, focus, _KINDS)
+
+
+def docs_question(material: str, focus: str) -> str:
+    seeds = "\n".join(f"  - {name}: {text}" for name, text in BUILT_IN.items())
+    question = _question(
+        "Design an evaluation of how well an agent uses these documents.", material, focus, _DOCS_KINDS
+    )
+    return f'{question}\n- "seeds": how many cases to write of each kind that suits the documents.\n{seeds}'
+
+
+def _question(task: str, material: str, focus: str, kinds: Mapping[str, str]) -> str:
+    listing = "\n".join(f"  - {name}: {text}" for name, text in kinds.items())
+    answer = f"""\
+Give:
+- "summary": what good work looks like here, and how it is likely to go wrong, in a few sentences.
+- "outputs": each folder or file that the agent is told to write, as a relative "path", with a sentence on its \
+content as "schema". None if it only replies.
+- "judges": two to five. Each judges every case, so leave out what holds for only some requests. Prefer the kinds \
+that need no model. "name" is in snake_case. "threshold" is the lowest pass rate to accept, from 0 to 1, or for a \
+rating the lowest mean, from 1 to 5. The kinds:
+{listing}"""
+    return "\n\n".join(filter(None, (task, material, focus and f"What the user wants to know:\n{focus}", answer)))
+
+
+def eval_yaml(name: str, answer: Mapping[str, Any], *, has_skill: bool) -> dict[str, Any]:
+    """All but the paths of the skill and the cases. Raises ValueError to tell the model what is wrong."""
+    judges = [_judge(each, has_skill) for each in answer["judges"]]
+    names = [each["name"] for each in judges]
+    if not names or len(set(names)) < len(names):
+        raise ValueError("give one or more judges, each with a name of its own")
+    outputs = {relative_path(each["path"]): each["schema"].strip() for each in answer["outputs"]}
+    if pattern := next((path for path in outputs if re.search(r"[*?<>{}]", path)), None):
+        raise ValueError(f'the output "{pattern}" is a pattern, so give its folder instead')
+    for each in (each for each in answer["judges"] if each["kind"] == "file_exists" and outputs):
+        if not any(f"{relative_path(each['value'])}/".startswith(f"{path}/") for path in outputs):
+            raise ValueError(f'only the outputs are collected, and "{each["value"]}" is in none of them')
+    data: dict[str, Any] = {
+        "name": name,
+        "execution": {"arguments": "{prompt}"} if has_skill else {"prompt": "{{ input.prompt }}"},
+        "dataset": None,
+        **({} if has_skill else {"runner": {"workspace_mode": "repo"}}),
+        "outputs": [{"path": path, "schema": schema} for path, schema in outputs.items()],
+        "judges": judges,
+        "thresholds": dict(zip(names, map(_threshold, answer["judges"]), strict=True)),
+    }
+    # With thresholds, only they decide the gate, and a case's own checks would count for nothing.
+    rates = [each["min_pass_rate"] for each in data["thresholds"].values() if "min_pass_rate" in each]
+    data["thresholds"]["trials"] = {"min_pass_rate": min([*rates, _USUAL_RATE])}
+    seeds = [
+        {
+            "category": each["builtin"].partition("/")[2],
+            "builtin": each["builtin"],
+            "count": min(each["count"], _MOST_CASES_PER_SEED),
+        }
+        for each in ([] if has_skill else answer["seeds"])
+        if each["count"] > 0
+    ]
+    return data | ({"generation": {"strategy": "synthetic", "seeds": seeds}} if seeds else {})
+
+
+def _judge(written: Mapping[str, Any], has_skill: bool) -> dict[str, Any]:
+    name, kind, value = (
+        "_".join(re.findall(r"[^\W_]+", written["name"].lower())),
+        written["kind"],
+        written["value"].strip(),
+    )
+    if not name or name in _RESERVED:
+        raise ValueError(f'a judge cannot be called "{written["name"]}"')
+    judge: dict[str, Any] = {"name": name, "description": written["description"].strip()}
+    if has_skill:
+        judge["if"] = f"annotations.get('category') != '{NEGATIVE}'"
+    if kind in ("tool_call_validation", "consulted_docs"):
+        return judge | {"builtin": kind}
+    if not value:
+        raise ValueError(f'the judge "{name}" needs a value')
+    if kind in _CHECKS:
+        return judge | {
+            "arguments": {"value": relative_path(value) if kind == "file_exists" else value},
+            "check": _CHECKS[kind],
+        }
+    scale = {"feedback_type": "bool"} if kind == "rubric" else {"feedback_type": "int", "score_range": list(_SCALE)}
+    # A rubric is a template, and the model's words must stay words.
+    return judge | scale | {"prompt": re.sub(r"\{(?=[{%#])", "{ ", value)}
+
+
+def _threshold(written: Mapping[str, Any]) -> dict[str, float]:
+    key, (low, high) = ("min_mean", _SCALE) if written["kind"] == "rating" else ("min_pass_rate", (0, 1))
+    if not low < written["threshold"] <= high:
+        raise ValueError(f'the threshold of "{written["name"]}" must be above {low} and at most {high}')
+    return {key: written["threshold"]}

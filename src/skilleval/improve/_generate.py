@@ -1,0 +1,202 @@
+"""Having a model write draft cases."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import count as numbers
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from skilleval.improve._briefs import Brief, Trace, briefs_for
+from skilleval.improve._drafting import Drafter
+from skilleval.improve._library import (
+    AnyModel,
+    Case,
+    Config,
+    ConfigError,
+    Dataset,
+    Finding,
+    Reported,
+    Skill,
+    SkillEvalError,
+    StrPath,
+    absolute,
+    agent_files,
+    counted,
+    in_thread,
+    in_thread_regardless,
+    shown,
+    skill_file,
+    warn,
+)
+from skilleval.improve._reading import docs_among, exhibited
+from skilleval.improve._saving import check_new, create
+from skilleval.improve._writer import Unusable, Writer, writer
+
+if TYPE_CHECKING:
+    from skilleval._report import Summary
+
+_CASES_PER_REQUEST = 10
+_NO_SUITE = "holds no cases. Add evals/"
+
+
+@frozen(kw_only=True, repr=False, eq=False)
+class Generation(Reported):
+    """Cases that a model wrote. In their file they are drafts, which do not run until you pin them."""
+
+    cases: tuple[Case, ...]
+    rejected: tuple[str, ...]
+    """Why each of the others was left out."""
+    findings: tuple[Finding, ...]
+    """What `Dataset.lint` says of the cases that were kept, such as personal data."""
+    path: Path | None
+    """None when nothing was saved."""
+    cost_usd: float | None
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One row for each case."""
+        return Dataset(self.cases).to_records()
+
+    def _summary(self) -> Summary:
+        from skilleval.improve._views import generation_summary
+
+        return generation_summary(self)
+
+    def __repr__(self) -> str:
+        return f"<Generation: {counted(len(self.cases), 'draft')}, {len(self.rejected)} rejected>"
+
+
+async def generate(
+    config: Config | StrPath,
+    *,
+    model: AnyModel | None = None,
+    count: int | None = None,
+    traces: Trace | Iterable[Trace] | None = None,
+    path: StrPath | None = None,
+) -> Generation:
+    """Has `model` write `count` cases, 10 by default, and saves the usable ones as drafts in a new file.
+
+    They come from `traces` (runs or ATIF files), else from the config's `generation.seeds`, else from the skill
+    or the docs. `config` may be a skill's folder that has no cases yet.
+    """
+    loaded = config if isinstance(config, Config) else await in_thread(_loaded, config)
+    briefs = await in_thread(briefs_for, loaded, count, traces)
+    material, docs = await in_thread(_material, loaded)
+    if not material and loaded.prompt is None and briefs[0].category == "main":
+        raise ConfigError("There is nothing to write cases from. Give the config a skill, a prompt, docs or seeds.")
+    target = absolute(path) if path is not None else await in_thread(_usual_path, loaded)
+    await in_thread(check_new, target, (".yaml", ".yml", ".json"))
+    known = [*loaded.dataset, *loaded.dataset.drafts, *await in_thread(_earlier_drafts, loaded)]
+    cases: list[Case] = []
+    rejected: list[str] = []
+    async with writer(model or loaded.judge_model) as author:
+        drafter = Drafter(loaded, known, docs, author.name)
+        try:
+            for brief in _in_batches(briefs):
+                await _write(author, drafter, material, brief, cases, rejected)
+        except SkillEvalError as error:
+            if not cases:
+                raise
+            rejected.append(f"The rest were not written, because the model failed: {error}")
+            warn(rejected[-1])
+        finally:
+            saved = await in_thread_regardless(_save, cases, target) if cases else None
+    if not cases:
+        warn(f"None of the cases could be used, so nothing was saved. {' '.join(rejected[:3])}")
+    findings = tuple(each for each in await in_thread(Dataset(cases).lint) if each.case_id and each.code != "unjudged")
+    return Generation(
+        cases=tuple(cases), rejected=tuple(rejected), findings=findings, path=saved, cost_usd=author.cost_usd
+    )
+
+
+def _loaded(path: StrPath) -> Config:
+    try:
+        return Config.load(path)
+    except ConfigError as error:
+        given = absolute(path)
+        folder = given.parent if given.name.upper() == "SKILL.MD" else given
+        if _NO_SUITE not in str(error) or not skill_file(folder):
+            raise
+        return Config(skill=Skill.load(given).path)
+
+
+def _material(config: Config) -> tuple[str, list[str]]:
+    """What the model is shown, and the names of the docs among it."""
+    files = agent_files(config)
+    if config.skill is not None:
+        return f"The skill under test:\n\n{exhibited(files)}", []
+    docs = docs_among(files, config.root)
+    return f"The documents that the agent can read:\n\n{exhibited(docs)}" if docs else "", list(docs)
+
+
+def _evals_folder(config: Config) -> Path:
+    skill = config.load_skill()
+    return (skill.path if skill else config.root) / "evals"
+
+
+def _usual_path(config: Config) -> Path:
+    """A skill's first cases go where loading it finds them. Later ones must not compete with its suite."""
+    evals = _evals_folder(config)
+    is_first = config.skill is not None and config.source is None and not config.dataset and not any(evals.glob("*"))
+    return (
+        evals / "cases.yaml"
+        if is_first
+        else next(each for each in _names(evals / "drafts/cases.yaml") if not each.exists())
+    )
+
+
+def _names(path: Path) -> Iterator[Path]:
+    return (path if n == 1 else path.with_stem(f"{path.stem}-{n}") for n in numbers(1))
+
+
+def _earlier_drafts(config: Config) -> list[Case]:
+    found: list[Case] = []
+    for file in sorted(_evals_folder(config).glob("drafts/*.yaml")):
+        with suppress(ConfigError):  # a file in the middle of being edited is no reason to stop
+            dataset = Dataset.load(file)
+            found += (*dataset, *dataset.drafts)
+    return found
+
+
+def _in_batches(briefs: Iterable[Brief]) -> Iterator[Brief]:
+    for brief in briefs:
+        for done in range(0, brief.amount, _CASES_PER_REQUEST):
+            yield brief._replace(amount=min(_CASES_PER_REQUEST, brief.amount - done))
+
+
+async def _write(
+    author: Writer, drafter: Drafter, material: str, brief: Brief, cases: list[Case], rejected: list[str]
+) -> None:
+    task = (
+        f'Write {counted(brief.amount, "test case")} for an agent, of the kind "{brief.category}". {brief.instruction}'
+    )
+    try:
+        question = "\n\n".join(filter(None, (material, task, drafter.rules)))
+        written = await author.ask(question, drafter.schema, lambda answer: answer["cases"][: brief.amount])
+    except Unusable as error:
+        rejected.append(f"{counted(brief.amount, f'{brief.category} case')}: {error}")
+        return
+    for each in written:
+        try:
+            cases.append(await in_thread(drafter.draft, each, brief))
+        except ValueError as error:
+            rejected.append(f"{each['id']:.60}: {error}")
+    if missing := brief.amount - len(written):
+        rejected.append(f"{counted(missing, f'{brief.category} case')}: the model wrote fewer than were asked for.")
+
+
+def _save(cases: Sequence[Case], target: Path) -> Path:
+    # Saved elsewhere first, because Dataset.save replaces the schema that lies beside the file.
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Dataset(drafts=cases).save(Path(folder, target.name))
+        content = draft.read_bytes()
+        saved = next(each for each in _names(target) if create(each, content))
+        for schema in set(Path(folder).iterdir()) - {draft}:
+            create(target.with_name(schema.name), schema.read_bytes())
+    if saved != target:
+        warn(f"{shown(target)} appeared meanwhile, so the drafts are in {shown(saved)}.")
+    return saved

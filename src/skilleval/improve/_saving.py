@@ -1,0 +1,29 @@
+"""Writing new files, and never over an old one."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from skilleval.improve._library import ConfigError, shown
+
+
+def check_new(path: Path, suffixes: tuple[str, ...]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise ConfigError(f"{shown(path)} must end in {' or '.join(suffixes)}.")
+    if os.path.lexists(path):
+        raise ConfigError(f"{shown(path)} exists, and is never overwritten. Choose another name.")
+    folder = next(each for each in path.parents if each.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise ConfigError(f"{shown(path)} cannot be written, because of {shown(folder)}. Choose another place.")
+
+
+def create(path: Path, content: bytes) -> bool:
+    """False when the name is taken."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("xb") as file:
+            file.write(content)
+    except FileExistsError:
+        return False
+    return True
