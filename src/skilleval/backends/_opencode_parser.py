@@ -39,8 +39,6 @@ _ARGUMENT_NAMES = {
 _SKILL_MARK = "Base directory for this skill"
 _GAVE_UP = ("ContextOverflowError", "MessageOutputLengthError", "ContentFilterError")
 _NO_MODEL = re.compile(r'(Model not found|No providers? (found|are available))[^\n"\\]*')
-    r"ProviderModelNotFoundError[^\n\\]*|Model not found[^\n\\]*|No providers? (?:found|are)[^\n\\]*"
-)
 
 
 def mcp_name(server: str, tool: str) -> str:
