@@ -7,6 +7,7 @@ import contextlib
 import shutil
 import tempfile
 import time
+from itertools import pairwise
 
 from playwright.sync_api import sync_playwright
 
@@ -17,10 +18,8 @@ TRIALS_PER_CASE = 5
 
 # Until the browser has drawn the result of a click.
 CLICK = """async selector => {
-    const start = performance.now();
     document.querySelector(selector).click();
     await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
-    return performance.now() - start;
 }"""
 
 
@@ -32,6 +31,21 @@ def run_of(trials):
     return samples.runner(2, cases).run_sync(trials=TRIALS_PER_CASE)
 
 
+def in_browser(path):
+    """The page's processor time to open, to filter and to show a trial. Unlike elapsed time, load does not sway it."""
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+        page.goto(path.as_uri(), timeout=0)
+        spent = [0]
+        for selector in ("h1", '[data-filter="failed"]', ".grid button.failed"):
+            page.evaluate(CLICK, selector)
+            metrics = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+            spent.append(metrics["TaskDuration"])
+    return [after - before for before, after in pairwise(spent)]
+
+
 def main():
     print("| Trials | Size | Write | Open | Filter | Open a trial |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -41,12 +55,8 @@ def main():
             start = time.process_time()
             path = run.report("report.html")
             writing = time.process_time() - start
-            with sync_playwright() as playwright:
-                page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-                page.goto(path.as_uri())
-                opening = page.evaluate("performance.now()") / 1000
-                clicks = [page.evaluate(CLICK, each) for each in ('[data-filter="failed"]', ".grid button.failed")]
-            times = f"{writing:.1f} s | {opening:.1f} s | {clicks[0]:.0f} ms | {clicks[1]:.0f} ms"
+            opening, *clicks = in_browser(path)
+            times = f"{writing:.1f} s | {opening:.1f} s | {clicks[0] * 1000:.0f} ms | {clicks[1] * 1000:.0f} ms"
             print(f"| {trials:,} | {path.stat().st_size / 1e6:.1f} MB | {times} |", flush=True)
 
 

@@ -248,3 +248,13 @@ def test_of_many_judges_the_worst_are_shown_first():
     assert re.search(r"result\n.*\nj44 +0/1", str(run))
     assert "... and 5 more judges" in str(run)
     assert re.search("j44 0/1.*j4 1/1 .100%. Trials passed, by judge.*Judges.*j43 1/1", words(page_of(run)))
+
+
+def test_runs_that_share_nothing_or_hold_nothing_still_have_a_report():
+    old, new = (support.run(support.agent_that(), [support.always], dataset=support.cases(each)) for each in "ab")
+
+    assert "No case has a score in both runs." in words(page_of(se.compare(old, new)))
+    assert "Not scored: not in both" in words(page_of(se.compare(old, new)))
+    shutil.rmtree(new.path / "results")
+    assert "No trial has run." in words(page_of(se.Run.load(new.path)))
+    assert "The candidate run is unfinished" in words(page_of(se.compare(old, new.path)))

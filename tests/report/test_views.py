@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import pytest
@@ -149,3 +151,9 @@ def test_a_report_that_cannot_be_written_says_why(path, message):
 
     with pytest.raises(se.ConfigError, match=message):
         _report.write(EVERY_BLOCK, path)
+
+
+def test_printing_loads_nothing_that_only_html_needs():
+    code = "import sys, skilleval; str(skilleval.Dataset()); print({'jinja2', 'markdown_it'} & set(sys.modules))"
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

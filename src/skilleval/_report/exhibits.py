@@ -93,7 +93,7 @@ def of_file(path: Path, total: int, longest: int, hint: str | None, images: Imag
         if total > LARGEST_IMAGE:
             return Exhibit("none", remark=f"Not shown: the image is larger than {size(LARGEST_IMAGE)}.")
         picture = images.show(head if total <= longest else read_regular(path, LARGEST_IMAGE), media_type)
-        return evolve(picture, source=cut(decode(head), longest - 1)) if "svg" in media_type else picture
+        return evolve(picture, source=decode(head)) if "svg" in media_type and total <= longest else picture
     if not head:
         return Exhibit("none", remark="The file is empty.")
     if (text := _text(head, is_whole=total <= longest)) is None:

@@ -209,9 +209,8 @@ def _redacted(text: str) -> str:
 
 def _run_tiles(run: Run) -> Iterator[Tile]:
     tally = run.tally
-    yield Tile(
-        "Passed", f"{tally.passed:,}/{tally.measured:,}", detail=f"{say.percent(tally.pass_rate)} of measured trials"
-    )
+    share = f"{say.percent(tally.pass_rate)} of measured trials" if tally.measured else "nothing was measured"
+    yield Tile("Passed", f"{tally.passed:,}/{tally.measured:,}", detail=share)
     yield Tile(
         "Errors", f"{tally.errors:,}", detail="left out of every rate", tone="unsure" if tally.errors else "plain"
     )
