@@ -11,6 +11,7 @@ from skilleval._collect.collector import Collector
 from skilleval._core.errors import ConfigError
 from skilleval._io.files import StrPath, repository_root
 from skilleval._io.progress import is_watched
+from skilleval._runner.cluster.executor import RayExecutor
 from skilleval._runner.executor import Executor, local_executor
 from skilleval._runner.panel import AnyModel
 from skilleval._runner.progress import OnEvent
@@ -85,6 +86,8 @@ def whole(name: str, value: int, least: int = 1) -> int:
 def _executor(given: Executor | str | None) -> Executor:
     if given is None or given == "local":
         return local_executor
-    if isinstance(given, str) or not callable(given):
-        raise ConfigError(f'executor: {given!r} is not one. Give "local" or "ray".')
+    if given == "ray":
+        return RayExecutor()
+    if isinstance(given, str | type) or not callable(given):
+        raise ConfigError(f'executor: {given!r} is not one. Give "local", "ray" or RayExecutor(...).')
     return given

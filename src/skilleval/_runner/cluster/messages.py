@@ -1,0 +1,41 @@
+"""What a worker says to the driver while it runs a job. It waits for an answer to all but the last."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from attrs import field, frozen
+
+from skilleval._core.attempt import Attempt
+from skilleval._core.effects import Call, EffectState
+
+
+@frozen
+class Begin:
+    call: Call
+
+
+@frozen
+class End:
+    call: Call
+    state: EffectState
+    result: Any
+
+
+@frozen
+class Secrets:
+    """Variables of the worker's for the driver to redact. The driver's own never have to leave it."""
+
+    variables: tuple[tuple[str, str], ...] = field(repr=False)
+
+
+@frozen
+class Done:
+    attempts: tuple[Attempt, ...] = ()
+    """Empty when the job was cancelled before the agent had finished."""
+    sizes: Mapping[str, int] = field(factory=dict)
+    """The files that wait to be fetched, by their names in the record."""
+
+
+Request: TypeAlias = Begin | End | Secrets
