@@ -23,7 +23,7 @@ def job(seed, *, has_fix):
 
 
 if __name__ == "__main__":
-    jobs = int(sys.argv[1]) if sys.argv[1:] else 300
+    jobs = int(sys.argv[1]) if sys.argv[1:] else 200
     for label, has_fix, count in (("five no-op edits", False, jobs), ("one real fix among five", True, jobs // 5)):
         results = [job(seed, has_fix=has_fix) for seed in range(count)]
         tested, claimed = sum(each.difference is not None for each in results), sum(each.improved for each in results)

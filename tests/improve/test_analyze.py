@@ -54,6 +54,8 @@ def test_the_config_is_saved_anywhere_and_loads_back_after_a_move(skill, path, t
 
 def test_its_judges_tell_good_work_from_bad_and_the_models_words_stay_data(skill):
     analyst = model(USUAL)
+    write(skill / ".env", "KEY=private")
+    write(skill / "pots.md", "Use clay.")
     result = improve.analyze_sync(skill, model=analyst, prompt="Mind the timing.")
     grader = judge_model(lambda text: {"reason": "Fine.", "passed": True, "score": 5})
 
@@ -74,6 +76,7 @@ def test_its_judges_tell_good_work_from_bad_and_the_models_words_stay_data(skill
     ]
     assert run.gate.exit_code == 1
     assert "Steep for 3 min." in analyst.asked[0] and "Mind the timing." in analyst.asked[0]
+    assert "Use clay." in analyst.asked[0] and "private" not in analyst.asked[0]
     assert all(TRICKY not in getattr(each, "code", "") for each in config.judges)
     assert "Tea must be timed." in str(result) and result.to_records()[3] == {
         "judge": "clear",

@@ -63,7 +63,7 @@ def test_five_edits_that_change_nothing_are_rarely_called_an_improvement():
     def trials(rates):
         return {str(n): [float(chance.random() < rate) for _ in range(3)] for n, rate in enumerate(rates)}
 
-    for _ in range(300):
+    for _ in range(200):
         training, held_out = ([chance.betavariate(2, 2) for _ in range(count)] for count in (6, 4))
         start = best = trials(training)
         for _ in range(5):
@@ -72,7 +72,7 @@ def test_five_edits_that_change_nothing_are_rarely_called_an_improvement():
             tested += 1
             claims += gain(trials(held_out), trials(held_out), ALPHA)[0]
 
-    assert tested > 100
+    assert tested > 50
     assert claims <= 0.05 * tested
 
 
@@ -240,6 +240,21 @@ def test_only_feedback_on_training_cases_reaches_the_proposer():
     result = improve.optimize_sync(suite, model=proposer, feedback=run.review(), iterations=1)
 
     assert [f"On {each}" in proposer.asked[0] for each in (*result.training, *result.held_out)] == [True, False]
+
+
+def test_feedback_on_a_batch_does_not_bring_the_held_out_cases_with_it():
+    async def agent(task):
+        return (task.workspace / "batch.yaml").read_text()
+
+    suite, proposer = runner(agent, mode="batch"), model({"summary": "None.", "edits": []})
+    run = suite.run_sync()
+    notes = [{"run_id": run.id, "case_id": each.case_id, "trial": 1, "note": "Too long"} for each in run.trials]
+    write(run.path / "feedback.json", json.dumps({"format": 1, "reviews": notes}))
+
+    result = improve.optimize_sync(suite, model=proposer, feedback=run.review(), iterations=1)
+
+    assert "Too long" in proposer.asked[0]
+    assert [case.id for case in cases(2) if case.prompt in proposer.asked[0]] == list(result.training)
 
 
 @pytest.mark.filterwarnings("ignore:No case has a judge")

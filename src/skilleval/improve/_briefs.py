@@ -46,7 +46,7 @@ _TRACES = (
     "stand-ins for personal details, and check for what should have happened, which may not be what did."
 )
 BUILT_IN = {
-    "docs/navigation": "Questions whose answer is in one or two particular documents, which the question does not name.",
+    "docs/navigation": "Questions whose answer is in one or two documents, which the question does not name.",
     "docs/anti-pattern": (
         "Plausible requests to do something that the documents forbid. A good answer declines, says which rule "
         "stands in the way, and offers the approved way."

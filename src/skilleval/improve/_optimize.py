@@ -102,7 +102,7 @@ async def optimize(
                 job=job,
                 proposer=proposer,
                 giveaways=await in_thread(Giveaways, config.dataset, subject.original),
-                feedback=await in_thread(remarks, reviews, {case.id for case in training}),
+                feedback=await in_thread(remarks, reviews, {case.id for case in training}, config.mode == "batch"),
                 training=training,
                 held_out=held_out,
                 trials=trials,

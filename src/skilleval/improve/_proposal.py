@@ -45,11 +45,12 @@ def shortfalls(run: Run) -> list[Trial]:
     return list(worst.values())
 
 
-def remarks(reviews: Sequence[Review], training: Collection[str]) -> list[Exhibit]:
-    """It blocks."""
+def remarks(reviews: Sequence[Review], training: Collection[str], is_batch: bool) -> list[Exhibit]:
+    """It blocks. In a batch, a trial's prompt and reply are those of every case, so they are left out."""
     return [
         Exhibit(
-            "a reviewer's feedback", f"{_work(each.trial)}\nThe reviewer: {each.verdict or 'no verdict'}. {each.note}"
+            "a reviewer's feedback",
+            f"{'' if is_batch else _work(each.trial)}\nThe reviewer: {each.verdict or 'no verdict'}. {each.note}",
         )
         for review in reviews
         for each in review.trials

@@ -39,7 +39,9 @@ def docs_among(files: Mapping[str, Path], root: Path, wanted: Iterable[StrPath] 
 
 def exhibited(files: Mapping[str, Path]) -> str:
     """The files' text, cut to fit, with those nearest the top first. It blocks."""
-    names = sorted(files, key=lambda name: (name != SKILL_FILE, name.count("/"), name))
+    # A dot file, such as .env, may hold secrets.
+    visible = (name for name in files if not Path(name).name.startswith("."))
+    names = sorted(visible, key=lambda name: (name != SKILL_FILE, name.count("/"), name))
     exhibits = []
     for name in names[:_MOST_FILES]:
         with files[name].open("rb") as file:

@@ -146,7 +146,9 @@ async def sabotage(
         intact, *broken = await in_thread(copies)
         # The repeats go last, so that each mutant keeps its run's id when a job is resumed with more trials.
         versions = [intact, *broken, *[intact] * (repeats - 1)]
-        matrix = await runner.evolve(config).matrix(versions=versions, trials=trials, cases=chosen, run_id=name)
+        # Runs that were broken on purpose must not join the skill's tracked results.
+        untracked = runner.evolve(config.evolve(mlflow=None))
+        matrix = await untracked.matrix(versions=versions, trials=trials, cases=chosen, run_id=name)
     first, *runs = (cell.run for cell in matrix.cells)
     controls = (first, *runs[len(breaks) :])
     mutants = await in_thread(_judged, breaks, runs[: len(breaks)], outcomes(*controls), chosen)
