@@ -258,3 +258,14 @@ def test_runs_that_share_nothing_or_hold_nothing_still_have_a_report():
     shutil.rmtree(new.path / "results")
     assert "No trial has run." in words(page_of(se.Run.load(new.path)))
     assert "The candidate run is unfinished" in words(page_of(se.compare(old, new.path)))
+
+
+def test_a_skill_creator_workspace_has_a_report():
+    for iteration, passed in ((1, False), (2, True)):
+        grading = {"expectations": [{"text": "Names the tea", "passed": passed, "evidence": f"Seen in {iteration}"}]}
+        support.write(f"tea-workspace/iteration-{iteration}/eval-1/with_skill/grading.json", json.dumps(grading))
+
+    text = words(page_of(se.History("tea-workspace")))
+
+    assert "Seen in 1" in text
+    assert "Seen in 2" in text

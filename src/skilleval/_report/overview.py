@@ -100,7 +100,7 @@ def _comparison(comparison: Comparison) -> Overview:
     columns = [Column(roles[0], old, 1, is_reference=True), Column(roles[1], new, 0)]
     found = comparison.difference
     estimates = [
-        Estimate(label, found.delta, interval, say.TONES[verdict])
+        Estimate(f"{label}: {verdict}", found.delta, interval, say.TONES[verdict])
         for label, interval, verdict in (
             ("On these cases", found.interval, found.verdict),
             ("On similar cases", found.general_interval, found.general_verdict),
@@ -138,7 +138,7 @@ def _matrix(matrix: Matrix) -> Overview:
     counts = [f"{verdicts.count(each)} {each}" for each in ("better", "worse") if each in verdicts]
     tone: Tone = "bad" if "worse" in verdicts else "good" if "better" in verdicts else "unsure"
     estimates = [
-        Estimate(cell.label, found.delta, found.interval, say.TONES[found.verdict])
+        Estimate(f"{cell.label}: {found.verdict}", found.delta, found.interval, say.TONES[found.verdict])
         for cell in others
         if (found := cell.comparison) and found.delta is not None and found.interval
     ]
