@@ -98,3 +98,22 @@ def test_the_agent_gets_an_allow_listed_environment(monkeypatch):
 
     assert (seen["SHOP"], seen["PRICE"], seen["PATH"]) == ("harbour", "5$", os.environ["PATH"])
     assert not {"UNRELATED", "GONE"} & seen.keys()
+
+
+@pytest.mark.parametrize("how", ["cases", "filter", "draft", "file"])
+def test_the_answers_of_cases_that_do_not_run_are_hidden_too(how):
+    write("README.md", "Tea")
+    both = [se.Case(each, "Brew", judges=[judges.Golden(write(f"answers/{each}.txt", "3 min"))]) for each in "ab"]
+    dataset = {
+        "cases": lambda: both,
+        "filter": lambda: se.Dataset(both).filter(ids="a"),
+        "draft": lambda: se.Dataset(both[:1], drafts=both[1:]),
+        "file": lambda: se.Dataset(both).save("answers/cases.yaml"),
+    }[how]()
+
+    def agent(task):
+        return str([each.name for each in task.workspace.rglob("*.*") if "schema" not in each.name])
+
+    done = se.Runner(se.Config(dataset=dataset, resources=["."]), backend=agent).run_sync(cases="a")
+
+    assert done.trials[0].outputs.reply == "['README.md']"

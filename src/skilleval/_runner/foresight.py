@@ -5,18 +5,23 @@ from __future__ import annotations
 from itertools import count
 from math import comb, log
 
+from skilleval._compare.comparison import ALPHA
 from skilleval._core.errors import ConfigError, warn
 from skilleval._io.text import counted
+from skilleval._record.info import SkillInfo
 from skilleval._record.run import Run
 from skilleval._runner.arm import Arm
 from skilleval._runner.plan import Plan
 from skilleval.stats._planning import smallest_p_value
 
-_ALPHA = 0.05
 
-
-def warn_if_hopeless(candidate: Arm, baseline_trials: int, comparisons: int = 1) -> None:
-    cases, alpha = sum(bool(each.judges) for each in candidate.plan.cases), _ALPHA / comparisons
+def warn_if_hopeless(
+    candidate: Arm, baseline_trials: int, baseline_skill: SkillInfo | None, comparisons: int = 1
+) -> None:
+    planned, alpha = candidate.plan.cases, ALPHA / comparisons
+    # Two versions of a skill can also be compared on their triggering alone.
+    triggers = sum(each.info.should_trigger is not None for each in planned) if baseline_skill else 0
+    cases = sum(bool(each.judges) for each in planned) or triggers
     if not cases:
         warn("No case has a judge besides the trigger check, so there will be no lift to measure.")
     elif cases * log(comb(candidate.trials + baseline_trials, baseline_trials)) < -log(alpha) - 1e-9:

@@ -89,8 +89,8 @@ class Planner:
         """`sandbox` is given the answers that it is to hide."""
         config = self._config
         cases = self.judged_cases(has_skill=config.skill is not None and version.has_skill)
-        hidden = {*config.hidden, *(each.case.folder for each in cases if each.case.folder)}
-        hidden |= {path for each in cases for seat in each.judges.values() for path in seat.judge._sources()}
+        hidden = {*config.hidden, *config.dataset._answers()}
+        hidden.update(*(seat.judge._sources() for seat in self._shared))
         if not version.has_skill:
             # With no skill there is no trigger to check, and so no reason to pay for these.
             cases = [each for each in cases if each.judges or config.mode == "batch"]

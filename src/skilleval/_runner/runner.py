@@ -39,7 +39,6 @@ from skilleval._runner.session import Session
 from skilleval._runner.staging import Version
 from skilleval._runner.versions import find_version
 from skilleval._suite.config import Config
-from skilleval._suite.dataset import Dataset
 from skilleval.backends._base import AnyBackend, Backend
 from skilleval.judges import Rubric
 
@@ -95,6 +94,8 @@ class Runner:
         )
         self._conditions = conditions_of(self._options, self.config)
         self._backend: Backend | None = None
+        # False where a matrix is only a way to interleave runs, which are then tested otherwise.
+        self._gives_verdicts = True
 
     @property
     def runs_dir(self) -> Path:
@@ -147,7 +148,7 @@ class Runner:
         new = await arm(config, f"{name}-candidate", trials)
         if isinstance(baseline, Run):
             check_shared_cases(baseline, new.plan)
-            warn_if_hopeless(new, baseline.info.trials_per_case)
+            warn_if_hopeless(new, baseline.info.trials_per_case, baseline.info.skill)
             runs = [baseline, *await Session([new], self._conditions).run()]
         else:
             async with temporary_folder() as scratch:
@@ -159,7 +160,7 @@ class Runner:
                 else:
                     version = await in_thread(find_version, baseline, config, scratch)
                     old = await arm(config, f"{name}-baseline", new.trials, version=version)
-                warn_if_hopeless(new, old.trials)
+                warn_if_hopeless(new, old.trials, old.plan.skill_info)
                 runs = await Session([old, new], self._conditions).run()
         comparison = await in_thread(compare, *runs)
         ceiling = self.max_cost_usd
@@ -208,7 +209,8 @@ class Runner:
                         retry_errors=retry_errors,
                     )
                 )
-            warn_if_hopeless(arms[-1], arms[0].trials, comparisons=len(arms) - 1)
+            if self._gives_verdicts:
+                warn_if_hopeless(arms[-1], arms[0].trials, arms[0].plan.skill_info, comparisons=len(arms) - 1)
             runs = await Session(arms, self._conditions).run()
         return await in_thread(matrix_of, [(cell.labels, run) for cell, run in zip(cells, runs, strict=True)])
 
@@ -263,7 +265,7 @@ class Runner:
         }
         return evolve(
             self.config,
-            dataset=Dataset(each if isinstance(each, Case) else by_id[str(each)] for each in listed),
+            dataset=self.config.dataset._part(each if isinstance(each, Case) else by_id[str(each)] for each in listed),
         )
 
     async def _arm(

@@ -32,13 +32,17 @@ def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
 
 @frozen(kw_only=True)
 class DatasetOrigin:
-    """What `lint` needs to know of the suite around the cases."""
+    """What is known of the suite around the cases."""
 
     judges: tuple[Judge, ...] = ()
     skill: StrPath | None = None
     root: Path | None = None
     declared_skill: str | None = None
     """The name that the file gives its skill."""
+    hidden: tuple[Path, ...] = ()
+    """The eval files that it was loaded from."""
+    whole: Dataset | None = None
+    """The dataset that it is a part of."""
 
 
 @frozen(repr=False)
@@ -59,7 +63,8 @@ class Dataset(Sequence[Case], Displayed):
         """Reads a skill folder, a folder of cases or an eval file. The format is told from the content."""
         from skilleval._suite.formats import load_config
 
-        return load_config(path).dataset
+        config = load_config(path)
+        return config.dataset._from(hidden=config.hidden)
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
         """Writes YAML, or JSON for a .json path, that loads back equal. Its JSON Schema goes beside it."""
@@ -146,7 +151,15 @@ class Dataset(Sequence[Case], Displayed):
         ]
 
     def _part(self, cases: Iterable[Case]) -> Dataset:
-        return Dataset(cases)._from(**asdict(self._origin, recurse=False))
+        return Dataset(cases)._from(**asdict(self._origin, recurse=False) | {"whole": self})
+
+    def _answers(self) -> Iterator[Path]:
+        """The files that give its cases away, and those of its drafts and of the cases that were left out of it."""
+        yield from self._origin.hidden
+        yield from () if self._origin.whole is None else self._origin.whole._answers()
+        for case in (*self._cases, *self.drafts):
+            yield from [case.folder] if case.folder else ()
+            yield from (path for each in case.judges for path in as_judge(each)._sources())
 
     def _from(self, **origin: Any) -> Dataset:
         placed = copy.copy(self)

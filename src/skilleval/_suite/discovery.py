@@ -13,7 +13,7 @@ from skilleval._suite.formats.load import is_suite_file, load_config
 from skilleval._suite.skill_search import project_folders
 
 # What lies in these is data for a suite, however much it looks like one.
-_MATERIAL = frozenset({"fixtures", "goldens", "files", "outputs"})
+_MATERIAL = frozenset({"fixtures", "goldens", "files", "outputs", "drafts"})
 _CASE_FILES = frozenset({"input.yaml", "input.yml", "input.json", "prompt.md", "case.yaml"})
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from skilleval._collect.keys import annotated_files
@@ -99,6 +99,7 @@ __all__ = [
     "in_thread",
     "in_thread_regardless",
     "installed_program",
+    "interleaver",
     "json_bytes",
     "known_sum",
     "listed",
@@ -133,17 +134,17 @@ __all__ = [
 
 
 def with_answers_hidden(config: Config) -> Config:
-    """A run hides the answers of its own cases, in the skill's own folder. This holds for any cases, and any copy."""
+    """A run hides the answers of its own dataset, in the skill's own folder. This holds for any cases, and any copy."""
+    answers = [*config.dataset._answers(), *(path for each in config.judges for path in as_judge(each)._sources())]
+    answers += [skill.path / "evals"] if (skill := config.load_skill()) else []
+    return config.evolve(hidden=tuple(dict.fromkeys((*config.hidden, *answers))))
 
-    def answers() -> Iterator[Path]:
-        cases = (*config.dataset, *config.dataset.drafts)
-        yield from (case.folder for case in cases if case.folder)
-        for each in (*config.judges, *(judge for case in cases for judge in case.judges)):
-            yield from as_judge(each)._sources()
-        if skill := config.load_skill():
-            yield skill.path / "evals"
 
-    return config.evolve(hidden=tuple(dict.fromkeys((*config.hidden, *answers()))))
+def interleaver(runner: Runner, config: Config) -> Runner:
+    """A runner whose matrix does not warn about verdicts that nobody will read."""
+    other = runner.evolve(config)
+    other._gives_verdicts = False
+    return other
 
 
 def agent_files(config: Config) -> Mapping[str, Path]:

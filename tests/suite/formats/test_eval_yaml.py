@@ -294,3 +294,12 @@ def test_a_judges_key_that_cannot_take_effect_is_never_passed_over():
         config = se.Config.load(write("eval.yaml", text))
 
     assert [each.key for each in config.blockers] == ["judges[1].agent.runner.effort"]
+
+
+def test_the_dataset_may_be_a_file_of_cases_but_not_another_config():
+    write("cases.csv", "id,prompt\na,Brew\n")
+    config = se.Config.load(write("eval.yaml", "execution: {prompt: '{prompt}'}\ndataset: {path: cases.csv}"))
+    assert [case.prompt for case in config.dataset] == ["Brew"]
+
+    with pytest.raises(se.ConfigError, match="is a config"):
+        se.Config.load(write("other.yaml", "execution: {prompt: '{prompt}'}\ndataset: {path: eval.yaml}"))

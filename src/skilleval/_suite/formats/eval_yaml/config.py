@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from skilleval._core.task import IfSupported
 from skilleval._io.files import repository_root, shown
 from skilleval._record.thresholds import PAIRWISE
 from skilleval._suite.config import MODES, Config
-from skilleval._suite.document import Node
+from skilleval._suite.dataset import Dataset
+from skilleval._suite.document import Findings, Node
 from skilleval._suite.formats.eval_yaml.cases import read_cases
 from skilleval._suite.formats.eval_yaml.judges import read_judges, read_reward, read_thresholds
 from skilleval._suite.formats.eval_yaml.lifecycle import read_hooks, read_steps
@@ -21,7 +23,7 @@ from skilleval._suite.formats.eval_yaml.mock_tools import read_mock_tools
 from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
 from skilleval._suite.formats.eval_yaml.runner import read_models, read_permissions, read_runner, read_traces
 from skilleval._suite.formats.eval_yaml.tool_rules import read_tool_rules
-from skilleval._suite.reading import exists, locate, upward
+from skilleval._suite.reading import exists, locate, read_document, upward
 from skilleval._suite.templates import check_template
 
 _KEYS = (
@@ -162,13 +164,16 @@ def _valid(template: str | None) -> str | None:
     return template or None
 
 
-def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> list[Case]:
+def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> Sequence[Case]:
     reading.expect(node, ("path", "schema", "workspace"))
     reading.expect(node["workspace"], ("files",))
     listed = node["workspace"]["files"]
     extra_files = [path for each in listed.items() if (path := each.build(as_workspace_path, each.text()))]
     if extra_files and mode == "batch":
         listed.warn("a batch has one workspace, so the cases' own files are not copied.")
+    if folder is not None and exists(folder) and folder.is_file() and folder != node.path:
+        cases = node["path"].build(_cases_in_file, folder)
+        return [] if cases is None else cases
     if folder is None or not exists(folder) or not folder.is_dir():
         missing = f"{shown(folder)} is not a folder" if folder else "missing"
         fault = f"{missing}, so there are no cases. Name the folder that has one sub-folder for each case."
@@ -177,6 +182,12 @@ def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> list
         return []
     reading.hidden.append(folder)
     return read_cases(folder, node.findings, extra_files, batch=mode == "batch")
+
+
+def _cases_in_file(path: Path) -> Dataset:
+    if path.suffix in (".yaml", ".yml", ".json") and detect(read_document(path, Findings())):
+        raise ConfigError(f"{shown(path)} is a config. Name its folder of cases, or a file of cases.")
+    return Dataset.load(path)
 
 
 def _output(node: Node, reading: Reading) -> Output | None:
