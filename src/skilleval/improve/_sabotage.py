@@ -24,6 +24,7 @@ from skilleval.improve._library import (
     counted,
     holm,
     in_thread,
+    interleaver,
     known_sum,
     listed,
     new_run_id,
@@ -147,7 +148,7 @@ async def sabotage(
         # The repeats go last, so that each mutant keeps its run's id when a job is resumed with more trials.
         versions = [intact, *broken, *[intact] * (repeats - 1)]
         # Runs that were broken on purpose must not join the skill's tracked results.
-        untracked = runner.evolve(config.evolve(mlflow=None))
+        untracked = interleaver(runner, config.evolve(mlflow=None))
         matrix = await untracked.matrix(versions=versions, trials=trials, cases=chosen, run_id=name)
     first, *runs = (cell.run for cell in matrix.cells)
     controls = (first, *runs[len(breaks) :])
