@@ -6,6 +6,7 @@ from skilleval._core.lazy import lazy_names as _lazy_names
 
 if _typing.TYPE_CHECKING:
     from skilleval._core.errors import AgentFailed, TransientError
+    from skilleval._core.task import Settings
     from skilleval.backends._agent import Agent
     from skilleval.backends._base import Backend
     from skilleval.backends._claude_code import ClaudeCode
@@ -19,6 +20,7 @@ else:
         __name__,
         {
             "_core.errors": ["AgentFailed", "TransientError"],
+            "_core.task": ["Settings"],
             "backends._agent": ["Agent"],
             "backends._base": ["Backend"],
             "backends._claude_code": ["ClaudeCode"],
@@ -40,5 +42,6 @@ __all__ = [
     "Gemini",
     "Local",
     "OpenCode",
+    "Settings",
     "TransientError",
 ]
