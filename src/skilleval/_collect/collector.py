@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from attrs import field, frozen
 
@@ -13,7 +15,7 @@ from skilleval._collect.outputs import Outputs
 from skilleval._collect.walk import Snapshot, has_changed, mark, walk
 from skilleval._core.attempt import Attempt
 from skilleval._core.errors import ConfigError
-from skilleval._core.events import Event
+from skilleval._core.events import Event, Message
 from skilleval._core.paths import is_under
 from skilleval._io.files import StrPath
 from skilleval._io.text import listed
@@ -22,7 +24,11 @@ _NOT_WORK = frozenset({".git", "__pycache__", "node_modules", ".venv", ".pytest_
 
 
 def as_outputs(outputs: Iterable[Output | str]) -> tuple[Output, ...]:
-    given = [outputs] if isinstance(outputs, str | Output) else outputs
+    is_one = isinstance(outputs, str | Mapping) or not isinstance(outputs, Iterable)
+    given: list[Any] = [outputs] if is_one else list(outputs)
+    for each in given:
+        if not isinstance(each, Output | str | os.PathLike):
+            raise ConfigError(f'outputs: {each!r:.60} is not an output. Give Output("output"), or Output(tool="...").')
     return tuple(each if isinstance(each, Output) else Output(each) for each in given)
 
 
@@ -98,7 +104,7 @@ class Collector:
             files=Files(found),
             edited=edited,
             declared=self.outputs,
-            attempt=Attempt(reply=reply, notes=notes),
+            attempt=Attempt(reply=reply or _last_said(events), notes=notes),
             read_transcript=lambda: events,
             folder=root,
         )
@@ -109,6 +115,11 @@ class Collector:
         if total + size > self.max_bytes:
             return f"the outputs are over {self.max_bytes:,} bytes"
         return f"there are over {self.max_files:,} files" if count >= self.max_files else None
+
+
+def _last_said(events: Sequence[Event]) -> str:
+    said = (each for each in reversed(events) if isinstance(each, Message))
+    return next((each.text for each in said if each.role == "assistant" and each.parent is None), "")
 
 
 def _is_work(path: str) -> bool:

@@ -14,7 +14,7 @@ from skilleval._compare.changes import CaseChange, Change, JudgeChange, Triggeri
 from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, scores_of, shared_by
 from skilleval._core.display import Reported
-from skilleval._core.errors import ConfigError
+from skilleval._core.errors import ConfigError, check_awaited
 from skilleval._io.files import StrPath
 from skilleval._io.text import counted
 from skilleval._record.gate import Gate, error_reasons, gate_of
@@ -255,6 +255,7 @@ def as_run(run: Run | StrPath, role: str) -> Run:
         return run
     if isinstance(run, str) or hasattr(run, "__fspath__"):
         return Run.load(run)
+    check_awaited(run)
     fix = "Give its .baseline or its .candidate." if isinstance(run, Comparison) else "Give a Run, or a run's folder."
     raise ConfigError(f"{role}: {run!r:.60} is not a run. {fix}")
 

@@ -61,6 +61,9 @@ class Iteration:
     run_id: str | None = None
     added_at: str | None = None
 
+    def __str__(self) -> str:
+        return f"{self.version}: {self.decision}" if self.decision else self.version
+
 
 class History(Reported):
     """A folder of versions, in the layout of a skill-creator workspace.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import warnings
 from collections.abc import Iterable
+from types import CoroutineType
 from typing import Any
 
 from attrs import frozen
@@ -68,6 +69,13 @@ def warn(message: Problem | str) -> None:
 def raise_problems(problems: Iterable[Problem | str]) -> None:
     if found := list(problems):
         raise ConfigError(*found)
+
+
+def check_awaited(value: object) -> None:
+    """Names the usual reason why a coroutine stands where a result belongs."""
+    if isinstance(value, CoroutineType):
+        fix = "Put await before the call or, outside async code, use its _sync twin."
+        raise ConfigError(f"{value.__qualname__}() was not awaited, so it has not run. {fix}")
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:

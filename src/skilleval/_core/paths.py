@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.errors import ConfigError, Problem, check_awaited
 
 _UNSAFE = re.compile(r"[^\w.+-]+")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -33,14 +33,21 @@ def relative_path(path: object) -> str:
 
 def as_workspace_path(path: str | None) -> str | None:
     try:
-        return None if path is None else relative_path(path)
+        return None if path is None else relative_path(_checked(path))
     except ValueError as error:
         raise ConfigError(Problem(str(error), key="path")) from None
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
     """Fixed when it is given, so that a later change of folder does not move it."""
-    return Path(os.path.normpath(Path(path).absolute()))
+    return Path(os.path.normpath(Path(_checked(path)).absolute()))
+
+
+def _checked(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    if not isinstance(path, str | os.PathLike):
+        check_awaited(path)
+        raise ConfigError(f"{path!r:.60} is not a path. Give a str or a Path.")
+    return path
 
 
 def is_under(path: str, folder: str) -> bool:

@@ -17,6 +17,7 @@ from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
 from skilleval._core.paths import absolute, relative_path
 from skilleval._core.task import OVERRIDABLE
 from skilleval._io.files import StrPath
+from skilleval._io.text import counted
 from skilleval._record.reward import Reward, as_reward
 from skilleval._record.thresholds import Threshold, as_thresholds
 from skilleval._suite.dataset import Dataset
@@ -205,4 +206,5 @@ class Config:
 
     def __repr__(self) -> str:
         target = f"skill {self.resolve_skill()}" if self.skill else "prompt" if self.prompt else "no skill"
-        return f"<Config {self.name}: {target}, {len(self.dataset)} cases, {len(self.judges)} judges>"
+        cases, judges = counted(len(self.dataset), "case"), counted(len(self.judges), "judge")
+        return f"<Config {self.name}: {target}, {cases}, {judges}>"

@@ -132,7 +132,7 @@ class Dataset(Sequence[Case], Displayed):
                 held.update(random.Random(seed).sample(ids, min(len(ids) - 1, max(1, round(len(ids) * holdout)))))
         if not held:
             raise ConfigError(
-                f"{counted(len(self), 'case')} are too few to split: both parts need a case of the same kind "
+                f"The cases ({len(self)}) are too few to split: both parts need a case of the same kind "
                 "(should trigger, should not, or unflagged). Add more cases."
             )
         return self.filter(lambda case: case.id not in held), self.filter(lambda case: case.id in held)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
+from skilleval._core.errors import ConfigError
 from skilleval._core.task import Settings, Task
 from skilleval._io.sync import call
+from skilleval.models._http import HttpModel
+from skilleval.models._local import Local
 
 
 class Backend(ABC):
@@ -69,6 +73,10 @@ class Function(Backend):
     )
 
     def __init__(self, function: AnyBackend) -> None:
+        if isinstance(function, HttpModel | Local):
+            raise ConfigError(f"backend: {function.name} is a model, not an agent. Give backends.Agent(model).")
+        if not _takes_one_argument(function):
+            raise ConfigError("backend: a function is called with one argument, the Task.")
         self._function = function
 
     @property
@@ -80,6 +88,17 @@ class Function(Backend):
         if reply is None or isinstance(reply, str):
             return reply
         raise TypeError(f"a backend must return its final reply as a str, or None, not {type(reply).__name__}")
+
+
+def _takes_one_argument(function: AnyBackend) -> bool:
+    try:
+        # A decorator may supply the other arguments of the function that it wraps.
+        inspect.signature(function, follow_wrapped=False).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # a builtin with no signature
+        pass
+    return True
 
 
 def as_backend(backend: AnyBackend) -> Backend:

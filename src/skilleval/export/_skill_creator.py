@@ -15,7 +15,7 @@ from skilleval._compare import gradings
 from skilleval._compare.checks import checks_by_trial
 from skilleval._compare.comparison import Comparison
 from skilleval._compare.shared import measured
-from skilleval._core.errors import ConfigError, SkillEvalError, warn
+from skilleval._core.errors import ConfigError, SkillEvalError, check_awaited, warn
 from skilleval._core.paths import absolute
 from skilleval._core.score import Check
 from skilleval._io.files import StrPath, remove_tree, replace_file, shown
@@ -43,6 +43,7 @@ def skill_creator(comparison: Comparison, folder: StrPath) -> Path:
     It holds the measured trials of the compared cases, each with its score as its `pass_rate`. It replaces an
     earlier export in the same folder, and nothing else.
     """
+    check_awaited(comparison)
     if not isinstance(comparison, Comparison):
         raise ConfigError(f"{comparison!r:.60} is not a Comparison. Give what runner.compare() or compare() returns.")
     if not comparison.cases:

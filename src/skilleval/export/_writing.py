@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.errors import ConfigError, Problem, check_awaited
 from skilleval._io.files import StrPath, shown
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -30,5 +30,6 @@ def write(path: StrPath, data: bytes, *, append: bool = False) -> Path:
 
 
 def expect(value: object, kind: type, wanted: str) -> None:
+    check_awaited(value)
     if not isinstance(value, kind):
         raise ConfigError(f"{value!r:.60} cannot be exported this way. Give {wanted}.")

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, Problem, warn
 from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath, shown
 from skilleval._io.text import listed
 from skilleval._suite.config import Config
+from skilleval._suite.dataset import Dataset
 from skilleval._suite.document import Findings, Node
 from skilleval._suite.formats import eval_yaml, evals_json, native, plugin_eval, skillgate, tables, trigger_set
 from skilleval._suite.reading import parse, read_text
@@ -33,6 +35,8 @@ _SUITE_BLOCK = re.compile(r'^(?:skilleval|execution|evals):|"(?:skilleval|evals)
 
 
 def load_config(path: StrPath) -> Config:
+    if isinstance(path, Dataset | Case | list):
+        raise ConfigError(f"{path!r:.60} is not a config or a path. Cases go in Config(dataset=...).")
     given = absolute(path)
     findings = Findings()
     try:
