@@ -4,6 +4,7 @@ import ast
 import asyncio
 import inspect
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -34,9 +35,37 @@ def test_samples_run(page):
                 asyncio.run(result)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text("utf-8")))
-    targets = re.findall(r"]\((?!https?:|#)([^)#]+)", prose)
+def prose(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
 
-    assert [each for each in targets if not (page.parent / each).exists()] == []
+
+def anchors(page):
+    """As GitHub makes them: a repeated heading gets -1, -2 and so on."""
+    seen = Counter()
+    for heading in re.findall(r"^#{1,6} +(.*\S)", prose(page), re.MULTILINE):
+        text = re.sub(r"]\([^)]*\)", "", heading)
+        slug = re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-")
+        yield f"{slug}-{seen[slug]}" if seen[slug] else slug
+        seen[slug] += 1
+
+
+def broken_links(page):
+    for link in re.findall(r"]\((?!https?:)([^)]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "examples/README.md"], ids=name)
+def test_links_lead_somewhere(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_missing_page_or_heading_is_noticed():
+    write("other.md", "# `runner.type: cli`\n\n## Tea\n\n## Tea\n\n```sh\n# Remark\n```\n")
+    good = ["other.md#runnertype-cli", "other.md#tea-1", "#its-own"]
+    bad = ["gone.md", "other.md#tea-2", "other.md#remark", "#tea"]
+    page = write("page.md", "# It's own\n\n" + " ".join(f"[link]({each})" for each in good + bad))
+
+    assert list(broken_links(page)) == bad
