@@ -300,3 +300,11 @@ def test_nothing_is_spent_before_the_last_case_is_checked(last, error):
     with pytest.raises(error):
         runner.run_sync()
     assert (runner.check_sync().exit_code, calls) == (2, [])
+
+
+def test_a_batch_pattern_has_no_effect_outside_a_batch():
+    agent = agent_that(files={"out/RFE-2-x.md": "x"})
+
+    only = trial(agent, [always], outputs=[se.Output("out", batch_pattern="RFE-{n}")])
+
+    assert list(only.outputs.files) == ["out/RFE-2-x.md"]
