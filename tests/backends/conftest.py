@@ -1,10 +1,13 @@
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from skilleval import backends, models
+from skilleval import Task, backends, models
+from skilleval.testing import ScriptedModel
+from tests.backends.real_claude import install_skill
 
 LOGIN_PREFIXES = ("ANTHROPIC_", "CLAUDE", "AWS_", "XDG_", "OPENAI_", "CODEX_", "OPENCODE_", "GEMINI_", "GOOGLE_")
 
@@ -82,3 +85,35 @@ def built_in(home):
         return backends.Agent(models.Anthropic("claude-haiku-4-5", base_url=server.url, api_key="dummy"), shell=True)
 
     return make
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return tmp_path / "project (a) [b]" / "trial" / "workspace"
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def new_task(workspace, home, events):
+    def make(prompt="Brew a cup.", *, frontmatter="", **fields):
+        install_skill(workspace, "tea", frontmatter)
+        fields.setdefault("skill", SimpleNamespace(name="tea", slug="tea"))
+        env = {"PATH": os.environ["PATH"], "HOME": str(home)}
+        return Task(prompt=prompt, workspace=workspace, env=env, emit=events.append, **fields)
+
+    return make
+
+
+@pytest.fixture
+def play(claude):
+    async def run(script, task, **options):
+        with ScriptedModel(script) as server:
+            async with claude(server, **options) as backend:
+                reply = await backend(task)
+        return SimpleNamespace(reply=reply, requests=server.requests, backend=backend)
+
+    return run

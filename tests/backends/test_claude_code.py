@@ -207,7 +207,6 @@ def test_a_clouds_credentials_are_passed_on_only_when_it_is_in_use(home, monkeyp
     ("options", "message"),
     [
         ({"permission_mode": "dontask"}, 'Did you mean "dontAsk"'),
-        ({"plugin_dirs": "kit"}, "must be a list"),
         ({"settings": "settings.json"}, "must be a mapping"),
         ({"env": {"N": 1}}, "must be a str"),
     ],

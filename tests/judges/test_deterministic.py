@@ -122,3 +122,7 @@ def test_contains_ignores_how_accents_and_line_ends_are_stored():
 
 def test_a_folder_is_not_reported_as_unwritten():
     assert "out is a folder" in score(Contains("tea", path="out"), files={"out/a.txt": "tea"}).reason
+
+
+def test_a_tool_can_be_given_by_name():
+    assert ToolCalled(name="Write", times=2) == ToolCalled("Write", times=2)

@@ -40,7 +40,10 @@ def _run(run: Run) -> Summary:
         for case_id, trials in cases[:MOST_ROWS]
     ]
     return [
-        [Heading(f"{run.info.name} on {run.info.agent}: passed {run.tally}"), *gate_blocks(run.gate)],
+        [
+            Heading(f"{run.info.name} on {run.info.agent}: {'passed ' * bool(run.tally.measured)}{run.tally}"),
+            *gate_blocks(run.gate),
+        ],
         table(("case", "passed", "score", "triggered", "why not"), rows, len(cases), "case"),
         judge_results(run),
         Line(f"Record: {shown(run.path)}"),

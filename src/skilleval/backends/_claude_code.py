@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from skilleval._core.errors import ConfigError, UnavailableError, raise_problems, suggest
+from skilleval._core.errors import UnavailableError, raise_problems, suggest
 from skilleval._core.task import Settings, Task
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
@@ -46,8 +45,8 @@ _UNLISTED = re.compile(rb"""^(user-invocable:\s*["']?(false|no|off)|paths:)""", 
 class ClaudeCode(Program):
     """Runs Claude Code with your login, and without your own skills, CLAUDE.md, hooks or MCP servers.
 
-    `env` adds variables for the program. `settings` is what a Claude Code settings file would hold, and
-    `plugin_dirs` are plugins to load. It spends money, and the workspace is not a sandbox.
+    `env` adds variables for the program. `settings` is what a Claude Code settings file would hold.
+    It spends money, and the workspace is not a sandbox.
     """
 
     command = "claude"
@@ -65,16 +64,12 @@ class ClaudeCode(Program):
         env: Mapping[str, str] | None = None,
         permission_mode: str | None = None,
         settings: Mapping[str, Any] | None = None,
-        plugin_dirs: Sequence[StrPath] = (),
     ) -> None:
         super().__init__(model, executable=executable, env=env)
         faults = [*_unknown("permission_mode", permission_mode, _PERMISSION_MODES), *_malformed("settings", settings)]
-        if isinstance(plugin_dirs, str | Path):
-            faults.append(f"plugin_dirs must be a list, such as [{str(plugin_dirs)!r}].")
         raise_problems(f"ClaudeCode: {each}" for each in faults)
         self._settings = _as_json(settings)
         self._permission_mode = permission_mode
-        self._plugin_dirs = [Path(each).expanduser().absolute() for each in plugin_dirs]
         self._login = Login()
         self._settings_faults: dict[bytes, list[str]] = {}
 
@@ -100,9 +95,6 @@ class ClaudeCode(Program):
             task.logs.stdout = log
 
     async def _check_ready(self, path: str) -> None:
-        for folder in self._plugin_dirs:
-            if not await in_thread(folder.exists):
-                raise ConfigError(f"ClaudeCode: plugin_dirs: {folder} does not exist.")
         self._login = await in_thread(find_login, self._given_env)
         self.env = {**self._login.env, **self._given_env}
         if _needs_stored_login(self.env, {**self._login.helpers, **self._settings}):
@@ -134,7 +126,7 @@ class ClaudeCode(Program):
         if task.guard:
             # That mode calls no hooks. This file wins over the environment and the project's settings.
             settings["env"] = {**settings.get("env", {}), "CLAUDE_CODE_SIMPLE": "0"}
-        plugins = [] if task.read_only else [*task.plugins, *self._own_plugins(task, scratch)]
+        plugins = [] if task.read_only else list(task.plugins)
         talk = Talk(task, plugins) if task.guard or task.next_message else None
         needed = [*(server.name for server in servers), *(settings.get("mcpServers") or ())]
         return Launch(
@@ -148,21 +140,6 @@ class ClaudeCode(Program):
             parser=ClaudeCodeParser(task, expect_listed=_is_listed(task), needed_servers=set(map(server_name, needed))),
             talk=talk,
         )
-
-    def _own_plugins(self, task: Task, scratch: Path) -> Iterator[Path]:
-        for number, source in enumerate(self._plugin_dirs):
-            if task.sandbox is None:
-                yield source
-                continue
-            # The sandbox may hide the original.
-            copy = scratch / "plugins" / str(number) / source.name
-            if not copy.exists():
-                copy.parent.mkdir(parents=True)
-                if source.is_dir():
-                    shutil.copytree(source, copy, symlinks=True, ignore=shutil.ignore_patterns(".git", "evals"))
-                else:
-                    shutil.copy(source, copy)
-            yield copy
 
     def _environment(self, task: Task, scratch: Path, settings: Mapping[str, Any]) -> dict[str, str]:
         env = {**_DEFAULT_ENV, "CLAUDE_CODE_TMPDIR": str(scratch), **self._login.env, **task.env}

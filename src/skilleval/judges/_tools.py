@@ -45,7 +45,7 @@ class ToolCalled(BaseJudge):
     only those whose arguments, as JSON without spaces, match that regular expression.
     """
 
-    tool: str
+    tool: str = ""
     times: int | None = field(default=None, kw_only=True, validator=check_count)
     min_times: int | None = field(default=None, kw_only=True, validator=check_count)
     max_times: int | None = field(default=None, kw_only=True, validator=check_count)
@@ -56,6 +56,10 @@ class ToolCalled(BaseJudge):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
+        if not self.tool and self.name != "tool_called":
+            # ToolCalled(name="Write") can only mean the tool.
+            object.__setattr__(self, "tool", self.name)
+            object.__setattr__(self, "name", "tool_called")
         if not isinstance(self.tool, str) or not self.tool:
             raise ConfigError(f'ToolCalled needs one tool name or glob, like ToolCalled("Write"); got {self.tool!r}.')
         check_pattern(self.input_pattern or "")
