@@ -27,7 +27,6 @@ class Nodes:
             "health_check_failure_threshold": 4,
         }
         self.add(include_dashboard=False, _system_config=checks)
-        self.second = self.add()
 
     def add(self, **options):
         with pytest.MonkeyPatch.context() as patch:
@@ -51,7 +50,9 @@ def started_nodes():
 
         nodes = Nodes(folder)
         try:
+            # Before there is a second node, or the driver might attach to the one that a test removes.
             ray.init(nodes.cluster.address)
+            nodes.second = nodes.add()
             yield nodes
         finally:
             ray.shutdown()

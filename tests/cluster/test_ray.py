@@ -234,17 +234,19 @@ def test_the_cost_ceiling_stops_the_built_in_agent_and_the_run_resumes():
 
 @pytest.mark.anyio
 async def test_a_cancel_kills_the_agents_processes_and_runs_the_hook_that_cleans_up(tmp_path):
-    runner = sleeper("ray", hooks={"after_each": f'echo "$CASE_ID" >> {tmp_path}/cleaned'})
+    hooks = {"after_each": f'echo "$CASE_ID" >> {tmp_path}/cleaned'}
 
     async with anyio.create_task_group() as group:
-        group.start_soon(lambda: runner.run(run_id="r"))
+        group.start_soon(lambda: sleeper("ray", hooks=hooks).run(run_id="r"))
         await anyio.to_thread.run_sync(wait_for, Path("pids.ready").exists)
         group.cancel_scope.cancel()
 
     assert len(noted("pids")) == 3
     wait_for(nothing_is_left, 20)
     assert noted("cleaned") == ["quick", "slow"]
-    assert statuses(se.Run.load("eval/runs/r")) == ["passed"]
+    Path("pids.resumed").touch()
+    assert statuses(await sleeper("local", hooks=hooks).run(run_id="r")) == ["passed", "passed"]
+    assert noted("pids.quick") == ["ran"]
 
 
 @pytest.mark.anyio
