@@ -3,7 +3,7 @@ import pytest
 
 import skilleval as se
 from skilleval import events
-from tests.support import follows_skill, make_skill, write
+from tests.support import agent_that, always, cases, follows_skill, make_skill, write
 
 
 def suite(name, body="Steep for 3 min.", count=2):
@@ -67,3 +67,35 @@ def test_only_suites_that_are_unchanged_and_green_are_skipped():
     assert (first.skipped, second.skipped) == ((), ("tea",))
     assert second.runs["tea"].id == first.runs["tea"].id
     assert se.run_all_sync(backend=follows_skill, skip_green=True, trials=2).skipped == ()
+
+
+def test_a_suite_whose_agent_is_missing_or_that_cannot_resume_stops_no_other():
+    def suite(name, program="cat", **more):
+        return se.Config(name=name, dataset=cases("a"), judges=always, backend=se.backends.Command([program]), **more)
+
+    se.run_all_sync([suite("edited")], run_id="r")
+    runs = se.run_all_sync([suite("lost", "no-such-program"), suite("edited", timeout=5), suite("fine")], run_id="r")
+
+    assert (list(runs.runs), list(runs.refused), runs.gate.exit_code) == (["fine"], ["lost", "edited"], 2)
+    assert runs.runs["fine"].gate.passed
+    assert se.run_all_sync([suite("lost", "no-such-program")]).gate.exit_code == 2
+
+
+def test_a_rescored_run_does_not_vouch_for_a_prompt_that_never_ran():
+    config = se.Config(dataset=cases("a"), judges=always, system_prompt="Be kind.")
+    changed = config.evolve(system_prompt="Be rude.")
+    se.Runner(changed).rescore_sync(se.Runner(config, backend=agent_that()).run_sync())
+
+    assert se.run_all_sync([changed], backend=agent_that(), skip_green=True).skipped == ()
+
+
+@pytest.mark.filterwarnings("ignore:The run stopped early")
+def test_a_newer_run_that_is_red_counts_even_if_it_is_unfinished():
+    def worse(task):
+        raise se.backends.AgentFailed("No.") if task.case_id == "a" else se.UnavailableError("Out of credit.")
+
+    config = se.Config(dataset=cases("a", "b"), judges=always)
+    se.run_all_sync([config], backend=agent_that())
+    se.run_all_sync([config], backend=worse)
+
+    assert se.run_all_sync([config], backend=agent_that(), skip_green=True).skipped == ()

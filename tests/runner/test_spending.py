@@ -107,3 +107,67 @@ def test_a_refused_attempt_to_load_the_skill_does_not_stop_the_agent():
         task.emit(events.ToolResult("Denied.", is_error=True))
 
     assert trial(agent, skill=make_skill(), dataset=cases("a", should_trigger=True)).status == "failed"
+
+
+def test_a_first_trial_that_breaks_for_free_does_not_set_the_price():
+    paid = costing(1)
+
+    async def agent(task):
+        if task.case_id == "0":
+            raise RuntimeError("crash")
+        return await paid(task)
+
+    with pytest.warns(se.SkillEvalWarning, match="cost ceiling"):
+        assert runner_for(agent, concurrency=8, max_cost_usd=2).run_sync().cost_usd == 2
+
+
+def test_rescoring_does_not_count_the_agents_cost_toward_the_ceiling():
+    runner = runner_for(costing(1), count=4)
+
+    assert runner.evolve(max_cost_usd=1).rescore_sync(runner.run_sync()).gate.passed
+
+
+@pytest.mark.filterwarnings("ignore:The run stopped early")
+def test_a_key_that_was_refused_then_does_not_stop_a_rescore():
+    async def agent(task):
+        await anyio.sleep(0.5 if task.case_id == "0" else 0)
+        if task.case_id == "0":
+            raise se.UnavailableError("The key was refused.")
+
+    runner = runner_for(agent, count=2, concurrency=2)
+
+    assert statuses(runner.evolve(concurrency=1).rescore_sync(runner.run_sync())) == ["error", "passed"]
+
+
+def test_pairs_are_judged_under_the_ceiling_and_not_paid_for_twice():
+    model = judge_model(lambda text: {"better": "tie", "reason": "Alike."})
+    runner = runner_for(costing(1), judge_model=model)
+    old, new = runner.run_sync(), runner.run_sync()
+    with pytest.warns(se.SkillEvalWarning, match="cost ceiling"):
+        stopped = runner.evolve(max_cost_usd=0.04).pairwise_sync(old, new)
+
+    assert (len(model.asked), sum(each.winner is None for each in stopped.pairs)) == (4, 8)
+    runner.pairwise_sync(old, new)
+    assert len(model.asked) == 20
+
+
+def test_what_a_stored_baseline_cost_does_not_keep_pairs_from_being_judged():
+    model = judge_model(lambda text: {"better": "tie", "reason": "Alike."})
+    runner = runner_for(costing(1), count=3, judge_model=model)
+    old = runner.run_sync(trials=3)
+
+    assert runner.evolve(runner.config.evolve(pairwise="Better?"), max_cost_usd=10).compare_sync(old).pairwise
+
+
+def test_answers_that_a_judge_got_before_a_rate_limit_are_not_paid_for_again():
+    def answer(text):
+        if len(model.asked) == 3:
+            raise TransientError("Slow down.")
+        return {"passed": True, "reason": "Fine."}
+
+    model = judge_model(answer)
+    runner = runner_for(costing(0), count=1, judge=judges.Rubric("Fine?", samples=3), judge_model=model)
+    assert statuses(runner.run_sync(run_id="r")) == ["error"]
+    again = runner.run_sync(run_id="r", retry_errors=True)
+
+    assert (statuses(again), len(model.asked), again.cost_usd) == (["passed"], 4, pytest.approx(0.03))

@@ -26,20 +26,49 @@ def kill_owned(owner: str, leader: int | None = None) -> None:
 
     # A process may fork between being found and being killed.
     for _ in range(_MOST_SWEEPS):
-        found = []
-        for pid in _candidates(leader):
-            with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if process.environ().get(OWNER_VARIABLE, "").startswith(owner):
-                    found += [process, *process.children(recursive=True)]
-        for process in found:
+        candidates = _candidates(leader)
+        found = _with_descendants({pid for pid in candidates if _is_marked(pid, owner)}, candidates)
+        for pid in found:
             with suppress(psutil.Error):
-                process.kill()
+                psutil.Process(pid).kill()
         if not found:
             break
     if leader is not None and sys.platform != "win32":
         with suppress(OSError):
             os.killpg(leader, signal.SIGKILL)
+
+
+def _is_marked(pid: int, owner: str) -> bool:
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        if sys.platform == "linux":
+            return f"\0{OWNER_VARIABLE}={owner}".encode() in b"\0" + _about(pid, "environ")
+        return psutil.Process(pid).environ().get(OWNER_VARIABLE, "").startswith(owner)
+    return False
+
+
+def _with_descendants(found: set[int], candidates: list[int]) -> set[int]:
+    import psutil
+
+    if sys.platform != "linux":
+        for pid in list(found):
+            with suppress(psutil.Error):
+                found |= {each.pid for each in psutil.Process(pid).children(recursive=True)}
+        return found
+    parents = {}
+    for pid in candidates if found else ():
+        with suppress(OSError, IndexError):
+            parents[pid] = int(_about(pid, "stat").rpartition(b")")[2].split()[1])
+    while more := {pid for pid, parent in parents.items() if parent in found} - found:
+        found |= more
+    return found
+
+
+def _about(pid: int, name: str) -> bytes:
+    # On a cancel every trial looks at every other's processes, and psutil is too slow for that.
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+        return file.read()
 
 
 def _candidates(leader: int | None) -> list[int]:

@@ -55,14 +55,33 @@ async def in_thread_regardless(work: Callable[..., _T], *args: Any) -> _T:
 async def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls a user's function, sync or async. A sync one gets a thread, which a cancel leaves behind."""
     if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
-        return await function(*args, **kwargs)
+        return await awaited(function(*args, **kwargs))
     result = await anyio.to_thread.run_sync(
         functools.partial(function, *args, **kwargs),
         abandon_on_cancel=True,
         # Its own limiter, so that slow user code never queues behind, or starves, file work.
         limiter=anyio.CapacityLimiter(1),
     )
-    return await result if inspect.isawaitable(result) else result
+    return await awaited(result) if inspect.isawaitable(result) else result
+
+
+async def awaited(work: Awaitable[_T]) -> _T:
+    """Awaits a user's code. A CancelledError that nobody asked for is its fault, and must not end the run."""
+    try:
+        return await work
+    except anyio.get_cancelled_exc_class() as error:
+        import asyncio
+
+        task = asyncio.current_task() if isinstance(error, asyncio.CancelledError) else None
+        if task is None or task.cancelling() or anyio.current_effective_deadline() <= anyio.current_time():
+            raise
+        raise RuntimeError("something that it awaited was cancelled") from error
+
+
+async def in_own_task(work: Callable[[], Awaitable[_T]]) -> _T:
+    """asyncio's own cancel goes through anyio's shields. A child task gets it as anyio's, and can clear up."""
+    (result,) = await map_limited(lambda _: work(), [None], 1)
+    return result
 
 
 async def map_limited(work: Callable[[Any], Awaitable[_T]], items: Sequence[Any], limit: int) -> list[_T]:

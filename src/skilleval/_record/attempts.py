@@ -18,7 +18,7 @@ from skilleval._core.case import Case
 from skilleval._core.events import Event, Transcript
 from skilleval._core.logs import Log
 from skilleval._core.paths import is_under
-from skilleval._io.text import json_bytes
+from skilleval._io.text import encode, json_bytes
 from skilleval._record import wire
 from skilleval._record.folder import Batch
 
@@ -29,7 +29,7 @@ def attempt_name(key: str) -> str:
 
 def store_transcript(batch: Batch, key: str, events: Sequence[Event], logs: Mapping[str, Log]) -> None:
     if events:
-        lines = (json_bytes(batch.redactor.data(wire.event_to_json(event))) for event in events)
+        lines = (json_bytes(batch.redactor.record(wire.event_to_json(event))) for event in events)
         batch.write(f"transcripts/{key}/events.jsonl", b"".join(lines))
     for name, log in logs.items():
         if log.size:
@@ -57,7 +57,7 @@ def store_files(batch: Batch, key: str, outputs: Outputs, paths: Iterable[str], 
                 raise
             notes.append(f"Not collected, because the record's file system refuses the name: {path}")
             continue
-        if secrets := batch.redactor.found_in(content):
+        if secrets := batch.redactor.found_in(content) or batch.redactor.found_in(encode(path)):
             notes.append(secret_note(path, secrets))
         edited = path in outputs.modified_files
         stored.append(StoredFile(path=path, places=names, edited=edited, holds_secret=bool(secrets)))
@@ -70,8 +70,11 @@ def secret_note(holder: str, secrets: Iterable[str]) -> str:
 
 def commit_attempt(batch: Batch, key: str, attempt: Attempt) -> Attempt:
     """Marks the agent's work as safe on disk. Gives the attempt as stored, which is with secrets redacted."""
-    data = batch.redactor.data(wire.unstructure(attempt))
-    batch.write_json(f"transcripts/{key}/usage.json", data["usage"])
+    data = batch.redactor.record(wire.unstructure(attempt))
+    if data["reply"] != attempt.reply:
+        secrets = ", ".join(batch.redactor.found_in(encode(attempt.reply)))
+        data["notes"] = [*data["notes"], f"The reply held the secret {secrets}, which judges see redacted."]
+    batch.write(f"transcripts/{key}/usage.json", json_bytes(data["usage"]))
     batch.commit_bytes(attempt_name(key), json_bytes(data))
     return wire.structure(data, Attempt)
 

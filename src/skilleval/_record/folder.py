@@ -50,7 +50,7 @@ class Batch:
 
     def commit(self, name: str, data: Any) -> None:
         # The files at the top are the ones that people read.
-        self.commit_bytes(name, json_bytes(self.redactor.data(data), indent=None if "/" in name else 2))
+        self.commit_bytes(name, json_bytes(self.redactor.record(data), indent=None if "/" in name else 2))
 
     def commit_bytes(self, name: str, content: bytes) -> None:
         path = self._prepare(name)

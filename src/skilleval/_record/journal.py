@@ -98,11 +98,18 @@ class Journal:
             self._append(evolve(self._effects[effect_id], state=state, at=timestamp()), {"result": result})
         self._sync()
 
-    def supersede(self, trial: str, scope: str) -> None:
-        """Lets a judge's requests be sent again, because the answers that they got were of no use."""
-        for each in self.of_trial(trial):
-            if each.scope.startswith(scope) and each.state == "confirmed":
+    def supersede(self, trial: str, scope: str) -> bool:
+        """Lets a broken judge's requests be sent again, because the answers that they got were of no use.
+
+        False where it broke for want of an answer. Those that it did get then stand.
+        """
+        effects = [each for each in self.of_trial(trial) if each.scope.startswith(scope)]
+        if effects and max(reversed(effects), key=lambda each: each.at).state in ("failed", "uncertain"):
+            return False
+        for each in effects:
+            if each.state == "confirmed":
                 self.settle(each.id, "superseded")
+        return True
 
     def of_trial(self, trial: str) -> list[Effect]:
         with self._lock:

@@ -17,6 +17,12 @@ _SECRET_NAME = re.compile(
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _NOT_A_SECRET = re.compile(r"/[\w.-]+(/[\w.-]+)+|https?://[^?@]*")
 _SHORTEST_SECRET = 8
+# The record is looked up by these. A password such as "postgres" must not rename the case "postgres-1".
+_NAMES = frozenset(
+    {"id", "case_id", "key", "transcript_key", "trial", "parent", "rescored_from", "path", "places", "scope"}
+    | {"name", "tool", "model", "judge", "formula", "raw", "type", "kind", "role", "status", "ending", "state"}
+)
+_FREE_FORM = frozenset({"input", "annotations", "result", "hook_outputs", "payload"})
 
 
 @define(repr=False)
@@ -50,6 +56,16 @@ class Redactor:
         if isinstance(value, dict):
             return {self.text(key): self.data(each) for key, each in value.items()}
         return [self.data(each) for each in value] if isinstance(value, list | tuple) else value
+
+    def record(self, value: Any, field: str = "") -> Any:
+        """Redacts one of our own values as JSON, and leaves its keys and names as they are."""
+        if not self._secrets or field in _FREE_FORM:
+            return self.data(value)
+        if isinstance(value, str):
+            return value if field in _NAMES else self.text(value)
+        if isinstance(value, dict):
+            return {key: self.record(each, key) for key, each in value.items()}
+        return [self.record(each, field) for each in value] if isinstance(value, list | tuple) else value
 
     def found_in(self, content: bytes) -> list[str]:
         return sorted({name for secret, name in self._secrets if secret.encode(errors="replace") in content})

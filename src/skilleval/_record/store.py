@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Mapping
 from functools import cached_property
@@ -72,8 +73,12 @@ class Store:
             copy = batch.write(name, source.read_bytes())
             if source.stat().st_mode & 0o100:
                 copy.chmod(0o755)
-        batch.write_json("suite.json", wire.unstructure(suite))
+        batch.write("suite.json", json_bytes(batch.redactor.record(wire.unstructure(suite))))
         batch.commit("run.json", wire.unstructure(info))
+        if (stale := journal_path(path)).exists():
+            # A run of this id was removed or moved. Its receipts must not answer for this one.
+            stale.rename(stale.with_stem(f"journal-{os.urandom(4).hex()}"))
+            sync_folder(stale.parent)
         if path.exists():
             path.rmdir()
         draft.path.rename(path)
@@ -88,7 +93,7 @@ class Store:
 
     def save(self, case: CaseInfo, trial: Trial) -> Trial:
         """Marks the trial as done. Gives it as stored, which is with secrets redacted."""
-        data = self.folder.redactor.data(wire.unstructure(trial))
+        data = self.folder.redactor.record(wire.unstructure(trial))
         self.folder.batch().commit_bytes(result_name(case.trial_key(trial.index)), json_bytes(data))
         stored = wire.structure(data, Trial)._housed(Home(self.folder.path, case, self.info.outputs))
         self.trials[trial.case_id, trial.index] = stored
@@ -139,6 +144,6 @@ class Store:
         self.folder.batch().commit_bytes("run.json", self._changed_info(**changes))
 
     def _changed_info(self, **changes: object) -> bytes:
-        data = self.folder.redactor.data(wire.unstructure(self.info) | changes | {"updated_at": timestamp()})
+        data = self.folder.redactor.record(wire.unstructure(self.info) | changes | {"updated_at": timestamp()})
         self.info = wire.structure(data, RunInfo)
         return json_bytes(data, indent=2)

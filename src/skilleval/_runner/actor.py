@@ -18,7 +18,7 @@ from skilleval._core.logs import Logs, shorten
 from skilleval._core.task import Task
 from skilleval._core.tools import Guard
 from skilleval._io.reaper import OWNER_VARIABLE
-from skilleval._io.sync import in_thread
+from skilleval._io.sync import awaited, in_thread
 from skilleval._runner.guard import make_guard
 from skilleval._runner.guard_answers import read_notes
 from skilleval._runner.job import Invocation, Job
@@ -99,7 +99,7 @@ class Actor:
         reply, fault = None, f"The agent ran out of time after {timeout:g} s."
         with anyio.move_on_after(timeout):
             try:
-                reply = await (self._until_triggered(work) if self.job.stops_at_trigger else work())
+                reply = await (self._until_triggered(work) if self.job.stops_at_trigger else awaited(work()))
                 # A backend that blocks the loop, or swallows the cancel, is late all the same.
                 if time.monotonic() - started <= timeout:
                     ending, fault = "finished", ""
@@ -135,7 +135,7 @@ class Actor:
         reply = None
         async with anyio.create_task_group() as group:
             group.start_soon(watch)
-            reply = await work()
+            reply = await awaited(work())
             group.cancel_scope.cancel()
         return reply
 

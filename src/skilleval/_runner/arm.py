@@ -43,6 +43,7 @@ class Arm:
     """Whatever touches the record blocks, and belongs on a thread."""
 
     store: Store
+    runs_agent = True
 
     def __init__(self, plan: Plan, run_id: str, trials: int, *, retry_errors: bool = False) -> None:
         self.plan, self.run_id, self.trials = plan, run_id, trials
@@ -132,9 +133,10 @@ class Arm:
             broken = [name for name, score in trial.scores.items() if score.error is not None]
             # A refused key says nothing about the case.
             if trial.ending == "unavailable" or (self._retry_errors and (broken or trial.ending not in MEASURED)):
-                for scope in (*map(judge_scope, broken), *([PLAYED_USER] if trial.ending == "error" else [])):
-                    self.store.journal.supersede(trial._key, scope)
-                self.store.add_other_cost(known_sum(trial.scores[name].usage.cost_usd for name in broken))
+                if trial.ending == "error":
+                    self.store.journal.supersede(trial._key, PLAYED_USER)
+                wasted = [name for name in broken if self.store.journal.supersede(trial._key, judge_scope(name))]
+                self.store.add_other_cost(known_sum(trial.scores[name].usage.cost_usd for name in wasted))
                 if trial.ending == "finished":
                     standing = {name: score for name, score in trial.scores.items() if name not in broken}
                     self._standing[trial.case_id, trial.index] = standing

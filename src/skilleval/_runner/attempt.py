@@ -9,6 +9,7 @@ from attrs import evolve
 from skilleval._core.attempt import MEASURED, Attempt, Ending
 from skilleval._core.context import Site
 from skilleval._core.effects import Ledger
+from skilleval._core.errors import describe
 from skilleval._core.events import total_usage
 from skilleval._io.files import is_disk_full
 from skilleval._io.reaper import OWNER_VARIABLE, kill_owned, new_owner
@@ -17,7 +18,7 @@ from skilleval._io.text import timestamp
 from skilleval._record.folder import RunFolder
 from skilleval._runner.actor import Actor, Outcome
 from skilleval._runner.answers import answer_notes
-from skilleval._runner.hooks import HookFailed, HookRunner
+from skilleval._runner.hooks import HookRunner
 from skilleval._runner.invocations import INPUT_FILES
 from skilleval._runner.job import Job
 from skilleval._runner.recording import Traces, record_job
@@ -83,9 +84,11 @@ async def _act(actor: Actor, hooks: HookRunner, steps: Steps) -> Outcome:
             await in_thread(actor.workspace.mark, job.setup.collector)
         if job.steps:
             return await steps.run()
-    except HookFailed as error:
-        return Outcome("error", str(error))
-    task = await actor.task(job.setup.backend, job.invocation, hooks.outputs.env)
+        task = await actor.task(job.setup.backend, job.invocation, hooks.outputs.env)
+    except Exception as error:
+        if isinstance(error, OSError) and is_disk_full(error):
+            raise
+        return Outcome("error", describe(error))
     return await actor.perform(partial(job.setup.backend, task), job.invocation.timeout)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import anyio
 
 from skilleval._core.errors import warn
+from skilleval._core.events import Usage
 
 _ROUNDING = 1e-9
 
@@ -18,7 +19,7 @@ class Budget:
         self._spent_before = 0.0
         self._under_way = self._finished = 0
         self._changed = anyio.Event()
-        self._has_warned = False
+        self._has_warned = self._knows_price = False
 
     @property
     def is_spent(self) -> bool:
@@ -45,13 +46,22 @@ class Budget:
 
     def release(self) -> None:
         self._under_way -= 1
-        self._finished += 1
+        self._finished += self._knows_price
         if self.ceiling is not None:
             self._changed.set()
             self._changed = anyio.Event()
 
+    def learn_price(self) -> None:
+        """For work that ran its course. Work that broke before it says nothing of what the rest will cost."""
+        self._knows_price = True
+
     def charge(self, cost_usd: float | None) -> None:
         self.spent += cost_usd or 0
+
+    def charge_judge(self, usage: Usage) -> None:
+        self.charge(usage.cost_usd)
+        if usage.cost_usd is None and usage.total_tokens:
+            self.miss("The judge model")
 
     def miss(self, spender: str) -> None:
         """For work that reported no cost."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import traceback
 from collections.abc import Mapping
 from functools import partial
@@ -14,9 +15,11 @@ from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.context import Context, Site
 from skilleval._core.effects import Ledger
 from skilleval._core.errors import SkillEvalError, UnavailableError, describe
+from skilleval._core.events import NO_USAGE
 from skilleval._core.logs import shorten
 from skilleval._core.score import TRIGGER, Check, Score, checked_value, to_score
 from skilleval._io.sync import call
+from skilleval._record import wire
 from skilleval._record.reward import Reward
 from skilleval._record.scoring import trial_score
 from skilleval._record.trial import Status, Trial
@@ -108,6 +111,10 @@ async def ask(judge: BaseJudge, ctx: Context) -> Score:
 
 def _validated(score: Score, judge: BaseJudge) -> Score:
     scale = score.score_range or judge.score_range
+    if score.checks or score.samples or score.usage is not NO_USAGE:
+        # What cannot be stored is this judge's error. Found later, it would end the run.
+        parts = Score(checks=score.checks, samples=score.samples, usage=score.usage)
+        wire.structure(json.loads(json.dumps(wire.unstructure(parts), allow_nan=False)), Score)
     if score.error is not None:
         return evolve(score, value=None, error=str(score.error), reason=str(score.reason))
     value = None if score.value is None else checked_value(score.value)

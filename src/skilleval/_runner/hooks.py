@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -17,7 +18,7 @@ from skilleval._core.logs import HEAD_BYTES, Log, shorten
 from skilleval._io.files import read_regular
 from skilleval._io.process import run_process
 from skilleval._io.reaper import OWNER_VARIABLE
-from skilleval._io.sync import call, in_thread
+from skilleval._io.sync import call, in_thread, in_thread_regardless
 from skilleval._io.text import decode, encode, plain
 from skilleval._record.redaction import Redactor
 from skilleval._runner.job import HookOutputs
@@ -57,6 +58,8 @@ class HookRunner:
             return
         context = evolve(self.context, phase=phase, step_id=step and step[1])
         variables = {**self.variables, **({"STEP_INDEX": str(step[0]), "STEP_ID": step[1]} if step else {})}
+        if phase == "before_step":
+            await in_thread(_drop_outputs, context.workspace)
         with anyio.CancelScope(shield=phase in _CLEANING_UP):
             for hook in self.hooks[phase]:
                 if fault := await self._fault_of(hook, context, variables):
@@ -91,15 +94,31 @@ class HookRunner:
         # Hooks are the user's own, so they get the whole environment.
         env = {**os.environ, **self.outputs.env, **variables, OWNER_VARIABLE: self.site.env[OWNER_VARIABLE]}
         argv = [bash, "-c", _LOGGED, bash, command, str(log)]
-        code = await run_process(argv, cwd=self.cwd, env=env, stdout=self.log, stderr=self.log, leave_children=True)
-        printed = await in_thread(read_regular, log, HEAD_BYTES)
-        self.log.write(printed)
+        try:
+            code = await run_process(argv, cwd=self.cwd, env=env, stdout=self.log, stderr=self.log, leave_children=True)
+        finally:
+            self.log.write(printed := await in_thread_regardless(_take_log, log))
         return code, decode(printed)
 
 
 def _label(hook: Hook) -> str:
     named = hook.command if isinstance(hook.command, str) else getattr(hook.command, "__name__", "function")
     return hook.description or shorten(named.strip().partition("\n")[0], 200)
+
+
+def _take_log(path: Path) -> bytes:
+    """The file is removed, since it is not redacted and lies where agents can read it."""
+    printed = b""
+    with suppress(OSError):
+        printed = read_regular(path, HEAD_BYTES)
+        path.unlink()
+    return printed
+
+
+def _drop_outputs(folder: Path) -> None:
+    """What the agent left under these names must not pass for a hook's."""
+    for path in filter(Path.is_file, (folder / name for name in _OUTPUT_FILES)):
+        path.unlink()
 
 
 def _take_outputs(folder: Path) -> HookOutputs:

@@ -40,15 +40,16 @@ class Lifecycle:
 
         def suite(arm: Arm) -> object:
             config = arm.plan.config
-            return config.root, config.source, config.hooks, config.tool_rules
+            return config.hooks, config.tool_rules
 
-        groups: list[list[Arm]] = []
+        by_place: dict[object, list[list[Arm]]] = {}
         for arm in arms:
+            groups = by_place.setdefault((arm.plan.config.root, arm.plan.config.source), [])
             if group := next((each for each in groups if suite(each[0]) == suite(arm)), None):
                 group.append(arm)
             else:
                 groups.append([arm])
-        return [cls(each, site) for each in groups]
+        return [cls(each, site) for groups in by_place.values() for each in groups]
 
     async def begin(self) -> None:
         if all(len(arm.store.trials) == arm.planned for arm in self.arms):

@@ -46,7 +46,7 @@ async def run_all(
     prefix = checked_run_id(run_id or new_run_id("all"))
     least_trials = 1 if trials is None else whole("trials", trials)
     configs = await in_thread(_by_name, suites)
-    earlier = await in_thread(_finished_runs, shared.runs_dir) if skip_green else {}
+    earlier = await in_thread(_earlier_runs, shared.runs_dir) if skip_green else {}
     # One of each kind, so that a program is looked for and checked once.
     given = options.get("backend") and shared._chosen_backend()
     named, installed = cache(to_backend), cache(installed_backend)
@@ -65,8 +65,10 @@ async def run_all(
             green[name] = run
         else:
             arms[name] = arm
-    made = await Session(list(arms.values()), shared._conditions).run() if arms else []
-    runs = green | dict(zip(arms, made, strict=True))
+    session = Session(list(arms.values()), shared._conditions, independent=True)
+    made = await session.run() if arms else []
+    refused |= {name: session.refused[arm] for name, arm in arms.items() if arm in session.refused}
+    runs = green | dict(zip((name for name in arms if name not in refused), made, strict=True))
     return RunSet({name: runs[name] for name in configs if name in runs}, tuple(green), refused)
 
 
@@ -91,7 +93,7 @@ def _slug(name: str) -> str:
     return name if is_plain else f"{safe_name(name).partition('~')[0][:40]}-{sha256(encode(name))[:6]}"
 
 
-def _finished_runs(runs_dir: Path) -> dict[str, list[Path]]:
+def _earlier_runs(runs_dir: Path) -> dict[str, list[Path]]:
     """By revision, the newest first."""
     found: dict[str, list[Path]] = {}
     for info, folder in sorted(_infos(runs_dir), key=lambda pair: pair[0].created_at, reverse=True):
@@ -102,7 +104,8 @@ def _finished_runs(runs_dir: Path) -> dict[str, list[Path]]:
 def _infos(runs_dir: Path) -> Iterator[tuple[RunInfo, Path]]:
     for file in runs_dir.glob("*/run.json"):
         with suppress(SkillEvalError):
-            if (info := wire.read(file, RunInfo)).state == "finished":
+            # A rescored run has its config's revision, though its agent may have run under another.
+            if (info := wire.read(file, RunInfo)).rescored_from is None:
                 yield info, file.parent
 
 

@@ -12,7 +12,7 @@ from skilleval._compare.pairwise import Pair, Pairwise
 from skilleval._core.attempt import MEASURED
 from skilleval._core.chat import Model
 from skilleval._core.context import Context
-from skilleval._core.errors import ConfigError, UnavailableError, describe, raise_problems
+from skilleval._core.errors import ConfigError, UnavailableError, describe, raise_problems, warn
 from skilleval._io.scratch import open_site
 from skilleval._io.sync import in_thread, map_limited
 from skilleval._record.journal import Journal
@@ -20,6 +20,7 @@ from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
 from skilleval._record.store import private_folder
 from skilleval._record.trial import Trial
+from skilleval._runner.budget import Budget
 from skilleval._runner.meter import Meter, judge_scope
 from skilleval._runner.panel import Panel
 from skilleval.judges._pairwise import preference
@@ -27,9 +28,11 @@ from skilleval.judges._rubric import Rubric
 
 DEFAULT_RUBRIC = "It does what the task asks more correctly and more completely. Length alone is no merit."
 
+_OUT_OF_MONEY = "Not judged: the cost ceiling was reached."
+
 
 async def judge_pairs(
-    baseline: Run, candidate: Run, rubric: Rubric, panel: Panel, runs_dir: Path, limit: int
+    baseline: Run, candidate: Run, rubric: Rubric, panel: Panel, runs_dir: Path, limit: int, budget: Budget
 ) -> Pairwise:
     raise_problems(f"pairwise: {each}" for each in rubric._problems())
     old = {(each.case_id, each.index): each for each in baseline.trials}
@@ -46,12 +49,14 @@ async def judge_pairs(
     async with open_site() as site, panel.seated(site):
         redactor = Redactor.of([*os.environ.items(), *panel.secrets()])
         journal = await in_thread(lambda: Journal(private_folder(runs_dir, candidate.id) / "pairwise.jsonl", redactor))
-        judged = await map_limited(partial(_judge_pair, rubric, model, journal, redactor), pairs, limit)
+        judged = await map_limited(partial(_judge_pair, rubric, model, journal, redactor, budget), pairs, limit)
+    if any(each.reason == _OUT_OF_MONEY for each in judged):
+        warn(f"Not every pair was judged. {budget.explanation}")
     return Pairwise(baseline, candidate, tuple(judged))
 
 
 async def _judge_pair(
-    rubric: Rubric, model: Model, journal: Journal, redactor: Redactor, pair: tuple[Trial, Trial]
+    rubric: Rubric, model: Model, journal: Journal, redactor: Redactor, budget: Budget, pair: tuple[Trial, Trial]
 ) -> Pair:
     old, new = pair
     result = partial(Pair, new.case_id, new.index)
@@ -65,12 +70,18 @@ async def _judge_pair(
     # The case's own prompt, since what was sent differs between a skill's arm and a baseline's.
     case = new._at_home().case.as_case()
     contexts = await in_thread(lambda: [Context(case, each.outputs, model=partial(meter.ask, model)) for each in pair])
+    if not await budget.admit():
+        return result(None, _OUT_OF_MONEY)
     try:
         with anyio.fail_after(rubric.timeout):
             winner, reason = await preference(rubric, *contexts)
+        budget.learn_price()
     except UnavailableError:
         raise
     except Exception as error:
         await in_thread(journal.supersede, new._key, judge_scope("pairwise"))
         return result(None, redactor.text(describe(error)), meter.usage)
+    finally:
+        budget.charge_judge(meter.usage)
+        budget.release()
     return result(winner, redactor.text(reason), meter.usage)

@@ -15,6 +15,7 @@ from skilleval._core.chat import Model, model_name
 from skilleval._core.errors import Problem, raise_problems, suggest
 from skilleval._core.paths import safe_names
 from skilleval._core.score import TRIGGER
+from skilleval._core.task import IfSupported
 from skilleval._io.text import listed, plain
 from skilleval._record.info import CaseInfo, SkillInfo, SuiteInfo
 from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
@@ -194,8 +195,12 @@ class Planner:
             faults.append("that name is reserved. Choose another.")
         if judge.step is not None and judge.step not in (ids := [each.id for each in self._config.steps]):
             faults.append(f'there is no step "{judge.step}". {suggest(judge.step, ids)}')
+        agent = self._panel.agent_for(judge)
+        has_budget = not isinstance(getattr(judge, "max_budget_usd", None), IfSupported | None)
+        if agent is not None and has_budget and "max_budget_usd" not in agent.supports:
+            faults.append(f"the {agent.name} backend cannot honour max_budget_usd. Remove it, or use one that can.")
         self._problems += [Problem(each, key=f"{place}judge {judge.name}") for each in faults]
-        return Seat(judge, self._panel.model_for(judge), self._panel.agent_for(judge))
+        return Seat(judge, self._panel.model_for(judge), agent)
 
     def _with_jobs(self, cases: list[PlannedCase], builder: JobBuilder) -> list[PlannedCase]:
         planned = []

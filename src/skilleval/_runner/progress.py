@@ -11,6 +11,7 @@ from attrs import frozen
 
 from skilleval._core.errors import describe, warn
 from skilleval._io.progress import progress_bar
+from skilleval._io.sync import awaited
 from skilleval._record.run import Run
 from skilleval._record.trial import Trial
 
@@ -82,7 +83,7 @@ class Reporter:
             return
         try:
             if inspect.isawaitable(result := self._on_event(event)):
-                await result
+                await awaited(result)
         except Exception as error:
             if not self._has_warned:
                 self._has_warned = True

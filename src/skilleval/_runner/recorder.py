@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from typing import Any
 
-from attrs import evolve
+from attrs import asdict
 
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval._core.logs import shorten
@@ -31,16 +33,22 @@ class Recorder:
         # A timed-out thread may go on emitting after its trial is recorded.
         if not self.is_open:
             return
-        if isinstance(event, SkillLoaded | Usage):
-            self.events.append(event)
+        # Each is made anew from checked parts: what cannot be stored must fail here, and not after the work is done.
+        if isinstance(event, Usage):
+            self.events.append(Usage(**{name: _amount(name, each) for name, each in asdict(event).items()}))
+        elif isinstance(event, SkillLoaded):
+            self.events.append(SkillLoaded(_word("name", event.name)))
         elif len(self.events) >= MAX_EVENTS:
             self.dropped += 1
         elif isinstance(event, Message):
-            self.events.append(evolve(event, text=self._fitted(str(event.text))))
+            text = self._fitted(str(event.text))
+            self.events.append(Message(text, role=_word("role", event.role), parent=_as_id(event.parent)))
         elif isinstance(event, ToolCall):
-            self.events.append(evolve(event, input=self._fitted(plain(dict(event.input))), id=_as_id(event)))
+            name, given = _word("name", event.name), self._fitted(plain(dict(event.input)))
+            self.events.append(ToolCall(name, given, id=_as_id(event.id), parent=_as_id(event.parent)))
         else:
-            self.events.append(evolve(event, content=self._fitted(str(event.content)), id=_as_id(event)))
+            content = self._fitted(str(event.content))
+            self.events.append(ToolResult(content, id=_as_id(event.id), is_error=bool(event.is_error)))
 
     def _fitted(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -52,5 +60,20 @@ class Recorder:
         return [self._fitted(each) for each in value] if isinstance(value, list) else value
 
 
-def _as_id(event: ToolCall | ToolResult) -> str | None:
-    return None if event.id is None else str(event.id)
+def _as_id(given: object) -> str | None:
+    return None if given is None else str(given)
+
+
+def _word(name: str, given: object) -> str:
+    if not isinstance(given, str):
+        raise TypeError(f"an event's {name} must be a str, not {given!r:.60}")
+    return given
+
+
+def _amount(name: str, given: Any) -> Any:
+    if given is None:
+        return None
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := float(given)):
+            return number if name == "cost_usd" and not isinstance(given, int) else int(number)
+    raise TypeError(f"Usage's {name} must be a finite number or None, not {given!r:.60}")

@@ -11,6 +11,7 @@ from attrs import asdict, evolve, field, frozen
 from skilleval._collect.batch import share_out
 from skilleval._collect.outputs import Outputs
 from skilleval._core.attempt import Attempt
+from skilleval._core.errors import describe
 from skilleval._core.events import Event, Message, ToolResult, Usage
 from skilleval._core.logs import Log, Logs
 from skilleval._io.text import listed
@@ -38,14 +39,19 @@ def record_job(
     attempt = _store_traces(job, attempt, traces, batch)
     outputs = None
     if workspace is not None and _is_folder(workspace.path):
-        outputs = job.setup.collector.collect(
-            workspace.path,
-            events,
-            reply=attempt.reply,
-            before=workspace.before,
-            also=job.judged_paths,
-            ignore=workspace.ignored,
-        )
+        try:
+            outputs = job.setup.collector.collect(
+                workspace.path,
+                events,
+                reply=attempt.reply,
+                before=workspace.before,
+                also=job.judged_paths,
+                ignore=workspace.ignored,
+            )
+        except Exception as error:
+            fault = f"The outputs could not be collected: {describe(error)}"
+            is_lost = attempt.ending == "finished"
+            attempt = evolve(attempt, ending="error", error=fault) if is_lost else attempt.noting(fault)
     elif workspace is not None:
         attempt = attempt.noting("The agent removed its own workspace.")
     paths = dict.fromkeys(job.keys, list(outputs.files if outputs else ()))  # noqa: RUF024
@@ -57,7 +63,9 @@ def record_job(
         if job.entry_counts is not None:
             own = evolve(own, transcript_key=first_key, usage=_share(attempt.usage, position, len(job.keys)))
         attempts.append(own if outputs is None else store_files(batch, key, outputs, paths[case_id], own))
-    return [commit_attempt(batch, key, each) for key, each in zip(job.keys.values(), attempts, strict=True)]
+    # A batch's calls are journalled under its first key, so that one says last that the work is done.
+    pairs = list(zip(job.keys.values(), attempts, strict=True))
+    return [commit_attempt(batch, key, each) for key, each in reversed(pairs)][::-1]
 
 
 def _store_traces(job: Job, attempt: Attempt, traces: Traces, batch: Batch) -> Attempt:
@@ -87,7 +95,9 @@ def _shared_out(
     assert job.entry_counts is not None
     shares = share_out(outputs.files, outputs.modified_files, job.setup.collector.outputs, job.entry_counts)
     for path in shares.unassigned:
-        batch.write(f"attachments/{key}/unassigned/{path}", outputs.files.read_bytes(path))
+        batch.write(f"attachments/{key}/unassigned/{path}", content := outputs.files.read_bytes(path))
+        if secrets := batch.redactor.found_in(content):
+            shares.notes.append(secret_note(path, secrets))
     if shares.unassigned:
         shares.notes.append(f"These files fit no case, and are in attachments/{key}: {listed(shares.unassigned)}")
     return shares.by_case, attempt.noting(*shares.notes)

@@ -30,6 +30,8 @@ from skilleval.backends._base import as_backend
 class Rescoring(Arm):
     """An arm whose attempts are copies of another run's. Building one blocks."""
 
+    runs_agent = False
+
     def __init__(self, source: Run, config: Config, panel: Panel, runs_dir: Path) -> None:
         self._source = source
         known = {case.id: case for case in config.dataset}

@@ -37,7 +37,7 @@ def _changes(stored: Run, plan: Plan) -> Iterator[str]:
             yield f'case "{case.id}" was added'
         elif old.digest != case.digest:
             yield f'the prompt, input or fixtures of case "{case.id}" changed'
-        elif old.annotations != case.annotations:
+        elif old.judges != case.judges and old.annotations != case.annotations:
             yield f'the annotations of case "{case.id}" changed'
         else:
             for name in {**old.judges, **case.judges}:

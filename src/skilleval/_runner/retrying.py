@@ -22,7 +22,8 @@ async def obtain_attempts(work: Work, execute: Execute, retries: int, budget: Bu
     """None when the trial must wait for the user to say what became of a call."""
     arm = work.arm
     if arm.may_have_attempts and (stored := await in_thread(arm.stored_attempts, work)):
-        _charge(budget, stored)
+        if arm.runs_agent:
+            _charge(budget, stored)
         return stored
     job, record, journal = arm.job(work), arm.store.folder, arm.store.journal
     for retry in range(retries + 1):

@@ -18,13 +18,14 @@ from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
-from skilleval._io.sync import in_thread, sync_twin
+from skilleval._io.sync import in_own_task, in_thread, sync_twin
 from skilleval._record import wire
 from skilleval._record.gate import Gate, expecting_failure
 from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 from skilleval._runner.arm import Arm, checked_run_id, new_run_id
 from skilleval._runner.backend_choice import installed_backend, to_backend
+from skilleval._runner.budget import Budget
 from skilleval._runner.cells import cells_of, input_factors
 from skilleval._runner.executor import Executor
 from skilleval._runner.foresight import check_shared_cases, warn_if_hopeless
@@ -163,10 +164,9 @@ class Runner:
                 warn_if_hopeless(new, old.trials, old.plan.skill_info)
                 runs = await Session([old, new], self._conditions).run()
         comparison = await in_thread(compare, *runs)
-        ceiling = self.max_cost_usd
-        has_money_left = ceiling is None or sum(each.cost_usd or 0 for each in runs) < ceiling
-        if config.pairwise is not None and has_money_left and all(each.state == "finished" for each in runs):
-            return evolve(comparison, pairwise=await self.pairwise(runs[0], runs[1]))
+        if config.pairwise is not None and all(each.state == "finished" for each in runs):
+            spent = sum(each.cost_usd or 0 for each in runs if each is not baseline)
+            return evolve(comparison, pairwise=await self._judge_pairs(runs[0], runs[1], None, spent))
         return comparison
 
     async def matrix(
@@ -243,10 +243,7 @@ class Runner:
         self, baseline: Run | StrPath, candidate: Run | StrPath, rubric: Rubric | str | None = None
     ) -> Pairwise:
         """A model picks the better of each pair of trials, blind and in both orders."""
-        chosen = rubric or self.config.pairwise or DEFAULT_RUBRIC
-        old, new = await _loaded(baseline), await _loaded(candidate)
-        judge = Rubric(chosen) if isinstance(chosen, str) else chosen
-        return await judge_pairs(old, new, judge, self._panel(), self.runs_dir, self._conditions.concurrency)
+        return await self._judge_pairs(await _loaded(baseline), await _loaded(candidate), rubric, 0)
 
     rescore_sync = sync_twin(rescore)
     pairwise_sync = sync_twin(pairwise)
@@ -254,6 +251,13 @@ class Runner:
     compare_sync = sync_twin(compare)
     matrix_sync = sync_twin(matrix)
     check_sync = sync_twin(check)
+
+    async def _judge_pairs(self, old: Run, new: Run, rubric: Rubric | str | None, spent: float) -> Pairwise:
+        chosen = rubric or self.config.pairwise or DEFAULT_RUBRIC
+        judge = Rubric(chosen) if isinstance(chosen, str) else chosen
+        budget, limit = Budget(self.max_cost_usd), self._conditions.concurrency
+        budget.start_from(spent)
+        return await in_own_task(partial(judge_pairs, old, new, judge, self._panel(), self.runs_dir, limit, budget))
 
     def _selected(self, cases: Cases | None) -> Config:
         if cases is None:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import anyio
+import anyio.lowlevel
 from attrs import field, frozen
 
-from skilleval._core.attempt import Attempt
-from skilleval._core.errors import UnavailableError, warn
+from skilleval._core.attempt import MEASURED, Attempt
+from skilleval._core.errors import SkillEvalError, UnavailableError, warn
 from skilleval._io.progress import announce
 from skilleval._io.scratch import open_site
-from skilleval._io.sync import in_parallel, in_thread, in_thread_regardless
+from skilleval._io.sync import in_own_task, in_parallel, in_thread, in_thread_regardless
 from skilleval._io.text import listed
 from skilleval._record.attempts import stored_outputs
 from skilleval._record.run import Run
@@ -48,23 +49,29 @@ class Conditions:
 
 
 class Session:
-    def __init__(self, arms: Sequence[Arm], conditions: Conditions) -> None:
-        self._arms, self._conditions = arms, conditions
+    """Where the runs are `independent`, one that cannot start goes into `refused`, and stops no other."""
+
+    def __init__(self, arms: Sequence[Arm], conditions: Conditions, *, independent: bool = False) -> None:
+        self._arms, self._conditions, self._independent = arms, conditions, independent
+        self.refused: dict[Arm, str] = {}
         self._reporter = Reporter(conditions.on_event, show_bar=conditions.show_bar)
         self._budget = Budget(conditions.max_cost_usd)
         self._stop_reason: str | None = None
         self._unjudged: list[tuple[Work, list[Attempt]]] = []
 
     async def run(self) -> list[Run]:
+        return await in_own_task(self._run)
+
+    async def _run(self) -> list[Run]:
         self._say_what_the_plans_found()
         async with AsyncExitStack() as stack:
             self._site = await stack.enter_async_context(open_site(keep=self._conditions.keep_workspaces))
-            suites = Lifecycle.for_each_suite(self._arms, self._site)
             async with AsyncExitStack() as writing:
                 execute = await self._open(writing)
+                suites = Lifecycle.for_each_suite(self._arms, self._site)
                 for suite in suites:
                     writing.push_async_callback(self._guarded, suite.end)
-                    await self._guarded(suite.begin)
+                    await self._guarded(partial(self._begin, suite))
                 await self._share_out(self._interleaved(), partial(self._do, execute))
                 await self._judge_what_waited(suites)
             for suite in suites:
@@ -84,19 +91,17 @@ class Session:
 
     async def _open(self, stack: AsyncExitStack) -> Execute:
         """Whatever can be unavailable is entered before any record is made."""
-        conditions, arms = self._conditions, self._arms
-        for arm in arms:
-            check_tracking(arm.plan.config)
-        for panel in {id(arm.plan.panel): arm.plan.panel for arm in arms}.values():
-            await stack.enter_async_context(panel.seated(self._site))
-        for backend in {id(each): each for arm in arms for each in arm.setup.backends}.values():
-            await stack.enter_async_context(backend)
+        conditions = self._conditions
+        await self._enter_agents_and_models(stack)
         executor = conditions.executor(self._site, keep_workspaces=conditions.keep_workspaces)
         execute = await stack.enter_async_context(executor)
-        for arm in arms:
-            with anyio.CancelScope(shield=True):
-                await in_thread(arm.open, conditions.runs_dir, conditions.payload)
-                stack.push_async_callback(self._close, arm)
+        for arm in self._arms:
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            with anyio.CancelScope(shield=True), self._refusing([arm]):
+                if arm not in self.refused:
+                    await in_thread(arm.open, conditions.runs_dir, conditions.payload)
+                    stack.push_async_callback(self._close, arm)
+        self._arms = arms = [arm for arm in self._arms if arm not in self.refused]
         self._budget.start_from(sum(arm.store.as_run().cost_usd or 0 for arm in arms))
         stack.callback(self._reporter.end)
         names = dict.fromkeys(arm.plan.config.name for arm in arms)
@@ -105,6 +110,36 @@ class Session:
         for arm in arms:
             await self._reporter.tell(RunStarted(arm.run_id, len(arm.store.trials), arm.planned))
         return execute
+
+    async def _enter_agents_and_models(self, stack: AsyncExitStack) -> None:
+        needs: dict[int, tuple[AbstractAsyncContextManager[object], list[Arm]]] = {}
+        for arm in self._arms:
+            with self._refusing([arm]):
+                check_tracking(arm.plan.config)
+            needs.setdefault(id(arm.plan.panel), (arm.plan.panel.seated(self._site), []))[1].append(arm)
+            for backend in arm.setup.backends:
+                needs.setdefault(id(backend), (backend, []))[1].append(arm)
+        for needed, arms in needs.values():
+            with self._refusing(arms):
+                await stack.enter_async_context(needed)
+
+    @contextmanager
+    def _refusing(self, arms: Sequence[Arm]) -> Iterator[None]:
+        try:
+            yield
+        except SkillEvalError as error:
+            if not self._independent:
+                raise
+            self.refused |= dict.fromkeys(arms, str(error))
+
+    async def _begin(self, suite: Lifecycle) -> None:
+        try:
+            await suite.begin()
+        except SkillEvalError as error:
+            if not self._independent:
+                raise
+            for arm in suite.arms:
+                arm.stop_reason = str(error)
 
     async def _close(self, arm: Arm) -> None:
         # On a full disk the state cannot be written; the run opens as unfinished all the same.
@@ -130,7 +165,7 @@ class Session:
 
     def _interleaved(self) -> Iterator[Work]:
         """Round by round and case by case, the arms taking turns to go first, so that drift hits all alike."""
-        for index in range(1, max(arm.trials for arm in self._arms) + 1):
+        for index in range(1, max((arm.trials for arm in self._arms), default=0) + 1):
             for turn, row in enumerate(zip_longest(*(arm.work(index) for arm in self._arms)), index):
                 yield from filter(None, row if turn % 2 else reversed(row))
 
@@ -172,7 +207,9 @@ class Session:
         if attempts is None:
             arm.waiting.append(work.cases[0].info.id)
             return
-        if attempts[0].ending == "unavailable":
+        if attempts[0].ending in MEASURED:
+            self._budget.learn_price()
+        elif attempts[0].ending == "unavailable" and arm.runs_agent:
             self._stop(attempts[0].error or "The agent is not available.")
         if "before_scoring" in arm.plan.config.hooks and attempts[0].ending == "finished":
             self._unjudged.append((work, attempts))
@@ -205,8 +242,5 @@ class Session:
         )
         trial = await grade(planned, attempt, hearing)
         trial = await in_thread_regardless(arm.store.save, planned.info, trial)
-        judged = trial._judge_usage
-        self._budget.charge(judged.cost_usd)
-        if judged.cost_usd is None and judged.total_tokens:
-            self._budget.miss("The judge model")
+        self._budget.charge_judge(trial._judge_usage)
         await self._reporter.finished(arm.run_id, trial)

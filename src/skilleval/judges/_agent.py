@@ -13,7 +13,7 @@ from skilleval._core.context import Context
 from skilleval._core.errors import SkillEvalError, UnavailableError
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
-from skilleval._core.task import Settings, Task
+from skilleval._core.task import IfSupported, Settings, Task
 from skilleval._io.files import copy_file, read_regular, source_files
 from skilleval._io.json_reply import fitting, json_in
 from skilleval._io.scratch import scratch_workspace
@@ -43,7 +43,8 @@ class AgentJudge(Rubric):
     """Files or folders that it finds under .context/."""
     inputs: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
     """The output paths to show it. By default, all."""
-    max_budget_usd: float = field(default=2, kw_only=True)
+    max_budget_usd: float = field(default=IfSupported(2), kw_only=True)
+    """For each invocation. One that you set is refused with a backend that cannot keep to it."""
     name: str = field(default="agent_judge", kw_only=True)
     timeout: float | None = field(default=600, kw_only=True, repr=False)
 
