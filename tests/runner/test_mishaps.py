@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import shutil
 import threading
 from decimal import Decimal
@@ -139,15 +140,15 @@ def test_an_agent_that_removes_its_workspace_between_steps_stops_no_other_trial(
 
 @pytest.mark.filterwarnings("ignore:The run stopped early")
 def test_a_batch_that_was_cut_off_while_it_was_stored_can_be_resolved(monkeypatch):
-    def replace(self, target, real=Path.replace):
-        if target.name == "attempt.json" and list(Path("eval/runs/r").rglob("attempt.json")):
+    def replace(source, target, real=os.replace):
+        if Path(target).name == "attempt.json" and list(Path("eval/runs/r").rglob("attempt.json")):
             raise OSError(errno.ENOSPC, "No space left on device")
-        return real(self, target)
+        return real(source, target)
 
     config = se.Config(dataset=cases("a", "b"), judges=always, mode="batch", outputs=[se.Output(tool="create_issue")])
     runner = se.Runner(config, backend=agent_that(emits=[events.ToolCall("create_issue")]))
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", replace)
+        patch.setattr(os, "replace", replace)
         stopped = runner.run_sync(run_id="r")
     (call,) = stopped.uncertain
     stopped.resolve(call, happened=False)

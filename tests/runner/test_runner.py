@@ -166,3 +166,24 @@ def test_a_missing_command_is_found_before_the_run():
     with pytest.raises(se.UnavailableError, match="no-such-agent"):
         runner(backends.Command(["no-such-agent"])).run_sync()
     assert not os.path.lexists("eval")
+
+
+def test_a_class_is_not_a_collector():
+    with pytest.raises(se.ConfigError, match="collector"):
+        se.Runner(se.Config(), collector=se.Collector)
+
+
+def test_a_run_that_stops_says_how_to_resume(capsys):
+    async def agent(task):
+        agent.scope.cancel()
+        await anyio.sleep(60)
+
+    async def main():
+        with anyio.CancelScope() as agent.scope:
+            await se.Runner(config, backend=agent, progress=True).compare(run_id="tea")
+
+    config = se.Config(skill=make_skill(), dataset=cases("a"), judges=always)
+    anyio.run(main)
+    assert 'run_id="tea"' in capsys.readouterr().err
+    with pytest.warns(se.SkillEvalWarning, match='run_id="tea"'):
+        se.Runner(config, backend=agent, max_cost_usd=0).compare_sync(run_id="tea")

@@ -7,6 +7,7 @@ import pytest
 
 import skilleval as se
 from skilleval import backends, events
+from skilleval.testing import ScriptedModel
 from tests.runner import hosts
 from tests.support import agent_that, always, cases, run, statuses, trial, write
 
@@ -128,3 +129,9 @@ def test_nothing_that_only_posix_has_is_needed():
         sys.exit(run.gate.exit_code)
     """
     subprocess.run([sys.executable, "-W", "ignore", write("script.py", script)], check=True)
+
+
+def test_the_key_of_the_built_in_agents_model_is_redacted():
+    with ScriptedModel([f"It is {SECRET}."]) as server:
+        agent = backends.Agent(se.models.OpenAI("small", base_url=f"{server.url}/v1", api_key=SECRET))
+        assert trial(agent, [always]).outputs.reply == "It is [redacted API_KEY]."

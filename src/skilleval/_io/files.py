@@ -1,4 +1,8 @@
-"""Reading, writing and walking files safely."""
+"""Reading, writing and walking files safely.
+
+What runs for every trial uses descriptors and strings. A file object makes three more system calls, each of which
+hands the interpreter to another thread, and together with Path objects that was a third of a trial's cost.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +19,11 @@ StrPath = str | os.PathLike[str]
 
 CLUTTER = frozenset({".git", "__pycache__", ".DS_Store"})
 
+_READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
+_NO_TRICKS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+_SMALL = 2**18
+
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
@@ -27,14 +36,33 @@ def file_sha256(path: StrPath) -> str:
 
 def read_regular(path: StrPath, limit: int = -1) -> bytes:
     """Reads a file that an agent could have swapped for a link, a pipe or a device."""
-    flags = os.O_RDONLY
-    for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"):
-        flags |= getattr(os, name, 0)
-    with os.fdopen(os.open(path, flags), "rb") as file:
-        status = os.fstat(file.fileno())
+    descriptor = os.open(path, _READ | _NO_TRICKS)
+    try:
+        status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(f"{path} is not a regular file")
-        return file.read(status.st_size if limit < 0 else min(limit, status.st_size))
+        return _read(descriptor, status.st_size if limit < 0 else min(limit, status.st_size))
+    finally:
+        os.close(descriptor)
+
+
+def _read(descriptor: int, size: int) -> bytes:
+    data = os.read(descriptor, size)
+    while len(data) < size and (more := os.read(descriptor, size - len(data))):
+        data += more
+    return data
+
+
+def _write(path: StrPath, data: bytes, *, sync: bool) -> None:
+    descriptor = os.open(path, _WRITE, 0o666)
+    try:
+        left = memoryview(data)
+        while left:
+            left = left[os.write(descriptor, left) :]
+        if sync:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def sync_folder(folder: StrPath) -> None:
@@ -47,23 +75,22 @@ def sync_folder(folder: StrPath) -> None:
             os.close(descriptor)
 
 
-def write_synced(path: Path, data: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+def write_synced(path: StrPath, data: bytes) -> None:
+    _write(path, data, sync=True)
 
 
-def replace_file(path: Path, data: bytes) -> None:
+def replace_file(path: StrPath, data: bytes, sync: Callable[[str], None] = sync_folder) -> None:
     """Writes durably, so that a reader sees the old content or the new and never a part."""
-    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
+    folder = os.path.dirname(path) or "."
+    partial = os.path.join(folder, f".{os.urandom(6).hex()}.partial")
     try:
         write_synced(partial, data)
-        partial.replace(path)
+        os.replace(partial, path)
     except BaseException:
-        partial.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(partial)
         raise
-    sync_folder(path.parent)
+    sync(folder)
 
 
 def source_files(
@@ -83,18 +110,29 @@ def source_files(
             yield path.name, path
 
 
-def copy_file(source: Path, target: Path) -> None:
+def copy_file(source: StrPath, target: StrPath) -> None:
     """Copies a file so that the copy is writable and, if the source was, executable."""
+    status = os.stat(source)
     try:
-        shutil.copyfile(source, target)
+        _copy_content(source, target, status)
     except FileNotFoundError:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target)
-    status = source.stat()
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        _copy_content(source, target, status)
     # With the old time kept, even an edit within the same clock tick shows as a change.
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
     if status.st_mode & stat.S_IXUSR:
-        target.chmod(0o755)
+        os.chmod(target, 0o755)
+
+
+def _copy_content(source: StrPath, target: StrPath, status: os.stat_result) -> None:
+    if status.st_size > _SMALL or not stat.S_ISREG(status.st_mode):
+        shutil.copyfile(source, target)
+        return
+    descriptor = os.open(source, _READ)
+    try:
+        _write(target, _read(descriptor, status.st_size), sync=False)
+    finally:
+        os.close(descriptor)
 
 
 def remove_tree(folder: Path) -> None:

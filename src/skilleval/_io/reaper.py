@@ -14,6 +14,7 @@ from contextlib import suppress
 OWNER_VARIABLE = "SKILLEVAL_OWNER"
 
 _MOST_SWEEPS = 20
+_FEW_IDS = 100
 
 
 def new_owner(parent: str | None = None) -> str:
@@ -65,7 +66,7 @@ def _with_descendants(found: set[int], candidates: list[int]) -> set[int]:
     return found
 
 
-def _about(pid: int, name: str) -> bytes:
+def _about(pid: int | str, name: str) -> bytes:
     # On a cancel every trial looks at every other's processes, and psutil is too slow for that.
     with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
         return file.read()
@@ -74,11 +75,12 @@ def _about(pid: int, name: str) -> bytes:
 def _candidates(leader: int | None) -> list[int]:
     import psutil
 
-    pids = psutil.pids()
     if leader is not None and sys.platform == "linux":
         # Linux hands out ids in order, so until they wrap only the later ones can be descendants.
-        with suppress(OSError, ValueError), open("/proc/loadavg", "rb") as load:  # noqa: PTH123
-            latest = int(load.read().split()[-1])
-            if latest >= leader:
-                return [pid for pid in pids if leader <= pid <= latest]
-    return pids
+        with suppress(OSError, ValueError):
+            latest = int(_about("", "loadavg").split()[-1])
+            if leader <= latest < leader + _FEW_IDS:
+                return list(range(leader, latest + 1))
+            if leader <= latest:
+                return [pid for pid in psutil.pids() if leader <= pid <= latest]
+    return psutil.pids()

@@ -68,7 +68,12 @@ def secret_note(holder: str, secrets: Iterable[str]) -> str:
     return f"{holder} holds the secret {', '.join(secrets)}. Do not share or commit this run."
 
 
-def commit_attempt(batch: Batch, key: str, attempt: Attempt) -> Attempt:
+def commit_attempts(batch: Batch, attempts: Mapping[str, Attempt]) -> list[Attempt]:
+    # A batch's calls are journalled under its first key, so that one says last that the work is done.
+    return [_commit_attempt(batch, key, attempts[key]) for key in reversed(list(attempts))][::-1]
+
+
+def _commit_attempt(batch: Batch, key: str, attempt: Attempt) -> Attempt:
     """Marks the agent's work as safe on disk. Gives the attempt as stored, which is with secrets redacted."""
     data = batch.redactor.record(wire.unstructure(attempt))
     if data["reply"] != attempt.reply:

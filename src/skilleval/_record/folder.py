@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import stat
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +14,8 @@ from skilleval._io.files import replace_file, sync_folder, write_synced
 from skilleval._io.text import encode, json_bytes
 from skilleval._record.manifest import Entry, entry_of
 from skilleval._record.redaction import Redactor
+
+_SHARED_BY_TRIALS = ("cases", "transcripts", "results")
 
 
 class RunFolder:
@@ -19,6 +25,21 @@ class RunFolder:
         self.path = path
         self.redactor = redactor
         self.entries: dict[str, Entry] = {}
+        self._clock = itertools.count()
+        self._shared = {os.path.join(path, name): threading.Lock() for name in _SHARED_BY_TRIALS}
+        self._synced_at: dict[str, int] = {}
+
+    def sync(self, folder: str) -> None:
+        """Trials that wait for the same folder are all served by the next sync to start."""
+        if (lock := self._shared.get(folder)) is None:
+            sync_folder(folder)
+            return
+        asked_at = next(self._clock)
+        with lock:
+            if self._synced_at.get(folder, -1) < asked_at:
+                started_at = next(self._clock)
+                sync_folder(folder)
+                self._synced_at[folder] = started_at
 
     def batch(self) -> Batch:
         return Batch(self)
@@ -32,15 +53,21 @@ class Batch:
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        self._unsynced: set[Path] = set()
+        self._unsynced: set[str] = set()
         self.redactor = folder.redactor
 
-    def write(self, name: str, content: bytes) -> Path:
-        path = self._prepare(name)
+    def write(self, name: str, content: bytes) -> None:
+        path = self._located(name)
+        if (parent := os.path.dirname(path)) not in self._unsynced:
+            self._make_folder(parent)
+            self._unsynced.add(parent)
         write_synced(path, content)
-        self._unsynced.add(path.parent)
         self._folder.entries[name] = entry_of(content)
-        return path
+
+    def copy(self, name: str, source: Path) -> None:
+        self.write(name, source.read_bytes())
+        if source.stat().st_mode & stat.S_IXUSR:
+            os.chmod(self._located(name), 0o755)
 
     def write_text(self, name: str, text: str) -> None:
         self.write(name, encode(self.redactor.text(text)))
@@ -53,25 +80,25 @@ class Batch:
         self.commit_bytes(name, json_bytes(self.redactor.record(data), indent=None if "/" in name else 2))
 
     def commit_bytes(self, name: str, content: bytes) -> None:
-        path = self._prepare(name)
-        for folder in self._unsynced - {path.parent}:
-            sync_folder(folder)
+        path = self._located(name)
+        if (parent := os.path.dirname(path)) not in self._unsynced and not os.path.isdir(parent):
+            self._make_folder(parent)
+        for folder in self._unsynced - {parent}:
+            self._folder.sync(folder)
         self._unsynced.clear()
-        replace_file(path, content)
+        replace_file(path, content, self._folder.sync)
         self._folder.entries[name] = entry_of(content)
 
-    def _prepare(self, name: str) -> Path:
-        path = self._folder.path / name
-        if path.parent not in self._unsynced:
-            self._make_folder(path.parent)
-        return path
+    def _located(self, name: str) -> str:
+        return os.path.join(self._folder.path, *name.split("/"))
 
-    def _make_folder(self, folder: Path) -> None:
+    def _make_folder(self, folder: str) -> None:
         try:
-            os.mkdir(folder)  # noqa: PTH102
+            os.mkdir(folder)
         except FileExistsError:
             return
         except FileNotFoundError:
-            self._make_folder(folder.parent)
-            folder.mkdir(exist_ok=True)
-        self._unsynced.add(folder.parent)
+            self._make_folder(os.path.dirname(folder))
+            with suppress(FileExistsError):
+                os.mkdir(folder)
+        self._unsynced.add(os.path.dirname(folder))

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import Usage, known_sum, total_usage
+from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
 from skilleval._record.gate import Gate, decide
@@ -35,7 +36,7 @@ class Run(Reported):
     @classmethod
     def load(cls, path: StrPath) -> Run:
         """Opens a run's folder, finished or not."""
-        folder = Path(path).absolute()
+        folder = absolute(path)
         folder = folder.parent if folder.name == "run.json" else folder
         if not (folder / "run.json").is_file():
             inside = sorted(each.parent.name for each in folder.glob("*/run.json"))

@@ -70,9 +70,7 @@ class Store:
         remove_tree(draft.path)
         batch = draft.batch()
         for name, source in files.items():
-            copy = batch.write(name, source.read_bytes())
-            if source.stat().st_mode & 0o100:
-                copy.chmod(0o755)
+            batch.copy(name, source)
         batch.write("suite.json", json_bytes(batch.redactor.record(wire.unstructure(suite))))
         batch.commit("run.json", wire.unstructure(info))
         if (stale := journal_path(path)).exists():

@@ -175,7 +175,8 @@ class Arm:
         jobs = [each.job for each in self.plan.cases if each.job]
         invocations = (each for job in jobs for each in (job.invocation, *(step.invocation for step in job.steps)))
         passed = {pair for each in invocations for pair in each.env.items()}
-        passed.update(*(each.env.items() for each in self.setup.backends), self.plan.panel.secrets())
+        passed.update(self.plan.panel.secrets())
+        passed.update(*(each._secrets() for each in self.setup.backends))
         return Redactor.of([*os.environ.items(), *sorted(passed)])
 
 

@@ -28,7 +28,7 @@ class Budget:
     @property
     def explanation(self) -> str:
         return (
-            f"It has spent ${self.spent:.4g}, and the cost ceiling is ${self.ceiling:g}. Raise max_cost_usd to resume."
+            f"It has spent ${self.spent:.4g}, and the cost ceiling is ${self.ceiling:g}. Raise max_cost_usd to go on."
         )
 
     def start_from(self, spent: float) -> None:

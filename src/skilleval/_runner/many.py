@@ -65,7 +65,7 @@ async def run_all(
             green[name] = run
         else:
             arms[name] = arm
-    session = Session(list(arms.values()), shared._conditions, independent=True)
+    session = Session(list(arms.values()), shared._conditions, prefix, independent=True)
     made = await session.run() if arms else []
     refused |= {name: session.refused[arm] for name, arm in arms.items() if arm in session.refused}
     runs = green | dict(zip((name for name in arms if name not in refused), made, strict=True))

@@ -44,6 +44,8 @@ def conditions_of(options: Options, config: Config) -> Conditions:
     backend, ceiling, concurrency = options["backend"], options["max_cost_usd"], options["concurrency"]
     if not isinstance(backend, str | None) and (not callable(backend) or isinstance(backend, type)):
         raise ConfigError(f"backend: {backend!r} is not one. Give backends.ClaudeCode(), or a function of a Task.")
+    if not isinstance(options["collector"], Collector | None):
+        raise ConfigError(f"collector: {options['collector']!r:.60} is not one. Give skilleval.Collector([...]).")
     if ceiling is not None and not (isinstance(ceiling, int | float) and 0 <= ceiling <= math.inf):
         raise ConfigError(f"max_cost_usd: {ceiling!r} will not do. Give a number of dollars.")
     if not isinstance(options["sandbox"], bool) and not callable(options["sandbox"]):

@@ -110,7 +110,7 @@ class Panel:
     def secrets(self) -> Iterator[tuple[str, str]]:
         for member in (*self._models.values(), *self._agents.values()):
             backend = member.backend if isinstance(member, AgentModel) else member
-            yield from backend.env.items() if isinstance(backend, Backend) else ()
+            yield from backend._secrets() if isinstance(backend, Backend) else ()
             if isinstance(key := getattr(member, "api_key", None), str):
                 yield "API_KEY", key
 

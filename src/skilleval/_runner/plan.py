@@ -230,7 +230,8 @@ class Planner:
         if unjudged := [each.case.id for each in cases if not each.info.judges]:
             yield f"Nothing judges {listed(unjudged)}, so those trials will be errors."
         for name in sorted(self._config.thresholds.keys() - names - {ALL_TRIALS, PAIRWISE}):
-            yield f'There is a threshold for "{name}", but no judge of that name, so the gate cannot be green.'
+            fix = suggest(name, sorted(names))
+            yield f'There is a threshold for "{name}", but no such judge, so the gate cannot be green. {fix}'
 
 
 def _grader(seat: Seat) -> str | None:

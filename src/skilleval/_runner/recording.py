@@ -15,7 +15,7 @@ from skilleval._core.errors import describe
 from skilleval._core.events import Event, Message, ToolResult, Usage
 from skilleval._core.logs import Log, Logs
 from skilleval._io.text import listed
-from skilleval._record.attempts import commit_attempt, secret_note, store_files, store_transcript
+from skilleval._record.attempts import commit_attempts, secret_note, store_files, store_transcript
 from skilleval._record.folder import Batch, RunFolder
 from skilleval._runner.job import Job
 from skilleval._runner.workspace import Workspace
@@ -63,9 +63,7 @@ def record_job(
         if job.entry_counts is not None:
             own = evolve(own, transcript_key=first_key, usage=_share(attempt.usage, position, len(job.keys)))
         attempts.append(own if outputs is None else store_files(batch, key, outputs, paths[case_id], own))
-    # A batch's calls are journalled under its first key, so that one says last that the work is done.
-    pairs = list(zip(job.keys.values(), attempts, strict=True))
-    return [commit_attempt(batch, key, each) for key, each in reversed(pairs)][::-1]
+    return commit_attempts(batch, dict(zip(job.keys.values(), attempts, strict=True)))
 
 
 def _store_traces(job: Job, attempt: Attempt, traces: Traces, batch: Batch) -> Attempt:

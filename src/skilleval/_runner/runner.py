@@ -124,7 +124,7 @@ class Runner:
         """
         name = run_id or new_run_id(self.config.name)
         arm = await self._arm(self._selected(cases), name, trials, retry_errors=retry_errors)
-        (run,) = await Session([arm], self._conditions).run()
+        (run,) = await Session([arm], self._conditions, name).run()
         return run
 
     async def compare(
@@ -150,7 +150,7 @@ class Runner:
         if isinstance(baseline, Run):
             check_shared_cases(baseline, new.plan)
             warn_if_hopeless(new, baseline.info.trials_per_case, baseline.info.skill)
-            runs = [baseline, *await Session([new], self._conditions).run()]
+            runs = [baseline, *await Session([new], self._conditions, name).run()]
         else:
             async with temporary_folder() as scratch:
                 if isinstance(baseline, Config):
@@ -162,7 +162,7 @@ class Runner:
                     version = await in_thread(find_version, baseline, config, scratch)
                     old = await arm(config, f"{name}-baseline", new.trials, version=version)
                 warn_if_hopeless(new, old.trials, old.plan.skill_info)
-                runs = await Session([old, new], self._conditions).run()
+                runs = await Session([old, new], self._conditions, name).run()
         comparison = await in_thread(compare, *runs)
         if config.pairwise is not None and all(each.state == "finished" for each in runs):
             spent = sum(each.cost_usd or 0 for each in runs if each is not baseline)
@@ -211,7 +211,7 @@ class Runner:
                 )
             if self._gives_verdicts:
                 warn_if_hopeless(arms[-1], arms[0].trials, arms[0].plan.skill_info, comparisons=len(arms) - 1)
-            runs = await Session(arms, self._conditions).run()
+            runs = await Session(arms, self._conditions, name).run()
         return await in_thread(matrix_of, [(cell.labels, run) for cell, run in zip(cells, runs, strict=True)])
 
     async def check(
@@ -221,10 +221,11 @@ class Runner:
         trials: int | None = None,
         cases: Cases | None = None,
         run_id: str | None = None,
+        retry_errors: bool = False,
     ) -> Gate:
         """Runs, and gives the gate. What `run` would raise is exit code 2. `expect_fail` swaps 0 and 1."""
         try:
-            gate = (await self.run(trials=trials, cases=cases, run_id=run_id)).gate
+            gate = (await self.run(trials=trials, cases=cases, run_id=run_id, retry_errors=retry_errors)).gate
         except SkillEvalError as error:
             return Gate(2, tuple(str(error).splitlines()))
         return expecting_failure(gate) if expect_fail else gate
@@ -236,7 +237,7 @@ class Runner:
         """
         source = await _loaded(run)
         arm = await in_thread(Rescoring, source, self.config, self._panel(), self.runs_dir)
-        (rescored,) = await Session([arm], self._conditions).run()
+        (rescored,) = await Session([arm], self._conditions, None).run()
         return rescored
 
     async def pairwise(

@@ -49,9 +49,15 @@ class Conditions:
 
 
 class Session:
-    """Where the runs are `independent`, one that cannot start goes into `refused`, and stops no other."""
+    """Where the runs are `independent`, one that cannot start goes into `refused`, and stops no other.
 
-    def __init__(self, arms: Sequence[Arm], conditions: Conditions, *, independent: bool = False) -> None:
+    `run_id` is what resumes the call.
+    """
+
+    def __init__(
+        self, arms: Sequence[Arm], conditions: Conditions, run_id: str | None, *, independent: bool = False
+    ) -> None:
+        self._how_to_resume = f' To resume, make the same call with run_id="{run_id}".' if run_id else ""
         self._arms, self._conditions, self._independent = arms, conditions, independent
         self.refused: dict[Arm, str] = {}
         self._reporter = Reporter(conditions.on_event, show_bar=conditions.show_bar)
@@ -60,7 +66,12 @@ class Session:
         self._unjudged: list[tuple[Work, list[Attempt]]] = []
 
     async def run(self) -> list[Run]:
-        return await in_own_task(self._run)
+        try:
+            return await in_own_task(self._run)
+        except anyio.get_cancelled_exc_class():
+            if self._conditions.show_bar:
+                announce(f"stopped.{self._how_to_resume}")
+            raise
 
     async def _run(self) -> list[Run]:
         self._say_what_the_plans_found()
@@ -158,7 +169,7 @@ class Session:
 
     def _warn_of(self, runs: Sequence[Run]) -> None:
         for reason in dict.fromkeys(filter(None, (run.info.stop_reason for run in runs))):
-            warn(f"The run stopped early. {reason}")
+            warn(f"The run stopped early. {reason}{self._how_to_resume}")
         trials = (trial for run in runs for trial in run.trials)
         if peeked := {each.case_id: None for each in trials if any(READ_ANSWERS in note for note in each.notes)}:
             warn(f"The agent looked at the suite's own files in {listed(peeked)}. Use Runner(sandbox=True).")

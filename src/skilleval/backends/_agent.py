@@ -140,6 +140,11 @@ class Agent(Backend):
             return like._sibling(named.model)
         return named
 
+    def _secrets(self) -> Iterable[tuple[str, str]]:
+        return [
+            ("API_KEY", key) for each in self._models.values() if isinstance(key := getattr(each, "api_key", None), str)
+        ]
+
     def _may_know_cost(self) -> bool:
         chat = self._chat(Settings()) if self.model else None
         return chat._knows_cost if isinstance(chat, HttpModel) else chat is not None

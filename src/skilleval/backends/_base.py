@@ -46,6 +46,10 @@ class Backend(ABC):
         """What would keep it from running a case with this input. Each stops the run."""
         return ()
 
+    def _secrets(self) -> Iterable[tuple[str, str]]:
+        """Names and values that may need redacting."""
+        return self.env.items()
+
     async def __aenter__(self) -> Self:
         """Gets ready before anything is spent, or raises UnavailableError. Entries may overlap."""
         return self

@@ -75,9 +75,7 @@ def path_from(history: Path, run: Run) -> str | None:
 
 def write_version(batch: Batch, prefix: str, run: Run, info: VersionInfo) -> None:
     for name, source in _skill_of(run).items():
-        copy = batch.write(f"{prefix}/{SKILL}/{name}", source.read_bytes())
-        if source.stat().st_mode & 0o100:
-            copy.chmod(0o755)
+        batch.copy(f"{prefix}/{SKILL}/{name}", source)
     # A history is meant to be committed, and a traceback is full of local paths.
     trials = tuple(
         evolve(trial, scores={name: evolve(score, traceback=None) for name, score in trial.scores.items()})

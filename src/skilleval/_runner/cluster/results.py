@@ -10,7 +10,7 @@ from attrs import evolve
 
 from skilleval._core.attempt import Attempt
 from skilleval._io.text import json_bytes
-from skilleval._record.attempts import attempt_name, commit_attempt, secret_note
+from skilleval._record.attempts import attempt_name, commit_attempts, secret_note
 from skilleval._record.folder import RunFolder
 from skilleval._runner.cluster.messages import Done
 from skilleval._runner.cluster.parcels import PIECE_BYTES
@@ -51,14 +51,14 @@ class Arrival:
             elif name.endswith(".json"):
                 batch.write_json(name, json.loads(content))
             elif name.endswith(".jsonl"):
-                lines = (json_bytes(batch.redactor.data(json.loads(line))) for line in content.splitlines())
+                lines = (json_bytes(batch.redactor.record(json.loads(line))) for line in content.splitlines())
                 batch.write(name, b"".join(lines))
             else:
                 batch.write_text(name, content.decode("utf-8", "replace"))
 
     def commit(self) -> list[Attempt]:
         pairs = zip(self._job.keys.values(), self._done.attempts, strict=True)
-        return [commit_attempt(self._batch, key, self._amended(key, attempt)) for key, attempt in pairs]
+        return commit_attempts(self._batch, {key: self._amended(key, attempt) for key, attempt in pairs})
 
     def _keep(self, name: str, content: bytes) -> None:
         try:
