@@ -92,8 +92,8 @@ def skilleval(workload, count, home):
 
 
 def inspect(workload, count, home):
-    os.environ |= {"INSPECT_DISPLAY": "none", "XDG_DATA_HOME": str(home), "XDG_CACHE_HOME": str(home)}
-    from inspect_ai import Task, eval_async
+    os.environ |= {"XDG_DATA_HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    from inspect_ai import Task, eval
     from inspect_ai.dataset import Sample
     from inspect_ai.scorer import Score, accuracy, scorer
     from inspect_ai.solver import solver
@@ -118,11 +118,11 @@ def inspect(workload, count, home):
 
         return score
 
-    async def work():
+    def work():
         samples = [Sample("Copy", id=number + 1, files={"in.txt": str(home / "in.txt")}) for number in range(count)]
         task = Task(dataset=samples, solver=agent(), scorer=copied(), sandbox="local")
         limits = dict.fromkeys(("max_samples", "max_sandboxes", "max_subprocesses"), AT_ONCE[workload])
-        (log,) = await eval_async(task, model="mockllm/model", log_dir=str(home / "logs"), **limits)
+        (log,) = eval(task, model="mockllm/model", display="none", log_dir=str(home / "logs"), **limits)
         return round(log.results.scores[0].metrics["accuracy"].value * log.results.completed_samples)
 
     return work
@@ -133,14 +133,20 @@ def cpu():
     return sum(each.ru_utime + each.ru_stime for each in usages)
 
 
-def main(contender, workload, count=None):
-    count = int(count or CASES[workload])
+def timed(contender, workload, count):
     with tempfile.TemporaryDirectory() as home:
         Path(home, "in.txt").write_text(TEXT)
         work = globals()[contender](workload, count, Path(home))
         used, started = cpu(), time.perf_counter()
-        passed = asyncio.run(work())
-        used, wall = cpu() - used, time.perf_counter() - started
+        passed = asyncio.run(work()) if asyncio.iscoroutinefunction(work) else work()
+        return passed, cpu() - used, time.perf_counter() - started
+
+
+def main(contender, workload, count=None):
+    count = int(count or CASES[workload])
+    # One case first, since much is imported only when it is needed.
+    timed(contender, workload, 1)
+    passed, used, wall = timed(contender, workload, count)
     assert passed == count, f"{passed} of {count} passed"
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
     print(json.dumps({"cpu_ms": 1000 * used / count, "wall_s": wall, "peak_mb": int(peak.split()[1]) / 1024}))

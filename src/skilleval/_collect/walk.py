@@ -33,7 +33,7 @@ def walk(folder: Path, enter: Callable[[str], bool]) -> Iterator[tuple[str, os.D
     while waiting:
         prefix = waiting.popleft()
         try:
-            with os.scandir(folder / prefix) as listing:
+            with os.scandir(f"{folder}{os.sep}{prefix}") as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError:
             yield prefix.rstrip("/") or ".", None

@@ -53,7 +53,7 @@ def _read(descriptor: int, size: int) -> bytes:
     return data
 
 
-def _write(path: StrPath, data: bytes, *, sync: bool) -> None:
+def _write(path: StrPath, data: bytes | bytearray, *, sync: bool) -> None:
     descriptor = os.open(path, _WRITE, 0o666)
     try:
         left = memoryview(data)
@@ -75,11 +75,11 @@ def sync_folder(folder: StrPath) -> None:
             os.close(descriptor)
 
 
-def write_synced(path: StrPath, data: bytes) -> None:
+def write_synced(path: StrPath, data: bytes | bytearray) -> None:
     _write(path, data, sync=True)
 
 
-def replace_file(path: StrPath, data: bytes, sync: Callable[[str], None] = sync_folder) -> None:
+def replace_file(path: StrPath, data: bytes | bytearray, sync: Callable[[str], None] = sync_folder) -> None:
     """Writes durably, so that a reader sees the old content or the new and never a part."""
     folder = os.path.dirname(path) or "."
     partial = os.path.join(folder, f".{os.urandom(6).hex()}.partial")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_LINE_BYTES = 8 * 2**20
 
+_FITS_ANY_PIPE = 4096
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
@@ -85,7 +86,10 @@ async def run_process(
 
     try:
         async with anyio.create_task_group() as pipes:
-            pipes.start_soon(feed)
+            if len(stdin) <= _FITS_ANY_PIPE:
+                await feed()
+            else:
+                pipes.start_soon(feed)
             pipes.start_soon(_drain, process.stdout, stdout, on_line, writer)
             pipes.start_soon(_drain, process.stderr, stderr, None, writer)
             exit_code = await _exit_code(process)

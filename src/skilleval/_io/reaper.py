@@ -14,7 +14,8 @@ from contextlib import suppress
 OWNER_VARIABLE = "SKILLEVAL_OWNER"
 
 _MOST_SWEEPS = 20
-_FEW_IDS = 100
+_FEW_IDS = 1000
+_CHUNK = 2**16
 
 
 def new_owner(parent: str | None = None) -> str:
@@ -68,8 +69,15 @@ def _with_descendants(found: set[int], candidates: list[int]) -> set[int]:
 
 def _about(pid: int | str, name: str) -> bytes:
     # On a cancel every trial looks at every other's processes, and psutil is too slow for that.
-    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
-        return file.read()
+    descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+    try:
+        data = b""
+        # These files give all that fits, so a short read is the last.
+        while len(part := os.read(descriptor, _CHUNK)) == _CHUNK:
+            data += part
+        return data + part
+    finally:
+        os.close(descriptor)
 
 
 def _candidates(leader: int | None) -> list[int]:
@@ -80,7 +88,15 @@ def _candidates(leader: int | None) -> list[int]:
         with suppress(OSError, ValueError):
             latest = int(_about("", "loadavg").split()[-1])
             if leader <= latest < leader + _FEW_IDS:
-                return list(range(leader, latest + 1))
+                return list(filter(_is_in_another_session, range(leader, latest + 1)))
             if leader <= latest:
                 return [pid for pid in psutil.pids() if leader <= pid <= latest]
     return psutil.pids()
+
+
+def _is_in_another_session(pid: int) -> bool:
+    """Far cheaper than a look in /proc, and it rules out most ids: those that are gone, and our own threads."""
+    try:
+        return os.getsid(pid) != os.getsid(0)
+    except ProcessLookupError:
+        return False

@@ -39,7 +39,18 @@ def read(folder: Path) -> Mapping[str, Entry]:
 
 
 def write(folder: Path, entries: Mapping[str, Entry]) -> None:
-    replace_file(folder / NAME, json_bytes(wire.unstructure(Manifest(files=dict(sorted(entries.items()))))))
+    # A line at a time: as one JSON value, a large run's manifest takes more memory than its results.
+    content = bytearray(b'{"format": %d, "files": {' % wire.FORMAT)
+    for position, name in enumerate(sorted(entries)):
+        entry, key = entries[name], json_bytes(name).rstrip()
+        content += b'%b\n%b: {"size": %d, "sha256": "%b"}' % (
+            b"," * bool(position),
+            key,
+            entry.size,
+            entry.sha256.encode(),
+        )
+    content += b"\n}}\n"
+    replace_file(folder / NAME, content)
 
 
 def adopt(folder: Path, *, was_killed: bool) -> dict[str, Entry]:

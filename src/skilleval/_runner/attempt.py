@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-from attrs import evolve
-
 from skilleval._core.attempt import MEASURED, Attempt, Ending
 from skilleval._core.context import Site
 from skilleval._core.effects import Ledger
@@ -54,8 +52,7 @@ async def run_job(
     def record_and_clear() -> list[Attempt]:
         if outcome.ending == "timeout" or job.setup.hooks or job.stops_at_trigger:
             kill_owned(owner)
-        attempt = _summed_up(actor, outcome, started_at).noting(*hooks.notes)
-        attempt = evolve(attempt, steps=tuple(steps.records), hook_outputs=hooks.outputs.data)
+        attempt = _summed_up(actor, hooks, steps, outcome, started_at)
         if keep_workspace:
             attempt = attempt.noting(f"The workspace is kept at {workspace.path}")
         traces = Traces(actor.recorder.events, actor.logs, hooks.log, steps.files, actor.attachments)
@@ -110,7 +107,7 @@ def _hook_runner(job: Job, workspace: Workspace, site: Site, record: RunFolder) 
     )
 
 
-def _summed_up(actor: Actor, outcome: Outcome, started_at: str) -> Attempt:
+def _summed_up(actor: Actor, hooks: HookRunner, steps: Steps, outcome: Outcome, started_at: str) -> Attempt:
     job, setup, logs, events = actor.job, actor.job.setup, actor.logs, actor.recorder.events
     triggered = None
     if setup.skill is not None and skill_was_loaded(events, setup.skill.skill):
@@ -134,5 +131,7 @@ def _summed_up(actor: Actor, outcome: Outcome, started_at: str) -> Attempt:
         exit_code=logs.exit_code,
         started_at=started_at,
         duration=outcome.duration,
-        notes=tuple(notes),
+        notes=(*notes, *hooks.notes),
+        steps=tuple(steps.records),
+        hook_outputs=hooks.outputs.data,
     )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from attrs import define, field
@@ -56,12 +56,13 @@ def _fill(job: Job, path: Path) -> Workspace:
     for folder, files in plugins.items():
         folder.mkdir(parents=True)
         _place(files, folder)
+    workspace = Workspace(path, tuple(homes), tuple(plugins))
+    # Before the empty folders are made, as there is nothing to see in those.
+    workspace.mark(setup.collector)
     folders = {folder_to_prepare(output.path) for output in setup.collector.outputs if output.path}
     for name in folders | {*setup.folders} | {str(PurePosixPath(each).parent) for each in job.judged_paths}:
-        if not os.path.lexists(path / name):
+        with suppress(FileExistsError):
             (path / name).mkdir(parents=True)
-    workspace = Workspace(path, tuple(homes), tuple(plugins))
-    workspace.mark(setup.collector)
     return workspace
 
 

@@ -32,18 +32,19 @@ class Command(Backend):
             raise ConfigError('Command needs a program to run, such as ["python", "/path/to/agent.py"].')
         self.env = dict(env or {})
         self._folder = Path.cwd()
+        self._path: str | None = None
 
     def __repr__(self) -> str:
         return f"Command({self.argv})"
 
     async def __aenter__(self) -> Self:
-        self._program()
+        self._path = self._program()
         return self
 
     async def __call__(self, task: Task, /) -> str:
         logs = task.logs
         logs.exit_code = await run_process(
-            task.confined([self._program(), *self.argv[1:]]),
+            task.confined([self._path or self._program(), *self.argv[1:]]),
             cwd=task.workspace,
             env={**task.env, **self.env},
             stdin=encode(task.prompt),
