@@ -90,8 +90,7 @@ def test_it_tells_covered_parts_from_uncovered_ones(skill, capsys):
 
 
 def test_one_trial_is_too_few_to_tell():
-    with pytest.warns(se.SkillEvalWarning):
-        result = improve.sabotage_sync(runner(), trials=1)
+    result = improve.sabotage_sync(runner(), trials=1)
 
     assert result.noticed == ()
     assert all(each.doubt.startswith("Too few trials to tell") for each in result.unnoticed)

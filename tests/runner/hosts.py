@@ -49,7 +49,9 @@ def blocked_function():
 
 def create_ticket(title: str) -> str:
     """Creates a ticket."""
-    note("tickets", title)
+    # The notes around it are places to be killed at, while the call's outcome is unknown.
+    for file in ("before", "before", "tickets", "after", "after"):
+        note(file, title)
     return f"T-{title}"
 
 
