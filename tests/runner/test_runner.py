@@ -187,3 +187,13 @@ def test_a_run_that_stops_says_how_to_resume(capsys):
     assert 'run_id="tea"' in capsys.readouterr().err
     with pytest.warns(se.SkillEvalWarning, match='run_id="tea"'):
         se.Runner(config, backend=agent, max_cost_usd=0).compare_sync(run_id="tea")
+
+
+@pytest.mark.parametrize("has_pidfd", [True, False])
+def test_a_command_may_write_before_it_reads_and_may_not_read_at_all(has_pidfd, monkeypatch):
+    if not has_pidfd:
+        monkeypatch.delattr("os.pidfd_open", raising=False)
+    script = "import sys; sys.stderr.write('e' * 300_000); print(len(sys.stdin.read(200_000)))"
+    done = trial(backends.Command([sys.executable, "-c", script]), [always], dataset=[se.Case("a", "x" * 900_000)])
+
+    assert (done.outputs.reply.strip(), len(done.outputs["stderr"])) == ("200000", 300_000)

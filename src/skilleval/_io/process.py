@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 
 from skilleval._core.logs import Log
+from skilleval._io.child import Child, start
 from skilleval._io.reaper import OWNER_VARIABLE, kill_owned, new_owner
 from skilleval._io.sync import in_thread
-
-if TYPE_CHECKING:
-    from anyio.abc import ByteReceiveStream, Process
 
 MAX_LINE_BYTES = 8 * 2**20
 
@@ -27,7 +22,7 @@ _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 class Stdin:
     """The program's standard input. Writing after it has gone does nothing."""
 
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Child) -> None:
         assert process.stdin is not None
         self._stream = process.stdin
         self._lock = anyio.Lock(fast_acquire=True)
@@ -65,15 +60,7 @@ async def run_process(
     ended by itself left running lives on until its owner (the trial or the run) ends.
     """
     owner = new_owner(env.get(OWNER_VARIABLE))
-    # A cancel in the middle of starting would lose the process.
-    with anyio.CancelScope(shield=True):
-        process = await anyio.open_process(
-            argv,
-            cwd=cwd,
-            env={**env, OWNER_VARIABLE: owner},
-            stdin=subprocess.PIPE,
-            start_new_session=os.name == "posix",
-        )
+    process = await start(argv, cwd, {**env, OWNER_VARIABLE: owner})
     assert process.stdout is not None and process.stderr is not None
     writer = Stdin(process)
     reaped = False
@@ -108,7 +95,7 @@ async def run_process(
     return exit_code
 
 
-async def _exit_code(process: Process) -> int:
+async def _exit_code(process: Child) -> int:
     # In some versions wait() also waits for the pipes to close, which a surviving child prevents.
     while process.returncode is None:
         with anyio.move_on_after(0.1):
@@ -116,7 +103,7 @@ async def _exit_code(process: Process) -> int:
     return process.returncode
 
 
-async def _drain(stream: ByteReceiveStream, log: Log, on_line: OnLine | None, stdin: Stdin) -> None:
+async def _drain(stream: AsyncIterable[bytes], log: Log, on_line: OnLine | None, stdin: Stdin) -> None:
     line = bytearray()
     async for chunk in stream:
         log.write(chunk)
