@@ -45,10 +45,10 @@ async def in_thread(work: Callable[..., _T], *args: Any) -> _T:
     return await anyio.to_thread.run_sync(work, *args)
 
 
-async def in_thread_regardless(work: Callable[..., _T], *args: Any) -> _T:
+async def in_thread_regardless(work: Callable[..., _T], *args: Any, limiter: anyio.CapacityLimiter | None = None) -> _T:
     """For what must happen even after a cancel, such as saving work that has been paid for."""
     with anyio.CancelScope(shield=True):
-        result = await anyio.to_thread.run_sync(work, *args)
+        result = await anyio.to_thread.run_sync(work, *args, limiter=limiter)
     return result  # noqa: RET504
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
+import anyio
+
 from skilleval._core.attempt import MEASURED, Attempt, Ending
 from skilleval._core.context import Site
 from skilleval._core.effects import Ledger
@@ -27,7 +29,13 @@ from skilleval._suite.hooks import HookContext
 
 
 async def run_job(
-    job: Job, site: Site, record: RunFolder, ledger: Ledger, *, keep_workspace: bool = False
+    job: Job,
+    site: Site,
+    record: RunFolder,
+    ledger: Ledger,
+    *,
+    keep_workspace: bool = False,
+    recorders: anyio.CapacityLimiter | None = None,
 ) -> list[Attempt]:
     """Gives an attempt for each case of the job, once they are safe in the record."""
     started_at = timestamp()
@@ -63,7 +71,7 @@ async def run_job(
             workspace.remove()
         return attempts
 
-    return await in_thread_regardless(record_and_clear)
+    return await in_thread_regardless(record_and_clear, limiter=recorders)
 
 
 def record_mishap(job: Job, record: RunFolder, error: str, ending: Ending = "error") -> list[Attempt]:

@@ -6,12 +6,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Protocol, TypeAlias
 
+import anyio
+
 from skilleval._core.attempt import Attempt
 from skilleval._core.context import Site
 from skilleval._core.effects import Ledger
 from skilleval._record.folder import RunFolder
 from skilleval._runner.attempt import run_job
 from skilleval._runner.job import Job
+
+_RECORDING_AT_ONCE = 6
 
 Execute: TypeAlias = Callable[[Job, RunFolder, Ledger], Awaitable[list[Attempt]]]
 """Runs the job's agent, and returns once its attempts are in the record. Judging is the caller's work.
@@ -26,4 +30,8 @@ class Executor(Protocol):
 
 @asynccontextmanager
 async def local_executor(site: Site, *, keep_workspaces: bool) -> AsyncIterator[Execute]:
-    yield lambda job, record, ledger: run_job(job, site, record, ledger, keep_workspace=keep_workspaces)
+    # A queue of their own, so that when many agents finish at once, the next ones start without waiting for them all.
+    recorders = anyio.CapacityLimiter(_RECORDING_AT_ONCE)
+    yield lambda job, record, ledger: run_job(
+        job, site, record, ledger, keep_workspace=keep_workspaces, recorders=recorders
+    )
