@@ -21,12 +21,12 @@ def test_against_a_folder_the_roles_do_not_follow_from_names():
 
 def test_against_a_git_ref_which_leaves_the_repository_alone():
     make_skill(body="Guess.")
-    write("shared/notes.md", "old notes")
-    Path("skills/tea/notes.md").symlink_to("../../shared/notes.md")
+    write("common/notes.md", "old notes")
+    Path("skills/tea/notes.md").symlink_to("../../common/notes.md")
     write("skills/tea/evals/answers.txt", "3 min")
     write(".gitignore", "eval/\n")
     commit()
-    make_skill(), write("shared/notes.md", "new notes"), git("add", "shared")
+    make_skill(), write("common/notes.md", "new notes"), git("add", "common")
     before = git("status", "--porcelain")
 
     step = runner_for().compare_sync("git:HEAD")

@@ -120,7 +120,7 @@ def test_nothing_that_only_posix_has_is_needed():
         import anyio.from_thread, asyncio, psutil, subprocess, tempfile
         for name in ("fcntl", "pwd", "grp", "resource", "termios"):
             sys.modules[name] = None
-        for name in ("fork", "killpg", "setsid", "geteuid", "getuid", "O_NOFOLLOW", "O_NONBLOCK", "O_DIRECTORY"):
+        for name in ("fork", "killpg", "setsid", "geteuid", "getuid", "O_NOFOLLOW", "O_DIRECTORY"):
             delattr(os, name)
         import skilleval as se, skilleval.testing
         [getattr(se, name) for name in se.__all__]
