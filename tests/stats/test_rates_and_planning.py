@@ -30,7 +30,9 @@ def test_impossible_counts(estimate, counts, name):
 @given(st.integers(0, 8), st.integers(0, 5))
 def test_smallest_p_value_is_that_of_a_clean_sweep(cases, trials):
     arms = [{str(case): [score] * trials for case in range(cases)} for score in (0, 1)]
-    assert smallest_p_value(cases, trials) == pytest.approx(compare_scores(*arms).p_value, rel=1e-12, abs=0)
+    assert smallest_p_value([(trials, trials)] * cases) == pytest.approx(
+        compare_scores(*arms).p_value, rel=1e-12, abs=0
+    )
 
 
 def test_holm_keeps_the_order_and_never_exceeds_one():

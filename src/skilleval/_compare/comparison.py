@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from math import comb, prod
 from typing import Any, Literal
 
 from attrs import frozen
@@ -23,6 +22,7 @@ from skilleval._record.tally import Tally, tally_trials
 from skilleval._record.thresholds import ALL_TRIALS
 from skilleval._record.trial import Trial
 from skilleval.stats import Difference, compare_scores, pass_all_k, pass_at_k
+from skilleval.stats._planning import allows_a_verdict
 
 ALPHA = 0.05
 
@@ -235,7 +235,7 @@ class Comparison(Reported):
         is_trigger_suite = self.trigger_difference is not None and {*self.left_out.values()} == {"trigger only"}
         if not self.cases and not is_trigger_suite:
             yield "No case has a score in both runs."
-        elif _smallest_p_value(*(self._shared.arms if self.cases else self._trigger_arms)) > ALPHA / self._family:
+        elif not _allows_a_verdict(ALPHA / self._family, *(self._shared.arms if self.cases else self._trigger_arms)):
             yield "There are too few trials for any regression to show. Run more trials, or more cases."
 
     def __repr__(self) -> str:
@@ -264,7 +264,6 @@ def _tally(arm: Arm) -> Tally:
     return tally_trials([trial for trials in arm.values() for trial in trials])
 
 
-def _smallest_p_value(old: Arm, new: Arm) -> float:
-    """The p-value if every trial of one arm beat every trial of the other."""
+def _allows_a_verdict(alpha: float, old: Arm, new: Arm) -> bool:
     counts = ((len(measured(old[case_id])), len(measured(new[case_id]))) for case_id in new)
-    return prod(1 / comb(before + after, after) for before, after in counts) - 1e-12
+    return allows_a_verdict(counts, alpha)

@@ -13,6 +13,9 @@ from skilleval._core.errors import SkillEvalError
 EffectState: TypeAlias = Literal["uncertain", "confirmed", "failed", "superseded"]
 """A call is "uncertain" from just before it is sent until its outcome is known."""
 
+AGENT_SCOPE = "agent "
+"""How the scopes of the built-in agent's calls start."""
+
 
 class OutcomeUnknown(SkillEvalError):
     """The same call was made before and may have taken effect, so it is not made again."""

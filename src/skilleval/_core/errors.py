@@ -101,3 +101,9 @@ def missing_extra(extra: str, purpose: str) -> UnavailableError:
     return UnavailableError(
         f'{purpose} needs the "{extra}" extra. In your skilleval checkout, run: pip install ".[{extra}]"'
     )
+
+
+def whole(name: str, value: int, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise ConfigError(f"{name}: {value!r} will not do. Give a whole number, {least} or more.")
+    return value

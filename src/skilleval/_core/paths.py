@@ -73,3 +73,8 @@ def safe_names(names: Iterable[str]) -> dict[str, str]:
     listed = list(names)
     alike = Counter(name.casefold() for name in listed)
     return {name: safe_name(name, unique=alike[name.casefold()] > 1) for name in listed}
+
+
+def as_paths(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> tuple[str | os.PathLike[str], ...]:
+    """A lone path is one item, not its letters."""
+    return (paths,) if isinstance(paths, str | os.PathLike) else tuple(paths)

@@ -21,7 +21,7 @@ def json_in(text: str) -> Any:
     blocks = _FENCED.findall(text)
     for candidate in (text, *(blocks if len(blocks) == 1 else ()), text[text.find("{") : text.rfind("}") + 1]):
         try:
-            return json.loads(candidate, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+            return json.loads(candidate, object_pairs_hook=_without_repeats, parse_constant=refuse_constant)
         except (json.JSONDecodeError, RecursionError):
             continue
     raise ValueError("it is not one piece of JSON")
@@ -72,5 +72,5 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _refuse_constant(name: str) -> NoReturn:
+def refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")

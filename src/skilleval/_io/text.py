@@ -75,3 +75,13 @@ def counted(amount: int, noun: str) -> str:
 def listed(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
     unique = list(dict.fromkeys(names))
     return separator.join(unique[:most]) + (f" and {len(unique) - most:,} more" if len(unique) > most else "")
+
+
+def fair_share(sizes: Iterable[int], room: int) -> int | None:
+    """The length to cut at, such that short texts stay whole and long ones share the rest. None if all fit."""
+    ordered = sorted(sizes)
+    for position, size in enumerate(ordered):
+        if size > (share := room // (len(ordered) - position)):
+            return share
+        room -= size
+    return None

@@ -13,8 +13,9 @@ from skilleval._io.text import json_bytes
 from skilleval._record import wire
 
 NAME = "manifest.json"
+RULES_FILE = "tool_rules.json"
 
-_WRITTEN_ONCE = ("suite.json", "tool_rules.json")
+_WRITTEN_ONCE = ("suite.json", RULES_FILE)
 _RECORD_FOLDERS = ("skill", "results", "cases", "transcripts", "steps", "attachments", "hooks")
 
 

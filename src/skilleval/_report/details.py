@@ -15,6 +15,7 @@ from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Transcript
 from skilleval._core.score import TRIGGER
 from skilleval._io.files import read_regular
+from skilleval._io.text import fair_share
 from skilleval._record.attempts import stored_outputs
 from skilleval._record.redaction import Redactor
 from skilleval._record.trial import Trial
@@ -74,9 +75,11 @@ class Details:
         checks = [check for score in trial.scores.values() for check in score.checks]
         verdicts = [score.error or score.reason for score in trial.scores.values()]
         first = [attempt.prompt, attempt.reply, *verdicts, *(each.evidence + each.reason for each in checks)]
-        longest = _fair_share(map(len, first), room * 2 // 3)
+        longest = _longest_shown(map(len, first), room * 2 // 3)
         events = (min(len(text or ""), _LONGEST_EVENT) for each in timeline for text in (each.text, each.result))
-        rest = _fair_share([*events, *(each.size for each in listed)], room - sum(min(len(t), longest) for t in first))
+        rest = _longest_shown(
+            [*events, *(each.size for each in listed)], room - sum(min(len(t), longest) for t in first)
+        )
 
         def lean(exhibit: Exhibit) -> Exhibit:
             return exhibit if room >= _ROOM_FOR_SOURCES else evolve(exhibit, source="")
@@ -136,11 +139,7 @@ def _size(location: Path) -> int:
         return 0
 
 
-def _fair_share(lengths: Iterable[int], room: int) -> int:
+def _longest_shown(lengths: Iterable[int], room: int) -> int:
     """The longest that any text may be, if all are to fit in `room` and the short ones stay whole."""
-    ordered = sorted(lengths)
-    for position, length in enumerate(ordered):
-        if length > (share := room // (len(ordered) - position)):
-            return min(_LONGEST_TEXT, max(_SHORTEST, share))
-        room -= length
-    return _LONGEST_TEXT
+    share = fair_share(lengths, room)
+    return _LONGEST_TEXT if share is None else min(_LONGEST_TEXT, max(_SHORTEST, share))

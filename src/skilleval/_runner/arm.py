@@ -12,6 +12,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from skilleval._core.attempt import MEASURED, Attempt
+from skilleval._core.effects import AGENT_SCOPE
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import known_sum
 from skilleval._core.paths import safe_name
@@ -108,7 +109,7 @@ class Arm:
         """Clears the way for running the agent again. Gives what the discarded work cost."""
         key, journal = work.cases[0].info.trial_key(work.index), self.store.journal
         # The built-in agent gets its paid answers back from the journal, and counts them again then.
-        is_replayed = any(each.scope.startswith("agent ") and each.kind == "model" for each in journal.of_trial(key))
+        is_replayed = any(each.scope.startswith(AGENT_SCOPE) and each.kind == "model" for each in journal.of_trial(key))
         cost = None if is_replayed else known_sum(each.usage.cost_usd for each in self._attempts(work))
         self.store.add_other_cost(cost)
         for each in work.cases:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import count
-from math import comb, log
 
 from skilleval._compare.comparison import ALPHA
 from skilleval._core.errors import ConfigError, warn
@@ -12,7 +11,7 @@ from skilleval._record.info import SkillInfo
 from skilleval._record.run import Run
 from skilleval._runner.arm import Arm
 from skilleval._runner.plan import Plan
-from skilleval.stats._planning import smallest_p_value
+from skilleval.stats._planning import allows_a_verdict
 
 
 def warn_if_hopeless(
@@ -24,8 +23,8 @@ def warn_if_hopeless(
     cases = sum(bool(each.judges) for each in planned) or triggers
     if not cases:
         warn("No case has a judge besides the trigger check, so there will be no lift to measure.")
-    elif cases * log(comb(candidate.trials + baseline_trials, baseline_trials)) < -log(alpha) - 1e-9:
-        enough = next(trials for trials in count(1) if smallest_p_value(cases, trials) <= alpha)
+    elif not allows_a_verdict([(baseline_trials, candidate.trials)] * cases, alpha):
+        enough = next(trials for trials in count(1) if allows_a_verdict([(trials, trials)] * cases, alpha))
         warn(
             f"With {counted(cases, 'scored case')} and {counted(candidate.trials, 'trial')} each, no result can be "
             f"significant, so the verdict will be inconclusive. Use trials={enough} or more, or add cases."

@@ -13,13 +13,12 @@ from skilleval._core.errors import warn
 from skilleval._core.events import Event, total_usage
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._record import wire
+from skilleval._record.manifest import RULES_FILE
 from skilleval._runner.arm import Arm
 from skilleval._runner.guard import resolve_rules
 from skilleval._runner.hooks import HookFailed, HookRunner
 from skilleval._suite.hooks import HookContext
 from skilleval._suite.tool_rules import ToolRule
-
-RULES_FILE = "tool_rules.json"
 
 
 @frozen(kw_only=True)

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Unpack
 
-from skilleval._core.errors import SkillEvalError
+from skilleval._core.errors import SkillEvalError, whole
 from skilleval._core.paths import safe_name
 from skilleval._io.files import StrPath, sha256, shown
 from skilleval._io.sync import in_thread, sync_twin
@@ -20,7 +20,7 @@ from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 from skilleval._runner.arm import Arm, checked_run_id, new_run_id
 from skilleval._runner.backend_choice import installed_backend, to_backend
-from skilleval._runner.options import Options, whole
+from skilleval._runner.options import Options
 from skilleval._runner.run_set import RunSet
 from skilleval._runner.runner import Runner
 from skilleval._runner.session import Session

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from skilleval._collect.collector import Collector
-from skilleval._core.errors import ConfigError
+from skilleval._core.errors import ConfigError, whole
 from skilleval._io.files import StrPath, repository_root
 from skilleval._io.progress import is_watched
 from skilleval._runner.cluster.executor import RayExecutor
@@ -77,12 +77,6 @@ def sandbox_for(given: bool | Sandbox, config: Config, runs_dir: Path, answers: 
     projects = {each for folder in folders for each in (folder, repository_root(folder)) if each}
     hidden = {each for each in projects if not Path.home().resolve().is_relative_to(each)}
     return Bubblewrap(frozenset(hidden | answers | {runs_dir.resolve()}))
-
-
-def whole(name: str, value: int, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise ConfigError(f"{name}: {value!r} will not do. Give a whole number, {least} or more.")
-    return value
 
 
 def _executor(given: Executor | str | None) -> Executor:

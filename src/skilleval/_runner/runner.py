@@ -15,7 +15,7 @@ from skilleval._compare.comparison import Comparison, compare
 from skilleval._compare.matrix import Matrix, matrix_of
 from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
-from skilleval._core.errors import ConfigError, SkillEvalError
+from skilleval._core.errors import ConfigError, SkillEvalError, whole
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_own_task, in_thread, sync_twin
@@ -29,7 +29,7 @@ from skilleval._runner.budget import Budget
 from skilleval._runner.cells import cells_of, input_factors
 from skilleval._runner.executor import Executor
 from skilleval._runner.foresight import check_shared_cases, warn_if_hopeless
-from skilleval._runner.options import Options, conditions_of, sandbox_for, whole
+from skilleval._runner.options import Options, conditions_of, sandbox_for
 from skilleval._runner.pairing import DEFAULT_RUBRIC, judge_pairs
 from skilleval._runner.panel import AnyModel, Panel
 from skilleval._runner.plan import Planner

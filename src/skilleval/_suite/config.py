@@ -14,7 +14,7 @@ from skilleval._collect.output import Output
 from skilleval._core.case import Case, as_judges, as_strings
 from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
-from skilleval._core.paths import absolute, relative_path
+from skilleval._core.paths import absolute, as_paths, relative_path
 from skilleval._core.task import OVERRIDABLE
 from skilleval._io.files import StrPath
 from skilleval._io.text import counted
@@ -41,10 +41,6 @@ def _as_dataset(cases: Dataset | Iterable[Case] | StrPath) -> Dataset:
     if isinstance(cases, str | os.PathLike):
         return Dataset.load(cases)
     return cases if isinstance(cases, Dataset) else Dataset(cases)
-
-
-def _as_paths(paths: StrPath | Iterable[StrPath]) -> tuple[StrPath, ...]:
-    return (paths,) if isinstance(paths, str | os.PathLike) else tuple(paths)
 
 
 def _as_steps(steps: Iterable[Step]) -> tuple[Step, ...]:
@@ -110,9 +106,9 @@ class Config:
     """Tools that are lent to the agent, such as mocks of real ones."""
     tool_rules: tuple[ToolRule, ...] = field(default=(), converter=_as_rules)
     hooks: Hooks = field(factory=dict, converter=as_hooks)
-    other_skills: tuple[StrPath, ...] = field(default=(), converter=_as_paths)
+    other_skills: tuple[StrPath, ...] = field(default=(), converter=as_paths)
     """Skills to install beside the one under test. A baseline has them too."""
-    plugins: tuple[StrPath, ...] = field(default=(), converter=_as_paths)
+    plugins: tuple[StrPath, ...] = field(default=(), converter=as_paths)
     resources: tuple[str, ...] = field(default=(), converter=as_strings)
     """Files and folders under `root` to copy into every workspace, without eval material. "." is all."""
     folders: tuple[str, ...] = field(default=(), converter=as_strings)

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any, Self
 
 from skilleval._core.chat import Model, Request, model_name
+from skilleval._core.effects import AGENT_SCOPE
 from skilleval._core.errors import ConfigError, SkillEvalError, raise_problems
 from skilleval._core.events import SkillLoaded
 from skilleval._core.task import Settings, Task
@@ -195,7 +196,7 @@ def _scope(task: Task) -> str:
     marks = scratch_folder(task, "agent")
     number = len(list(marks.iterdir())) + 1
     (marks / str(number)).touch()
-    return f"agent {number}"
+    return f"{AGENT_SCOPE}{number}"
 
 
 def _system_prompt(task: Task, skills: Mapping[str, InstalledSkill], rules: Rules) -> str:

@@ -21,6 +21,7 @@ from skilleval.improve._library import (
     StrPath,
     absolute,
     agent_files,
+    as_paths,
     counted,
     encode,
     in_thread,
@@ -29,7 +30,7 @@ from skilleval.improve._library import (
     shown,
     yaml_text,
 )
-from skilleval.improve._reading import as_paths, docs_among, exhibited
+from skilleval.improve._reading import docs_among, exhibited
 from skilleval.improve._saving import check_new, create
 from skilleval.improve._writer import writer
 from skilleval.judges import InlineCheck

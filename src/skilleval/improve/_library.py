@@ -14,10 +14,19 @@ from skilleval._core.case import Case
 from skilleval._core.chat import model_name
 from skilleval._core.display import Reported
 from skilleval._core.effects import Call, EffectState, Receipt
-from skilleval._core.errors import ConfigError, Problem, SkillEvalError, UnavailableError, raise_problems, suggest, warn
+from skilleval._core.errors import (
+    ConfigError,
+    Problem,
+    SkillEvalError,
+    UnavailableError,
+    raise_problems,
+    suggest,
+    warn,
+    whole,
+)
 from skilleval._core.events import Usage, known_sum
 from skilleval._core.logs import shorten
-from skilleval._core.paths import absolute, relative_path
+from skilleval._core.paths import absolute, as_paths, relative_path
 from skilleval._core.score import TRIGGER
 from skilleval._io.files import StrPath, copy_file, replace_file, repository_root, sha256, shown
 from skilleval._io.json_reply import ask_json, closed_object
@@ -31,7 +40,6 @@ from skilleval._record.run import Run
 from skilleval._record.store import private_folder
 from skilleval._record.trial import Trial
 from skilleval._runner.arm import checked_run_id, new_run_id
-from skilleval._runner.options import whole
 from skilleval._runner.panel import AnyModel, Panel
 from skilleval._runner.runner import Cases, Runner
 from skilleval._runner.staging import Staging, Version
@@ -83,6 +91,7 @@ __all__ = [
     "agent_files",
     "annotated_files",
     "announce",
+    "as_paths",
     "ask_json",
     "ask_model",
     "case_fields",

@@ -25,6 +25,7 @@ from skilleval.improve._library import (
     SkillEvalError,
     StrPath,
     announce,
+    as_paths,
     checked_run_id,
     compare,
     counted,
@@ -45,7 +46,6 @@ from skilleval.improve._optimization import Attempt, Optimization
 from skilleval.improve._outcomes import SCREEN, gain, outcomes
 from skilleval.improve._pasting import Giveaways
 from skilleval.improve._proposal import question, remarks, shortfalls
-from skilleval.improve._reading import as_paths
 from skilleval.improve._subject import Subject, Target, Texts, diff_of, subject_of
 from skilleval.improve._writer import Unusable, Writer, writer
 from skilleval.stats import Difference

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -14,10 +13,6 @@ MOST_CHARACTERS = 120_000
 _DOC_SUFFIXES = (".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc")
 _MOST_FILES = 60
 _LARGEST_FILE = 1_000_000
-
-
-def as_paths(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def docs_among(files: Mapping[str, Path], root: Path, wanted: Iterable[StrPath] | None = None) -> dict[str, Path]:

@@ -21,7 +21,7 @@ from skilleval._io.sync import in_thread
 from skilleval._io.text import decode
 from skilleval.judges._asking import SYSTEM, consensus
 from skilleval.judges._base import ModelUse
-from skilleval.judges._rubric import Rubric, as_paths
+from skilleval.judges._rubric import Rubric, as_absolute_paths
 
 _VERDICT_FILE = "output/score.json"
 # An agent would obey these, and the agent under test may have written them.
@@ -39,7 +39,7 @@ class AgentJudge(Rubric):
         default=None, kw_only=True, metadata={"identity": False}
     )
     allow: tuple[str, ...] = field(default=("Read", "Grep", "Glob"), kw_only=True, converter=as_strings)
-    references: tuple[Path, ...] = field(default=(), kw_only=True, converter=as_paths)
+    references: tuple[Path, ...] = field(default=(), kw_only=True, converter=as_absolute_paths)
     """Files or folders that it finds under .context/."""
     inputs: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
     """The output paths to show it. By default, all."""

@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 
 from skilleval._core.chat import Image, Model, Request, Turn
 from skilleval._core.context import Context
-from skilleval._core.errors import ConfigError, UnavailableError
+from skilleval._core.errors import UnavailableError, whole
 from skilleval._core.score import Score
 from skilleval._io.json_reply import ask_json, closed_object
 from skilleval.judges._base import BaseJudge, ModelUse
@@ -27,8 +27,7 @@ When the material does not show that a requirement is met, it is not met."""
 
 
 def _check_count(judge: object, attribute: Any, count: int) -> None:
-    if isinstance(count, bool) or not isinstance(count, int) or count < 1:
-        raise ConfigError(f"{attribute.name}: {count!r} will not do. Give a whole number, 1 or more.")
+    whole(attribute.name, count)
 
 
 @frozen(kw_only=True)

@@ -8,13 +8,14 @@ import json
 import re
 from collections.abc import Iterable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from skilleval._core.context import Context
 from skilleval._core.errors import missing_extra
 from skilleval._core.events import Event, Message, ToolCall, ToolResult, Usage
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
+from skilleval._io.json_reply import refuse_constant
 from skilleval._io.text import decode, plain
 
 if TYPE_CHECKING:
@@ -132,7 +133,7 @@ def unwritten(ctx: Context, path: str | None) -> Score | None:
 def parse_json(text: str, *, fenced: bool = False) -> Any:
     """Raises ValueError. With `fenced`, a text that holds exactly one code block may have its JSON there."""
     try:
-        return json.loads(text, parse_constant=_refuse_constant)
+        return json.loads(text, parse_constant=refuse_constant)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except ValueError:
@@ -140,7 +141,3 @@ def parse_json(text: str, *, fenced: bool = False) -> Any:
         if len(blocks) != 1:
             raise
         return parse_json(blocks[0])
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")

@@ -12,7 +12,7 @@ from skilleval._core.events import Message, with_results
 from skilleval._core.logs import shorten
 from skilleval._io.files import sha256
 from skilleval._io.media import image_type
-from skilleval._io.text import encode, listed
+from skilleval._io.text import encode, fair_share, listed
 from skilleval.judges._content import readable
 
 BUDGET = 60_000
@@ -32,18 +32,9 @@ class Exhibit(NamedTuple):
 def fenced(exhibits: Sequence[Exhibit], budget: int) -> list[str]:
     """Each exhibit between tags that it cannot close, since they are named after a hash of all of them."""
     tag = "agent-data-" + sha256(encode(json.dumps(exhibits)))[:12]
-    limit = _fair_share([len(each.text) for each in exhibits], budget)
+    share = fair_share((len(each.text) for each in exhibits), budget)
+    limit = budget if share is None else share
     return [f"<{tag} what={json.dumps(each.label)}>\n{shorten(each.text, limit)}\n</{tag}>" for each in exhibits]
-
-
-def _fair_share(sizes: Sequence[int], budget: int) -> int:
-    """The length to cut at, such that short texts stay whole and long ones share the rest."""
-    for position, size in enumerate(sorted(sizes)):
-        share = budget // (len(sizes) - position)
-        if size > share:
-            return share
-        budget -= size
-    return max(sizes, default=0)
 
 
 def all_exhibits(ctx: Context) -> list[Exhibit]:

@@ -11,7 +11,7 @@ from attrs import field, frozen
 
 from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError
-from skilleval._core.paths import absolute
+from skilleval._core.paths import absolute, as_paths
 from skilleval._core.score import Score
 from skilleval._io.files import StrPath, shown, source_files
 from skilleval._io.sync import in_thread
@@ -22,8 +22,8 @@ from skilleval.judges._evidence import all_exhibits, briefing, fenced, images
 from skilleval.judges._prompt_template import fill, template_problems
 
 
-def as_paths(paths: StrPath | Iterable[StrPath]) -> tuple[Path, ...]:
-    return tuple(absolute(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths))
+def as_absolute_paths(paths: StrPath | Iterable[StrPath]) -> tuple[Path, ...]:
+    return tuple(map(absolute, as_paths(paths)))
 
 
 def _check_text(judge: object, attribute: object, text: str) -> None:
@@ -41,7 +41,7 @@ class Rubric(ModelJudge):
     text: str = field(validator=_check_text)
     whole: bool = field(default=True, kw_only=True, repr=False)
     """Whether a rating must be a whole number. It never must on a scale like 0 to 1."""
-    context: tuple[Path, ...] = field(default=(), kw_only=True, converter=as_paths)
+    context: tuple[Path, ...] = field(default=(), kw_only=True, converter=as_absolute_paths)
     """Files or folders that the judge reads too."""
     template: bool = field(default=False, kw_only=True, repr=False)
     arguments: Mapping[str, Any] = field(factory=dict, kw_only=True, repr=False)

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from math import ceil, comb, floor, fsum
+from math import ceil, comb, floor, fsum, prod
 from statistics import NormalDist
 
 from skilleval.stats._scores import SCALE, Pair, effective_trials, variance
 
 _POWER = 0.8
+_ROUNDING = 1e-12
 
 
-def smallest_p_value(cases: int, trials: int) -> float:
-    """The p-value if every candidate trial beat every baseline trial. Above alpha, no verdict is possible."""
-    return max((1 / comb(2 * trials, trials)) ** cases, sys.float_info.min)
+def smallest_p_value(counts: Iterable[tuple[int, int]]) -> float:
+    """The p-value if every trial of one arm beat every trial of the other. `counts` has each case's trials in both."""
+    return max(prod(1 / comb(before + after, after) for before, after in counts), sys.float_info.min)
+
+
+def allows_a_verdict(counts: Iterable[tuple[int, int]], alpha: float) -> bool:
+    return smallest_p_value(counts) - _ROUNDING <= alpha
 
 
 def holm(p_values: Iterable[float]) -> list[float]:
