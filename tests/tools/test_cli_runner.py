@@ -78,7 +78,7 @@ def test_a_command_that_cannot_work_is_refused(command, message):
 
 def test_what_the_command_does_not_take_is_refused():
     runner = cli("run {model} {titel} {note?} {prompt} {body}")
-    typo, nul = runner.case_problems({"title": "a", "body": "\0"})
+    typo, nul = runner._case_problems({"title": "a", "body": "\0"})
     assert 'Did you mean "title"?' in typo and "NUL" in nul
     assert (runner.supports, cli("{config_dir}/run").supports) == ({"model", "sandbox"}, set())
     with pytest.raises(se.ConfigError, match="effort: the cli backend cannot honour"):

@@ -40,7 +40,7 @@ class Settings:
     agent_settings: Mapping[str, Any] | None = None
     """What the agent program's own settings file would hold."""
 
-    def in_use(self) -> set[str]:
+    def _in_use(self) -> set[str]:
         return {each.name for each in fields(Settings) if getattr(self, each.name) not in (None, (), [])}
 
 

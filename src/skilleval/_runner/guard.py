@@ -22,7 +22,7 @@ __all__ = ["make_guard", "needs_model", "resolve_rules"]
 
 def needs_model(rules: Sequence[ToolRule]) -> bool:
     """Whether there are words to follow: a rule in prose, or a prompt on how to answer questions."""
-    return any(rule.is_prose or (rule.prompt and (rule.covers(ASK_USER) or not rule.patterns)) for rule in rules)
+    return any(rule._is_prose or (rule.prompt and (rule._covers(ASK_USER) or not rule.patterns)) for rule in rules)
 
 
 def make_guard(
@@ -40,7 +40,7 @@ def make_guard(
 
     `env` is the agent's environment. `note` is told of each question that got the first option by default.
     """
-    if any(rule.is_prose for rule in rules):
+    if any(rule._is_prose for rule in rules):
         raise ValueError("rules in prose must be resolved first")
     answerer = Answerer(rules=rules, notes=notes, input=input, model=model, ledger=ledger, emit=emit, note=note)
     return _RuleGuard(rules, env, answerer)
@@ -57,7 +57,7 @@ class _RuleGuard:
             return None
         command = _command(input) if name in SHELL_TOOLS else None
         for rule in self._rules:
-            if rule.covers(name) and _picks(rule, command) and (fault := self._fault(rule, command or "")):
+            if rule._covers(name) and _picks(rule, command) and (fault := self._fault(rule, command or "")):
                 about = f" The rule is about: {' '.join(rule.match.split())}" if rule.match else ""
                 return f"Denied by a tool rule: this use of {name} {fault}.{about}"
         return None

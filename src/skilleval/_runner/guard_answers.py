@@ -100,7 +100,7 @@ class Answerer:
 
     def _request(self, question: str, options: Sequence[str]) -> Request:
         schema = closed_object(answer={"type": "string"})
-        instructions = (rule.prompt for rule in self.rules if rule.covers(ASK_USER) or not rule.patterns)
+        instructions = (rule.prompt for rule in self.rules if rule._covers(ASK_USER) or not rule.patterns)
         parts = {
             "Instructions": "\n\n".join(filter(None, instructions)),
             "The task's input": json.dumps(plain(self.input), ensure_ascii=False) if self.input else "",

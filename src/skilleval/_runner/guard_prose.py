@@ -54,9 +54,9 @@ async def resolve_rules(
         emit(reply.usage)
         return reply
 
-    if model is None and any(rule.is_prose for rule in rules):
+    if model is None and any(rule._is_prose for rule in rules):
         raise UnavailableError("A tool rule in words needs a model to read it. Set models.hook, or give it patterns.")
-    resolved = [await _resolve(rule, ask) if rule.is_prose else rule for rule in rules]
+    resolved = [await _resolve(rule, ask) if rule._is_prose else rule for rule in rules]
     return tuple(rule for rule in resolved if rule is not None)
 
 
@@ -92,8 +92,8 @@ def _read(rule: ToolRule, reply: Mapping[str, Any]) -> tuple[ToolRule | None, Ma
         raise ValueError('"allow_if" needs env_checks')
     direct = evolve(rule, patterns=patterns)
     if action == "allow":
-        is_for_questions = direct.covers(ASK_USER) or rule.case_overrides
+        is_for_questions = direct._covers(ASK_USER) or rule.case_overrides
         return evolve(rule, patterns=[ASK_USER]) if is_for_questions else None, reply
     checks = {each["variable"]: each["must_contain"] for each in reply["env_checks"] if action == "allow_if"}
-    filters = reply["input_filters"] if any(map(direct.covers, SHELL_TOOLS)) else ()
+    filters = reply["input_filters"] if any(map(direct._covers, SHELL_TOOLS)) else ()
     return evolve(direct, input_filters=filters, env_checks=checks), reply

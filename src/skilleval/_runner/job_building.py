@@ -47,9 +47,9 @@ class JobBuilder:
             self.problems.append(Problem(str(error), key=place))
             return None
         for backend, each in [(step.backend, step.invocation) for step in steps] or [(setup.backend, invocation)]:
-            self._refuse(backend, sorted(each.settings.in_use()))
+            self._refuse(backend, sorted(each.settings._in_use()))
             self.problems += map(Problem, backend.problems(each.settings))
-            self.problems += (Problem(fault, key=place) for fault in backend.case_problems(case_fields(case)))
+            self.problems += (Problem(fault, key=place) for fault in backend._case_problems(case_fields(case)))
         return Job(
             setup=setup,
             keys=keys,

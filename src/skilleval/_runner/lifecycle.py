@@ -53,7 +53,7 @@ class Lifecycle:
     async def begin(self) -> None:
         if all(len(arm.store.trials) == arm.planned for arm in self.arms):
             return
-        if any(rule.is_prose for rule in self.arms[-1].setup.tool_rules):
+        if any(rule._is_prose for rule in self.arms[-1].setup.tool_rules):
             await self._settle_rules()
         if self._config.hooks:
             self._hooks = hooks = await in_thread(self._hook_runner)

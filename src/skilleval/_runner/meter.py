@@ -40,7 +40,7 @@ class Meter:
     async def delegate(self, agent: Backend, task: Task) -> str:
         """An agent that cannot be held to a list of tools is asked to be read-only instead."""
         events: list[Event] = []
-        honoured = {name: getattr(task.settings, name) for name in task.settings.in_use() & set(agent.supports)}
+        honoured = {name: getattr(task.settings, name) for name in task.settings._in_use() & set(agent.supports)}
         task = evolve(task, settings=Settings(**honoured), read_only="allow" not in honoured, emit=events.append)
 
         async def send() -> Any:

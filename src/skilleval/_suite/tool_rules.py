@@ -77,10 +77,10 @@ class ToolRule:
         raise_problems(self._problems())
 
     @property
-    def is_prose(self) -> bool:
+    def _is_prose(self) -> bool:
         return bool(self.match.strip()) and not self.patterns
 
-    def covers(self, tool: str) -> bool:
+    def _covers(self, tool: str) -> bool:
         """Whether the patterns name this tool. "mcp__jira" stands for every tool of that server."""
         names = [tool, "Bash"] if tool in SHELL_TOOLS else [tool]
         if tool.startswith("mcp__"):
@@ -91,7 +91,7 @@ class ToolRule:
         if wrong := [key for key in ("match", "prompt") if not isinstance(getattr(self, key), str)]:
             yield from (Problem("must be text.", key=key) for key in wrong)
             return
-        if not (self.patterns or self.is_prose or self.case_overrides):
+        if not (self.patterns or self._is_prose or self.case_overrides):
             yield Problem("a tool rule must say which calls it is about. Give patterns, or match in words.")
         for pattern in self.patterns:
             if not _TOOL_PATTERN.fullmatch(pattern):
@@ -102,7 +102,7 @@ class ToolRule:
                 re.compile(expression)
             except (re.error, RecursionError, OverflowError) as error:
                 yield Problem(f'"{expression:.60}" is not a regular expression: {error}.', key="input_filters")
-        if self.input_filters and not any(map(self.covers, SHELL_TOOLS)):
+        if self.input_filters and not any(map(self._covers, SHELL_TOOLS)):
             yield Problem('these apply to shell commands only. Add "Bash" to patterns.', key="input_filters")
         if self.env_checks and not self.patterns:
             yield Problem("these need patterns, to say which tools they allow.", key="env_checks")

@@ -42,7 +42,7 @@ class Backend(ABC):
         """Values of supported settings that it cannot honour, such as a kind of deny rule. Each stops the run."""
         return ()
 
-    def case_problems(self, input: Mapping[str, Any]) -> Iterable[str]:
+    def _case_problems(self, input: Mapping[str, Any]) -> Iterable[str]:
         """What would keep it from running a case with this input. Each stops the run."""
         return ()
 

@@ -45,7 +45,7 @@ class CliRunner(Backend):
     def name(self) -> str:
         return "cli"
 
-    def case_problems(self, input: Mapping[str, Any]) -> Iterator[str]:
+    def _case_problems(self, input: Mapping[str, Any]) -> Iterator[str]:
         """What keeps the command from being run for a case with this input."""
         fields = {str(key): value for key, value in input.items() if key not in _BUILT_IN}
         known = list(dict.fromkeys([*fields, "prompt", *_BUILT_IN]))
@@ -59,7 +59,7 @@ class CliRunner(Backend):
                 yield f"{name} holds a NUL character, which no argument can. Remove it, or read it from a file."
 
     async def __call__(self, task: Task, /) -> str:
-        raise_problems(self.case_problems(task.input))
+        raise_problems(self._case_problems(task.input))
         program, *arguments = self._template.fill(self._values(task))
         program, before = await in_thread(self._prepare, program, task)
         logs = task.logs

@@ -121,7 +121,7 @@ class _Trial:
 
     def _is_claimed(self) -> bool:
         scene, backend = self.scene, self.backend
-        needs = scene.settings.in_use() | ({"tools"} if scene.lends_tool else set())
+        needs = scene.settings._in_use() | ({"tools"} if scene.lends_tool else set())
         # A function claims nothing: the runner only takes it on trust.
         supports = set() if isinstance(backend, Function) else set(backend.supports)
         is_refused = bool(needs) and any(backend.problems(scene.settings))
