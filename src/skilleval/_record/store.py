@@ -12,6 +12,7 @@ from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._io.files import remove_tree, replace_file, sync_folder
 from skilleval._io.text import json_bytes, timestamp
 from skilleval._record import manifest, wire
+from skilleval._record.attempts import attempt_name
 from skilleval._record.folder import RunFolder
 from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
 from skilleval._record.journal import PRIVATE, Effects, Journal, journal_path, stored_effects
@@ -100,20 +101,17 @@ class Store:
     def discard(self, case: CaseInfo, index: int, *, keep_attempt: bool) -> None:
         """Clears the way for judging a trial again or, without `keep_attempt`, for running it again."""
         key = case.trial_key(index)
-        names = [result_name(key), *([] if keep_attempt else (f"{top}/{key}" for top in _TRIAL_FOLDERS))]
         self.trials.pop((case.id, index), None)
         # The two marks of finished work go first, in case this is cut short.
-        (self.folder.path / names[0]).unlink(missing_ok=True)
-        if not keep_attempt:
-            (self.folder.path / "transcripts" / key / "attempt.json").unlink(missing_ok=True)
-        self.folder.entries.pop(names[0], None)
-        for name in names[1:]:
-            if (path := self.folder.path / name).is_dir():
-                for file in path.rglob("*"):
-                    self.folder.entries.pop(file.relative_to(self.folder.path).as_posix(), None)
-                remove_tree(path)
-        if not keep_attempt:
-            self.folder.entries.pop(f"transcripts/{key}/attempt.json", None)
+        for name in (result_name(key), *([] if keep_attempt else [attempt_name(key)])):
+            (self.folder.path / name).unlink(missing_ok=True)
+            self.folder.entries.pop(name, None)
+        if keep_attempt:
+            return
+        for path in filter(Path.is_dir, (self.folder.path / top / key for top in _TRIAL_FOLDERS)):
+            for file in path.rglob("*"):
+                self.folder.entries.pop(file.relative_to(self.folder.path).as_posix(), None)
+            remove_tree(path)
 
     def add_other_cost(self, cost_usd: float | None) -> None:
         """Keeps count of spending that no trial shows."""

@@ -55,7 +55,7 @@ class Arm:
         """The cases with a trial that is held up by an uncertain call."""
         self._retry_errors = retry_errors
         self._standing: dict[tuple[str, int], Mapping[str, Score]] = {}
-        self._is_resumed = False
+        self.may_have_attempts = False
 
     def open(self, runs_dir: Path, payload: Mapping[str, Any]) -> None:
         self.store = Store(runs_dir, self.run_id, self._redactor())
@@ -89,10 +89,6 @@ class Arm:
         for group in [cases] if self.plan.config.mode == "batch" else ((each,) for each in cases):
             if any((each.info.id, index) not in self.store.trials for each in group):
                 yield Work(self, group, index)
-
-    @property
-    def may_have_attempts(self) -> bool:
-        return self._is_resumed
 
     def stored_attempts(self, work: Work) -> list[Attempt] | None:
         """The agent's finished work, where it was only the judging that was cut off."""
@@ -129,7 +125,7 @@ class Arm:
     def _resume(self, stored: Run) -> None:
         refuse_changes(stored, self.plan, self.agent, self.trials)
         self.store.resume(stored, self.trials)
-        self._is_resumed = True
+        self.may_have_attempts = True
         for trial in stored.trials:
             broken = [name for name, score in trial.scores.items() if score.error is not None]
             # A refused key says nothing about the case.

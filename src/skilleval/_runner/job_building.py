@@ -16,7 +16,6 @@ from skilleval._runner.job import Invocation, Job, PlannedStep, Setup
 from skilleval._runner.step_prompts import rehearse
 from skilleval._suite.config import Config
 from skilleval._suite.templates import case_fields
-from skilleval.backends._agent import Agent
 from skilleval.backends._base import Backend
 
 
@@ -78,11 +77,7 @@ class JobBuilder:
         return tuple(planned)
 
     def _refuse(self, backend: Backend, used: Iterable[str]) -> None:
-        fault = f"the {backend.name} backend cannot honour this. Remove it, or use a backend that can."
-        priced = " The built-in agent can, once its model has prices=." * isinstance(backend, Agent)
-        for name in used:
-            if name not in backend.supports:
-                self.problems.append(Problem(fault + priced * (name == "max_budget_usd"), key=name))
+        self.problems += (Problem(backend._refusal(name), key=name) for name in used if name not in backend.supports)
 
     def _files(self, case: Case, place: str) -> dict[str, Path | bytes]:
         files: dict[str, Path | bytes] = {}

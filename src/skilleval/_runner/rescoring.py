@@ -57,7 +57,7 @@ class Rescoring(Arm):
         self._origin = source.info.rescored_from or source.id
         super().__init__(plan, f"{self._origin}-rescored-{os.urandom(4).hex()}", source.info.trials_per_case)
         self._earlier = [source, *self._siblings(runs_dir)]
-        self._is_resumed = True
+        self.may_have_attempts = True
         self._warn_of_uncollected(planned)
 
     def work(self, index: int) -> Iterator[Work]:

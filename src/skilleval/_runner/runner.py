@@ -289,9 +289,9 @@ class Runner:
         if trials is None:
             trials = wire.read(record, RunInfo).trials_per_case if record.is_file() else default_trials
         chosen = backend or self._chosen_backend()
-        planner = partial(Planner, config, chosen, self._panel(grader))
+        panel, collector = self._panel(grader), self._options["collector"]
         sandbox = partial(sandbox_for, self._options["sandbox"], config, self.runs_dir)
-        plan = await in_thread(lambda: planner(self._options["collector"]).plan(version, sandbox))
+        plan = await in_thread(lambda: Planner(config, chosen, panel, collector).plan(version, sandbox))
         return Arm(plan, run_id, whole("trials", trials), retry_errors=retry_errors)
 
     def _panel(self, grader: Backend | None = None) -> Panel:

@@ -141,6 +141,10 @@ class Agent(Backend):
             return like._sibling(named.model)
         return named
 
+    def _refusal(self, option: str) -> str:
+        fix = " The built-in agent can, once its model has prices=." if option == "max_budget_usd" else ""
+        return super()._refusal(option) + fix
+
     def _secrets(self) -> Iterable[tuple[str, str]]:
         return [
             ("API_KEY", key) for each in self._models.values() if isinstance(key := getattr(each, "api_key", None), str)

@@ -46,6 +46,10 @@ class Backend(ABC):
         """What would keep it from running a case with this input. Each stops the run."""
         return ()
 
+    def _refusal(self, option: str) -> str:
+        """What to say of an option that is not in `supports`."""
+        return f"the {self.name} backend cannot honour this. Remove it, or use a backend that can."
+
     def _secrets(self) -> Iterable[tuple[str, str]]:
         """Names and values that may need redacting."""
         return self.env.items()
