@@ -13,10 +13,9 @@ if _typing.TYPE_CHECKING:
     from skilleval._compare.history import History
     from skilleval._compare.matrix import Matrix
     from skilleval._core.case import Case
-    from skilleval._core.context import Context, Judge
     from skilleval._core.errors import ConfigError, SkillEvalError, SkillEvalWarning, UnavailableError
     from skilleval._core.score import Score
-    from skilleval._core.task import Task
+    from skilleval._parsing.skill import Skill
     from skilleval._record.gate import Gate
     from skilleval._record.run import Run
     from skilleval._record.trial import Trial
@@ -29,11 +28,12 @@ if _typing.TYPE_CHECKING:
     from skilleval._suite.discovery import discover
     from skilleval._suite.examples import install_examples
     from skilleval._suite.hooks import Hook, HookContext
-    from skilleval._suite.skill import Skill
     from skilleval._suite.steps import Step
     from skilleval._suite.tool_rules import ToolRule
-    from skilleval.backends._tool import Tool
+    from skilleval.backends._task import Task
+    from skilleval.backends._tools.tool import Tool
     from skilleval.judges._base import judge
+    from skilleval.judges._context import Context, Judge
 else:
     __getattr__, __dir__ = _lazy_names(
         __name__,
@@ -45,10 +45,10 @@ else:
             "_compare.history": ["History"],
             "_compare.matrix": ["Matrix"],
             "_core.case": ["Case"],
-            "_core.context": ["Context", "Judge"],
+            "judges._context": ["Context", "Judge"],
             "_core.errors": ["ConfigError", "SkillEvalError", "SkillEvalWarning", "UnavailableError"],
             "_core.score": ["Score"],
-            "_core.task": ["Task"],
+            "backends._task": ["Task"],
             "_record.gate": ["Gate"],
             "_record.run": ["Run"],
             "_record.trial": ["Trial"],
@@ -61,10 +61,10 @@ else:
             "_suite.discovery": ["discover"],
             "_suite.examples": ["install_examples"],
             "_suite.hooks": ["Hook", "HookContext"],
-            "_suite.skill": ["Skill"],
+            "_parsing.skill": ["Skill"],
             "_suite.steps": ["Step"],
             "_suite.tool_rules": ["ToolRule"],
-            "backends._tool": ["Tool"],
+            "backends._tools.tool": ["Tool"],
             "judges._base": ["judge"],
         },
         modules=["backends", "events", "export", "improve", "judges", "models", "stats"],

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 
 from skilleval import ConfigError, SkillEvalError, Task, UnavailableError
 from skilleval._core.logs import Log
-from skilleval._core.task import Settings
 from skilleval.backends import AgentFailed, ClaudeCode, TransientError
-from skilleval.backends._claude_code_login import find_login, lend_stored_login
-from skilleval.backends._claude_code_parser import ClaudeCodeParser
-from skilleval.backends._claude_code_talk import Talk, WithoutControl
-from skilleval.backends._installed import installed_program
+from skilleval.backends._programs.claude_code.control import Talk, WithoutControl
+from skilleval.backends._programs.claude_code.login import find_login, lend_stored_login
+from skilleval.backends._programs.claude_code.parser import ClaudeCodeParser
+from skilleval.backends._registry import installed_program
+from skilleval.backends._task import Settings
 from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 
 

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from skilleval import ConfigError, SkillEvalError, UnavailableError
-from skilleval._core.task import Settings
 from skilleval.backends import AgentFailed, TransientError
+from skilleval.backends._task import Settings
 from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval.testing import Answer, Fault, ScriptedModel
 from tests.backends.real_claude import LOAD_TEA, bash, delegate, install_skill, only, write

@@ -8,8 +8,8 @@ import pytest
 from attrs import evolve
 
 from skilleval import SkillEvalError, UnavailableError
-from skilleval._core.task import Settings
 from skilleval.backends import AgentFailed
+from skilleval.backends._task import Settings
 from skilleval.events import Message, ToolCall, ToolResult, Usage
 from skilleval.testing import Answer
 from tests.backends.real_claude import LOAD_TEA, bash, delegate, guarded, only, refused, save, write

@@ -11,8 +11,8 @@ import pytest
 import skilleval as se
 from skilleval import judges
 from skilleval._core.events import with_results
-from skilleval._core.task import Settings, Task
 from skilleval.backends import AgentFailed, TransientError
+from skilleval.backends._task import Settings, Task
 from skilleval.events import Message, SkillLoaded, ToolCall, Usage
 from skilleval.testing import Answer, Fault, ScriptedModel, check_backend_sync
 from tests.support import cases, make_skill, write

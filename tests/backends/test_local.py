@@ -8,7 +8,7 @@ import pytest
 import skilleval as se
 from skilleval import backends
 from skilleval._core.events import Message, SkillLoaded, Usage
-from skilleval._core.task import Settings
+from skilleval.backends._task import Settings
 
 pytestmark = pytest.mark.anyio
 

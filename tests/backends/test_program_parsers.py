@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from skilleval import SkillEvalError, UnavailableError
 from skilleval._core.reads import files_read
-from skilleval._core.task import Settings, Task
 from skilleval.backends import AgentFailed, TransientError
-from skilleval.backends._codex_parser import CodexParser
-from skilleval.backends._gemini_parser import GeminiParser
-from skilleval.backends._opencode_parser import OpenCodeParser
+from skilleval.backends._programs.codex.parser import CodexParser
+from skilleval.backends._programs.gemini.parser import GeminiParser
+from skilleval.backends._programs.opencode.parser import OpenCodeParser
+from skilleval.backends._task import Settings, Task
 from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 
 TEA = SimpleNamespace(name="tea", slug="tea")

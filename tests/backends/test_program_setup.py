@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import skilleval as se
 from skilleval import backends
-from skilleval._core.task import Settings
-from skilleval.backends._codex import _toml
-from skilleval.backends._installed import backend_named, installed_program
-from skilleval.backends._program_json import parse_settings
-from skilleval.backends._program_login import lend
+from skilleval.backends._programs.codex.backend import _toml
+from skilleval.backends._programs.login import lend
+from skilleval.backends._programs.settings_json import parse_settings
+from skilleval.backends._registry import backend_named, installed_program
+from skilleval.backends._task import Settings
 from tests.support import always, trial, write
 
 JSON = st.recursive(

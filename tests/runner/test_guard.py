@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 import skilleval as se
 from skilleval import ToolRule, events, models
 from skilleval._record.wire import structure, unstructure
-from skilleval._runner.guard import make_guard, needs_model, resolve_rules
+from skilleval._runner.guard import make_guard
 from skilleval._runner.guard_answers import read_notes
+from skilleval._runner.guard_prose import resolve_rules
+from skilleval._suite.tool_rules import needs_model
 from skilleval.backends import TransientError
 from tests.support import judge_model, write
 

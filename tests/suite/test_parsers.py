@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import skilleval as se
-from skilleval._suite.document import Findings, Node
-from skilleval._suite.reading import MAX_FILE_BYTES, read_document
+from skilleval._parsing.document import Findings, Node
+from skilleval._parsing.reading import MAX_FILE_BYTES, read_document
 from tests.support import write
 
 JSON = '{\n  "a": ["thé €", 1.5, true],\n  "b": {"c": null}\n}\n'

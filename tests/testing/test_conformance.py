@@ -7,7 +7,7 @@ import pytest
 from attrs import evolve
 
 from skilleval import ConfigError, SkillEvalError, backends, models
-from skilleval._core.task import Settings
+from skilleval.backends._task import Settings
 from skilleval.events import SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval.testing import _conformance, check_backend, check_backend_sync
 

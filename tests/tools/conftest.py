@@ -2,7 +2,8 @@ import pytest
 
 from skilleval._record.journal import Journal
 from skilleval._record.redaction import Redactor
-from skilleval.backends._tool import as_tools, lend
+from skilleval.backends._tools.calls import bind_tools
+from skilleval.backends._tools.tool import as_tools
 
 
 class Attempt:
@@ -14,8 +15,8 @@ class Attempt:
         self.journal = Journal(journal, Redactor({}))
         self.ledger = self.journal.ledger("cup")
         self.attached = {}
-        self.tools = lend(
-            as_tools(tools), workspace=self.workspace, ledger=self.ledger, attach=self.attached.__setitem__
+        self.tools = bind_tools(
+            as_tools(tools), workspace=self.workspace, journal=self.ledger, attach=self.attached.__setitem__
         )
 
     @property

@@ -4,9 +4,9 @@ import pytest
 
 import skilleval as se
 from skilleval import backends, events, judges, models
-from skilleval._core.task import Settings
-from skilleval.backends._agent import ResponsesRunner
+from skilleval.backends._agent.backend import ResponsesRunner
 from skilleval.backends._as_model import on_model
+from skilleval.backends._task import Settings
 from skilleval.events import ToolCall
 from skilleval.testing import Answer, Fault, ScriptedModel
 from tests.support import always, make_skill, run, trial, write
@@ -148,7 +148,7 @@ async def test_file_tools(use, workspace):
 
 
 async def test_a_search_that_never_ends_is_stopped(use, workspace, monkeypatch):
-    monkeypatch.setattr("skilleval.backends._agent_files._SECONDS_TO_SEARCH", 0.2)
+    monkeypatch.setattr("skilleval.backends._agent.file_tools._SECONDS_TO_SEARCH", 0.2)
     write(workspace / "a.txt", "a" * 60 + "b")
     slow, broken = await use(call("Grep", pattern="(a+)+$"), call("Grep", pattern="("))
     assert slow.startswith("!The search took too long") and broken.startswith("!The pattern is not")

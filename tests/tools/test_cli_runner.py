@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import skilleval as se
 from skilleval import events
-from skilleval.backends._cli import CliRunner
+from skilleval.backends._templated.backend import CliRunner
 from tests.support import always, make_skill, run, trial, write
 
 SHOW = [sys.executable, "-S", "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"]

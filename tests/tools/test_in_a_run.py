@@ -8,7 +8,7 @@ import pytest
 
 import skilleval as se
 from skilleval import backends, judges, models
-from skilleval.backends._mcp import serve_tools
+from skilleval.backends._tools.mcp.server import serve_tools
 from skilleval.events import ToolCall, ToolResult
 from skilleval.testing import ScriptedModel
 from tests.support import always, run, trial, write

@@ -8,7 +8,7 @@ import pytest
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 import skilleval as se
-from skilleval.backends._mcp import serve_tools
+from skilleval.backends._tools.mcp.server import serve_tools
 
 pytestmark = pytest.mark.anyio
 VERSION = "io.modelcontextprotocol/protocolVersion"
@@ -57,7 +57,7 @@ async def client_of(server):
 @pytest.mark.parametrize("link", ["socket", "long path", "port"])
 async def test_each_server_has_its_own_tools(attempt, monkeypatch, link):
     if link == "port":
-        monkeypatch.setattr("skilleval.backends._mcp._HAS_SOCKET_FILES", False)
+        monkeypatch.setattr("skilleval.backends._tools.mcp.server._HAS_SOCKET_FILES", False)
     trial = attempt(echo, se.Tool("mcp__my_jira__get__all", result="None."), under="x" * 120 * (link == "long path"))
     emitted, long = [], "é\n\u2028" * 100_000
     async with serve_tools(task_of(trial, emit=emitted.append)) as servers, client_of(servers[0]) as client:
@@ -119,7 +119,7 @@ async def test_the_bridge_exits_when_either_side_goes(attempt):
 
 
 async def test_a_client_without_the_token_is_turned_away(attempt, monkeypatch):
-    monkeypatch.setattr("skilleval.backends._mcp._HAS_SOCKET_FILES", False)
+    monkeypatch.setattr("skilleval.backends._tools.mcp.server._HAS_SOCKET_FILES", False)
     trial = attempt(se.Tool("a"))
     async with serve_tools(task_of(trial)) as (server,):
         folder = Path(server.argv[-2]).parent

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 import skilleval as se
-from skilleval._suite.document import Findings
+from skilleval._parsing.document import Findings
+from skilleval._parsing.reading import read_document
 from skilleval._suite.formats.eval_yaml.mock_tools import read_mock_tools
 from skilleval._suite.formats.eval_yaml.reading import Reading
-from skilleval._suite.reading import read_document
 from tests.support import write
 
 Result = se.Tool.Result

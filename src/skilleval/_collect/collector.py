@@ -17,8 +17,8 @@ from skilleval._core.attempt import Attempt
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import Event, Message
 from skilleval._core.paths import is_under
+from skilleval._core.wording import format_list
 from skilleval._io.files import StrPath
-from skilleval._io.text import listed
 
 _NOT_WORK = frozenset({".git", "__pycache__", "node_modules", ".venv", ".pytest_cache", ".DS_Store"})
 
@@ -99,7 +99,7 @@ class Collector:
                 edited.append(path)
 
         events = tuple(transcript)
-        notes = tuple(f"Not collected, because {reason}: {listed(paths)}" for reason, paths in left.items())
+        notes = tuple(f"Not collected, because {reason}: {format_list(paths)}" for reason, paths in left.items())
         return Outputs(
             files=Files(found),
             edited=edited,

@@ -14,7 +14,7 @@ from skilleval._core.attempt import Attempt, exit_code_of
 from skilleval._core.case import Case
 from skilleval._core.events import Message, ToolCall, ToolResult, with_results
 from skilleval._core.paths import is_under
-from skilleval._io.text import decode, plain
+from skilleval._io.text import decode, to_jsonable
 
 if TYPE_CHECKING:
     from skilleval._collect.outputs import Outputs
@@ -40,7 +40,7 @@ def lookups(outputs: Outputs, source: Source) -> dict[str, Callable[[], Any]]:
         "modified_files": lambda: {
             path: content for path, content in outputs.modified_files.items() if isinstance(content, str)
         },
-        "tool_calls": lambda: [{"name": call.name, "input": plain(call.input)} for call in outputs.tool_calls],
+        "tool_calls": lambda: [{"name": call.name, "input": to_jsonable(call.input)} for call in outputs.tool_calls],
         "annotations": lambda: copy.deepcopy(dict(case.annotations)) if case else {},
         "inputs": lambda: _inputs(case) if case else "",
         "reply": lambda: outputs.reply,
@@ -112,7 +112,7 @@ def _first_text(outputs: Outputs, folder: str, want: str) -> str:
 def _inputs(case: Case) -> str:
     values = case.input or {"prompt": case.prompt}
     return "\n\n".join(
-        f"**{key}**: {value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)}"
+        f"**{key}**: {value if isinstance(value, str) else json.dumps(to_jsonable(value), ensure_ascii=False)}"
         for key, value in values.items()
     )
 
@@ -145,7 +145,7 @@ def _events(outputs: Outputs) -> Iterator[dict[str, Any]]:
         if isinstance(event, Message) and event.role == "assistant":
             yield {"type": "assistant", "text": event.text, "tools": [], "parent_tool_use_id": event.parent}
         elif isinstance(event, ToolCall):
-            tools = [{"name": event.name, "id": event.id, "input": plain(event.input)}]
+            tools = [{"name": event.name, "id": event.id, "input": to_jsonable(event.input)}]
             yield {"type": "assistant", "text": "", "tools": tools, "parent_tool_use_id": event.parent}
         elif isinstance(event, ToolResult):
             call = answered.get(id(event))

@@ -102,3 +102,8 @@ class Outputs(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"Outputs(files={list(self.files)}, reply={self.reply!r:.80})"
+
+
+def attempt_in(outputs: Outputs) -> Attempt:
+    """The attempt that these outputs are from."""
+    return outputs._source.attempt

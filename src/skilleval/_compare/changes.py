@@ -14,6 +14,7 @@ from skilleval._compare.shared import Arm, measured, scores_of
 from skilleval._core.attempt import MEASURED
 from skilleval._core.score import TRIGGER, fraction
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally, tally_judges
 from skilleval._record.trial import Trial
 
@@ -164,7 +165,7 @@ def triggering(run: Run) -> Triggering | None:
     outcomes = Counter(
         (should, trial.triggered if trial.ending in MEASURED else None)
         for trial in run.trials
-        if (should := run._cases[trial.case_id].should_trigger) is not None
+        if (should := record_of(run).cases[trial.case_id].should_trigger) is not None
     )
     if not outcomes:
         return None
@@ -181,8 +182,8 @@ def trigger_arms(baseline: Run, candidate: Run) -> tuple[Arm, Arm]:
     """The cases whose trigger check is the same in both runs, with each trial scored on that check alone."""
     cases = [
         case.id
-        for case in candidate._cases.values()
-        if (old := baseline._cases.get(case.id))
+        for case in record_of(candidate).cases.values()
+        if (old := record_of(baseline).cases.get(case.id))
         and TRIGGER in case.judges
         and (old.digest, old.judges.get(TRIGGER)) == (case.digest, case.judges[TRIGGER])
     ]
@@ -190,7 +191,7 @@ def trigger_arms(baseline: Run, candidate: Run) -> tuple[Arm, Arm]:
         {
             case_id: [
                 evolve(trial, scores={TRIGGER: trial.scores[TRIGGER]}, score=_normalised(trial, TRIGGER))
-                for trial in run._by_case[case_id]
+                for trial in record_of(run).by_case[case_id]
             ]
             for case_id in cases
         }

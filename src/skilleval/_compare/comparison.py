@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,10 +14,11 @@ from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, scores_of, shared_by
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, check_awaited
+from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
-from skilleval._io.text import counted
 from skilleval._record.gate import Gate, error_reasons, gate_of
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally, tally_trials
 from skilleval._record.thresholds import ALL_TRIALS
 from skilleval._record.trial import Trial
@@ -150,7 +151,7 @@ class Comparison(Reported):
     @cached_property
     def flaky(self) -> tuple[str, ...]:
         """The cases that both passed and failed within one run, over all its cases and checks, the trigger's too."""
-        return changes.flaky_cases(run._by_case for run in (self.candidate, self.baseline))
+        return changes.flaky_cases(record_of(run).by_case for run in (self.candidate, self.baseline))
 
     @cached_property
     def always_passing(self) -> Mapping[str, tuple[str, ...]]:
@@ -216,7 +217,7 @@ class Comparison(Reported):
     def _error_notes(self) -> Iterator[str]:
         for role, arm in zip(self._runs, self._shared.arms, strict=True):
             if lost := sum(trial.score is None for trials in arm.values() for trial in trials):
-                yield f"{counted(lost, 'trial')} of the {role} could not be measured, and the rest stand in."
+                yield f"{pluralize(lost, 'trial')} of the {role} could not be measured, and the rest stand in."
 
     def _trigger_notes(self) -> Iterator[str]:
         if (found := self.trigger_difference) and (found.verdict != "inconclusive" or not self.cases):
@@ -226,7 +227,9 @@ class Comparison(Reported):
         yield from sentences.unfinished(self._runs)
         lost = [case_id for case_id, why in self.left_out.items() if why == "not measured"]
         for (role, run), arm in zip(self._runs.items(), self._shared.arms, strict=True):
-            trials = {case_id: run._by_case[case_id] for case_id in (*lost, *self._trigger_arms[0])} | dict(arm)
+            trials = {case_id: record_of(run).by_case[case_id] for case_id in (*lost, *self._trigger_arms[0])} | dict(
+                arm
+            )
             tallies = {**run.judges, ALL_TRIALS: run.tally}
             for reason in error_reasons(
                 [each for own in trials.values() for each in own], run.info.thresholds, tallies
@@ -267,3 +270,8 @@ def _tally(arm: Arm) -> Tally:
 def _allows_a_verdict(alpha: float, old: Arm, new: Arm) -> bool:
     counts = ((len(measured(old[case_id])), len(measured(new[case_id]))) for case_id in new)
     return allows_a_verdict(counts, alpha)
+
+
+def shared_trials(comparison: Comparison) -> Sequence[Arm]:
+    """The baseline's trials and the candidate's, on the cases and judges that they share."""
+    return comparison._shared.arms

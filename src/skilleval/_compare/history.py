@@ -20,9 +20,11 @@ from skilleval._compare.versions.writing import RUNS, VERSIONS
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, SkillEvalError, suggest
 from skilleval._core.paths import absolute, safe_name
-from skilleval._io.files import StrPath, replace_file, shown, source_files
-from skilleval._io.text import counted, timestamp
+from skilleval._core.wording import pluralize
+from skilleval._io.files import StrPath, display_path, replace_file, source_files
+from skilleval._io.text import timestamp
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 
 
 @frozen(kw_only=True)
@@ -75,7 +77,7 @@ class History(Reported):
         path = absolute(folder)
         self.path = path.parent if path.name == FILE else path
         if self.path.is_file():
-            raise ConfigError(f"{shown(self.path)} is a file. Give the folder that holds, or will hold, {FILE}.")
+            raise ConfigError(f"{display_path(self.path)} is a file. Give the folder that holds, or will hold, {FILE}.")
 
     @property
     def iterations(self) -> tuple[Iteration, ...]:
@@ -97,7 +99,7 @@ class History(Reported):
         timeline = self._timeline()
         if not timeline.entries:
             return "No version has been added yet."
-        versions = counted(len(timeline.entries), "version")
+        versions = pluralize(len(timeline.entries), "version")
         if timeline.current_best is None:
             return f"Of {versions}, none has been promoted."
         rate = timeline.entries[timeline.current_best].expectation_pass_rate
@@ -145,7 +147,9 @@ class History(Reported):
         info = self._info(version)
         found = (info and stored.original_run(self.path, info)) or self._scores(version)
         if found is None:
-            raise SkillEvalError(f"{version} has no trial scores: {shown(self.path / FILE)} holds only its rate.")
+            raise SkillEvalError(
+                f"{version} has no trial scores: {display_path(self.path / FILE)} holds only its rate."
+            )
         return found
 
     def compare(self, baseline: str, candidate: str) -> Comparison:
@@ -168,7 +172,7 @@ class History(Reported):
         try:
             skills.restore(version, wanted, kept, target, overwrite=overwrite)
         except OSError as error:
-            raise SkillEvalError(f"Cannot restore {version} to {shown(target)}: {error}") from None
+            raise SkillEvalError(f"Cannot restore {version} to {display_path(target)}: {error}") from None
         return target
 
     def to_records(self) -> list[dict[str, Any]]:
@@ -277,7 +281,9 @@ class History(Reported):
 
     def _known(self, version: str) -> None:
         if version not in (versions := list(self._timeline().entries)):
-            raise ConfigError(f'{shown(self.path)} has no version "{version}". {suggest(str(version), versions)}')
+            raise ConfigError(
+                f'{display_path(self.path)} has no version "{version}". {suggest(str(version), versions)}'
+            )
 
     def _name(self, timeline: Timeline | None) -> str:
         return (timeline and timeline.skill_name) or self.path.name.removesuffix("-workspace")
@@ -297,16 +303,16 @@ class History(Reported):
         if info is None:
             raise SkillEvalError(f"There is no copy of {version}'s skill, since skilleval did not add that version.")
         if info.skill_digest is not None and not folder.is_dir():
-            raise SkillEvalError(f"{shown(folder)} is missing. Restore it from a copy.")
+            raise SkillEvalError(f"{display_path(folder)} is missing. Restore it from a copy.")
         return {} if info.skill_digest is None else dict(source_files(folder))
 
     def __repr__(self) -> str:
-        return f"History({shown(self.path)!r})"
+        return f"History({display_path(self.path)!r})"
 
 
 def _starts_from(comparison: Comparison, best: Run) -> bool:
     """Whether the baseline is that version: in its skill, and in each setting that the arms vary, such as a prompt."""
-    old, new, kept = (run._suite.settings for run in (comparison.baseline, comparison.candidate, best))
+    old, new, kept = (record_of(run).suite.settings for run in (comparison.baseline, comparison.candidate, best))
     varied = (name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
     return comparison.baseline.info.skill == best.info.skill and all(old.get(name) == kept.get(name) for name in varied)
 

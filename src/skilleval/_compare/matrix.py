@@ -13,7 +13,7 @@ from skilleval._compare.comparison import ALPHA, Comparison, compare
 from skilleval._compare.shared import Arm, mean_score, scores_of, shared_by
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, suggest
-from skilleval._io.text import counted, listed
+from skilleval._core.wording import format_list, pluralize
 from skilleval._record.gate import Gate, gate_of
 from skilleval._record.run import Run
 from skilleval.stats._difference import verdict_of
@@ -73,7 +73,7 @@ class Matrix(Reported):
         if not others:
             return f"Only {self.reference.label} ran, so there is nothing to compare."
         parts = [
-            f"{verdict.capitalize()}: {listed(labels, separator='; ')}."
+            f"{verdict.capitalize()}: {format_list(labels, separator='; ')}."
             for verdict in ("better", "worse", "inconclusive")
             if (labels := [cell.label for cell in others if cell.verdict == verdict])
         ]
@@ -99,7 +99,7 @@ class Matrix(Reported):
                 raise ConfigError(f'{name}: no cell has "{level}". {suggest(str(level), known)}')
         found = [cell for cell in self.cells if levels.items() <= cell.factors.items()]
         if len(found) != 1:
-            raise ConfigError(f"{len(found)} cells fit {levels}. Give a level for each of {listed(self.factors)}.")
+            raise ConfigError(f"{len(found)} cells fit {levels}. Give a level for each of {format_list(self.factors)}.")
         return found[0]
 
     def to_records(self) -> list[dict[str, Any]]:
@@ -124,7 +124,7 @@ class Matrix(Reported):
         ]
 
     def __repr__(self) -> str:
-        return f"<Matrix: {counted(len(self.cells), 'cell')}>"
+        return f"<Matrix: {pluralize(len(self.cells), 'cell')}>"
 
 
 def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
@@ -203,6 +203,6 @@ def _is_on_frontier(cell: Cell, cells: Sequence[Cell]) -> bool | None:
 
 def _gaps(cells: Sequence[Cell]) -> Iterator[str]:
     if broken := [f"{cell.label} ({cell.run.tally.errors:,})" for cell in cells if cell.run.tally.errors]:
-        yield f"Trials that could not be measured: {listed(broken, separator='; ')}."
+        yield f"Trials that could not be measured: {format_list(broken, separator='; ')}."
     if unpriced := [cell.label for cell in cells if cell.score is not None and cell.cost_usd is None]:
-        yield f"The cost is unknown, so these have no place on the frontier: {listed(unpriced, separator='; ')}."
+        yield f"The cost is unknown, so these have no place on the frontier: {format_list(unpriced, separator='; ')}."

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from skilleval._compare.shared import Shared, WhyLeftOut
-from skilleval._io.text import counted, listed
+from skilleval._core.wording import format_list, pluralize
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval.stats import Difference
 
 FEWEST_CHANGED_CASES = 5
@@ -25,14 +26,14 @@ def verdict_line(difference: Difference) -> str:
         return "Inconclusive: no case has a score in both runs."
     low, high = difference.interval
     figures = (
-        f"{_points(difference.delta)} points over {counted(len(difference.cases), 'case')} "
+        f"{_points(difference.delta)} points over {pluralize(len(difference.cases), 'case')} "
         f"(90% interval {_points(low)} to {_points(high)}, {p_text(difference.p_value)})"
     )
     if difference.verdict != "inconclusive":
         return f"{difference.verdict.capitalize()} on this suite: {figures}."
     if difference.trials_needed is None:
         return f"Inconclusive: {figures}. No difference showed, which does not prove that there is none."
-    needed = counted(difference.trials_needed, "trial")
+    needed = pluralize(difference.trials_needed, "trial")
     return f"Inconclusive: {figures}. A fresh run of about {needed} per case would settle a change of this size."
 
 
@@ -57,17 +58,17 @@ def unfinished(runs: Mapping[str, Run]) -> Iterator[str]:
     for role, run in runs.items():
         if run.state != "finished":
             done = sum(trial.ending != "unavailable" for trial in run.trials)
-            yield f"The {role} run is unfinished: {done:,} of {counted(run._planned, 'trial')} are done."
+            yield f"The {role} run is unfinished: {done:,} of {pluralize(record_of(run).planned, 'trial')} are done."
 
 
 def not_shared(shared: Shared) -> Iterator[str]:
     for why, words in _LEFT_OUT.items():
         if ids := [case_id for case_id, reason in shared.left_out.items() if reason == why]:
-            yield f"{counted(len(ids), 'case')} left out of the scores ({words}): {listed(ids)}."
+            yield f"{pluralize(len(ids), 'case')} left out of the scores ({words}): {format_list(ids)}."
     if shared.unshared_judges:
         yield (
             "Scored on the shared judges only. These are missing from a run, or differ in their code, model or "
-            f"expected answers: {listed(shared.unshared_judges)}."
+            f"expected answers: {format_list(shared.unshared_judges)}."
         )
     if shared.reward_dropped:
         yield "The runs do not share the reward or the judges that it needs, so the plain mean stands in for it."
@@ -79,11 +80,11 @@ def other_differences(baseline: Run, candidate: Run) -> Iterator[str]:
         agents = f"{baseline.info.agent} in the baseline, {candidate.info.agent} in the candidate"
         yield f"The agent or its model differs, which may explain a change: {agents}."
     elif all(models := answering_models(baseline, candidate)) and models[0].isdisjoint(models[1]):
-        before, after = (listed(sorted(each)) for each in models)
+        before, after = (format_list(sorted(each)) for each in models)
         yield f"The model differs, which may explain a change: {before} in the baseline, {after} in the candidate."
-    old, new = baseline._suite.settings, candidate._suite.settings
+    old, new = record_of(baseline).suite.settings, record_of(candidate).suite.settings
     if changed := sorted(name for name in (old.keys() | new.keys()) - {"thresholds"} if old.get(name) != new.get(name)):
-        yield f"The settings differ: {listed(changed)}."
+        yield f"The settings differ: {format_list(changed)}."
 
 
 def correction(comparisons: int) -> Iterator[str]:

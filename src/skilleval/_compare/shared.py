@@ -6,15 +6,16 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import Literal, TypeAlias
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from skilleval._core.attempt import MEASURED
 from skilleval._core.score import TRIGGER
 from skilleval._record.info import CaseInfo
 from skilleval._record.reward import Reward
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.scoring import trial_score
-from skilleval._record.trial import Status, Trial
+from skilleval._record.trial import Status, Trial, evolve_trial
 
 WhyLeftOut: TypeAlias = Literal["trigger only", "not in both", "changed", "no shared judge", "not measured"]
 Arm: TypeAlias = Mapping[str, Sequence[Trial]]
@@ -38,8 +39,8 @@ def shared_by(runs: Sequence[Run]) -> Shared:
     reward = runs[0].info.reward if all(run.info.reward == runs[0].info.reward for run in runs) else None
     needed = reward.judges if reward else set()
     reward_dropped = False
-    for case_id in {case_id: None for run in reversed(runs) for case_id in run._cases}:
-        versions = [run._cases[case_id] for run in runs if case_id in run._cases]
+    for case_id in {case_id: None for run in reversed(runs) for case_id in record_of(run).cases}:
+        versions = [record_of(run).cases[case_id] for run in runs if case_id in record_of(run).cases]
         names = {name: None for case in versions for name in case.judges if name != TRIGGER}
         if fault := _mismatch(versions, len(runs), names):
             left_out[case_id] = fault
@@ -53,7 +54,10 @@ def shared_by(runs: Sequence[Run]) -> Shared:
         usable = reward if needed.isdisjoint(dropped) else None
         reward_dropped |= any(run.info.reward != usable for run in runs)
         trials = [
-            [_on_judges(trial, judges, usable, rescore=run.info.reward != usable) for trial in run._by_case[case_id]]
+            [
+                _on_judges(trial, judges, usable, rescore=run.info.reward != usable)
+                for trial in record_of(run).by_case[case_id]
+            ]
             for run in runs
         ]
         if not all(map(measured, trials)):
@@ -99,5 +103,4 @@ def _on_judges(trial: Trial, judges: Collection[str], reward: Reward | None, *, 
         status, score = "error", None
     else:
         status, score = "passed", trial_score(scores, reward)
-    narrowed = evolve(trial, scores=scores, status=status, score=score)
-    return narrowed._housed(trial._home) if trial._home else narrowed
+    return evolve_trial(trial, scores=scores, status=status, score=score)

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import Attribute, field, frozen
 
-from skilleval._core.context import Judge
+import skilleval
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.paths import absolute, relative_path
 
@@ -19,7 +19,7 @@ def as_strings(value: str | Iterable[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
-def as_judges(value: Judge | Iterable[Judge]) -> tuple[Judge, ...]:
+def as_judges(value: skilleval.Judge | Iterable[skilleval.Judge]) -> tuple[skilleval.Judge, ...]:
     judges = (value,) if callable(value) or isinstance(value, str) else tuple(value)
     for each in judges:
         if not callable(each):
@@ -75,7 +75,7 @@ class Case:
     """Sentences for a model to grade."""
     reference: str | None = field(default=None, kw_only=True)
     """A good answer, or a description of one. It is graded against when nothing else judges the case."""
-    judges: tuple[Judge, ...] = field(default=(), kw_only=True, converter=as_judges)
+    judges: tuple[skilleval.Judge, ...] = field(default=(), kw_only=True, converter=as_judges)
     should_trigger: bool | None = field(default=None, kw_only=True, validator=_check_flag)
     tags: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
     overrides: Mapping[str, Any] = field(factory=dict, kw_only=True)

@@ -37,7 +37,7 @@ class Receipt:
     result: Any
 
 
-class Ledger(Protocol):
+class TrialJournal(Protocol):
     """One trial's view of the journal. Both methods block, and return only once the entry is on disk."""
 
     def begin(self, call: Call) -> Receipt | None:
@@ -47,7 +47,7 @@ class Ledger(Protocol):
 
 
 async def journalled(
-    ledger: Ledger | None,
+    journal: TrialJournal | None,
     call: Call,
     send: Callable[[], Awaitable[Any]],
     harmless: tuple[type[Exception], ...] = (),
@@ -56,16 +56,16 @@ async def journalled(
 
     An exception leaves a call with side effects uncertain, unless it is one of the `harmless` kinds.
     """
-    if ledger is None:
+    if journal is None:
         return await send()
-    if receipt := await anyio.to_thread.run_sync(ledger.begin, call):
+    if receipt := await anyio.to_thread.run_sync(journal.begin, call):
         return receipt.result
     try:
         result = await send()
     except Exception as error:
         if not call.side_effects or isinstance(error, harmless):
-            await anyio.to_thread.run_sync(ledger.end, call, "failed", str(error))
+            await anyio.to_thread.run_sync(journal.end, call, "failed", str(error))
         raise
     with anyio.CancelScope(shield=True):
-        await anyio.to_thread.run_sync(ledger.end, call, "confirmed", result)
+        await anyio.to_thread.run_sync(journal.end, call, "confirmed", result)
     return result

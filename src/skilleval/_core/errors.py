@@ -90,10 +90,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Use one of: {', '.join(choices[:20])}." if choices else "There are none to choose from."
 
 
-def describe(error: BaseException) -> str:
-    """One readable message for any exception."""
+def first_error(error: BaseException) -> BaseException:
+    """The first exception in a task group's nested ExceptionGroups, or the exception itself."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """One readable message for any exception."""
+    error = first_error(error)
     return str(error) if isinstance(error, SkillEvalError) else f"{type(error).__name__}: {error}"
 
 
@@ -103,7 +109,7 @@ def missing_extra(extra: str, purpose: str) -> UnavailableError:
     )
 
 
-def whole(name: str, value: int, least: int = 1) -> int:
+def require_int(name: str, value: int, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
         raise ConfigError(f"{name}: {value!r} will not do. Give a whole number, {least} or more.")
     return value

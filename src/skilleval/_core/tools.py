@@ -12,7 +12,7 @@ from skilleval._core.events import ToolResult
 
 
 @frozen
-class LentTool:
+class BoundTool:
     """A tool that is ready for one trial. Calling it emits no event; the call is journalled."""
 
     spec: ToolSpec

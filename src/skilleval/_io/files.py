@@ -154,7 +154,7 @@ def repository_root(start: Path) -> Path | None:
     return next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """A path as short as it can be for a message."""
     with suppress(ValueError, OSError):
         return str(path.relative_to(Path.cwd()))

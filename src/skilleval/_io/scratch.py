@@ -6,15 +6,24 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from skilleval._core.context import Site
+from attrs import field, frozen
+
 from skilleval._io.environment import inherited
 from skilleval._io.files import remove_tree
-from skilleval._io.reaper import OWNER_VARIABLE, kill_owned, new_owner
+from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
 from skilleval._io.sync import in_thread, in_thread_regardless
+
+
+@frozen(kw_only=True)
+class ScratchDir:
+    """Where a run's scratch folders go, and the environment that marks its processes as the run's."""
+
+    root: Path | None = None
+    env: Mapping[str, str] = field(factory=dict, repr=False)
 
 
 @asynccontextmanager
@@ -35,7 +44,7 @@ async def scratch_workspace(parent: Path | None = None) -> AsyncIterator[Path]:
 
 
 @asynccontextmanager
-async def open_site(*, keep: bool = False) -> AsyncIterator[Site]:
+async def open_scratch_dir(*, keep: bool = False) -> AsyncIterator[ScratchDir]:
     """A folder and an owner mark for one call's processes. Nothing of either is left afterwards."""
     owner = new_owner()
     root, watchdog = await in_thread_regardless(_watched_folder, owner, keep)
@@ -49,7 +58,7 @@ async def open_site(*, keep: bool = False) -> AsyncIterator[Site]:
                 watchdog.kill()
 
     try:
-        yield Site(root=root, env={**inherited(), OWNER_VARIABLE: owner})
+        yield ScratchDir(root=root, env={**inherited(), OWNER_VARIABLE: owner})
     finally:
         await in_thread_regardless(clear)
 
@@ -59,7 +68,7 @@ def _watched_folder(owner: str, keep: bool) -> tuple[Path, subprocess.Popen[byte
     root = Path(tempfile.mkdtemp("", "skilleval-")).resolve()
     if sys.platform != "linux" or not sys.executable or getattr(sys, "frozen", False):
         return root, None
-    script = Path(__file__).with_name("watchdog.py")
+    script = Path(__file__).with_name("process") / "watchdog.py"
     arguments = [str(os.getpid()), f"{OWNER_VARIABLE}={owner}", "" if keep else str(root)]
     # Not marked itself: an outer run that kills this process must leave it to do its work.
     env = {name: each for name, each in os.environ.items() if name != OWNER_VARIABLE}

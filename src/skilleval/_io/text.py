@@ -45,18 +45,18 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
-def plain(value: Any) -> Any:
+def to_jsonable(value: Any) -> Any:
     """Any value as JSON data. What JSON cannot hold becomes its text."""
     if value is None or isinstance(value, str | bool | int):
         return value
     if isinstance(value, float):
         return value if value - value == 0 else str(value)
     if isinstance(value, Mapping):
-        return {str(key): plain(each) for key, each in value.items()}
+        return {str(key): to_jsonable(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
+        return [to_jsonable(each) for each in value]
     if isinstance(value, Set):
-        return sorted((plain(each) for each in value), key=str)
+        return sorted((to_jsonable(each) for each in value), key=str)
     return str(value)
 
 
@@ -66,15 +66,6 @@ def json_bytes(data: Any, *, indent: int | None = None) -> bytes:
 
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
-
-
-def counted(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
-def listed(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
-    unique = list(dict.fromkeys(names))
-    return separator.join(unique[:most]) + (f" and {len(unique) - most:,} more" if len(unique) > most else "")
 
 
 def fair_share(sizes: Iterable[int], room: int) -> int | None:

@@ -6,7 +6,7 @@ import io
 import re
 from typing import Any
 
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 
 _PLAIN = re.compile(r"[^\W\d][\w ./,()?!'+-]*(?<! )")
 _NOT_TEXT = frozenset({"true", "false", "yes", "no", "on", "off", "y", "n", "null"})
@@ -31,7 +31,7 @@ def yaml_text(data: Any) -> str:
     if isinstance(data, dict):
         yaml.indent(mapping=2, sequence=4, offset=2)
     stream = io.StringIO()
-    yaml.dump(plain(data), stream)
+    yaml.dump(to_jsonable(data), stream)
     return stream.getvalue()
 
 

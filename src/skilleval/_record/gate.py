@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal
 from attrs import evolve, field, frozen
 
 from skilleval._core.attempt import MEASURED
-from skilleval._io.text import counted, listed
+from skilleval._core.wording import format_list, pluralize
+from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally
 from skilleval._record.thresholds import ALL_TRIALS, Threshold
 from skilleval._record.trial import Trial
@@ -70,23 +71,23 @@ def decide(run: Run, contests: Mapping[str, Tally] | None = None) -> Gate:
             if least is not None and value is None:
                 unmeasured.append(f"{name} has a threshold on its {label}, but no {label} was measured.")
             elif least is not None and value is not None and value < least - _ROUNDING:
-                counts = f" over {counted(tally.measured, 'trial')}" if tally.measured else ""
+                counts = f" over {pluralize(tally.measured, 'trial')}" if tally.measured else ""
                 red.append(f"{name}: the {label} is {value:.3g}{counts}, below the threshold of {least:g}.")
         if threshold.max_error_rate is not None and name not in tallies:
             unmeasured.append(f"{name} has a threshold on its error rate, but no judge has that name.")
     failed = [trial for trial in run.trials if trial.status == "failed"]
     # Tolerating errors sets no bar, so it must not switch this one off.
     if failed and not any(threshold.sets_a_bar for threshold in thresholds.values()):
-        red.append(f"{len(failed)} of {counted(run.tally.measured, 'trial')} failed: {_named(failed)}.")
+        red.append(f"{len(failed)} of {pluralize(run.tally.measured, 'trial')} failed: {_named(failed)}.")
     unmeasured += error_reasons(run.trials, thresholds, tallies)
     for name, tally in contests.items():
         if tally.errors and thresholds.get(name, Threshold()).max_error_rate is None:
-            unmeasured.append(f"{name}: {counted(tally.errors, 'pair')} could not be judged.")
+            unmeasured.append(f"{name}: {pluralize(tally.errors, 'pair')} could not be judged.")
     if run.state != "finished":
-        left = run._planned - len(run.trials)
+        left = record_of(run).planned - len(run.trials)
         left += sum(trial.ending == "unavailable" for trial in run.trials)
         unmeasured.append(
-            f"The run is unfinished, with {counted(left, 'trial')} to go. {run.info.stop_reason or ''}".strip()
+            f"The run is unfinished, with {pluralize(left, 'trial')} to go. {run.info.stop_reason or ''}".strip()
         )
     elif not run.tally.measured and not unmeasured:
         unmeasured.append("Nothing was measured.")
@@ -112,8 +113,8 @@ def error_reasons(
 
     if ALL_TRIALS not in limits and (errored := [trial for trial in trials if is_unexcused(trial)]):
         first = (errored[0].error or "").partition("\n")[0]
-        yield f"{counted(len(errored), 'trial')} had an error: {_named(errored)}. The first: {first}"
+        yield f"{pluralize(len(errored), 'trial')} had an error: {_named(errored)}. The first: {first}"
 
 
 def _named(trials: Sequence[Trial]) -> str:
-    return listed(trial.case_id for trial in trials)
+    return format_list(trial.case_id for trial in trials)

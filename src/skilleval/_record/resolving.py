@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from skilleval._core.errors import ConfigError
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 from skilleval._record import manifest
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
@@ -19,7 +19,7 @@ def resolve(run: Run, call: UncertainCall, happened: bool, result: Any) -> None:
     try:
         if not isinstance(call, UncertainCall) or all(each.id != call._id for each in store.journal.effects):
             raise ConfigError(f'{call!r:.80} is not a call of the run "{run.id}". Give one of run.uncertain.')
-        store.journal.settle(call._id, "confirmed" if happened else "failed", plain(result) if happened else None)
+        store.journal.settle(call._id, "confirmed" if happened else "failed", to_jsonable(result) if happened else None)
         store.write_effects()
         if listed := manifest.read(run.path):
             manifest.write(run.path, {**listed, **store.folder.entries})

@@ -13,8 +13,9 @@ from attrs import field, frozen
 from skilleval._core.display import Displayed
 from skilleval._core.errors import ConfigError, Problem, nearest, raise_problems, suggest, warn
 from skilleval._core.score import TRIGGER, Score, fraction
-from skilleval._io.files import StrPath, shown
-from skilleval._io.text import counted, decode, listed
+from skilleval._core.wording import format_list, pluralize
+from skilleval._io.files import StrPath, display_path
+from skilleval._io.text import decode
 from skilleval._record.trial import Trial
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class Review(Displayed):
         ]
 
     def __repr__(self) -> str:
-        return f"<Review of {self.run.id}: {counted(len(self.trials), 'trial')}>"
+        return f"<Review of {self.run.id}: {pluralize(len(self.trials), 'trial')}>"
 
 
 def opinion(name: str, score: Score) -> bool | None:
@@ -142,7 +143,9 @@ def read_review(run: Run, feedback: StrPath | None) -> Review:
     ids = (run.info.rescored_from, run.id)
     ours = [each for run_id in ids for each in entries if each["run_id"] == run_id]
     if covered and not any(each in ids for each in covered):
-        raise ConfigError(Problem(f'reviews {listed(covered)}, not "{run.id}". Read it with that run.', shown(path)))
+        raise ConfigError(
+            Problem(f'reviews {format_list(covered)}, not "{run.id}". Read it with that run.', display_path(path))
+        )
     by_trial = {(each["case_id"], each["trial"]): each for each in ours}
     reviewed = []
     for trial in run.trials:
@@ -150,14 +153,14 @@ def read_review(run: Run, feedback: StrPath | None) -> Review:
             judges = {name: said == "passed" for name, said in (entry.get("judges") or {}).items()}
             reviewed.append(TrialReview(trial, entry.get("verdict"), (entry.get("note") or "").strip(), judges))
     if by_trial:
-        strays = listed(f"{case_id} #{index}" for case_id, index in by_trial)
-        warn(Problem(f"left out, because the run has no such trial: {strays}.", shown(path)))
+        strays = format_list(f"{case_id} #{index}" for case_id, index in by_trial)
+        warn(Problem(f"left out, because the run has no such trial: {strays}.", display_path(path)))
     return Review(run, tuple(reviewed))
 
 
 def read_feedback(path: Path) -> tuple[list[str], list[dict[str, Any]]]:
     """The ids of the runs that the reviewer had before them, and the checked entries."""
-    file = shown(path)
+    file = display_path(path)
     try:
         data = json.loads(decode(path.read_bytes()))
     except OSError as error:

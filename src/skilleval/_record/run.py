@@ -14,10 +14,11 @@ from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
 from skilleval._record.gate import Gate, decide
-from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
+from skilleval._record.info import RunInfo, SuiteInfo
 from skilleval._record.review import Review, read_review
+from skilleval._record.run_record import RunRecord
 from skilleval._record.tally import Tally, tally_judges, tally_trials
-from skilleval._record.trial import Home, Trial
+from skilleval._record.trial import Location, Trial, judge_usage_of, with_location
 from skilleval._record.uncertain import UncertainCall, uncertain_calls
 
 
@@ -28,10 +29,9 @@ class Run(Reported):
         self.path = path
         self.info = info
         """The content of run.json: what started the run, its revision, the agent and the models."""
-        self._suite = suite
-        self._cases: Mapping[str, CaseInfo] = {case.id: case for case in suite.cases}
-        order = {case_id: position for position, case_id in enumerate(self._cases)}
+        order = {case.id: position for position, case in enumerate(suite.cases)}
         self.trials = tuple(sorted(trials, key=lambda trial: (order[trial.case_id], trial.index)))
+        self._record = RunRecord(suite, self.trials, planned=len(suite.cases) * info.trials_per_case)
 
     @classmethod
     def load(cls, path: StrPath) -> Run:
@@ -46,10 +46,10 @@ class Run(Reported):
         suite = wire.read(folder / "suite.json", SuiteInfo)
         trials = []
         for case in suite.cases:
-            home = Home(folder, case, info.outputs)
+            location = Location(folder, case, info.outputs)
             for index in range(1, info.trials_per_case + 1):
                 if (result := folder / result_name(case.trial_key(index))).is_file():
-                    trials.append(wire.read(result, Trial)._housed(home))
+                    trials.append(with_location(wire.read(result, Trial), location))
         return cls(folder, info, suite, trials)
 
     @property
@@ -58,7 +58,7 @@ class Run(Reported):
 
     @property
     def state(self) -> Literal["finished", "unfinished"]:
-        is_whole = self.info.state == "finished" and len(self.trials) == self._planned
+        is_whole = self.info.state == "finished" and len(self.trials) == self._record.planned
         return "finished" if is_whole else "unfinished"
 
     @cached_property
@@ -82,7 +82,7 @@ class Run(Reported):
 
     @property
     def judge_usage(self) -> Usage:
-        return total_usage(trial._judge_usage for trial in self.trials)
+        return total_usage(judge_usage_of(trial) for trial in self.trials)
 
     @property
     def cost_usd(self) -> float | None:
@@ -133,17 +133,6 @@ class Run(Reported):
     def review(self, feedback: StrPath | None = None) -> Review:
         """Reads the feedback that was saved from the report; by default, feedback.json in the run's folder."""
         return read_review(self, feedback)
-
-    @property
-    def _planned(self) -> int:
-        return len(self._cases) * self.info.trials_per_case
-
-    @cached_property
-    def _by_case(self) -> Mapping[str, list[Trial]]:
-        grouped: dict[str, list[Trial]] = {case_id: [] for case_id in self._cases}
-        for trial in self.trials:
-            grouped[trial.case_id].append(trial)
-        return grouped
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.tally}>"

@@ -18,7 +18,8 @@ from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
 from skilleval._record.journal import PRIVATE, Effects, Journal, journal_path, stored_effects
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run, result_name
-from skilleval._record.trial import Home, Trial
+from skilleval._record.run_record import record_of
+from skilleval._record.trial import Location, Trial, with_location
 
 _TRIAL_FOLDERS = ("cases", "transcripts", "steps", "attachments")
 
@@ -86,7 +87,7 @@ class Store:
 
     def resume(self, run: Run, trials_per_case: int) -> None:
         self.folder.entries = manifest.adopt(run.path, was_killed=run.info.state == "running")
-        self.info, self.suite = run.info, run._suite
+        self.info, self.suite = run.info, record_of(run).suite
         self.trials = {(trial.case_id, trial.index): trial for trial in run.trials}
         self._set_info(state="running", stop_reason=None, trials_per_case=trials_per_case)
 
@@ -94,7 +95,7 @@ class Store:
         """Marks the trial as done. Gives it as stored, which is with secrets redacted."""
         data = self.folder.redactor.record(wire.unstructure(trial))
         self.folder.batch().commit_bytes(result_name(case.trial_key(trial.index)), json_bytes(data))
-        stored = wire.structure(data, Trial)._housed(Home(self.folder.path, case, self.info.outputs))
+        stored = with_location(wire.structure(data, Trial), Location(self.folder.path, case, self.info.outputs))
         self.trials[trial.case_id, trial.index] = stored
         return stored
 

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from skilleval._core.attempt import MEASURED
 from skilleval._core.score import Score
-from skilleval._io.text import counted
+from skilleval._core.wording import pluralize
 from skilleval._record.trial import Trial
 
 
@@ -36,7 +36,7 @@ class Tally:
         if not self.measured:
             result = "not measured"
         elif self.passed is None:
-            result = f"mean {self.mean:.3g} over {counted(self.measured, 'trial')}"
+            result = f"mean {self.mean:.3g} over {pluralize(self.measured, 'trial')}"
         else:
             result = f"{self.passed}/{self.measured} ({self.pass_rate:.0%})"
         return result + (f", {self.errors} error{'s' * (self.errors > 1)}" if self.errors else "")

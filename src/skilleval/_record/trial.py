@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs
@@ -21,7 +21,7 @@ from skilleval._record.info import CaseInfo
 Status: TypeAlias = Literal["passed", "failed", "error"]
 
 
-class Home(NamedTuple):
+class Location(NamedTuple):
     """Where a trial's files are, and what is needed to make sense of them."""
 
     folder: Path
@@ -31,7 +31,11 @@ class Home(NamedTuple):
 
 @frozen(kw_only=True, repr=False)
 class Trial(Displayed):
-    """`error` as a status means that nothing could be measured; it is neither a pass nor a fail."""
+    """One attempt at one case, with its scores.
+
+    Its `status` is "passed", "failed" or "error". An error means that nothing could be measured, so it counts as
+    neither of the others.
+    """
 
     case_id: str
     index: int
@@ -50,13 +54,13 @@ class Trial(Displayed):
     """The agent's time, in seconds."""
     notes: tuple[str, ...] = ()
     # cattrs leaves a field with init=False off the wire.
-    _home: Home | None = field(default=None, init=False, eq=False)
+    _location: Location | None = field(default=None, init=False, eq=False)
 
     @property
     def outputs(self) -> Outputs:
         """Read from the run's folder each time, so that a large run stays small in memory."""
-        home = self._at_home()
-        return stored_outputs(home.folder, self._key, self._attempt(), home.declared, home.case.as_case())
+        folder, case, declared = location_of(self)
+        return stored_outputs(folder, key_of(self), attempt_of(self), declared, case.as_case())
 
     @property
     def transcript(self) -> Transcript:
@@ -65,7 +69,7 @@ class Trial(Displayed):
     @property
     def prompt(self) -> str:
         """What the agent was sent."""
-        return self._attempt().prompt
+        return attempt_of(self).prompt
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -90,28 +94,39 @@ class Trial(Displayed):
             for name, score in self.scores.items()
         ]
 
-    @property
-    def _key(self) -> str:
-        return self._at_home().case.trial_key(self.index)
-
-    @property
-    def _judge_usage(self) -> Usage:
-        return total_usage(score.usage for score in self.scores.values())
-
-    def _housed(self, home: Home) -> Trial:
-        object.__setattr__(self, "_home", home)
-        return self
-
-    def _at_home(self) -> Home:
-        if self._home is None:
-            raise SkillEvalError("This trial belongs to no stored run, so it has no outputs.")
-        return self._home
-
-    def _attempt(self) -> Attempt:
-        folder = self._at_home().folder
-        if not folder.is_dir():
-            raise SkillEvalError(f"{folder} is gone. If the run was moved, open it again with Run.load().")
-        return read_attempt(folder, self._key) or Attempt()
-
     def __repr__(self) -> str:
         return f"<Trial {self.case_id} #{self.index}: {self.status}>"
+
+
+def with_location(trial: Trial, location: Location | None) -> Trial:
+    """Tells a trial where its files are, and gives the same trial."""
+    object.__setattr__(trial, "_location", location)
+    return trial
+
+
+def evolve_trial(trial: Trial, **changes: Any) -> Trial:
+    """A copy with some fields changed, which still finds its files."""
+    return with_location(evolve(trial, **changes), trial._location)
+
+
+def location_of(trial: Trial) -> Location:
+    if trial._location is None:
+        raise SkillEvalError("This trial belongs to no stored run, so it has no outputs.")
+    return trial._location
+
+
+def key_of(trial: Trial) -> str:
+    """The name that the trial's files have in the run's folder."""
+    return location_of(trial).case.trial_key(trial.index)
+
+
+def attempt_of(trial: Trial) -> Attempt:
+    """The stored attempt that the trial judges. It is empty where only the scores are kept."""
+    folder = location_of(trial).folder
+    if not folder.is_dir():
+        raise SkillEvalError(f"{folder} is gone. If the run was moved, open it again with Run.load().")
+    return read_attempt(folder, key_of(trial)) or Attempt()
+
+
+def judge_usage_of(trial: Trial) -> Usage:
+    return total_usage(score.usage for score in trial.scores.values())

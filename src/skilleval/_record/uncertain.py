@@ -10,6 +10,7 @@ from skilleval._core.attempt import MEASURED
 from skilleval._record.attempts import read_attempt
 from skilleval._record.journal import Journal, journal_path, stored_effects
 from skilleval._record.redaction import Redactor
+from skilleval._record.run_record import record_of
 
 if TYPE_CHECKING:
     from skilleval._record.run import Run
@@ -29,7 +30,7 @@ class UncertainCall:
 def uncertain_calls(run: Run) -> tuple[UncertainCall, ...]:
     journal = Journal(journal_path(run.path), Redactor(), stored_effects(run.path))
     indexes = range(1, run.info.trials_per_case + 1)
-    trials = {case.trial_key(index): (case.id, index) for case in run._cases.values() for index in indexes}
+    trials = {case.trial_key(index): (case.id, index) for case in record_of(run).cases.values() for index in indexes}
     found = []
     for effect in journal.effects:
         if effect.is_in_doubt and effect.trial in trials:

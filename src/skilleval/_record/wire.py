@@ -11,7 +11,7 @@ import cattrs
 
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 
 _T = TypeVar("_T")
 
@@ -45,7 +45,7 @@ _converter.register_structure_hook(bool, _exactly(bool))
 _converter.register_structure_hook(float, _exactly(int, float))
 _converter.register_structure_hook_func(lambda kind: kind == bool | float, _exactly(int, float))
 _converter.register_structure_hook_func(lambda kind: kind == bool | float | None, _exactly(int, float, type(None)))
-_converter.register_unstructure_hook_func(lambda kind: kind == Mapping[str, Any], plain)
+_converter.register_unstructure_hook_func(lambda kind: kind == Mapping[str, Any], to_jsonable)
 
 
 def unstructure(value: object) -> Any:

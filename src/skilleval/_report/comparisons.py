@@ -8,8 +8,9 @@ from skilleval._compare.changes import Change, Triggering
 from skilleval._compare.comparison import Comparison
 from skilleval._compare.matrix import Matrix
 from skilleval._compare.sentences import p_text
-from skilleval._io.text import counted, listed
+from skilleval._core.wording import format_list, pluralize
 from skilleval._record.gate import Gate
+from skilleval._record.run_record import record_of
 from skilleval._report import wording as say
 from skilleval._report.blocks import Block, Bullets, Heading, Line, Summary, Table
 from skilleval._report.summaries import MOST_ROWS, gate_blocks, summary, table
@@ -27,7 +28,7 @@ def _comparison(comparison: Comparison) -> Summary:
         for each in changes[:MOST_ROWS]
     ]
     rows += [(case_id, *[say.UNKNOWN] * 3) for case_id in list(comparison.left_out)[: MOST_ROWS - len(rows)]]
-    rows = [(*row, say.fired(new._by_case.get(str(row[0]), ()))) for row in rows]
+    rows = [(*row, say.fired(record_of(new).by_case.get(str(row[0]), ()))) for row in rows]
     return [
         [
             Heading(f"{new.info.name} on {new.info.agent}"),
@@ -68,10 +69,10 @@ def judge_changes(comparison: Comparison, most: int = MOST_ROWS) -> list[Block]:
 
 def findings(comparison: Comparison) -> Iterator[str]:
     if comparison.flaky:
-        yield f"Flaky, since they both passed and failed: {listed(comparison.flaky)}."
+        yield f"Flaky, since they both passed and failed: {format_list(comparison.flaky)}."
     if idle := [text for texts in comparison.always_passing.values() for text in texts]:
-        names = listed((say.one_line(text, 60) for text in idle), 3, "; ")
-        yield f"{counted(len(idle), 'check')} passed every time in both runs, and cannot tell them apart: {names}"
+        names = format_list((say.one_line(text, 60) for text in idle), 3, "; ")
+        yield f"{pluralize(len(idle), 'check')} passed every time in both runs, and cannot tell them apart: {names}"
     if comparison.pairwise:
         yield f"Judged in pairs, {comparison.pairwise}."
 
@@ -98,7 +99,7 @@ def spending(comparison: Comparison) -> Iterator[tuple[str, Change, Callable[[fl
 
 def reliability(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
     if (k := comparison.k) > 1:
-        cases = counted(len(comparison.cases), "case")
+        cases = pluralize(len(comparison.cases), "case")
         for name, figure in ((f"pass@{k}", comparison.pass_at_k), (f"pass^{k}", comparison.pass_all_k)):
             yield f"{name} over {cases}", say.percent(figure.baseline), say.percent(figure.candidate)
     if any(triggering := (comparison.baseline_triggering, comparison.candidate_triggering)):

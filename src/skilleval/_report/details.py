@@ -16,9 +16,8 @@ from skilleval._core.events import Transcript
 from skilleval._core.score import TRIGGER
 from skilleval._io.files import read_regular
 from skilleval._io.text import fair_share
-from skilleval._record.attempts import stored_outputs
 from skilleval._record.redaction import Redactor
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, attempt_of, key_of, location_of
 from skilleval._report import exhibits
 from skilleval._report.exhibits import LARGEST_IMAGE, Exhibit, Images
 from skilleval._report.markup import macros
@@ -62,12 +61,14 @@ class Details:
             yield position, html
 
     def _trial(self, trial: Trial, room: int) -> Markup:
-        attempt, transcript, files, fault = Attempt(), Transcript(), [], ""
+        attempt, transcript, files, fault, case_prompt = Attempt(), Transcript(), [], "", ""
         try:
-            attempt, home = trial._attempt(), trial._at_home()
+            location = location_of(trial)
+            case_prompt = location.case.prompt
+            attempt = attempt_of(trial)
             fault = "" if attempt.case_id else "Only the scores of this trial are kept."
-            files = list(_files(home.folder, trial._key, attempt))
-            transcript = stored_outputs(home.folder, trial._key, attempt, (), home.case.as_case()).transcript
+            files = list(_files(location.folder, key_of(trial), attempt))
+            transcript = trial.transcript
         except (SkillEvalError, OSError, ValueError, LookupError, TypeError) as error:
             fault = f"Part of this trial's record cannot be read: {error}"
         timeline = moments(transcript, attempt, min(_MOST_EVENTS, max(6, room // _ROOM_PER_EVENT)))
@@ -89,7 +90,7 @@ class Details:
                 trial,
                 # The trigger comes last, so that the other judges stand level with a baseline's.
                 scores=sorted(trial.scores.items(), key=lambda pair: pair[0] == TRIGGER),
-                prompt=attempt.prompt or (trial._home.case.prompt if trial._home else ""),
+                prompt=attempt.prompt or case_prompt,
                 reply=lean(exhibits.of_text(attempt.reply, longest)) if attempt.reply.strip() else None,
                 files=[(each, lean(self._file(each, trial, rest))) for each in listed],
                 unlisted=len(files) - len(listed),
@@ -107,12 +108,12 @@ class Details:
                 is_unmarked and self._redactor.found_in(read_regular(file.location, LARGEST_IMAGE))
             ):
                 return _WITHHELD
-            hint = exhibits.hint_for(file.name, trial._at_home().declared)
+            hint = exhibits.hint_for(file.name, location_of(trial).declared)
             shown = exhibits.of_file(file.location, file.size, longest, hint, self.images)
         except OSError as error:
             return Exhibit("none", remark=f"Cannot be read: {error.strerror or 'it is not a regular file'}.")
         if shown.remark.startswith(("Cut", "Not shown")):
-            place = Path(os.path.relpath(file.location, trial._at_home().folder.parent)).as_posix()
+            place = Path(os.path.relpath(file.location, location_of(trial).folder.parent)).as_posix()
             return evolve(shown, remark=f"{shown.remark.strip()} The file is {place}.")
         return shown
 

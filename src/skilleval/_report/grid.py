@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from skilleval._compare.comparison import Comparison
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.tally import tally_trials
 from skilleval._record.trial import Trial
 from skilleval._report import wording as say
@@ -54,11 +55,11 @@ class Grid(NamedTuple):
 def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> Grid:
     changes = {each.case_id: each for each in comparison.cases} if comparison else {}
     left_out: Mapping[str, str] = comparison.left_out if comparison else {}
-    cases = {case.id: case for column in reversed(columns) for case in column.run._cases.values()}
+    cases = {case.id: case for column in reversed(columns) for case in record_of(column.run).cases.values()}
     rows: list[Row] = []
     trials: list[Trial] = []
     for case_id in {**changes, **cases}:
-        groups = [column.run._by_case.get(case_id, []) for column in columns]
+        groups = [record_of(column.run).by_case.get(case_id, []) for column in columns]
         cells = []
         for group in groups:
             cells.append(list(enumerate(group, len(trials))))

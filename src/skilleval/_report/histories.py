@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from skilleval._compare.history import History, Iteration
-from skilleval._io.files import shown
+from skilleval._io.files import display_path
 from skilleval._report import wording as say
 from skilleval._report.blocks import Block, Heading, Line, Summary
 from skilleval._report.summaries import MOST_ROWS, summary, table
@@ -16,7 +16,7 @@ def _summary(history: History) -> Summary:
     return [
         [Heading(history.skill_name), Line(history.verdict_line, strong=True)],
         version_table(history.iterations, MOST_ROWS),
-        Line(f"History: {shown(history.path)}"),
+        Line(f"History: {display_path(history.path)}"),
     ]
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from skilleval._compare.history import History, Iteration
 from skilleval._core.errors import SkillEvalError
-from skilleval._io.text import counted
+from skilleval._core.wording import pluralize
 from skilleval._record.run import Run
 from skilleval._report import charts
 from skilleval._report import wording as say
@@ -44,7 +44,7 @@ def _overview(history: History) -> Overview:
     return Overview(
         kind="History",
         name=history.skill_name,
-        facts=[counted(len(iterations), "version"), *(say.moment(each.added_at) for each in iterations[-1:])],
+        facts=[pluralize(len(iterations), "version"), *(say.moment(each.added_at) for each in iterations[-1:])],
         verdict=Line(f"{best.version} is the best", "good") if best else Line("No best version", "plain"),
         sentences=[history.verdict_line, *latest],
         notes=[f"The cases are shown for {', '.join(each.label for each in columns)} only."] * is_partial,

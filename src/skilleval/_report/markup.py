@@ -11,7 +11,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from skilleval._io.text import counted, encode
+from skilleval._core.wording import pluralize
+from skilleval._io.text import encode
 from skilleval._record.review import opinion
 from skilleval._report import wording
 from skilleval._report.blocks import Heading, Summary, paragraphs
@@ -33,7 +34,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(say=wording, counted=counted, diff_lines=diff_lines)
+    templates.globals.update(say=wording, counted=pluralize, diff_lines=diff_lines)
     templates.globals.update(split_reason=split_reason, cut=cut, opinion=opinion)
     templates.filters["kind"] = lambda value: type(value).__name__
     return templates

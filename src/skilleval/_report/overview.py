@@ -15,11 +15,13 @@ from skilleval._compare.comparison import Comparison
 from skilleval._compare.matrix import Matrix
 from skilleval._compare.versions.skills import unified_diff
 from skilleval._core.errors import SkillEvalError
+from skilleval._core.wording import pluralize
 from skilleval._io.files import source_files
-from skilleval._io.text import counted, decode
+from skilleval._io.text import decode
 from skilleval._record.gate import Gate
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally
 from skilleval._report import charts, comparisons
 from skilleval._report import wording as say
@@ -75,8 +77,8 @@ def overview(subject: object) -> Overview | None:
 @overview.register
 def _run(run: Run) -> Overview:
     tally, gate = run.tally, run.gate
-    passed = f"{tally.passed:,} of {counted(tally.measured, 'measured trial')} passed" if tally.measured else ""
-    errors = f"{counted(tally.errors, 'trial')} could not be measured" if tally.errors else ""
+    passed = f"{tally.passed:,} of {pluralize(tally.measured, 'measured trial')} passed" if tally.measured else ""
+    errors = f"{pluralize(tally.errors, 'trial')} could not be measured" if tally.errors else ""
     sentence = ", and ".join(filter(None, (passed, errors))) or "No trial has run"
     judges = judge_results(run, _MOST_LISTED) if len(run.judges) > _MOST_METERS else []
     return Overview(
@@ -151,8 +153,8 @@ def _matrix(matrix: Matrix) -> Overview:
         kind="Matrix",
         name=first.run.info.name,
         facts=[
-            counted(len(matrix.cells), "cell"),
-            *facts(max((cell.run for cell in matrix.cells), key=lambda run: run._planned))[1:],
+            pluralize(len(matrix.cells), "cell"),
+            *facts(max((cell.run for cell in matrix.cells), key=lambda run: record_of(run).planned))[1:],
         ],
         verdict=Line(", ".join(counts) or "Inconclusive", tone),
         sentences=[matrix.verdict_line],
@@ -169,7 +171,8 @@ def _matrix(matrix: Matrix) -> Overview:
 
 
 def facts(run: Run) -> list[str]:
-    size = f"{counted(len(run._cases), 'case')} \N{MULTIPLICATION SIGN} {counted(run.info.trials_per_case, 'trial')}"
+    cases = pluralize(len(record_of(run).cases), "case")
+    size = f"{cases} \N{MULTIPLICATION SIGN} {pluralize(run.info.trials_per_case, 'trial')}"
     return [str(run.info.agent), size, _when(run)]
 
 
@@ -216,7 +219,7 @@ def _run_tiles(run: Run) -> Iterator[Tile]:
     )
     if tally.mean is not None:
         scored = sum(trial.score is not None for trial in run.trials)
-        yield Tile("Score", say.points(tally.mean), detail=f"of 100, over {counted(scored, 'trial')}")
+        yield Tile("Score", say.points(tally.mean), detail=f"of 100, over {pluralize(scored, 'trial')}")
     yield from _trigger_tile(run)
     for label, show, amounts in (
         ("Tokens", say.whole, [trial.usage.total_tokens for trial in run.trials]),
@@ -224,7 +227,7 @@ def _run_tiles(run: Run) -> Iterator[Tile]:
         ("Agent time", say.seconds, [trial.duration for trial in run.trials]),
     ):
         if known := [each for each in amounts if each is not None]:
-            yield Tile(label, show(sum(known)), detail=f"over {counted(len(known), 'trial')}")
+            yield Tile(label, show(sum(known)), detail=f"over {pluralize(len(known), 'trial')}")
 
 
 def _comparison_tiles(comparison: Comparison) -> Iterator[Tile]:
@@ -237,7 +240,7 @@ def _comparison_tiles(comparison: Comparison) -> Iterator[Tile]:
     # A case that only checks the trigger is not put to a baseline, so that is no error of the comparison.
     compared = [case_id for case_id, why in comparison.left_out.items() if why == "not measured"]
     errors = [
-        tally.errors + sum(trial.status == "error" for case_id in compared for trial in run._by_case[case_id])
+        tally.errors + sum(trial.status == "error" for case_id in compared for trial in record_of(run).by_case[case_id])
         for tally, run in ((old, comparison.baseline), (new, comparison.candidate))
     ]
     if any(errors):

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from skilleval._core.errors import SkillEvalError
-from skilleval._io.files import shown
-from skilleval._io.text import counted, listed
+from skilleval._core.wording import format_list, pluralize
+from skilleval._io.files import display_path
 from skilleval._record.gate import Gate
 from skilleval._record.review import Review
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally, tally_trials
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, attempt_of
 from skilleval._report import wording as say
 from skilleval._report.blocks import Block, Bullets, Diff, Heading, Line, Passage, Summary, Table
 from skilleval._report.diffs import split_reason
@@ -32,7 +33,7 @@ def summary(subject: object) -> Summary:
 
 @summary.register
 def _run(run: Run) -> Summary:
-    cases = list(run._by_case.items())
+    cases = list(record_of(run).by_case.items())
     if len(cases) > MOST_ROWS:
         cases.sort(key=lambda pair: ("bad", "unsure", "good").index(say.passes(pair[1]).tone))
     rows = [
@@ -46,7 +47,7 @@ def _run(run: Run) -> Summary:
         ],
         table(("case", "passed", "score", "triggered", "why not"), rows, len(cases), "case"),
         judge_results(run),
-        Line(f"Record: {shown(run.path)}"),
+        Line(f"Record: {display_path(run.path)}"),
     ]
 
 
@@ -58,13 +59,13 @@ def _trial(trial: Trial) -> Summary:
         results.append(f"{name}: {say.result(score).text}. {reason}".strip())
         diffs.append(Diff(diff))
     try:
-        attempt = trial._attempt()
+        attempt = attempt_of(trial)
     except SkillEvalError:
         work: list[Block] = []
     else:
         texts = {"Prompt": attempt.prompt, "Reply": attempt.reply}
         work = [Passage(say.clipped(text, _LONGEST_PASSAGE), label=label) for label, text in texts.items() if text]
-        work.append(Line(f"Files: {listed((each.path for each in attempt.files), 12)}" if attempt.files else ""))
+        work.append(Line(f"Files: {format_list((each.path for each in attempt.files), 12)}" if attempt.files else ""))
     return [
         [
             Line(f"{trial.case_id} #{trial.index}: {trial.status}", say.TONES[trial.status], strong=True),
@@ -83,18 +84,18 @@ def _dataset(dataset: Dataset) -> Summary:
             case["id"],
             say.one_line(case["prompt"] or ", ".join(f"{k}: {v}" for k, v in source.input.items()), 70),
             {True: "yes", False: "no", None: ""}[case["should_trigger"]],
-            listed(
-                [*case["judges"], *([counted(len(source.expectations), "expectation")] * bool(source.expectations))]
+            format_list(
+                [*case["judges"], *([pluralize(len(source.expectations), "expectation")] * bool(source.expectations))]
             ),
-            listed(case["files"], 2),
-            listed(case["tags"]),
+            format_list(case["files"], 2),
+            format_list(case["tags"]),
         )
         for source, case in zip(dataset, dataset[:MOST_ROWS].to_records(), strict=False)
     ]
     return [
-        Heading(counted(len(dataset), "case")),
+        Heading(pluralize(len(dataset), "case")),
         table(("case", "prompt", "should trigger", "own checks", "files", "tags"), rows, len(dataset), "case"),
-        Line(f"Drafts, which do not run: {listed(case.id for case in dataset.drafts)}" if dataset.drafts else ""),
+        Line(f"Drafts, which do not run: {format_list(case.id for case in dataset.drafts)}" if dataset.drafts else ""),
     ]
 
 
@@ -111,7 +112,7 @@ def _review(review: Review) -> Summary:
         )
         for each in sorted(review.trials, key=lambda each: not each.overruled)[:MOST_ROWS]
     ]
-    reviewed = f"{len(review.trials):,} of {counted(len(review.run.trials), 'trial')} reviewed"
+    reviewed = f"{len(review.trials):,} of {pluralize(len(review.run.trials), 'trial')} reviewed"
     return [
         Heading(f"{review.run.info.name}: {reviewed}, {overruled:,} overruled"),
         Table(("judge", "agrees", "too lenient", "too strict"), judges),
@@ -139,5 +140,5 @@ def gate_blocks(gate: Gate) -> list[Block]:
 def table(header: Sequence[str], rows: Sequence[Sequence[str | Line]], total: int, noun: str) -> list[Block]:
     """The first rows of `total`, without the columns that say nothing."""
     used = [n for n in range(len(header)) if n == 0 or any(row[n] not in ("", say.UNKNOWN) for row in rows)]
-    more = f"... and {counted(total - len(rows), f'more {noun}')}" if total > len(rows) else ""
+    more = f"... and {pluralize(total - len(rows), f'more {noun}')}" if total > len(rows) else ""
     return [Table([header[n] for n in used], [[row[n] for n in used] for row in rows]), Line(more)]

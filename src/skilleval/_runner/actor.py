@@ -11,13 +11,12 @@ import anyio
 from attrs import evolve, frozen
 
 from skilleval._core.attempt import Ending
-from skilleval._core.effects import Ledger
+from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import AgentFailed, TransientError, UnavailableError, describe
 from skilleval._core.events import Event, Message
 from skilleval._core.logs import Logs, shorten
-from skilleval._core.task import Task
 from skilleval._core.tools import Guard
-from skilleval._io.reaper import OWNER_VARIABLE
+from skilleval._io.process.reaper import OWNER_VARIABLE
 from skilleval._io.sync import awaited, in_thread
 from skilleval._runner.guard import make_guard
 from skilleval._runner.guard_answers import read_notes
@@ -28,7 +27,8 @@ from skilleval._runner.sandbox import Sandbox
 from skilleval._runner.trigger import skill_was_loaded
 from skilleval._runner.workspace import Workspace
 from skilleval.backends._base import Backend
-from skilleval.backends._tool_calls import ATTACHMENTS, lend
+from skilleval.backends._task import Task
+from skilleval.backends._tools.calls import ATTACHMENTS, bind_tools
 
 _ENDINGS: tuple[tuple[type[Exception], Ending], ...] = (
     (AgentFailed, "failed"),
@@ -47,7 +47,7 @@ class Outcome:
 
 
 class Actor:
-    def __init__(self, job: Job, workspace: Workspace, env: Mapping[str, str], ledger: Ledger) -> None:
+    def __init__(self, job: Job, workspace: Workspace, env: Mapping[str, str], ledger: TrialJournal) -> None:
         self.job, self.workspace, self.ledger = job, workspace, ledger
         self.recorder, self.logs = Recorder(), Logs()
         self.attachments: dict[str, bytes] = {}
@@ -55,7 +55,7 @@ class Actor:
         self._env = env
         self._answers: tuple[str, str] | None = None
         tools = job.setup.tools
-        self._tools = lend(tools, workspace=workspace.path, ledger=ledger, attach=self._attach) if tools else ()
+        self._tools = bind_tools(tools, workspace=workspace.path, journal=ledger, attach=self._attach) if tools else ()
 
     def emit(self, event: Event) -> None:
         if self.recorder.is_open:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from skilleval._core.events import Event, with_results
-from skilleval._io.text import listed
+from skilleval._core.wording import format_list
 
 READ_ANSWERS = "The agent looked at the suite's own files, so this result may be worthless"
 
@@ -26,7 +26,7 @@ def answer_notes(events: Iterable[Event], answers: Collection[Path], workspace: 
         for path in _paths(text[:_LONGEST_SEARCHED], workspace)
         if any(each in answers for each in (path, *path.parents))
     }
-    return [f"{READ_ANSWERS}: {listed(seen)}"] if seen else []
+    return [f"{READ_ANSWERS}: {format_list(seen)}"] if seen else []
 
 
 def _texts(value: object) -> Iterator[str]:

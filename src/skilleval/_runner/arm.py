@@ -22,7 +22,9 @@ from skilleval._record.attempts import read_attempt
 from skilleval._record.info import AgentInfo, RunInfo
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.store import Store
+from skilleval._record.trial import key_of
 from skilleval._runner.conversation import PLAYED_USER
 from skilleval._runner.job import Job
 from skilleval._runner.meter import judge_scope
@@ -131,13 +133,13 @@ class Arm:
             # A refused key says nothing about the case.
             if trial.ending == "unavailable" or (self._retry_errors and (broken or trial.ending not in MEASURED)):
                 if trial.ending == "error":
-                    self.store.journal.supersede(trial._key, PLAYED_USER)
-                wasted = [name for name in broken if self.store.journal.supersede(trial._key, judge_scope(name))]
+                    self.store.journal.supersede(key_of(trial), PLAYED_USER)
+                wasted = [name for name in broken if self.store.journal.supersede(key_of(trial), judge_scope(name))]
                 self.store.add_other_cost(known_sum(trial.scores[name].usage.cost_usd for name in wasted))
                 if trial.ending == "finished":
                     standing = {name: score for name, score in trial.scores.items() if name not in broken}
                     self._standing[trial.case_id, trial.index] = standing
-                self.store.discard(stored._cases[trial.case_id], trial.index, keep_attempt=True)
+                self.store.discard(record_of(stored).cases[trial.case_id], trial.index, keep_attempt=True)
 
     def _copied_files(self) -> Mapping[str, Path]:
         skill = self.setup.skill

@@ -7,12 +7,12 @@ from functools import partial
 import anyio
 
 from skilleval._core.attempt import MEASURED, Attempt, Ending
-from skilleval._core.context import Site
-from skilleval._core.effects import Ledger
+from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import describe
 from skilleval._core.events import total_usage
 from skilleval._io.files import is_disk_full
-from skilleval._io.reaper import OWNER_VARIABLE, kill_owned, new_owner
+from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
+from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.text import timestamp
 from skilleval._record.folder import RunFolder
@@ -30,9 +30,9 @@ from skilleval._suite.hooks import HookContext
 
 async def run_job(
     job: Job,
-    site: Site,
+    site: ScratchDir,
     record: RunFolder,
-    ledger: Ledger,
+    ledger: TrialJournal,
     *,
     keep_workspace: bool = False,
     recorders: anyio.CapacityLimiter | None = None,
@@ -47,7 +47,7 @@ async def run_job(
         return await in_thread(record_mishap, job, record, f"The workspace could not be set up: {error}")
 
     owner = new_owner(site.env.get(OWNER_VARIABLE))
-    own_site = Site(root=site.root, env={**site.env, OWNER_VARIABLE: owner})
+    own_site = ScratchDir(root=site.root, env={**site.env, OWNER_VARIABLE: owner})
     actor = Actor(job, workspace, own_site.env, ledger)
     hooks = _hook_runner(job, workspace, own_site, record)
     steps = Steps(actor, hooks)
@@ -97,7 +97,7 @@ async def _act(actor: Actor, hooks: HookRunner, steps: Steps) -> Outcome:
     return await actor.perform(partial(job.setup.backend, task), job.invocation.timeout)
 
 
-def _hook_runner(job: Job, workspace: Workspace, site: Site, record: RunFolder) -> HookRunner:
+def _hook_runner(job: Job, workspace: Workspace, site: ScratchDir, record: RunFolder) -> HookRunner:
     setup, path = job.setup, workspace.path
     variables = dict(setup.hook_variables)
     if setup.hooks:

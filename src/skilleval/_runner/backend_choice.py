@@ -5,7 +5,7 @@ from __future__ import annotations
 from skilleval._core.errors import UnavailableError
 from skilleval._io.progress import announce
 from skilleval.backends._base import AnyBackend, Backend, as_backend
-from skilleval.backends._installed import backend_named, installed_program
+from skilleval.backends._registry import backend_named, installed_program
 
 
 def to_backend(backend: AnyBackend | str) -> Backend:

@@ -14,7 +14,7 @@ from skilleval._core.errors import ConfigError
 from skilleval._suite.config import Config
 from skilleval.backends._as_model import on_model
 from skilleval.backends._base import Backend, Function
-from skilleval.backends._program import Program
+from skilleval.backends._programs.base import Program
 
 _FIELDS = {"model": "model", "effort": "effort", "subagent": "subagent_model", "subagent_model": "subagent_model"}
 
@@ -62,7 +62,7 @@ def _labels(factor: str, levels: Sequence[Any]) -> Iterator[str]:
     seen: Counter[str] = Counter()
     for level in levels:
         if isinstance(level, Function):
-            label = getattr(level._function, "__name__", level.name)
+            label = getattr(level.function, "__name__", level.name)
         elif isinstance(level, Backend):
             label = f"{level.name} ({level.model})" if level.model else level.name
         elif level is None:

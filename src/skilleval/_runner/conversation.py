@@ -11,15 +11,15 @@ from attrs import evolve
 from skilleval._core.attempt import Ending
 from skilleval._core.chat import Reply, Request, Turn
 from skilleval._core.events import Message
-from skilleval._core.task import Task
-from skilleval._io.json_reply import ask_json, closed_object, json_in
 from skilleval._io.schema import violations
 from skilleval._io.sync import call
 from skilleval._record.wire import FORMAT
 from skilleval._runner.actor import Actor
 from skilleval._runner.job import PlannedStep
 from skilleval._runner.step_prompts import filled
+from skilleval.backends._task import Task
 from skilleval.models._journalled import ask_model
+from skilleval.models._json_reply import ask_json, closed_object, json_in
 
 PLAYED_USER = "user "
 """How the journal's scopes for a model-played user start."""

@@ -9,15 +9,15 @@ from typing import Protocol, TypeAlias
 import anyio
 
 from skilleval._core.attempt import Attempt
-from skilleval._core.context import Site
-from skilleval._core.effects import Ledger
+from skilleval._core.effects import TrialJournal
+from skilleval._io.scratch import ScratchDir
 from skilleval._record.folder import RunFolder
 from skilleval._runner.attempt import run_job
 from skilleval._runner.job import Job
 
 _RECORDING_AT_ONCE = 6
 
-Execute: TypeAlias = Callable[[Job, RunFolder, Ledger], Awaitable[list[Attempt]]]
+Execute: TypeAlias = Callable[[Job, RunFolder, TrialJournal], Awaitable[list[Attempt]]]
 """Runs the job's agent, and returns once its attempts are in the record. Judging is the caller's work.
 
 It raises TransientError when the job was lost on the way, and never runs a job twice by itself.
@@ -25,11 +25,11 @@ It raises TransientError when the job was lost on the way, and never runs a job 
 
 
 class Executor(Protocol):
-    def __call__(self, site: Site, *, keep_workspaces: bool) -> AbstractAsyncContextManager[Execute]: ...
+    def __call__(self, site: ScratchDir, *, keep_workspaces: bool) -> AbstractAsyncContextManager[Execute]: ...
 
 
 @asynccontextmanager
-async def local_executor(site: Site, *, keep_workspaces: bool) -> AsyncIterator[Execute]:
+async def local_executor(site: ScratchDir, *, keep_workspaces: bool) -> AsyncIterator[Execute]:
     # A queue of their own, so that when many agents finish at once, the next ones start without waiting for them all.
     recorders = anyio.CapacityLimiter(_RECORDING_AT_ONCE)
     yield lambda job, record, ledger: run_job(

@@ -6,9 +6,10 @@ from itertools import count
 
 from skilleval._compare.comparison import ALPHA
 from skilleval._core.errors import ConfigError, warn
-from skilleval._io.text import counted
+from skilleval._core.wording import pluralize
 from skilleval._record.info import SkillInfo
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._runner.arm import Arm
 from skilleval._runner.plan import Plan
 from skilleval.stats._planning import allows_a_verdict
@@ -26,7 +27,7 @@ def warn_if_hopeless(
     elif not allows_a_verdict([(baseline_trials, candidate.trials)] * cases, alpha):
         enough = next(trials for trials in count(1) if allows_a_verdict([(trials, trials)] * cases, alpha))
         warn(
-            f"With {counted(cases, 'scored case')} and {counted(candidate.trials, 'trial')} each, no result can be "
+            f"With {pluralize(cases, 'scored case')} and {pluralize(candidate.trials, 'trial')} each, no result can be "
             f"significant, so the verdict will be inconclusive. Use trials={enough} or more, or add cases."
         )
 
@@ -35,7 +36,7 @@ def check_shared_cases(baseline: Run, plan: Plan) -> None:
     same = [
         (old, each.info)
         for each in plan.cases
-        if (old := baseline._cases.get(each.info.id)) and old.digest == each.info.digest
+        if (old := record_of(baseline).cases.get(each.info.id)) and old.digest == each.info.digest
     ]
     if not same:
         raise ConfigError(f'baseline: the run "{baseline.id}" has none of these cases as they are now. Choose another.')

@@ -10,14 +10,14 @@ from functools import partial
 import anyio
 from attrs import evolve, frozen
 
-from skilleval._collect.outputs import Outputs
+from skilleval._collect.outputs import Outputs, attempt_in
 from skilleval._core.attempt import MEASURED, Attempt
-from skilleval._core.context import Context, Site
-from skilleval._core.effects import Ledger
+from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import SkillEvalError, UnavailableError, describe
 from skilleval._core.events import NO_USAGE
 from skilleval._core.logs import shorten
 from skilleval._core.score import TRIGGER, Check, Score, checked_value, to_score
+from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import call
 from skilleval._record import wire
 from skilleval._record.reward import Reward
@@ -26,7 +26,8 @@ from skilleval._record.trial import Status, Trial
 from skilleval._runner.meter import Meter
 from skilleval._runner.plan import PlannedCase, Seat
 from skilleval._runner.trigger import trigger_score
-from skilleval.judges._base import BaseJudge
+from skilleval.judges._base import BaseJudge, requirements_of
+from skilleval.judges._context import Context
 from skilleval.judges._expectations import Expectations
 
 JUDGE_TIMEOUT = 300
@@ -40,8 +41,8 @@ class Hearing:
 
     outputs: Outputs
     reward: Reward | None
-    site: Site
-    ledger: Ledger
+    site: ScratchDir
+    ledger: TrialJournal
     known: Mapping[str, Score]
     """Scores that stand already."""
 
@@ -80,7 +81,7 @@ async def grade(planned: PlannedCase, attempt: Attempt, hearing: Hearing) -> Tri
     )
 
 
-async def _metered(name: str, seat: Seat, ctx: Context, ledger: Ledger) -> Score:
+async def _metered(name: str, seat: Seat, ctx: Context, ledger: TrialJournal) -> Score:
     if not seat.is_paid:
         return await ask(seat.judge, ctx)
     meter = Meter(ledger, name)
@@ -96,10 +97,10 @@ async def ask(judge: BaseJudge, ctx: Context) -> Score:
         try:
             if judge.step is not None:
                 outputs = ctx.outputs.of_step(judge.step)
-                ctx = evolve(ctx, outputs=outputs, prompt=outputs._source.attempt.prompt)
+                ctx = evolve(ctx, outputs=outputs, prompt=attempt_in(outputs).prompt)
             if judge.when is not None and not await call(judge.when, ctx):
                 return Score(None, "Skipped: its condition is false.")
-            return _validated(to_score(await call(judge._callable(), ctx)), judge)
+            return _validated(to_score(await call(requirements_of(judge).call, ctx)), judge)
         except UnavailableError:
             raise
         except SkillEvalError as error:

@@ -10,19 +10,11 @@ from typing import Any
 from attrs import field, frozen
 
 from skilleval._core.chat import Model
-from skilleval._core.effects import Ledger
+from skilleval._core.effects import TrialJournal
 from skilleval._core.events import Event
 from skilleval._core.tools import Guard
 from skilleval._runner.guard_answers import Answerer
-from skilleval._runner.guard_prose import resolve_rules
-from skilleval._suite.tool_rules import ASK_USER, SHELL_TOOLS, ToolRule
-
-__all__ = ["make_guard", "needs_model", "resolve_rules"]
-
-
-def needs_model(rules: Sequence[ToolRule]) -> bool:
-    """Whether there are words to follow: a rule in prose, or a prompt on how to answer questions."""
-    return any(rule._is_prose or (rule.prompt and (rule._covers(ASK_USER) or not rule.patterns)) for rule in rules)
+from skilleval._suite.tool_rules import ASK_USER, SHELL_TOOLS, ToolRule, covers, is_prose
 
 
 def make_guard(
@@ -32,7 +24,7 @@ def make_guard(
     notes: tuple[str, str],
     input: Mapping[str, Any],
     model: Model | None,
-    ledger: Ledger | None,
+    ledger: TrialJournal | None,
     emit: Callable[[Event], None],
     note: Callable[[str], None] = lambda remark: None,
 ) -> Guard:
@@ -40,7 +32,7 @@ def make_guard(
 
     `env` is the agent's environment. `note` is told of each question that got the first option by default.
     """
-    if any(rule._is_prose for rule in rules):
+    if any(is_prose(rule) for rule in rules):
         raise ValueError("rules in prose must be resolved first")
     answerer = Answerer(rules=rules, notes=notes, input=input, model=model, ledger=ledger, emit=emit, note=note)
     return _RuleGuard(rules, env, answerer)
@@ -57,7 +49,7 @@ class _RuleGuard:
             return None
         command = _command(input) if name in SHELL_TOOLS else None
         for rule in self._rules:
-            if rule._covers(name) and _picks(rule, command) and (fault := self._fault(rule, command or "")):
+            if covers(rule, name) and _picks(rule, command) and (fault := self._fault(rule, command or "")):
                 about = f" The rule is about: {' '.join(rule.match.split())}" if rule.match else ""
                 return f"Denied by a tool rule: this use of {name} {fault}.{about}"
         return None

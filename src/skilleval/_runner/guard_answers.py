@@ -10,16 +10,16 @@ from typing import Any
 from attrs import define, evolve, field
 
 from skilleval._core.chat import Model, Reply, Request, Turn
-from skilleval._core.effects import Ledger
+from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import Event
 from skilleval._core.logs import shorten
-from skilleval._io.json_reply import ask_json, closed_object
-from skilleval._io.text import plain
-from skilleval._suite.document import Findings
-from skilleval._suite.reading import parse, read_text
-from skilleval._suite.tool_rules import ASK_USER, ToolRule
+from skilleval._io.text import to_jsonable
+from skilleval._parsing.document import Findings
+from skilleval._parsing.reading import parse, read_text
+from skilleval._suite.tool_rules import ASK_USER, ToolRule, covers
 from skilleval.models._journalled import ask_model
+from skilleval.models._json_reply import ask_json, closed_object
 
 _FILES = ("answers.yaml", "answers.yml", "answers.json")
 _MOST_CONTEXT = 20_000
@@ -41,7 +41,7 @@ class Answerer:
     notes: tuple[str, str]
     input: Mapping[str, Any]
     model: Model | None
-    ledger: Ledger | None
+    ledger: TrialJournal | None
     emit: Callable[[Event], None]
     note: Callable[[str], None]
     _given: dict[tuple[str, ...], str] = field(factory=dict, init=False)
@@ -100,10 +100,10 @@ class Answerer:
 
     def _request(self, question: str, options: Sequence[str]) -> Request:
         schema = closed_object(answer={"type": "string"})
-        instructions = (rule.prompt for rule in self.rules if rule._covers(ASK_USER) or not rule.patterns)
+        instructions = (rule.prompt for rule in self.rules if covers(rule, ASK_USER) or not rule.patterns)
         parts = {
             "Instructions": "\n\n".join(filter(None, instructions)),
-            "The task's input": json.dumps(plain(self.input), ensure_ascii=False) if self.input else "",
+            "The task's input": json.dumps(to_jsonable(self.input), ensure_ascii=False) if self.input else "",
             "The user's notes": self.notes[1],
             "The question": question,
             "The options, of which you must give one exactly": "\n".join(options),

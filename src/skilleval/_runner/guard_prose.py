@@ -10,12 +10,12 @@ from typing import Any
 from attrs import evolve
 
 from skilleval._core.chat import Model, Reply, Request, Turn
-from skilleval._core.effects import Ledger
+from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import SkillEvalError, UnavailableError, warn
 from skilleval._core.events import Event
-from skilleval._io.json_reply import ask_json, closed_object
-from skilleval._suite.tool_rules import ASK_USER, SHELL_TOOLS, ToolRule
+from skilleval._suite.tool_rules import ASK_USER, ToolRule, covers, covers_shell, is_prose
 from skilleval.models._journalled import ask_model
+from skilleval.models._json_reply import ask_json, closed_object
 
 _SYSTEM = f"""\
 You turn a written rule on an AI agent's tool calls into checks that a program can apply.
@@ -43,7 +43,7 @@ _SCHEMA = closed_object(
 async def resolve_rules(
     rules: Sequence[ToolRule],
     model: Model | None,
-    ledger: Ledger | None,
+    ledger: TrialJournal | None,
     emit: Callable[[Event], None] = lambda event: None,
 ) -> tuple[ToolRule, ...]:
     """The rules, with none of them prose. `emit` gets the model's usage."""
@@ -54,9 +54,9 @@ async def resolve_rules(
         emit(reply.usage)
         return reply
 
-    if model is None and any(rule._is_prose for rule in rules):
+    if model is None and any(is_prose(rule) for rule in rules):
         raise UnavailableError("A tool rule in words needs a model to read it. Set models.hook, or give it patterns.")
-    resolved = [await _resolve(rule, ask) if rule._is_prose else rule for rule in rules]
+    resolved = [await _resolve(rule, ask) if is_prose(rule) else rule for rule in rules]
     return tuple(rule for rule in resolved if rule is not None)
 
 
@@ -92,8 +92,8 @@ def _read(rule: ToolRule, reply: Mapping[str, Any]) -> tuple[ToolRule | None, Ma
         raise ValueError('"allow_if" needs env_checks')
     direct = evolve(rule, patterns=patterns)
     if action == "allow":
-        is_for_questions = direct._covers(ASK_USER) or rule.case_overrides
+        is_for_questions = covers(direct, ASK_USER) or rule.case_overrides
         return evolve(rule, patterns=[ASK_USER]) if is_for_questions else None, reply
     checks = {each["variable"]: each["must_contain"] for each in reply["env_checks"] if action == "allow_if"}
-    filters = reply["input_filters"] if any(map(direct._covers, SHELL_TOOLS)) else ()
+    filters = reply["input_filters"] if covers_shell(direct) else ()
     return evolve(direct, input_filters=filters, env_checks=checks), reply

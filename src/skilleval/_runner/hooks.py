@@ -12,19 +12,19 @@ from pathlib import Path
 import anyio
 from attrs import define, evolve, field
 
-from skilleval._core.context import Site
 from skilleval._core.errors import ConfigError, SkillEvalError, describe
 from skilleval._core.logs import HEAD_BYTES, Log, shorten
 from skilleval._io.files import read_regular
-from skilleval._io.process import run_process
-from skilleval._io.reaper import OWNER_VARIABLE
+from skilleval._io.process.reaper import OWNER_VARIABLE
+from skilleval._io.process.run import run_process
+from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import call, in_thread, in_thread_regardless
-from skilleval._io.text import decode, encode, plain
+from skilleval._io.text import decode, encode, to_jsonable
+from skilleval._parsing.document import Findings
+from skilleval._parsing.reading import read_document
 from skilleval._record.redaction import Redactor
 from skilleval._runner.job import HookOutputs
-from skilleval._suite.document import Findings
 from skilleval._suite.hooks import Hook, HookContext, Hooks
-from skilleval._suite.reading import read_document
 
 _OUTPUT_FILES = (".hook-outputs.yaml", ".hook-outputs.yml", ".hook-outputs.json")
 _GIVING_OUTPUTS = ("before_all", "before_each", "before_step")
@@ -45,7 +45,7 @@ class HookRunner:
     context: HookContext
     cwd: Path
     variables: Mapping[str, str]
-    site: Site
+    site: ScratchDir
     """What a hook leaves running ends with the site's owner."""
     redactor: Redactor
     outputs: HookOutputs = field(factory=HookOutputs)
@@ -139,4 +139,4 @@ def _as_outputs(given: Mapping[str, object]) -> HookOutputs:
     env, data = given.get("env") or {}, given.get("data") or {}
     if given.keys() - {"env", "data"} or not isinstance(env, Mapping) or not isinstance(data, Mapping):
         raise ConfigError('its outputs must be "env" and "data", each a mapping.')
-    return HookOutputs(env={str(name): str(each) for name, each in env.items()}, data=plain(dict(data)))
+    return HookOutputs(env={str(name): str(each) for name, each in env.items()}, data=to_jsonable(dict(data)))

@@ -12,13 +12,13 @@ from attrs import evolve, fields_dict
 
 from skilleval._core.case import Case, as_strings
 from skilleval._core.errors import ConfigError
-from skilleval._core.task import IfSupported, Settings
-from skilleval._io.text import encode, json_bytes, plain
+from skilleval._io.text import encode, json_bytes, to_jsonable
 from skilleval._io.yaml_text import yaml_text
 from skilleval._runner.job import Invocation
 from skilleval._suite.config import Config
 from skilleval._suite.templates import case_fields, render
 from skilleval.backends._base import Backend
+from skilleval.backends._task import IfSupported, Settings
 
 INPUT_FILES = ("input.yaml", "input.yml", "input.json")
 
@@ -78,7 +78,7 @@ def with_input(case: Case, shared: Mapping[str, Any]) -> Case:
         return case
     merged = {**case.input, **shared}
     files = {
-        name: json_bytes(plain(merged)) if name.endswith(".json") else encode(yaml_text(merged))
+        name: json_bytes(to_jsonable(merged)) if name.endswith(".json") else encode(yaml_text(merged))
         for name in case.files.keys() & INPUT_FILES
         if case.folder is not None
     }

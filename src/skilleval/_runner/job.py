@@ -10,14 +10,14 @@ from attrs import field, frozen
 
 from skilleval._collect.collector import Collector
 from skilleval._core.chat import Model
-from skilleval._core.task import Settings
+from skilleval._parsing.skill import Skill
 from skilleval._runner.sandbox import Sandbox
 from skilleval._suite.hooks import Hooks
-from skilleval._suite.skill import Skill
 from skilleval._suite.steps import Step
 from skilleval._suite.tool_rules import ToolRule
 from skilleval.backends._base import Backend
-from skilleval.backends._tool import Tool
+from skilleval.backends._task import Settings
+from skilleval.backends._tools.tool import Tool
 
 
 @frozen(kw_only=True)

@@ -10,13 +10,14 @@ from attrs import evolve
 
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._io.files import shown, source_files
+from skilleval._io.files import display_path, source_files
 from skilleval._runner.invocations import batch_case, batch_entries, conditions_for, invocation_for, with_input
 from skilleval._runner.job import Invocation, Job, PlannedStep, Setup
 from skilleval._runner.step_prompts import rehearse
 from skilleval._suite.config import Config
 from skilleval._suite.templates import case_fields
 from skilleval.backends._base import Backend
+from skilleval.backends._task import settings_in_use
 
 
 class JobBuilder:
@@ -46,7 +47,7 @@ class JobBuilder:
             self.problems.append(Problem(str(error), key=place))
             return None
         for backend, each in [(step.backend, step.invocation) for step in steps] or [(setup.backend, invocation)]:
-            self._refuse(backend, sorted(each.settings._in_use()))
+            self._refuse(backend, sorted(settings_in_use(each.settings)))
             self.problems += map(Problem, backend.problems(each.settings))
             self.problems += (Problem(fault, key=place) for fault in backend._case_problems(case_fields(case)))
         return Job(
@@ -89,6 +90,6 @@ class JobBuilder:
                     self._folders[source] = dict(source_files(source))
                 files |= {f"{name}/{inner}": file for inner, file in self._folders[source].items()}
             else:
-                fault = f"the fixture {shown(source)} does not exist. Create it, or correct the path."
+                fault = f"the fixture {display_path(source)} does not exist. Create it, or correct the path."
                 self.problems.append(Problem(fault, key=place))
         return files

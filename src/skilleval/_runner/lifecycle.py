@@ -8,17 +8,17 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from skilleval._core.context import Site
 from skilleval._core.errors import warn
 from skilleval._core.events import Event, total_usage
+from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._record import wire
 from skilleval._record.manifest import RULES_FILE
 from skilleval._runner.arm import Arm
-from skilleval._runner.guard import resolve_rules
+from skilleval._runner.guard_prose import resolve_rules
 from skilleval._runner.hooks import HookFailed, HookRunner
 from skilleval._suite.hooks import HookContext
-from skilleval._suite.tool_rules import ToolRule
+from skilleval._suite.tool_rules import ToolRule, is_prose
 
 
 @frozen(kw_only=True)
@@ -28,13 +28,13 @@ class StoredRules:
 
 
 class Lifecycle:
-    def __init__(self, arms: Sequence[Arm], site: Site) -> None:
+    def __init__(self, arms: Sequence[Arm], site: ScratchDir) -> None:
         self.arms, self._site = arms, site
         self._config = arms[-1].plan.config
         self._hooks: HookRunner | None = None
 
     @classmethod
-    def for_each_suite(cls, arms: Sequence[Arm], site: Site) -> list[Lifecycle]:
+    def for_each_suite(cls, arms: Sequence[Arm], site: ScratchDir) -> list[Lifecycle]:
         """A hook that starts a server must not run once for each arm of a comparison."""
 
         def suite(arm: Arm) -> object:
@@ -53,7 +53,7 @@ class Lifecycle:
     async def begin(self) -> None:
         if all(len(arm.store.trials) == arm.planned for arm in self.arms):
             return
-        if any(rule._is_prose for rule in self.arms[-1].setup.tool_rules):
+        if any(is_prose(rule) for rule in self.arms[-1].setup.tool_rules):
             await self._settle_rules()
         if self._config.hooks:
             self._hooks = hooks = await in_thread(self._hook_runner)

@@ -10,9 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Unpack
 
-from skilleval._core.errors import SkillEvalError, whole
+from skilleval._core.errors import SkillEvalError, require_int
 from skilleval._core.paths import safe_name
-from skilleval._io.files import StrPath, sha256, shown
+from skilleval._io.files import StrPath, display_path, sha256
 from skilleval._io.sync import in_thread, sync_twin
 from skilleval._io.text import encode
 from skilleval._record import wire
@@ -44,7 +44,7 @@ async def run_all(
     """
     shared = Runner(Config(), **options)
     prefix = checked_run_id(run_id or new_run_id("all"))
-    least_trials = 1 if trials is None else whole("trials", trials)
+    least_trials = 1 if trials is None else require_int("trials", trials)
     configs = await in_thread(_by_name, suites)
     earlier = await in_thread(_earlier_runs, shared.runs_dir) if skip_green else {}
     # One of each kind, so that a program is looked for and checked once.
@@ -83,7 +83,11 @@ def _by_name(suites: StrPath | Iterable[Config | StrPath]) -> dict[str, Config]:
     counts = Counter(each.name for each in configs)
     named: dict[str, Config] = {}
     for config in configs:
-        name = f"{config.name} ({shown(config.source)})" if counts[config.name] > 1 and config.source else config.name
+        name = (
+            f"{config.name} ({display_path(config.source)})"
+            if counts[config.name] > 1 and config.source
+            else config.name
+        )
         named[f"{name} #{len(named) + 1}" if name in named else name] = config
     return named
 

@@ -8,11 +8,11 @@ from typing import Any
 from attrs import asdict, evolve
 
 from skilleval._core.chat import Model, Reply, Request
-from skilleval._core.effects import Call, Ledger, journalled
+from skilleval._core.effects import Call, TrialJournal, journalled
 from skilleval._core.events import Event, Usage, total_usage
-from skilleval._core.task import Settings, Task
 from skilleval._io.sync import in_thread
 from skilleval.backends._base import Backend
+from skilleval.backends._task import Settings, Task, settings_in_use
 from skilleval.judges._agent import written_verdict
 from skilleval.models._journalled import ask_model
 
@@ -22,7 +22,7 @@ def judge_scope(name: str) -> str:
 
 
 class Meter:
-    def __init__(self, ledger: Ledger, judge: str) -> None:
+    def __init__(self, ledger: TrialJournal, judge: str) -> None:
         self._ledger = ledger
         self._spent: list[Event] = []
         # Numbered, so that samples of the same request are never served from one answer.
@@ -40,7 +40,7 @@ class Meter:
     async def delegate(self, agent: Backend, task: Task) -> str:
         """An agent that cannot be held to a list of tools is asked to be read-only instead."""
         events: list[Event] = []
-        honoured = {name: getattr(task.settings, name) for name in task.settings._in_use() & set(agent.supports)}
+        honoured = {name: getattr(task.settings, name) for name in settings_in_use(task.settings) & set(agent.supports)}
         task = evolve(task, settings=Settings(**honoured), read_only="allow" not in honoured, emit=events.append)
 
         async def send() -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from skilleval._collect.collector import Collector
-from skilleval._core.errors import ConfigError, whole
+from skilleval._core.errors import ConfigError, require_int
 from skilleval._io.files import StrPath, repository_root
 from skilleval._io.progress import is_watched
 from skilleval._runner.cluster.executor import RayExecutor
@@ -52,11 +52,11 @@ def conditions_of(options: Options, config: Config) -> Conditions:
         raise ConfigError("sandbox: give True, or a function from a command line and a workspace to a command line.")
     return Conditions(
         runs_dir=Path(options["runs_dir"]).absolute(),
-        concurrency=whole(
+        concurrency=require_int(
             "concurrency", config.concurrency or DEFAULT_CONCURRENCY if concurrency is None else concurrency
         ),
         max_cost_usd=ceiling,
-        retries=whole("retries", options["retries"], least=0),
+        retries=require_int("retries", options["retries"], least=0),
         show_bar=is_watched() if options["progress"] is None else options["progress"],
         on_event=options["on_event"],
         keep_workspaces=options["keep_workspaces"],

@@ -10,14 +10,14 @@ from typing import Any
 from skilleval._core.errors import SkillEvalError
 from skilleval._io.files import repository_root
 from skilleval._io.git import git
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 from skilleval._record.info import Origin
 
 _JOB_LINKS = ("CI_JOB_URL", "BUILDKITE_BUILD_URL", "CIRCLE_BUILD_URL", "BUILD_URL")
 
 
 def find_origin(folder: Path, payload: Mapping[str, Any]) -> Origin:
-    return Origin(git_commit=_commit(folder), ci_job=_ci_job(os.environ), payload=plain(payload))
+    return Origin(git_commit=_commit(folder), ci_job=_ci_job(os.environ), payload=to_jsonable(payload))
 
 
 def _commit(folder: Path) -> str | None:

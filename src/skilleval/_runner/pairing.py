@@ -11,18 +11,19 @@ import anyio
 from skilleval._compare.pairwise import Pair, Pairwise
 from skilleval._core.attempt import MEASURED
 from skilleval._core.chat import Model
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError, UnavailableError, describe, raise_problems, warn
-from skilleval._io.scratch import open_site
+from skilleval._io.scratch import open_scratch_dir
 from skilleval._io.sync import in_thread, map_limited
 from skilleval._record.journal import Journal
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.store import private_folder
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, key_of, location_of
 from skilleval._runner.budget import Budget
 from skilleval._runner.meter import Meter, judge_scope
 from skilleval._runner.panel import Panel
+from skilleval.judges._context import Context
 from skilleval.judges._pairwise import preference
 from skilleval.judges._rubric import Rubric
 
@@ -40,13 +41,13 @@ async def judge_pairs(
         (old[key], each)
         for each in candidate.trials
         if (key := (each.case_id, each.index)) in old
-        and baseline._cases[key[0]].digest == candidate._cases[key[0]].digest
+        and record_of(baseline).cases[key[0]].digest == record_of(candidate).cases[key[0]].digest
     ]
     if not pairs:
         raise ConfigError("The two runs share no trial of the same case, so there is nothing to judge.")
     model = panel.model_for(rubric)
     assert model is not None
-    async with open_site() as site, panel.seated(site):
+    async with open_scratch_dir() as site, panel.seated(site):
         redactor = Redactor.of([*os.environ.items(), *panel.secrets()])
         journal = await in_thread(lambda: Journal(private_folder(runs_dir, candidate.id) / "pairwise.jsonl", redactor))
         judged = await map_limited(partial(_judge_pair, rubric, model, journal, redactor, budget), pairs, limit)
@@ -66,9 +67,9 @@ async def _judge_pair(
         if "finished" not in (old.ending, new.ending):
             return result("tie", "Neither agent finished.")
         return result("candidate" if new.ending == "finished" else "baseline", "Only its agent finished.")
-    meter = Meter(journal.ledger(new._key), "pairwise")
+    meter = Meter(journal.ledger(key_of(new)), "pairwise")
     # The case's own prompt, since what was sent differs between a skill's arm and a baseline's.
-    case = new._at_home().case.as_case()
+    case = location_of(new).case.as_case()
     contexts = await in_thread(lambda: [Context(case, each.outputs, model=partial(meter.ask, model)) for each in pair])
     if not await budget.admit():
         return result(None, _OUT_OF_MONEY)
@@ -79,7 +80,7 @@ async def _judge_pair(
     except UnavailableError:
         raise
     except Exception as error:
-        await in_thread(journal.supersede, new._key, judge_scope("pairwise"))
+        await in_thread(journal.supersede, key_of(new), judge_scope("pairwise"))
         return result(None, redactor.text(describe(error)), meter.usage)
     finally:
         budget.charge_judge(meter.usage)

@@ -8,14 +8,14 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from typing import TypeAlias
 
 from skilleval._core.chat import Model, model_name
-from skilleval._core.context import Site
 from skilleval._core.errors import ConfigError, UnavailableError
+from skilleval._io.scratch import ScratchDir
 from skilleval._suite.config import Config
 from skilleval.backends._as_model import AgentModel, on_model
 from skilleval.backends._base import AnyBackend, Backend, as_backend
-from skilleval.backends._claude_code import ClaudeCode
-from skilleval.backends._installed import installed_program
-from skilleval.backends._program import Program
+from skilleval.backends._programs.base import Program
+from skilleval.backends._programs.claude_code.backend import ClaudeCode
+from skilleval.backends._registry import installed_program
 from skilleval.judges._base import BaseJudge
 from skilleval.models import Anthropic, OpenAI
 from skilleval.models._names import from_name
@@ -94,12 +94,12 @@ class Panel:
         return self._agents[key]
 
     @asynccontextmanager
-    async def seated(self, site: Site) -> AsyncIterator[None]:
+    async def seated(self, site: ScratchDir) -> AsyncIterator[None]:
         """Gets every model and agent ready, which is where a missing key shows."""
         async with AsyncExitStack() as stack:
             for member in (*self._models.values(), *self._agents.values()):
                 if isinstance(member, AgentModel):
-                    member.site = site
+                    member.scratch = site
                 if isinstance(member, AbstractAsyncContextManager):
                     await stack.enter_async_context(member)
             yield

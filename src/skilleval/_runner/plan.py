@@ -15,12 +15,12 @@ from skilleval._core.chat import Model, model_name
 from skilleval._core.errors import Problem, raise_problems, suggest
 from skilleval._core.paths import safe_names
 from skilleval._core.score import TRIGGER
-from skilleval._core.task import IfSupported
-from skilleval._io.text import listed, plain
+from skilleval._core.wording import format_list
+from skilleval._io.text import to_jsonable
+from skilleval._parsing.skill import digest_of
 from skilleval._record.info import CaseInfo, SkillInfo, SuiteInfo
 from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._runner.backend_choice import to_backend
-from skilleval._runner.guard import needs_model
 from skilleval._runner.identity import Hasher
 from skilleval._runner.job import Job, Setup
 from skilleval._runner.job_building import JobBuilder
@@ -28,9 +28,11 @@ from skilleval._runner.panel import Panel
 from skilleval._runner.sandbox import Sandbox
 from skilleval._runner.staging import Staging, Version
 from skilleval._suite.config import Config
+from skilleval._suite.dataset import answer_files
 from skilleval._suite.hooks import TRIAL_PHASES
-from skilleval._suite.skill import digest_of
+from skilleval._suite.tool_rules import needs_model
 from skilleval.backends._base import Backend
+from skilleval.backends._task import IfSupported
 from skilleval.judges._base import BaseJudge, as_judge
 from skilleval.judges._expectations import Expectations
 
@@ -90,7 +92,7 @@ class Planner:
         """`sandbox` is given the answers that it is to hide."""
         config = self._config
         cases = self.judged_cases(has_skill=config.skill is not None and version.has_skill)
-        hidden = {*config.hidden, *config.dataset._answers()}
+        hidden = {*config.hidden, *answer_files(config.dataset)}
         hidden.update(*(seat.judge._sources() for seat in self._shared))
         if not version.has_skill:
             # With no skill there is no trigger to check, and so no reason to pay for these.
@@ -167,8 +169,8 @@ class Planner:
             digest=self._hasher.digest((case.prompt, case.input, case.files, case.overrides)),
             judges=judged_by,
             prompt=case.prompt,
-            input=plain(case.input),
-            annotations=plain(case.annotations),
+            input=to_jsonable(case.input),
+            annotations=to_jsonable(case.annotations),
             should_trigger=should_trigger,
             tags=case.tags,
         )
@@ -226,9 +228,9 @@ class Planner:
         idle = {"before_step", "after_step"} if config.mode == "case" else set(TRIAL_PHASES)
         if not config.steps and (skipped := sorted(idle & config.hooks.keys())):
             reason = "a batch is one invocation" if config.mode == "batch" else "there are no steps"
-            yield f"The {listed(skipped)} hooks do not run, because {reason}."
+            yield f"The {format_list(skipped)} hooks do not run, because {reason}."
         if unjudged := [each.case.id for each in cases if not each.info.judges]:
-            yield f"Nothing judges {listed(unjudged)}, so those trials will be errors."
+            yield f"Nothing judges {format_list(unjudged)}, so those trials will be errors."
         for name in sorted(self._config.thresholds.keys() - names - {ALL_TRIALS, PAIRWISE}):
             fix = suggest(name, sorted(names))
             yield f'There is a threshold for "{name}", but no such judge, so the gate cannot be green. {fix}'

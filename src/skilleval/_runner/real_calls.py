@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from skilleval._collect.output import tool_matches
-from skilleval._core.effects import Call, Ledger
+from skilleval._core.effects import Call, TrialJournal
 from skilleval._core.events import Event, ToolCall
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 from skilleval._runner.job import Setup
+from skilleval.backends._tools.tool import full_name
 
 
 class RealCalls:
     """A call to a declared `tool` output, unless we lend that tool, acts on the world behind our back."""
 
-    def __init__(self, setup: Setup, ledger: Ledger) -> None:
+    def __init__(self, setup: Setup, ledger: TrialJournal) -> None:
         self._patterns = [output.tool for output in setup.collector.outputs if output.tool]
-        self._lent = {tool._spec.name for tool in setup.tools}
+        self._lent = {full_name(tool) for tool in setup.tools}
         self._ledger = ledger
         self._calls: list[Call] = []
 
@@ -23,7 +24,7 @@ class RealCalls:
         if not isinstance(event, ToolCall) or event.name in self._lent:
             return
         if any(tool_matches(each, event.name) for each in self._patterns):
-            request, scope = plain(dict(event.input)), str(len(self._calls) + 1)
+            request, scope = to_jsonable(dict(event.input)), str(len(self._calls) + 1)
             self._calls.append(
                 Call(kind="agent_tool", name=event.name, request=request, scope=scope, side_effects=True)
             )

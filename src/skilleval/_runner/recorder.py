@@ -10,7 +10,7 @@ from attrs import asdict
 
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval._core.logs import shorten
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 
 MAX_TEXT = 1_000_000
 """Characters in one event, and in the final reply."""
@@ -44,7 +44,7 @@ class Recorder:
             text = self._fitted(str(event.text))
             self.events.append(Message(text, role=_word("role", event.role), parent=_as_id(event.parent)))
         elif isinstance(event, ToolCall):
-            name, given = _word("name", event.name), self._fitted(plain(dict(event.input)))
+            name, given = _word("name", event.name), self._fitted(to_jsonable(dict(event.input)))
             self.events.append(ToolCall(name, given, id=_as_id(event.id), parent=_as_id(event.parent)))
         else:
             content = self._fitted(str(event.content))

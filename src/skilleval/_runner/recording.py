@@ -14,7 +14,7 @@ from skilleval._core.attempt import Attempt
 from skilleval._core.errors import describe
 from skilleval._core.events import Event, Message, ToolResult, Usage
 from skilleval._core.logs import Log, Logs
-from skilleval._io.text import listed
+from skilleval._core.wording import format_list
 from skilleval._record.attempts import commit_attempts, secret_note, store_files, store_transcript
 from skilleval._record.folder import Batch, RunFolder
 from skilleval._runner.job import Job
@@ -97,7 +97,7 @@ def _shared_out(
         if secrets := batch.redactor.found_in(content):
             shares.notes.append(secret_note(path, secrets))
     if shares.unassigned:
-        shares.notes.append(f"These files fit no case, and are in attachments/{key}: {listed(shares.unassigned)}")
+        shares.notes.append(f"These files fit no case, and are in attachments/{key}: {format_list(shares.unassigned)}")
     return shares.by_case, attempt.noting(*shares.notes)
 
 

@@ -15,11 +15,12 @@ from skilleval._core.attempt import Attempt
 from skilleval._core.errors import SkillEvalError, warn
 from skilleval._core.events import NO_USAGE
 from skilleval._core.score import Score
-from skilleval._io.text import listed
+from skilleval._core.wording import format_list
 from skilleval._record import manifest
 from skilleval._record.attempts import attempt_name, read_attempt
 from skilleval._record.info import AgentInfo, RunInfo
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._runner.arm import Arm, Work
 from skilleval._runner.panel import Panel
 from skilleval._runner.plan import PlannedCase, Planner
@@ -35,7 +36,7 @@ class Rescoring(Arm):
     def __init__(self, source: Run, config: Config, panel: Panel, runs_dir: Path) -> None:
         self._source = source
         known = {case.id: case for case in config.dataset}
-        cases = [known.get(each.id) or each.as_case() for each in source._cases.values()]
+        cases = [known.get(each.id) or each.as_case() for each in record_of(source).cases.values()]
         judging = config.evolve(
             dataset=cases,
             mode="case",
@@ -47,9 +48,9 @@ class Rescoring(Arm):
         if edited := [
             each.info.id
             for each in planned
-            if each.info.id in known and each.info.digest != source._cases[each.info.id].digest
+            if each.info.id in known and each.info.digest != record_of(source).cases[each.info.id].digest
         ]:
-            warn(f"The agent saw another prompt or other fixtures for {listed(edited)} than the config has now.")
+            warn(f"The agent saw another prompt or other fixtures for {format_list(edited)} than the config has now.")
         plan = planner.finish([self._as_it_ran(each) for each in planned], source.info.skill)
         self._files = [
             name for name in manifest.recorded_files(source.path) if not name.startswith(("results/", "hooks/"))
@@ -74,11 +75,12 @@ class Rescoring(Arm):
         """The model judgments that have not changed. Judges that cost nothing are always asked again."""
         known = {}
         for run in self._earlier:
-            for trial in run._by_case.get(planned.info.id, ()):
+            for trial in record_of(run).by_case.get(planned.info.id, ()):
                 for name, seat in planned.judges.items():
                     score = trial.scores.get(name)
                     is_same = (
-                        trial.index == index and run._cases[trial.case_id].judges.get(name) == planned.info.judges[name]
+                        trial.index == index
+                        and record_of(run).cases[trial.case_id].judges.get(name) == planned.info.judges[name]
                     )
                     if not is_same or score is None or score.value is None:
                         continue
@@ -88,7 +90,7 @@ class Rescoring(Arm):
         return known
 
     def _as_it_ran(self, planned: PlannedCase) -> PlannedCase:
-        stored = self._source._cases[planned.info.id]
+        stored = record_of(self._source).cases[planned.info.id]
         return evolve(planned, info=evolve(planned.info, key=stored.key, digest=stored.digest, prompt=stored.prompt))
 
     def _siblings(self, runs_dir: Path) -> Iterator[Run]:
@@ -102,7 +104,10 @@ class Rescoring(Arm):
         wanted = {path for each in cases for seat in each.judges.values() for path in seat.judge._reads()}
         kept = {name.split("/", 2)[2] for name in self._files if name.startswith("cases/")}
         if declared and (outside := sorted(each for each in wanted - kept if not f"{each}/".startswith(declared))):
-            warn(f"The run did not collect {listed(outside)}, so judges will find no such file even if it was written.")
+            warn(
+                f"The run did not collect {format_list(outside)}, "
+                "so judges will find no such file even if it was written."
+            )
 
     def _copied_files(self) -> Mapping[str, Path]:
         return {name: self._source.path / name for name in self._files}

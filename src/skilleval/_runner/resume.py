@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from skilleval._core.errors import ConfigError
-from skilleval._io.text import listed
+from skilleval._core.wording import format_list
 from skilleval._record.info import AgentInfo
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._runner.plan import Plan
 
 
@@ -20,19 +21,19 @@ def refuse_changes(stored: Run, plan: Plan, agent: AgentInfo, trials: int) -> No
     if changes:
         raise ConfigError(
             f'The run "{stored.id}" cannot be resumed, because its revision differs: '
-            f"{listed(changes, 10, '; ')}. Undo that, or use a new run_id."
+            f"{format_list(changes, 10, '; ')}. Undo that, or use a new run_id."
         )
 
 
 def _changes(stored: Run, plan: Plan) -> Iterator[str]:
     if stored.info.skill != plan.skill_info:
         yield "the skill changed"
-    before, after = stored._suite.settings, plan.suite.settings
+    before, after = record_of(stored).suite.settings, plan.suite.settings
     yield from (f"the config's {name} changed" for name in {**before, **after} if before.get(name) != after.get(name))
     cases = {case.id: case for case in plan.suite.cases}
-    yield from (f'case "{each}" was removed' for each in stored._cases if each not in cases)
+    yield from (f'case "{each}" was removed' for each in record_of(stored).cases if each not in cases)
     for case in cases.values():
-        old = stored._cases.get(case.id)
+        old = record_of(stored).cases.get(case.id)
         if old is None:
             yield f'case "{case.id}" was added'
         elif old.digest != case.digest:

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from skilleval._core.display import Reported
 from skilleval._core.events import known_sum
-from skilleval._io.text import counted
+from skilleval._core.wording import pluralize
 from skilleval._record.gate import Gate, gate_of
 from skilleval._record.run import Run
 
@@ -60,7 +60,7 @@ class RunSet(Reported):
         rows += ([name, _report.Line("could not start", "unsure"), "", ""] for name in self.refused)
         gate, cost = self.gate, "" if self.cost_usd is None else f"Spent: ${self.cost_usd:.2f}"
         return [
-            _report.Heading(counted(len(rows), "suite")),
+            _report.Heading(pluralize(len(rows), "suite")),
             _report.Table(("suite", "gate", "trials", "run"), rows),
             _report.Line(cost),
             [

@@ -15,7 +15,7 @@ from skilleval._compare.comparison import Comparison, compare
 from skilleval._compare.matrix import Matrix, matrix_of
 from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
-from skilleval._core.errors import ConfigError, SkillEvalError, whole
+from skilleval._core.errors import ConfigError, SkillEvalError, require_int
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_own_task, in_thread, sync_twin
@@ -40,6 +40,7 @@ from skilleval._runner.session import Session
 from skilleval._runner.staging import Version
 from skilleval._runner.versions import find_version
 from skilleval._suite.config import Config
+from skilleval._suite.dataset import subset
 from skilleval.backends._base import AnyBackend, Backend
 from skilleval.judges import Rubric
 
@@ -270,7 +271,9 @@ class Runner:
         }
         return evolve(
             self.config,
-            dataset=self.config.dataset._part(each if isinstance(each, Case) else by_id[str(each)] for each in listed),
+            dataset=subset(
+                self.config.dataset, (each if isinstance(each, Case) else by_id[str(each)] for each in listed)
+            ),
         )
 
     async def _arm(
@@ -292,7 +295,7 @@ class Runner:
         panel, collector = self._panel(grader), self._options["collector"]
         sandbox = partial(sandbox_for, self._options["sandbox"], config, self.runs_dir)
         plan = await in_thread(lambda: Planner(config, chosen, panel, collector).plan(version, sandbox))
-        return Arm(plan, run_id, whole("trials", trials), retry_errors=retry_errors)
+        return Arm(plan, run_id, require_int("trials", trials), retry_errors=retry_errors)
 
     def _panel(self, grader: Backend | None = None) -> Panel:
         """`grader` is the agent that judges, if need be, when the runner has no backend of its own."""

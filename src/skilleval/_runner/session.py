@@ -15,12 +15,13 @@ from attrs import field, frozen
 
 from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.errors import SkillEvalError, UnavailableError, warn
+from skilleval._core.wording import format_list
 from skilleval._io.progress import announce
-from skilleval._io.scratch import open_site
+from skilleval._io.scratch import open_scratch_dir
 from skilleval._io.sync import in_own_task, in_parallel, in_thread, in_thread_regardless
-from skilleval._io.text import listed
 from skilleval._record.attempts import stored_outputs
 from skilleval._record.run import Run
+from skilleval._record.trial import judge_usage_of
 from skilleval._runner.answers import READ_ANSWERS
 from skilleval._runner.arm import Arm, Work
 from skilleval._runner.budget import Budget
@@ -76,7 +77,7 @@ class Session:
     async def _run(self) -> list[Run]:
         self._say_what_the_plans_found()
         async with AsyncExitStack() as stack:
-            self._site = await stack.enter_async_context(open_site(keep=self._conditions.keep_workspaces))
+            self._site = await stack.enter_async_context(open_scratch_dir(keep=self._conditions.keep_workspaces))
             async with AsyncExitStack() as writing:
                 execute = await self._open(writing)
                 suites = Lifecycle.for_each_suite(self._arms, self._site)
@@ -162,7 +163,7 @@ class Session:
         if len(trials) == arm.planned and all(each.ending != "unavailable" for each in trials):
             return None
         waiting = arm.waiting and (
-            f"A call with side effects may have happened in {listed(arm.waiting)}. "
+            f"A call with side effects may have happened in {format_list(arm.waiting)}. "
             "Look at run.uncertain, settle each with run.resolve(), and resume."
         )
         return " ".join(filter(None, (arm.stop_reason, self._stop_reason, waiting or None))) or "It was interrupted."
@@ -172,7 +173,7 @@ class Session:
             warn(f"The run stopped early. {reason}{self._how_to_resume}")
         trials = (trial for run in runs for trial in run.trials)
         if peeked := {each.case_id: None for each in trials if any(READ_ANSWERS in note for note in each.notes)}:
-            warn(f"The agent looked at the suite's own files in {listed(peeked)}. Use Runner(sandbox=True).")
+            warn(f"The agent looked at the suite's own files in {format_list(peeked)}. Use Runner(sandbox=True).")
 
     def _interleaved(self) -> Iterator[Work]:
         """Round by round and case by case, the arms taking turns to go first, so that drift hits all alike."""
@@ -253,5 +254,5 @@ class Session:
         )
         trial = await grade(planned, attempt, hearing)
         trial = await in_thread_regardless(arm.store.save, planned.info, trial)
-        self._budget.charge_judge(trial._judge_usage)
+        self._budget.charge_judge(judge_usage_of(trial))
         await self._reporter.finished(arm.run_id, trial)

@@ -9,11 +9,11 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from skilleval._core.errors import ConfigError, Problem, SkillEvalError
-from skilleval._io.files import StrPath, repository_root, shown, source_files
+from skilleval._io.files import StrPath, display_path, repository_root, source_files
 from skilleval._io.git import git
+from skilleval._parsing.skill import Skill, is_record, skill_file, skill_files
 from skilleval._runner.job import StagedSkill
 from skilleval._suite.config import Config
-from skilleval._suite.skill import Skill, is_record, skill_file, skill_files
 from skilleval._suite.skill_search import find_skill
 
 _NOT_PROJECT = frozenset({"node_modules", "worktrees", "settings.json", "settings.local.json"})
@@ -92,7 +92,7 @@ class Staging:
 
     def _add_plugin(self, folder: Path, takes_plugins: bool) -> None:
         if not folder.is_dir():
-            self.problems.append(Problem(f"{shown(folder)} is not a folder. Correct the path.", key="plugins"))
+            self.problems.append(Problem(f"{display_path(folder)} is not a folder. Correct the path.", key="plugins"))
         elif not takes_plugins and not any((folder / name).exists() for name in _BEYOND_SKILLS):
             # A plugin of skills alone means the same to any agent.
             for each in filter(skill_file, sorted(folder.glob("skills/*"))):

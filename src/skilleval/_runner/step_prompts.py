@@ -9,7 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from skilleval._core.errors import ConfigError
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 from skilleval._runner.job import Invocation, PlannedStep
 from skilleval._suite.steps import Step, for_each_path
 from skilleval._suite.templates import render
@@ -33,7 +33,7 @@ def invocation_of(planned: PlannedStep, fields: Mapping[str, Any], variables: Ma
     if planned.command is None and not text:
         text = "Do the task that is described in this folder."
     if step.returns is not None:
-        text = f"{text}\n\n{_RETURNS.format(json.dumps(plain(step.returns), ensure_ascii=False))}".lstrip()
+        text = f"{text}\n\n{_RETURNS.format(json.dumps(to_jsonable(step.returns), ensure_ascii=False))}".lstrip()
     if planned.command is None:
         return evolve(planned.invocation, prompt=text)
     return evolve(planned.invocation, prompt=f"/{planned.command} {text}".rstrip(), arguments=text)

@@ -16,6 +16,7 @@ from skilleval._runner.conversation import Conversation, result_in
 from skilleval._runner.hooks import HookRunner
 from skilleval._runner.job import PlannedStep
 from skilleval._runner.step_prompts import invocation_of, items_of, step_values
+from skilleval._suite.steps import is_conversation
 
 MAX_ITEMS = 200
 
@@ -105,7 +106,7 @@ class Steps:
         invocation = invocation_of(planned, actor.job.input, variables)
         self._prompts.append(invocation.prompt)
         task = await actor.task(planned.backend, invocation, self._hooks.outputs.env, planned.command)
-        talk = Conversation(actor, planned, task, variables) if step._is_conversation else None
+        talk = Conversation(actor, planned, task, variables) if is_conversation(step) else None
         outcome = await actor.perform(talk.hold if talk else partial(planned.backend, task), invocation.timeout)
         if talk:
             self.files[f"{step.id}/consultation.json"] = talk.as_json(outcome.ending)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from skilleval._core.events import Event, SkillLoaded, with_results
 from skilleval._core.reads import was_read
 from skilleval._core.score import Score
-from skilleval._suite.skill import Skill
+from skilleval._parsing.skill import Skill
 
 _SKILL_TOOLS = ("skill", "activate_skill")
 

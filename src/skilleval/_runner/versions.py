@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError
-from skilleval._io.files import StrPath, repository_root, shown
+from skilleval._io.files import StrPath, display_path, repository_root
 from skilleval._io.git import git
+from skilleval._parsing.skill import Skill, skill_file
 from skilleval._runner.staging import Version
 from skilleval._suite.config import Config
-from skilleval._suite.skill import Skill, skill_file
 
 _GIT = "git:"
 _LINK = b"120000 "
@@ -37,7 +37,7 @@ def find_version(wanted: StrPath | None, config: Config, scratch: Path) -> Versi
     skill = config.load_skill()
     old = _checked_out(skill.path if skill else config.root, wanted.removeprefix(_GIT), scratch)
     if not old.is_dir() or (skill and not skill_file(old)):
-        missing = shown(skill.path if skill else config.root)
+        missing = display_path(skill.path if skill else config.root)
         raise ConfigError(f'baseline: {missing} is not in "{wanted}". Name a later commit, or the old folder.')
     return Version(skill=Skill.load(old)) if skill else Version(root=old)
 
@@ -46,7 +46,9 @@ def _checked_out(folder: Path, ref: str, scratch: Path) -> Path:
     """Through an index of its own, so that the user's index and working tree are not touched."""
     real = folder.resolve()
     if (top := repository_root(real)) is None:
-        raise ConfigError(f"baseline: {shown(folder)} is in no git repository. Give the old version's folder instead.")
+        raise ConfigError(
+            f"baseline: {display_path(folder)} is in no git repository. Give the old version's folder instead."
+        )
     try:
         commit = git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
     except UnavailableError:

@@ -12,24 +12,24 @@ from attrs import evolve, field, fields_dict, frozen
 from skilleval._collect.collector import as_outputs
 from skilleval._collect.output import Output
 from skilleval._core.case import Case, as_judges, as_strings
-from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
 from skilleval._core.paths import absolute, as_paths, relative_path
-from skilleval._core.task import OVERRIDABLE
+from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
-from skilleval._io.text import counted
+from skilleval._parsing.skill import Skill
 from skilleval._record.reward import Reward, as_reward
 from skilleval._record.thresholds import Threshold, as_thresholds
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.hooks import Hooks, as_hooks
-from skilleval._suite.skill import Skill
 from skilleval._suite.skill_search import find_skill
 from skilleval._suite.steps import Step, order_problems
 from skilleval._suite.templates import check_template
 from skilleval._suite.tool_rules import ToolRule
 from skilleval.backends._base import AnyBackend
-from skilleval.backends._tool import Tool, as_tools
+from skilleval.backends._task import OVERRIDABLE
+from skilleval.backends._tools.tool import Tool, as_tools
 from skilleval.judges import Rubric
+from skilleval.judges._context import Judge
 
 _T = TypeVar("_T")
 
@@ -202,5 +202,5 @@ class Config:
 
     def __repr__(self) -> str:
         target = f"skill {self.resolve_skill()}" if self.skill else "prompt" if self.prompt else "no skill"
-        cases, judges = counted(len(self.dataset), "case"), counted(len(self.judges), "judge")
+        cases, judges = pluralize(len(self.dataset), "case"), pluralize(len(self.judges), "judge")
         return f"<Config {self.name}: {target}, {cases}, {judges}>"

@@ -12,14 +12,14 @@ from typing import Any, overload
 from attrs import asdict, evolve, field, frozen
 
 from skilleval._core.case import Case, as_strings
-from skilleval._core.context import Judge
 from skilleval._core.display import Displayed
 from skilleval._core.errors import ConfigError, raise_problems, suggest
 from skilleval._core.paths import absolute
+from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
-from skilleval._io.text import counted
 from skilleval._suite.lint import Finding, lint
-from skilleval.judges._base import as_judge
+from skilleval.judges._base import as_judge, source_files_of
+from skilleval.judges._context import Judge
 
 
 def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
@@ -90,7 +90,7 @@ class Dataset(Sequence[Case], Displayed):
     def __getitem__(self, which: int | str | slice) -> Case | Dataset:
         if isinstance(which, str):
             return self.filter(ids=which)._cases[0]
-        return self._part(self._cases[which]) if isinstance(which, slice) else self._cases[which]
+        return subset(self, self._cases[which]) if isinstance(which, slice) else self._cases[which]
 
     def filter(
         self,
@@ -113,13 +113,14 @@ class Dataset(Sequence[Case], Displayed):
             for each in wanted_ids or ()
             if each not in known
         )
-        return self._part(
+        kept = (
             case
             for case in self
             if (wanted_ids is None or case.id in wanted_ids)
             and (wanted_tags is None or wanted_tags.intersection(case.tags))
             and (keep is None or keep(case))
         )
+        return subset(self, kept)
 
     def split(self, holdout: float = 0.4, *, seed: int = 0) -> tuple[Dataset, Dataset]:
         """(training, held out). Cases that should and should not trigger are each split in that proportion."""
@@ -150,22 +151,26 @@ class Dataset(Sequence[Case], Displayed):
             for case in self
         ]
 
-    def _part(self, cases: Iterable[Case]) -> Dataset:
-        return Dataset(cases)._from(**asdict(self._origin, recurse=False) | {"whole": self})
-
-    def _answers(self) -> Iterator[Path]:
-        """The files that give its cases away, and those of its drafts and of the cases that were left out of it."""
-        yield from self._origin.hidden
-        yield from () if self._origin.whole is None else self._origin.whole._answers()
-        for case in (*self._cases, *self.drafts):
-            yield from [case.folder] if case.folder else ()
-            yield from (path for each in case.judges for path in as_judge(each)._sources())
-
     def _from(self, **origin: Any) -> Dataset:
         placed = copy.copy(self)
         object.__setattr__(placed, "_origin", evolve(self._origin, **origin))
         return placed
 
     def __repr__(self) -> str:
-        drafts = f", {counted(len(self.drafts), 'draft')}" if self.drafts else ""
-        return f"<Dataset: {counted(len(self), 'case')}{drafts}>"
+        drafts = f", {pluralize(len(self.drafts), 'draft')}" if self.drafts else ""
+        return f"<Dataset: {pluralize(len(self), 'case')}{drafts}>"
+
+
+def subset(dataset: Dataset, cases: Iterable[Case]) -> Dataset:
+    """These cases as a part of the dataset, so that the answers of the others stay hidden too."""
+    return Dataset(cases)._from(**asdict(dataset._origin, recurse=False) | {"whole": dataset})
+
+
+def answer_files(dataset: Dataset) -> Iterator[Path]:
+    """The files that give its cases away, and those of its drafts and of the cases that were left out of it."""
+    yield from dataset._origin.hidden
+    if dataset._origin.whole is not None:
+        yield from answer_files(dataset._origin.whole)
+    for case in (*dataset, *dataset.drafts):
+        yield from [case.folder] if case.folder else ()
+        yield from source_files_of(case.judges)

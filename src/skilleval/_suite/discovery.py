@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, warn
-from skilleval._io.files import StrPath, shown
+from skilleval._io.files import StrPath, display_path
+from skilleval._parsing.document import Findings
 from skilleval._suite.config import Config
-from skilleval._suite.document import Findings
 from skilleval._suite.formats import plugin_eval
 from skilleval._suite.formats.load import is_suite_file, load_config
 from skilleval._suite.skill_search import project_folders
@@ -24,7 +24,7 @@ def discover(folder: StrPath = ".") -> list[Config]:
     """
     top = Path(folder).resolve()
     if not top.is_dir():
-        raise ConfigError(Problem("is not a folder. Give the repository's root.", shown(top)))
+        raise ConfigError(Problem("is not a folder. Give the repository's root.", display_path(top)))
     configs = []
     cases: set[Path] = set()
     for parent, names in project_folders(top):
@@ -52,4 +52,4 @@ def _loaded(path: Path) -> Config:
         return config.evolve(source=path)
     except ConfigError as error:
         warn(f"A suite does not load, and will refuse to run. {error}")
-        return Config(name=shown(path), source=path, blockers=error.problems)
+        return Config(name=display_path(path), source=path, blockers=error.problems)

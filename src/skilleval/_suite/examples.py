@@ -7,8 +7,8 @@ from pathlib import Path
 from attrs import frozen
 
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._io.files import StrPath, shown, source_files
-from skilleval._io.text import counted
+from skilleval._core.wording import pluralize
+from skilleval._io.files import StrPath, display_path, source_files
 
 _PACKS = Path(__file__).with_name("example_packs")
 
@@ -22,8 +22,8 @@ class InstalledExamples:
     left: int
 
     def __str__(self) -> str:
-        left = f" Left {counted(self.left, 'existing file')} in place." if self.left else ""
-        return f"Wrote {counted(self.written, 'file')} to {shown(self.folder)}.{left}"
+        left = f" Left {pluralize(self.left, 'existing file')} in place." if self.left else ""
+        return f"Wrote {pluralize(self.written, 'file')} to {display_path(self.folder)}.{left}"
 
 
 def install_examples(folder: StrPath = "skills") -> InstalledExamples:
@@ -32,7 +32,7 @@ def install_examples(folder: StrPath = "skills") -> InstalledExamples:
     try:
         wrote = [_copy_if_new(source, target / name) for name, source in source_files(_PACKS)]
     except OSError as error:
-        place = shown(Path(error.filename or target))
+        place = display_path(Path(error.filename or target))
         raise ConfigError(Problem(f"cannot be written to: {error.strerror}. Choose another folder.", place)) from None
     return InstalledExamples(target, written=sum(wrote), left=wrote.count(False))
 

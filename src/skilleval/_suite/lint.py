@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING
 from attrs import frozen
 
 from skilleval._core.case import Case
-from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError
-from skilleval._io.files import file_sha256, sha256, shown, source_files
-from skilleval._io.text import counted, decode
+from skilleval._core.wording import pluralize
+from skilleval._io.files import display_path, file_sha256, sha256, source_files
+from skilleval._io.text import decode
+from skilleval._parsing.skill import Skill
 from skilleval._suite.personal_data import personal_data
-from skilleval._suite.skill import Skill
 from skilleval._suite.skill_search import find_skill
 from skilleval.judges import Budget, Contains, Golden
 from skilleval.judges._content import compact_json
+from skilleval.judges._context import Judge
 
 if TYPE_CHECKING:
     from skilleval._suite.dataset import DatasetOrigin
@@ -96,7 +97,7 @@ class _Linter:
     def _balance(self, cases: Sequence[Case], drafts: Sequence[Case]) -> Iterator[tuple[str, str]]:
         if not cases:
             if drafts:
-                yield "only-drafts", f"Nothing will run: {counted(len(drafts), 'draft')} only. Set status: pinned."
+                yield "only-drafts", f"Nothing will run: {pluralize(len(drafts), 'draft')} only. Set status: pinned."
             else:
                 yield "no-cases", "There are no cases. Start with a main one, an edge and an unrelated prompt."
             return
@@ -131,7 +132,7 @@ class _Linter:
         prompt = " ".join(word for word in case.prompt.casefold().split() if not _FILE_NAME.fullmatch(word))
         for answer in answers:
             wanted = " ".join(answer.split())
-            if len(wanted) > 1 and _has_phrase(prompt, wanted.casefold()):
+            if len(wanted) > 1 and has_phrase(prompt, wanted.casefold()):
                 fix = "Move it to a fixture, or check for something that the agent has to work out."
                 yield "answer-in-prompt", f'the prompt already holds the answer "{wanted:.60}". {fix}'
 
@@ -144,7 +145,7 @@ class _Linter:
         for place, text in written.items():
             yield from (("personal-data", f"{place} has {each}") for each in personal_data(text))
         for name, source in case.files.items():
-            place = f"the fixture {name if isinstance(source, bytes) else shown(source)}"
+            place = f"the fixture {name if isinstance(source, bytes) else display_path(source)}"
             content = self._content(source)
             if content is None:
                 yield "missing-fixture", f"{place} does not exist or cannot be read. Create it, or correct the path."
@@ -156,7 +157,7 @@ class _Linter:
 
     def _goldens(self, judges: Sequence[Judge]) -> Iterator[tuple[str, str]]:
         for golden in (each.expected for each in judges if isinstance(each, Golden)):
-            place = f"the golden {shown(golden)}"
+            place = f"the golden {display_path(golden)}"
             content = self._content(golden) if os.path.isfile(golden) else None  # noqa: PTH113
             if content is None:
                 yield "missing-golden", f"{place} does not exist or cannot be read. Create it, or correct the path."
@@ -207,7 +208,7 @@ def _examined(start: bytes, size: int, digest: str) -> _Content:
     return _Content(size, digest, text if size <= LARGEST_FIXTURE else "", tuple(personal_data(text)))
 
 
-def _has_phrase(text: str, phrase: str) -> bool:
+def has_phrase(text: str, phrase: str) -> bool:
     """Whether the phrase is there other than as a part of a longer word or number."""
     start = text.find(phrase)
     while start >= 0:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._io.files import StrPath, shown
-from skilleval._suite.reading import local_path, upward
-from skilleval._suite.skill import Skill, is_record, skill_file
+from skilleval._io.files import StrPath, display_path
+from skilleval._parsing.reading import local_path, upward
+from skilleval._parsing.skill import Skill, is_record, skill_file
 
 _USUAL_HOMES = ("", "skills", ".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
 _NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__", ".nox", ".tox"})
@@ -20,7 +20,7 @@ def find_skill(wanted: StrPath, root: Path) -> Skill:
     if found is not None:
         return Skill.load(found)
     if _is_name(wanted):
-        places = f"{shown(root) or '.'}, its skills/ and .claude/skills/, or the rest of the repository"
+        places = f"{display_path(root) or '.'}, its skills/ and .claude/skills/, or the rest of the repository"
         raise ConfigError(Problem(f'no skill "{wanted}" is in {places}. Give its folder instead.', key="skill"))
     return Skill.load(root / wanted)
 
@@ -45,7 +45,7 @@ def skill_folder(wanted: StrPath, root: Path, *, search: bool = True) -> Path | 
     top = above[-1] if (above[-1] / ".git").exists() else root
     namesakes = [folder for folder, _ in project_folders(top) if folder.name == name and skill_file(folder)]
     if len(namesakes) > 1:
-        listed = ", ".join(map(shown, namesakes))
+        listed = ", ".join(map(display_path, namesakes))
         raise ConfigError(Problem(f'"{name}" could be any of {listed}. Give its folder instead.', key="skill"))
     return namesakes[0] if namesakes else None
 

@@ -10,11 +10,11 @@ from attrs import field, frozen
 
 from skilleval._core.case import as_strings
 from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
-from skilleval._core.task import OVERRIDABLE
 from skilleval._io.files import StrPath
 from skilleval._io.schema import check_schema
 from skilleval._suite.templates import check_template
 from skilleval.backends._base import AnyBackend
+from skilleval.backends._task import OVERRIDABLE
 
 ON_FAILURE = ("fail", "continue")
 
@@ -52,10 +52,6 @@ class Step:
     def __attrs_post_init__(self) -> None:
         raise_problems(Problem(each, key=f"step {self.id}") for each in self._problems())
 
-    @property
-    def _is_conversation(self) -> bool:
-        return bool(self.replies or self.persona)
-
     def _problems(self) -> Iterator[str]:
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}", str(self.id)) or self.id == "input":
             yield 'this cannot be an id. Use up to 64 letters, digits, "-" and "_", and not "input".'
@@ -65,7 +61,7 @@ class Step:
             yield "there is no skill to pass the arguments to. Put them in the prompt."
         if self.replies and self.persona:
             yield "give it replies or a persona, not both."
-        if self.for_each is not None and self._is_conversation:
+        if self.for_each is not None and is_conversation(self):
             yield "a for_each step cannot be a conversation. Make it two steps."
         if self.on_failure not in ON_FAILURE:
             yield f'on_failure cannot be "{self.on_failure}". {suggest(str(self.on_failure), ON_FAILURE)}'
@@ -102,3 +98,8 @@ def order_problems(steps: Iterable[Step]) -> Iterator[Problem]:
 
 def for_each_path(step: Step) -> list[str]:
     return (step.for_each or "").strip("{} ").removeprefix("steps.").split(".")
+
+
+def is_conversation(step: Step) -> bool:
+    """Whether a scripted or model-played user answers the agent in this step."""
+    return bool(step.replies or step.persona)

@@ -10,7 +10,7 @@ from typing import Any
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._io.jinja import compile_template, render_template
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 
 # Only a name in braces is a field, so JSON and ${SHELL} variables pass through.
 _FIELD = re.compile(r"(?<!\$)\{([^\W\d][\w-]*)(\??)\}")
@@ -47,4 +47,4 @@ def render(template: str, fields: Mapping[str, Any], **more: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    return json.dumps(plain(value), ensure_ascii=False) if isinstance(value, dict | list) else str(value)
+    return json.dumps(to_jsonable(value), ensure_ascii=False) if isinstance(value, dict | list) else str(value)

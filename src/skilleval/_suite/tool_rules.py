@@ -76,22 +76,11 @@ class ToolRule:
     def __attrs_post_init__(self) -> None:
         raise_problems(self._problems())
 
-    @property
-    def _is_prose(self) -> bool:
-        return bool(self.match.strip()) and not self.patterns
-
-    def _covers(self, tool: str) -> bool:
-        """Whether the patterns name this tool. "mcp__jira" stands for every tool of that server."""
-        names = [tool, "Bash"] if tool in SHELL_TOOLS else [tool]
-        if tool.startswith("mcp__"):
-            names.append("__".join(tool.split("__")[:2]))
-        return any(fnmatchcase(name, pattern) for name in names for pattern in self.patterns)
-
     def _problems(self) -> Iterator[Problem]:
         if wrong := [key for key in ("match", "prompt") if not isinstance(getattr(self, key), str)]:
             yield from (Problem("must be text.", key=key) for key in wrong)
             return
-        if not (self.patterns or self._is_prose or self.case_overrides):
+        if not (self.patterns or is_prose(self) or self.case_overrides):
             yield Problem("a tool rule must say which calls it is about. Give patterns, or match in words.")
         for pattern in self.patterns:
             if not _TOOL_PATTERN.fullmatch(pattern):
@@ -102,9 +91,31 @@ class ToolRule:
                 re.compile(expression)
             except (re.error, RecursionError, OverflowError) as error:
                 yield Problem(f'"{expression:.60}" is not a regular expression: {error}.', key="input_filters")
-        if self.input_filters and not any(map(self._covers, SHELL_TOOLS)):
+        if self.input_filters and not covers_shell(self):
             yield Problem('these apply to shell commands only. Add "Bash" to patterns.', key="input_filters")
         if self.env_checks and not self.patterns:
             yield Problem("these need patterns, to say which tools they allow.", key="env_checks")
         for name in (name for name, wanted in self.env_checks.items() if not wanted):
             yield Problem(f"{name} has nothing to contain. List the texts that make it safe.", key="env_checks")
+
+
+def is_prose(rule: ToolRule) -> bool:
+    """Whether the rule is written in words, so that a model must turn it into patterns."""
+    return bool(rule.match.strip()) and not rule.patterns
+
+
+def covers(rule: ToolRule, tool: str) -> bool:
+    """Whether the rule's patterns name this tool. "mcp__jira" stands for every tool of that server."""
+    names = [tool, "Bash"] if tool in SHELL_TOOLS else [tool]
+    if tool.startswith("mcp__"):
+        names.append("__".join(tool.split("__")[:2]))
+    return any(fnmatchcase(name, pattern) for name in names for pattern in rule.patterns)
+
+
+def covers_shell(rule: ToolRule) -> bool:
+    return any(covers(rule, tool) for tool in SHELL_TOOLS)
+
+
+def needs_model(rules: Sequence[ToolRule]) -> bool:
+    """Whether there are words to follow: a rule in prose, or a prompt on how to answer questions."""
+    return any(is_prose(rule) or (rule.prompt and (covers(rule, ASK_USER) or not rule.patterns)) for rule in rules)

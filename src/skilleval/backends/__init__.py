@@ -6,29 +6,29 @@ from skilleval._core.lazy import lazy_names as _lazy_names
 
 if _typing.TYPE_CHECKING:
     from skilleval._core.errors import AgentFailed, TransientError
-    from skilleval._core.task import Settings
-    from skilleval.backends._agent import Agent
+    from skilleval.backends._agent.backend import Agent
     from skilleval.backends._base import Backend
-    from skilleval.backends._claude_code import ClaudeCode
-    from skilleval.backends._codex import Codex
     from skilleval.backends._command import Command
-    from skilleval.backends._gemini import Gemini
     from skilleval.backends._local import Local
-    from skilleval.backends._opencode import OpenCode
+    from skilleval.backends._programs.claude_code.backend import ClaudeCode
+    from skilleval.backends._programs.codex.backend import Codex
+    from skilleval.backends._programs.gemini.backend import Gemini
+    from skilleval.backends._programs.opencode.backend import OpenCode
+    from skilleval.backends._task import Settings
 else:
     __getattr__, __dir__ = _lazy_names(
         __name__,
         {
             "_core.errors": ["AgentFailed", "TransientError"],
-            "_core.task": ["Settings"],
-            "backends._agent": ["Agent"],
+            "backends._task": ["Settings"],
+            "backends._agent.backend": ["Agent"],
             "backends._base": ["Backend"],
-            "backends._claude_code": ["ClaudeCode"],
-            "backends._codex": ["Codex"],
+            "backends._programs.claude_code.backend": ["ClaudeCode"],
+            "backends._programs.codex.backend": ["Codex"],
             "backends._command": ["Command"],
-            "backends._gemini": ["Gemini"],
+            "backends._programs.gemini.backend": ["Gemini"],
             "backends._local": ["Local"],
-            "backends._opencode": ["OpenCode"],
+            "backends._programs.opencode.backend": ["OpenCode"],
         },
     )
 

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Self
 
 from skilleval._core.chat import Reply, Request
-from skilleval._core.context import Site
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import Event, total_usage
-from skilleval._core.task import Task
 from skilleval._io.environment import inherited
-from skilleval._io.scratch import scratch_workspace
+from skilleval._io.scratch import ScratchDir, scratch_workspace
 from skilleval._io.sync import in_thread
 from skilleval.backends._base import Backend
+from skilleval.backends._task import Task
 
 
 def on_model(backend: Backend, model: str | None) -> Backend:
@@ -32,7 +31,7 @@ class AgentModel:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.site = Site(env=inherited())
+        self.scratch = ScratchDir(env=inherited())
 
     @property
     def name(self) -> str:
@@ -49,9 +48,9 @@ class AgentModel:
         if request.tools:
             raise ConfigError(f"{self.backend.name} has tools of its own and cannot be lent others. Use an API model.")
         events: list[Event] = []
-        async with scratch_workspace(self.site.root) as workspace:
+        async with scratch_workspace(self.scratch.root) as workspace:
             prompt = await in_thread(_prompt, request, workspace)
-            task = Task(prompt=prompt, workspace=workspace, env=self.site.env, read_only=True, emit=events.append)
+            task = Task(prompt=prompt, workspace=workspace, env=self.scratch.env, read_only=True, emit=events.append)
             text = await self.backend(task)
         return Reply(text or "", usage=total_usage(events))
 

@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
-from skilleval._core.errors import ConfigError
-from skilleval._core.task import Settings, Task
+from skilleval._core.errors import ConfigError, Problem
 from skilleval._io.sync import call
+from skilleval.backends._task import Settings, Task
 from skilleval.models._http import HttpModel
 from skilleval.models._local import Local
 
@@ -85,14 +85,14 @@ class Function(Backend):
             raise ConfigError(f"backend: {function.name} is a model, not an agent. Give backends.Agent(model).")
         if not _takes_one_argument(function):
             raise ConfigError("backend: a function is called with one argument, the Task.")
-        self._function = function
+        self.function = function
 
     @property
     def name(self) -> str:
         return "function"
 
     async def __call__(self, task: Task, /) -> str | None:
-        reply = await call(self._function, task)
+        reply = await call(self.function, task)
         if reply is None or isinstance(reply, str):
             return reply
         raise TypeError(f"a backend must return its final reply as a str, or None, not {type(reply).__name__}")
@@ -111,3 +111,18 @@ def _takes_one_argument(function: AnyBackend) -> bool:
 
 def as_backend(backend: AnyBackend) -> Backend:
     return backend if isinstance(backend, Backend) else Function(backend)
+
+
+def unsupported_options(backend: Backend, options: Iterable[str]) -> list[Problem]:
+    """A problem for each option that a config uses and the backend cannot honour."""
+    return [Problem(backend._refusal(option), key=option) for option in options if option not in backend.supports]
+
+
+def case_problems(backend: Backend, input: Mapping[str, Any]) -> Iterable[str]:
+    """What would keep the backend from running a case with this input."""
+    return backend._case_problems(input)
+
+
+def secrets_of(backend: Backend) -> Iterable[tuple[str, str]]:
+    """The names and values that the backend knows and that may need redacting."""
+    return backend._secrets()

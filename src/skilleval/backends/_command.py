@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Self
 
 from skilleval._core.errors import AgentFailed, ConfigError, UnavailableError
-from skilleval._core.task import Task
 from skilleval._io.files import StrPath
-from skilleval._io.process import run_process
+from skilleval._io.process.run import run_process
 from skilleval._io.text import encode
 from skilleval.backends._base import Backend
+from skilleval.backends._task import Task
 
 
 class Command(Backend):

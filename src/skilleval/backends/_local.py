@@ -12,14 +12,14 @@ from skilleval._core.chat import Reply, Request, Turn
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import Message, SkillLoaded
 from skilleval._core.logs import cut_notice
-from skilleval._core.task import Task
 from skilleval._io.files import StrPath, source_files
 from skilleval._io.sync import in_thread
 from skilleval.backends._base import Backend
+from skilleval.backends._task import Task
 from skilleval.models._local import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from skilleval._suite.skill import Skill
+    from skilleval._parsing.skill import Skill
 
 _MOST_INPUT_BYTES = 12_000
 _MOST_PICK_TOKENS = 96

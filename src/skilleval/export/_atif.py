@@ -14,7 +14,7 @@ from skilleval._io.files import StrPath
 from skilleval._io.text import json_bytes
 from skilleval._record import wire
 from skilleval._record.info import RunInfo
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, attempt_of, key_of, location_of
 from skilleval.export._writing import expect, write
 
 Json = dict[str, Any]
@@ -27,10 +27,10 @@ CACHE_WRITES = "cache_creation_input_tokens"
 def atif(trial: Trial, path: StrPath | None = None) -> dict[str, Any]:
     """The trial as a trajectory, in JSON data. With a `path` it is written there too."""
     expect(trial, Trial, "a Trial, such as run.trials[0]")
-    info = wire.read(trial._at_home().folder / "run.json", RunInfo)
+    info = wire.read(location_of(trial).folder / "run.json", RunInfo)
     outputs = trial.outputs
-    main = _Agent(f"{info.id}/{trial._key}")
-    main.step("user", trial.prompt)["timestamp"] = trial._attempt().started_at or None
+    main = _Agent(f"{info.id}/{key_of(trial)}")
+    main.step("user", trial.prompt)["timestamp"] = attempt_of(trial).started_at or None
     _Steps(main, outputs.transcript).build()
     if outputs.reply != next((each["message"] for each in reversed(main.steps) if _is_speech(each)), ""):
         main.step("agent", outputs.reply)["extra"] = {"is_reply": True}

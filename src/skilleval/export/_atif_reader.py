@@ -14,10 +14,10 @@ from skilleval._core.attempt import Ending
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.events import NO_USAGE, Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
 from skilleval._core.paths import absolute, relative_path
-from skilleval._io.text import plain
-from skilleval._suite.document import Findings, Node, Unreadable
-from skilleval._suite.parse_json import parse_json
-from skilleval._suite.reading import exists, read_document
+from skilleval._io.text import to_jsonable
+from skilleval._parsing.document import Findings, Node, Unreadable
+from skilleval._parsing.parse_json import parse_json
+from skilleval._parsing.reading import exists, read_document
 from skilleval.export._atif import CACHE_WRITES
 
 _STEP_KEYS = ("source", "message", "reasoning_content", "tool_calls", "observation", "metrics", "is_copied_context")
@@ -46,7 +46,7 @@ def read_trace(source: object, label: str) -> Trace:
     elif isinstance(source, Mapping):
         try:
             # With no line breaks, everything is on line 0, which messages leave out.
-            document = Node(parse_json(json.dumps(plain(source)), first_line=0), Path(label), findings)
+            document = Node(parse_json(json.dumps(to_jsonable(source)), first_line=0), Path(label), findings)
         except (Unreadable, RecursionError, ValueError) as error:
             raise ConfigError(Problem(str(error), label)) from None
         reader = _Reader(None)

@@ -10,11 +10,11 @@ from attrs import fields_dict
 from skilleval._core.attempt import MEASURED
 from skilleval._core.case import Case
 from skilleval._core.errors import AgentFailed, ConfigError, Problem, SkillEvalError, raise_problems
-from skilleval._core.task import Settings, Task
+from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
-from skilleval._io.text import counted
 from skilleval._suite.dataset import Dataset
 from skilleval.backends._base import Backend
+from skilleval.backends._task import Settings, Task
 from skilleval.export._atif_reader import Trace, read_trace
 
 Source: TypeAlias = StrPath | Mapping[str, Any]
@@ -73,4 +73,4 @@ class AtifReplay(Backend):
         return trace.reply
 
     def __repr__(self) -> str:
-        return f"<AtifReplay: {counted(len(self._traces), 'case')}>"
+        return f"<AtifReplay: {pluralize(len(self._traces), 'case')}>"

@@ -11,7 +11,7 @@ from pathlib import Path
 from skilleval._core.display import Displayed
 from skilleval._core.logs import shorten
 from skilleval._io.files import StrPath
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 from skilleval.export._writing import expect, printable, write
 
 # A spreadsheet that splits on semicolons or tabs does not see our quotes, so a cell can start inside a text too.
@@ -36,6 +36,6 @@ def csv(result: Displayed, path: StrPath) -> Path:
 def _cell(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
-    data = plain(value)
+    data = to_jsonable(value)
     text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
     return _FORMULA.sub(r"\1'", shorten(printable(text), _LONGEST_CELL))

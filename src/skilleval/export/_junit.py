@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from skilleval._io.files import StrPath
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval.export._outcomes import GATE, Outcome, gate_outcome, trial_outcomes
 from skilleval.export._writing import expect, printable, write
 
@@ -49,7 +50,7 @@ def junit(run: Run, path: StrPath) -> Path:
 def _tests(run: Run) -> list[tuple[str, Outcome]]:
     tests = [
         (case_id if run.info.trials_per_case == 1 else f"{case_id} #{index}", outcome)
-        for case_id in run._cases
+        for case_id in record_of(run).cases
         for index, outcome in enumerate(trial_outcomes(run, case_id), 1)
     ]
     gate = gate_outcome(run)

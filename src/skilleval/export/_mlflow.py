@@ -17,6 +17,7 @@ from skilleval._core.errors import UnavailableError, describe, missing_extra
 from skilleval._io.files import sha256
 from skilleval._io.text import encode
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally
 from skilleval.export._writing import expect, printable
 
@@ -110,7 +111,7 @@ def _parameters(run: Run) -> dict[str, object]:
         "agent_version": info.agent.version,
         "model": info.agent.model,
         "judge_model": info.judge_model,
-        "cases": len(run._cases),
+        "cases": len(record_of(run).cases),
         "skilleval_version": info.skilleval_version,
     }
 

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from skilleval._core.logs import shorten
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.trial import Trial
 
 Kind: TypeAlias = Literal["passed", "failure", "error", "tolerated"]
@@ -47,7 +48,7 @@ def _quoted(label: str, text: str) -> str:
 
 def trial_outcomes(run: Run, case_id: str, *, tolerant: bool = True) -> Iterator[Outcome]:
     """One for each planned trial. With `tolerant`, what the gate lets through is neither a failure nor an error."""
-    trials = {trial.index: trial for trial in run._by_case[case_id]}
+    trials = {trial.index: trial for trial in record_of(run).by_case[case_id]}
     for index in range(1, run.info.trials_per_case + 1):
         trial = trials.get(index)
         if trial is None:

@@ -13,15 +13,17 @@ from attrs import frozen
 
 from skilleval._compare import gradings
 from skilleval._compare.checks import checks_by_trial
-from skilleval._compare.comparison import Comparison
+from skilleval._compare.comparison import Comparison, shared_trials
 from skilleval._compare.shared import measured
 from skilleval._core.errors import ConfigError, SkillEvalError, check_awaited, warn
 from skilleval._core.paths import absolute
 from skilleval._core.score import Check
-from skilleval._io.files import StrPath, remove_tree, replace_file, shown
-from skilleval._io.text import counted, encode, json_bytes, listed
+from skilleval._core.wording import format_list, pluralize
+from skilleval._io.files import StrPath, display_path, remove_tree, replace_file
+from skilleval._io.text import encode, json_bytes
 from skilleval._record import wire
-from skilleval._record.trial import Trial
+from skilleval._record.run_record import record_of
+from skilleval._record.trial import Trial, attempt_of
 
 _MARK = "skilleval-export.json"
 _REPLY = "reply.md"
@@ -60,7 +62,7 @@ def skill_creator(comparison: Comparison, folder: StrPath) -> Path:
             (draft / name).rename(target / name)
         _mark(target, names)
     except OSError as error:
-        raise SkillEvalError(f"Cannot export to {shown(target)}: {error}") from None
+        raise SkillEvalError(f"Cannot export to {display_path(target)}: {error}") from None
     finally:
         remove_tree(draft)
     _warn_of_gaps(comparison)
@@ -72,7 +74,7 @@ def _earlier_export(target: Path) -> list[str]:
     # The aggregator would count the first kind, and with the second it looks nowhere else.
     found = sorted(each.name for pattern in ("eval-*", "runs") for each in target.glob(pattern) if each.is_dir())
     if others := [name for name in found if name not in ours]:
-        raise ConfigError(f"{shown(target)} already holds {listed(others)}. Export to a new folder.")
+        raise ConfigError(f"{display_path(target)} already holds {format_list(others)}. Export to a new folder.")
     return found
 
 
@@ -82,11 +84,11 @@ def _mark(target: Path, names: Iterable[str]) -> None:
 
 
 def _write_evals(comparison: Comparison, top: Path) -> list[str]:
-    old, new = comparison._shared.arms
+    old, new = shared_trials(comparison)
     # The aggregator subtracts the second in alphabetical order from the first, so with_skill and old_skill won't do.
     lacks_skill = comparison.baseline.info.skill is None and comparison.candidate.info.skill is not None
     arms = {"with_skill": new, "without_skill": old} if lacks_skill else {"new_skill": new, "old_skill": old}
-    cases = comparison.candidate._cases
+    cases = record_of(comparison.candidate).cases
     # Both scripts sort the ids, so all must be numbers.
     has_numbers = all(case_id.isdecimal() and str(int(case_id[:9])) == case_id for case_id in cases)
     names = []
@@ -121,7 +123,7 @@ def _write_run(folder: Path, trial: Trial, checks: tuple[Check, ...], metadata: 
     _write(folder / "grading.json", grading)
     _write(folder / "timing.json", gradings.timing([trial]))
     _write(folder / "outputs" / "metrics.json", metrics)
-    outputs, secret = trial.outputs, {file.path for file in trial._attempt().files if file.holds_secret}
+    outputs, secret = trial.outputs, {file.path for file in attempt_of(trial).files if file.holds_secret}
     if outputs.reply:
         (folder / "outputs" / _REPLY).write_bytes(encode(outputs.reply))
     for path, name in _flat_names([path for path in outputs.files if path not in secret]).items():
@@ -150,9 +152,9 @@ def _write(path: Path, data: Mapping[str, Any]) -> None:
 
 
 def _warn_of_gaps(comparison: Comparison) -> None:
-    lost = sum(len(trials) - len(measured(trials)) for arm in comparison._shared.arms for trials in arm.values())
-    gaps = [f"{counted(lost, 'trial')} that could not be measured"] if lost else []
+    lost = sum(len(trials) - len(measured(trials)) for arm in shared_trials(comparison) for trials in arm.values())
+    gaps = [f"{pluralize(lost, 'trial')} that could not be measured"] if lost else []
     if cases := [case_id for case_id, why in comparison.left_out.items() if why != "trigger only"]:
-        gaps.append(f"{counted(len(cases), 'case')} that could not be compared ({listed(cases)})")
+        gaps.append(f"{pluralize(len(cases), 'case')} that could not be compared ({format_list(cases)})")
     if gaps:
         warn(f"skill-creator's files have no place for {' or '.join(gaps)}, so the export leaves them out.")

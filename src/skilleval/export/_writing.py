@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, check_awaited
-from skilleval._io.files import StrPath, shown
+from skilleval._io.files import StrPath, display_path
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -25,7 +25,7 @@ def write(path: StrPath, data: bytes, *, append: bool = False) -> Path:
             file.write(data)
     except OSError as error:
         fault = f"cannot be written to: {error.strerror}. Give the path of a file."
-        raise ConfigError(Problem(fault, shown(target))) from None
+        raise ConfigError(Problem(fault, display_path(target))) from None
     return target
 
 

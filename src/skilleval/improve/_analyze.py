@@ -22,12 +22,12 @@ from skilleval.improve._library import (
     absolute,
     agent_files,
     as_paths,
-    counted,
+    display_path,
     encode,
     in_thread,
+    pluralize,
     read_text,
     repository_root,
-    shown,
     yaml_text,
 )
 from skilleval.improve._reading import docs_among, exhibited
@@ -62,15 +62,19 @@ class Analysis(Reported):
         target = usual / "eval.yaml" if path is None else absolute(path)
         check_new(target, (".yaml", ".yml"))
         if skill is None and not self._finds_project(target.parent):
-            fix = f"Save it in {shown(self.config.root / 'eval')}."
-            raise ConfigError(f"From {shown(target)}, the agent would be given another folder than the docs'. {fix}")
+            fix = f"Save it in {display_path(self.config.root / 'eval')}."
+            raise ConfigError(
+                f"From {display_path(target)}, the agent would be given another folder than the docs'. {fix}"
+            )
         try:
             # git keeps no empty folder.
             create(target.parent / _CASES / ".gitkeep", b"")
             if not create(target, encode(self._yaml(target.parent))):
                 check_new(target, (target.suffix,))
         except OSError as error:
-            raise ConfigError(f"{shown(target)} cannot be written: {error.strerror}. Choose another place.") from None
+            raise ConfigError(
+                f"{display_path(target)} cannot be written: {error.strerror}. Choose another place."
+            ) from None
         return target
 
     def to_records(self) -> list[dict[str, Any]]:
@@ -96,7 +100,7 @@ class Analysis(Reported):
         return analysis_summary(self)
 
     def __repr__(self) -> str:
-        return f"<Analysis of {self.config.name}: {counted(len(self.config.judges), 'judge')}>"
+        return f"<Analysis of {self.config.name}: {pluralize(len(self.config.judges), 'judge')}>"
 
 
 async def analyze(
@@ -144,7 +148,7 @@ def _docs_material(paths: Sequence[Path]) -> tuple[Path, str]:
     for each in paths:
         if not each.exists() or not each.is_relative_to(root):
             raise ConfigError(
-                f"docs: {shown(each)} is not in the project, {root}. Correct the path, or work from there."
+                f"docs: {display_path(each)} is not in the project, {root}. Correct the path, or work from there."
             )
     files = agent_files(Config(root=root, resources=[each.relative_to(root).as_posix() for each in paths]))
     return root, exhibited(docs_among(files, root, paths))

@@ -18,8 +18,8 @@ from skilleval.improve._library import (
     raise_problems,
     read_text,
     read_trace,
+    require_int,
     suggest,
-    whole,
     yaml_text,
 )
 from skilleval.improve._proposal import trial_story
@@ -82,7 +82,7 @@ def briefs_for(config: Config, count: int | None, traces: Trace | Iterable[Trace
         if count is not None:
             raise ConfigError("count: each of generation.seeds has its own. Set those, and leave this out.")
         return _from_seeds(config, fires)
-    total = whole("count", _USUAL_COUNT if count is None else count)
+    total = require_int("count", _USUAL_COUNT if count is None else count)
     if strategy == "from-traces":
         stories = fenced(_stories(traces)[:_MOST_TRACES], _MOST_TRACE_TEXT)
         return [Brief("trace", total, "\n\n".join([_TRACES, *stories]), fires)]

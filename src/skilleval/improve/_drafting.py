@@ -15,7 +15,7 @@ from skilleval.improve._library import (
     case_fields,
     closed_object,
     encode,
-    listed,
+    format_list,
     render,
     yaml_text,
 )
@@ -79,7 +79,7 @@ class Drafter:
             raise ValueError("nothing would judge the work.")
         expected_files = _texts(written["expected_files"]) if self._docs else ()
         if unknown := [each for each in expected_files if each not in self._docs]:
-            raise ValueError(f"it expects documents that do not exist: {listed(unknown)}.")
+            raise ValueError(f"it expects documents that do not exist: {format_list(unknown)}.")
         values = {key: written["input"][key] for key in self._fields}
         files = {each["path"]: encode(each["content"]) for each in written["files"]}
         if self._has_input_file:

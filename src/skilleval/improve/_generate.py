@@ -26,10 +26,10 @@ from skilleval.improve._library import (
     StrPath,
     absolute,
     agent_files,
-    counted,
+    display_path,
     in_thread,
     in_thread_regardless,
-    shown,
+    pluralize,
     skill_file,
     warn,
 )
@@ -67,7 +67,7 @@ class Generation(Reported):
         return generation_summary(self)
 
     def __repr__(self) -> str:
-        return f"<Generation: {counted(len(self.cases), 'draft')}, {len(self.rejected)} rejected>"
+        return f"<Generation: {pluralize(len(self.cases), 'draft')}, {len(self.rejected)} rejected>"
 
 
 async def generate(
@@ -171,14 +171,13 @@ def _in_batches(briefs: Iterable[Brief]) -> Iterator[Brief]:
 async def _write(
     author: Writer, drafter: Drafter, material: str, brief: Brief, cases: list[Case], rejected: list[str]
 ) -> None:
-    task = (
-        f'Write {counted(brief.amount, "test case")} for an agent, of the kind "{brief.category}". {brief.instruction}'
-    )
+    amount = pluralize(brief.amount, "test case")
+    task = f'Write {amount} for an agent, of the kind "{brief.category}". {brief.instruction}'
     try:
         question = "\n\n".join(filter(None, (material, task, drafter.rules)))
         written = await author.ask(question, drafter.schema, lambda answer: answer["cases"][: brief.amount])
     except Unusable as error:
-        rejected.append(f"{counted(brief.amount, f'{brief.category} case')}: {error}")
+        rejected.append(f"{pluralize(brief.amount, f'{brief.category} case')}: {error}")
         return
     for each in written:
         try:
@@ -186,7 +185,7 @@ async def _write(
         except ValueError as error:
             rejected.append(f"{each['id']:.60}: {error}")
     if missing := brief.amount - len(written):
-        rejected.append(f"{counted(missing, f'{brief.category} case')}: the model wrote fewer than were asked for.")
+        rejected.append(f"{pluralize(missing, f'{brief.category} case')}: the model wrote fewer than were asked for.")
 
 
 def _save(cases: Sequence[Case], target: Path) -> Path:
@@ -198,5 +197,5 @@ def _save(cases: Sequence[Case], target: Path) -> Path:
         for schema in set(Path(folder).iterdir()) - {draft}:
             create(target.with_name(schema.name), schema.read_bytes())
     if saved != target:
-        warn(f"{shown(target)} appeared meanwhile, so the drafts are in {shown(saved)}.")
+        warn(f"{display_path(target)} appeared meanwhile, so the drafts are in {display_path(saved)}.")
     return saved

@@ -11,9 +11,9 @@ from typing import Any
 from skilleval.improve._library import (
     ConfigError,
     SkillEvalError,
+    format_list,
     in_thread,
     json_bytes,
-    listed,
     private_folder,
     replace_file,
 )
@@ -31,7 +31,7 @@ class Job:
         """The number of attempts, once the held-out test has begun. A second winner would get a second chance."""
         if changed := [name for name, each in settings.items() if stored["settings"].get(name) != each]:
             raise ConfigError(
-                f'The job "{folder.name}" cannot be resumed, because these changed: {listed(changed)}. '
+                f'The job "{folder.name}" cannot be resumed, because these changed: {format_list(changed)}. '
                 "Undo that, or use a new run_id."
             )
 

@@ -20,21 +20,24 @@ from skilleval._core.errors import (
     SkillEvalError,
     UnavailableError,
     raise_problems,
+    require_int,
     suggest,
     warn,
-    whole,
 )
 from skilleval._core.events import Usage, known_sum
 from skilleval._core.logs import shorten
 from skilleval._core.paths import absolute, as_paths, relative_path
 from skilleval._core.score import TRIGGER
-from skilleval._io.files import StrPath, copy_file, replace_file, repository_root, sha256, shown
-from skilleval._io.json_reply import ask_json, closed_object
+from skilleval._core.wording import format_list, pluralize
+from skilleval._io.files import StrPath, copy_file, display_path, replace_file, repository_root, sha256
 from skilleval._io.progress import announce
-from skilleval._io.scratch import open_site, temporary_folder
+from skilleval._io.scratch import open_scratch_dir, temporary_folder
 from skilleval._io.sync import in_thread, in_thread_regardless, sync_twin
-from skilleval._io.text import counted, decode, encode, json_bytes, listed, text_or_bytes
+from skilleval._io.text import decode, encode, json_bytes, text_or_bytes
 from skilleval._io.yaml_text import yaml_text
+from skilleval._parsing.frontmatter import split_front_matter
+from skilleval._parsing.reading import read_text
+from skilleval._parsing.skill import Skill, skill_file
 from skilleval._record.review import Review
 from skilleval._record.run import Run
 from skilleval._record.store import private_folder
@@ -44,19 +47,16 @@ from skilleval._runner.panel import AnyModel, Panel
 from skilleval._runner.runner import Cases, Runner
 from skilleval._runner.staging import Staging, Version
 from skilleval._suite.config import Config
-from skilleval._suite.dataset import Dataset
-from skilleval._suite.frontmatter import split_front_matter
-from skilleval._suite.lint import Finding
-from skilleval._suite.lint import _has_phrase as has_phrase
-from skilleval._suite.reading import read_text
-from skilleval._suite.skill import Skill, skill_file
+from skilleval._suite.dataset import Dataset, answer_files
+from skilleval._suite.lint import Finding, has_phrase
 from skilleval._suite.templates import case_fields, render
-from skilleval.backends._installed import installed_program
-from skilleval.backends._program import Program
+from skilleval.backends._programs.base import Program
+from skilleval.backends._registry import installed_program
 from skilleval.export._atif_reader import read_trace
-from skilleval.judges._base import as_judge
+from skilleval.judges._base import source_files_of
 from skilleval.judges._evidence import Exhibit, fenced
 from skilleval.models._journalled import ask_model
+from skilleval.models._json_reply import ask_json, closed_object
 from skilleval.stats._planning import holm
 
 __all__ = [
@@ -99,10 +99,11 @@ __all__ = [
     "closed_object",
     "compare",
     "copy_file",
-    "counted",
     "decode",
+    "display_path",
     "encode",
     "fenced",
+    "format_list",
     "has_phrase",
     "holm",
     "in_thread",
@@ -111,11 +112,11 @@ __all__ = [
     "interleaver",
     "json_bytes",
     "known_sum",
-    "listed",
     "model_name",
     "new_run_id",
-    "open_site",
+    "open_scratch_dir",
     "p_text",
+    "pluralize",
     "private_folder",
     "raise_problems",
     "read_text",
@@ -124,9 +125,9 @@ __all__ = [
     "render",
     "replace_file",
     "repository_root",
+    "require_int",
     "sha256",
     "shorten",
-    "shown",
     "skill_file",
     "split_front_matter",
     "suggest",
@@ -136,7 +137,6 @@ __all__ = [
     "usual_model",
     "verdict_line",
     "warn",
-    "whole",
     "with_answers_hidden",
     "yaml_text",
 ]
@@ -144,7 +144,7 @@ __all__ = [
 
 def with_answers_hidden(config: Config) -> Config:
     """A run hides the answers of its own dataset, in the skill's own folder. This holds for any cases, and any copy."""
-    answers = [*config.dataset._answers(), *(path for each in config.judges for path in as_judge(each)._sources())]
+    answers = [*answer_files(config.dataset), *source_files_of(config.judges)]
     answers += [skill.path / "evals"] if (skill := config.load_skill()) else []
     return config.evolve(hidden=tuple(dict.fromkeys((*config.hidden, *answers))))
 

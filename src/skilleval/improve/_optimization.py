@@ -15,10 +15,10 @@ from skilleval.improve._library import (
     Reported,
     Run,
     SkillEvalError,
-    counted,
-    listed,
+    display_path,
+    format_list,
+    pluralize,
     replace_file,
-    shown,
     verdict_line,
 )
 from skilleval.improve._subject import Source, Target, Texts, diff_of
@@ -86,7 +86,7 @@ class Optimization(Reported):
             outcome = "Improved" if self.improved else "Not improved"
             return f"{outcome}. On the held-out cases it is {figures[0].lower()}{figures[1:]}"
         if self.attempts:
-            return f"Not improved. Of {counted(len(self.attempts), 'edit')}, none did better on the training cases."
+            return f"Not improved. Of {pluralize(len(self.attempts), 'edit')}, none did better on the training cases."
         return "Nothing to improve: no training case fell short. Add harder cases, or give feedback."
 
     def apply(self) -> tuple[Path, ...]:
@@ -97,15 +97,17 @@ class Optimization(Reported):
             raise SkillEvalError('A prompt has no file of its own. Put .texts["prompt"] where your config sets it.')
         sources = [(self._sources[name], self._sources[name].encoded(text)) for name, text in self.texts.items()]
         if changed := [
-            shown(each.path)
+            display_path(each.path)
             for each, new in sources
             if not each.path.is_file() or each.path.read_bytes() not in (each.content, new)
         ]:
             raise SkillEvalError(
-                f"Nothing was written, because {listed(changed)} changed meanwhile. Merge .diff yourself."
+                f"Nothing was written, because {format_list(changed)} changed meanwhile. Merge .diff yourself."
             )
-        if locked := [shown(each.path) for each, _ in sources if not os.access(each.path.resolve().parent, os.W_OK)]:
-            raise SkillEvalError(f"Nothing was written, because {listed(locked)} cannot be replaced. Use .diff.")
+        if locked := [
+            display_path(each.path) for each, _ in sources if not os.access(each.path.resolve().parent, os.W_OK)
+        ]:
+            raise SkillEvalError(f"Nothing was written, because {format_list(locked)} cannot be replaced. Use .diff.")
         for each, new in sources:
             _rewrite(each.path.resolve(), new)
         return tuple(each.path for each, _ in sources)
@@ -125,7 +127,7 @@ class Optimization(Reported):
 
     def __repr__(self) -> str:
         state = "unfinished" if self.stop_reason else "improved" if self.improved else "not improved"
-        return f"<Optimization of the {self.target}: {state}, {counted(len(self.attempts), 'attempt')}>"
+        return f"<Optimization of the {self.target}: {state}, {pluralize(len(self.attempts), 'attempt')}>"
 
 
 def _rewrite(path: Path, content: bytes) -> None:

@@ -28,18 +28,18 @@ from skilleval.improve._library import (
     as_paths,
     checked_run_id,
     compare,
-    counted,
+    format_list,
     in_thread,
     json_bytes,
     known_sum,
-    listed,
     new_run_id,
     p_text,
+    pluralize,
+    require_int,
     sha256,
     temporary_folder,
     usual_model,
     warn,
-    whole,
     with_answers_hidden,
 )
 from skilleval.improve._optimization import Attempt, Optimization
@@ -78,11 +78,11 @@ async def optimize(
     reviews = list(feedback) if isinstance(feedback, Iterable) else [feedback]
     if not all(isinstance(each, Review) for each in reviews):
         raise ConfigError("feedback: give what run.review() gives, or a list of those.")
-    whole("iterations", iterations)
+    require_int("iterations", iterations)
     name = checked_run_id(run_id or new_run_id(runner.config.name))
     config = await in_thread(with_answers_hidden, runner.config)
     training, held_out = config.dataset.split(holdout, seed=seed)
-    _check_power(len(held_out), whole("trials", trials))
+    _check_power(len(held_out), require_int("trials", trials))
     book = history if isinstance(history, History) else History(history or runner.runs_dir / f"{name}-history")
     async with temporary_folder() as scratch:
         subject = await in_thread(subject_of, config, target, None if docs is None else as_paths(docs), scratch)
@@ -111,7 +111,7 @@ async def optimize(
             )
             most = search.round_trials * iterations + (len(training) + 2 * len(held_out)) * trials
             announce(
-                f"optimize takes at most {counted(most, 'trial')} and {counted(iterations, 'proposal')}, with "
+                f"optimize takes at most {pluralize(most, 'trial')} and {pluralize(iterations, 'proposal')}, with "
                 f"{len(training)} training and {len(held_out)} held-out cases. Its run_id is {name}."
             )
             return await search.result(iterations)
@@ -121,7 +121,7 @@ def _check_power(cases: int, trials: int) -> None:
     enough = next(n for n in count(1) if comb(2 * n, n) ** cases >= 1 / ALPHA - _ROUNDING)
     if trials < enough:
         raise ConfigError(
-            f"With {counted(cases, 'held-out case')} and trials={trials}, the suite is too small: no edit could "
+            f"With {pluralize(cases, 'held-out case')} and trials={trials}, the suite is too small: no edit could "
             f"be shown to be better. Use trials={enough} or more, or add cases."
         )
 
@@ -179,7 +179,7 @@ class Search:
         except Stopped as stopped:
             stop_reason = str(stopped)
         if errors := sum(run.tally.errors for run in self._runs):
-            self._notes.append(f"{counted(errors, 'trial')} could not be measured and do not count.")
+            self._notes.append(f"{pluralize(errors, 'trial')} could not be measured and do not count.")
         if self.runner.max_cost_usd is not None and any(each.cost_usd is None for each in self.proposer.usages):
             warn(f"{self.proposer.name} reports no cost, so max_cost_usd could not count the proposals.")
         return Optimization(
@@ -289,7 +289,7 @@ class Search:
         is_better, difference = await in_thread(gain, outcomes(old), outcomes(new), ALPHA)
         comparison = await in_thread(compare, old, new)
         if lost := [each for each in outcomes(old) if each not in outcomes(new)]:
-            self._notes.append(f"The edit could not be measured on {listed(lost)}, so it cannot be called better.")
+            self._notes.append(f"The edit could not be measured on {format_list(lost)}, so it cannot be called better.")
         gate = await in_thread(lambda: comparison.gate)
         if is_better and gate.exit_code == 1:
             is_better = False
@@ -340,5 +340,5 @@ class Search:
 
 def _figures(difference: Difference) -> str:
     if difference.left_out:
-        return f"{listed(difference.left_out)} could not be measured in one of the versions."
+        return f"{format_list(difference.left_out)} could not be measured in one of the versions."
     return f"{(difference.delta or 0) * 100:+.0f} points on the training cases ({p_text(difference.p_value)})."

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from skilleval.improve._library import ConfigError, Exhibit, StrPath, absolute, decode, fenced, listed, text_or_bytes
+from skilleval.improve._library import (
+    ConfigError,
+    Exhibit,
+    StrPath,
+    absolute,
+    decode,
+    fenced,
+    format_list,
+    text_or_bytes,
+)
 from skilleval.improve._skill_text import SKILL_FILE
 
 MOST_CHARACTERS = 120_000
@@ -26,7 +35,7 @@ def docs_among(files: Mapping[str, Path], root: Path, wanted: Iterable[StrPath] 
         found = {name: path for name, path in files.items() if path == place}
         found |= {name: path for name, path in prose.items() if place in path.parents}
         if not found:
-            fix = f"It gets {listed(prose)}." if prose else "Check the path, and the config's resources."
+            fix = f"It gets {format_list(prose)}." if prose else "Check the path, and the config's resources."
             raise ConfigError(f"docs: the agent gets no document at {each}. {fix}")
         chosen |= found
     return chosen

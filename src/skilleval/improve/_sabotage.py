@@ -21,16 +21,16 @@ from skilleval.improve._library import (
     Runner,
     agent_files,
     announce,
-    counted,
+    format_list,
     holm,
     in_thread,
     interleaver,
     known_sum,
-    listed,
     new_run_id,
+    pluralize,
     read_text,
+    require_int,
     temporary_folder,
-    whole,
     with_answers_hidden,
 )
 from skilleval.improve._mutants import Break, Kind, breaks_of
@@ -91,7 +91,7 @@ class Sabotage(Reported):
 
     @property
     def verdict_line(self) -> str:
-        line = f"The suite noticed {len(self.noticed)} of {counted(len(self.mutants), 'break')}."
+        line = f"The suite noticed {len(self.noticed)} of {pluralize(len(self.mutants), 'break')}."
         if doubtful := sum(each.doubt is not None for each in self.mutants):
             line += f" For {doubtful} there were too few measured trials to tell."
         return line
@@ -123,7 +123,7 @@ async def sabotage(
     """
     if not isinstance(runner, Runner):
         raise ConfigError(f"runner: {runner!r:.60} is not one. Give Runner(config, backend=...).")
-    whole("trials", trials)
+    require_int("trials", trials)
     if (skill := await in_thread(runner.config.load_skill)) is None:
         raise ConfigError("There is no skill to sabotage. Give the config one.")
     if not (chosen := _chosen(runner, cases)):
@@ -134,9 +134,9 @@ async def sabotage(
     breaks = await in_thread(lambda: list(breaks_of(text, files)))
     repeats = _intact_runs(trials, len(breaks))
     announce(
-        f"sabotage takes {counted((len(breaks) + repeats) * len(chosen) * trials, 'trial')}: "
-        f"{counted(len(breaks), 'mutant')} and {counted(repeats, 'run')} of the intact skill, "
-        f"each on {counted(len(chosen), 'case')} with trials={trials}. Its run_id is {name}."
+        f"sabotage takes {pluralize((len(breaks) + repeats) * len(chosen) * trials, 'trial')}: "
+        f"{pluralize(len(breaks), 'mutant')} and {pluralize(repeats, 'run')} of the intact skill, "
+        f"each on {pluralize(len(chosen), 'case')} with trials={trials}. Its run_id is {name}."
     )
     async with temporary_folder() as scratch:
 
@@ -206,13 +206,13 @@ def _judged(
 
 def _doubt(intact: Outcomes, broken: Outcomes, cases: Sequence[str], p_value: float, mutants: int) -> str | None:
     if missing := [each for each in cases if each not in intact or each not in broken]:
-        return f"Not measured on {listed(missing)}."
+        return f"Not measured on {format_list(missing)}."
     if not all(_can_show(len(intact[each]), len(broken[each]), mutants) for each in cases):
         enough = next(n for n in count(1) if _can_show(n * _intact_runs(n, mutants), n, mutants))
         return f"Too few trials to tell: for one case to notice, it takes trials={enough} or more, with no errors."
     fell = [each for each in cases if max(broken[each]) < min(intact[each])]
     if fell or p_value <= ALPHA:
-        return f"Too few trials to tell: {listed(fell) or 'the suite'} did worse, but that could be chance."
+        return f"Too few trials to tell: {format_list(fell) or 'the suite'} did worse, but that could be chance."
     return None
 
 
@@ -221,8 +221,8 @@ def _notes(runner: Runner, intact: Sequence[Run], others: Sequence[Run], run_id:
     for reason in dict.fromkeys(run.info.stop_reason for run in runs if run.state != "finished"):
         yield f'It stopped early. {reason} To go on, pass run_id="{run_id}".'
     if errors := [trial for run in runs for trial in run.trials if trial.status == "error"]:
-        yield f"{counted(len(errors), 'trial')} could not be measured and do not count. The first: {errors[0].error}"
+        yield f"{pluralize(len(errors), 'trial')} could not be measured and do not count. The first: {errors[0].error}"
     if hopeless := [case_id for case_id, values in outcomes(*intact).items() if not any(values)]:
-        yield f"These score nothing even with the intact skill, so they can notice nothing: {listed(hopeless)}."
+        yield f"These score nothing even with the intact skill, so they can notice nothing: {format_list(hopeless)}."
     if runner.config.arguments is not None:
         yield "The suite invokes the skill by name, so the description plays no part in choosing it."

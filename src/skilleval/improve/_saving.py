@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from skilleval.improve._library import ConfigError, shown
+from skilleval.improve._library import ConfigError, display_path
 
 
 def check_new(path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes:
-        raise ConfigError(f"{shown(path)} must end in {' or '.join(suffixes)}.")
+        raise ConfigError(f"{display_path(path)} must end in {' or '.join(suffixes)}.")
     if os.path.lexists(path):
-        raise ConfigError(f"{shown(path)} exists, and is never overwritten. Choose another name.")
+        raise ConfigError(f"{display_path(path)} exists, and is never overwritten. Choose another name.")
     folder = next(each for each in path.parents if each.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise ConfigError(f"{shown(path)} cannot be written, because of {shown(folder)}. Choose another place.")
+        raise ConfigError(
+            f"{display_path(path)} cannot be written, because of {display_path(folder)}. Choose another place."
+        )
 
 
 def create(path: Path, content: bytes) -> bool:

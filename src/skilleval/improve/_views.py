@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from skilleval._report import Bullets, Diff, Heading, Line, Passage, Summary, Table, Tone
 from skilleval._report import wording as say
-from skilleval.improve._library import Case, counted, listed, p_text, shown
+from skilleval.improve._library import Case, display_path, format_list, p_text, pluralize
 from skilleval.improve._skill_text import head_and_body, sections_of
 from skilleval.judges import Contains
 
@@ -27,7 +27,7 @@ def sabotage_summary(result: Sabotage) -> Summary:
             str(each.run.tally),
             say.change(each.delta),
             p_text(each.p_value) if (each.delta or 0) < 0 else say.UNKNOWN,
-            listed(each.cases),
+            format_list(each.cases),
         )
         for each in result.mutants
     ]
@@ -43,7 +43,9 @@ def sabotage_summary(result: Sabotage) -> Summary:
             Line(f"The intact skill passed {passed}/{measured}. {_spent(result.cost_usd)}".strip()),
         ],
         Table(("break", "result", "passed", "points", "evidence", "noticed by"), rows),
-        Bullets([*result.notes, *(f"{listed(names, separator='; ')}. {doubt}" for doubt, names in doubts.items())]),
+        Bullets(
+            [*result.notes, *(f"{format_list(names, separator='; ')}. {doubt}" for doubt, names in doubts.items())]
+        ),
         [Heading("SKILL.md"), *_marked(result)],
     ]
 
@@ -65,7 +67,7 @@ def _marked(result: Sabotage) -> Iterator[Passage]:
 
 def _protection(mutant: Mutant) -> str:
     if mutant.is_noticed:
-        return f"protected by {listed(mutant.cases)}"
+        return f"protected by {format_list(mutant.cases)}"
     return "too few measured trials to tell" if mutant.doubt else "not protected by any case"
 
 
@@ -88,13 +90,13 @@ def optimization_summary(result: Optimization) -> Summary:
         )
         for each in result.attempts
     ]
-    split = f"Trained on {listed(result.training)}. Held out: {listed(result.held_out)}."
+    split = f"Trained on {format_list(result.training)}. Held out: {format_list(result.held_out)}."
     how = 'The new prompt is in .texts["prompt"].' if result.target == "prompt" else "Call .apply() to write this."
     return [
         [Heading(f"Optimizing the {result.target}"), Line(result.verdict_line, tone, True), Bullets(result.notes)],
         Table(("attempt", "edit", "result", "why"), rows),
         [Diff(result.diff), Line(how if result.improved else "")],
-        [Line(f"{split} {_spent(result.cost_usd)}".strip()), Line(f"History: {shown(result.history.path)}")],
+        [Line(f"{split} {_spent(result.cost_usd)}".strip()), Line(f"History: {display_path(result.history.path)}")],
     ]
 
 
@@ -106,8 +108,8 @@ def generation_summary(result: Generation) -> Summary:
     pin = 'Read each one, and move those that you accept from "drafts" to "cases".'
     return [
         [
-            Heading(counted(len(result.cases), "model-written draft")),
-            Line(f"Saved in {shown(result.path)}. {pin}" if result.path else "Nothing was saved."),
+            Heading(pluralize(len(result.cases), "model-written draft")),
+            Line(f"Saved in {display_path(result.path)}. {pin}" if result.path else "Nothing was saved."),
             Line(_spent(result.cost_usd)),
         ],
         Table(("case", "kind", "prompt", "checks"), rows),

@@ -30,7 +30,7 @@ from skilleval.improve._library import (
     json_bytes,
     known_sum,
     model_name,
-    open_site,
+    open_scratch_dir,
     replace_file,
 )
 from skilleval.models import Model, Reply, Request, Turn
@@ -120,5 +120,5 @@ async def writer(model: AnyModel | None, answers: Answers | None = None) -> Asyn
     chosen = panel.model(model)
     if panel.notices:
         announce(f"there is no key for {model}, so the installed {model_name(chosen)} does the writing.")
-    async with open_site() as site, panel.seated(site):
+    async with open_scratch_dir() as site, panel.seated(site):
         yield Writer(chosen, answers)

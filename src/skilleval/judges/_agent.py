@@ -9,19 +9,19 @@ from pathlib import Path
 from attrs import field, frozen
 
 from skilleval._core.case import as_strings
-from skilleval._core.context import Context
 from skilleval._core.errors import SkillEvalError, UnavailableError
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
-from skilleval._core.task import IfSupported, Settings, Task
 from skilleval._io.files import copy_file, read_regular, source_files
-from skilleval._io.json_reply import fitting, json_in
 from skilleval._io.scratch import scratch_workspace
 from skilleval._io.sync import in_thread
 from skilleval._io.text import decode
+from skilleval.backends._task import IfSupported, Settings, Task
 from skilleval.judges._asking import SYSTEM, consensus
 from skilleval.judges._base import ModelUse
+from skilleval.judges._context import Context
 from skilleval.judges._rubric import Rubric, as_absolute_paths
+from skilleval.models._json_reply import fitting, json_in
 
 _VERDICT_FILE = "output/score.json"
 # An agent would obey these, and the agent under test may have written them.
@@ -65,10 +65,10 @@ class AgentJudge(Rubric):
         settings = Settings(allow=(*self.allow, "Edit(output/**)"), max_budget_usd=self.max_budget_usd)
         fault = ""
         for _ in range(2):
-            async with scratch_workspace(ctx._site.root) as workspace:
+            async with scratch_workspace(ctx._scratch.root) as workspace:
                 await in_thread(self._stage, ctx, workspace)
                 task = Task(
-                    prompt=prompt, workspace=workspace, env=ctx._site.env, settings=settings, timeout=self.timeout
+                    prompt=prompt, workspace=workspace, env=ctx._scratch.env, settings=settings, timeout=self.timeout
                 )
                 answer = await ctx._agent(task)
             try:

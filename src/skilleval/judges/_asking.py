@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from attrs import evolve, field, frozen
 
 from skilleval._core.chat import Image, Model, Request, Turn
-from skilleval._core.context import Context
-from skilleval._core.errors import UnavailableError, whole
+from skilleval._core.errors import UnavailableError, require_int
 from skilleval._core.score import Score
-from skilleval._io.json_reply import ask_json, closed_object
 from skilleval.judges._base import BaseJudge, ModelUse
+from skilleval.judges._context import Context
 from skilleval.judges._evidence import BUDGET
+from skilleval.models._json_reply import ask_json, closed_object
 
 _T = TypeVar("_T")
 
@@ -27,7 +27,7 @@ When the material does not show that a requirement is met, it is not met."""
 
 
 def _check_count(judge: object, attribute: Any, count: int) -> None:
-    whole(attribute.name, count)
+    require_int(attribute.name, count)
 
 
 @frozen(kw_only=True)

@@ -12,9 +12,12 @@ from typing import Any, Literal, TypeAlias, overload
 
 from attrs import evolve, field, frozen
 
-from skilleval._core.context import Context, Judge, Judgment
+from skilleval._core.chat import Model
 from skilleval._core.errors import ConfigError
 from skilleval._core.score import as_range
+from skilleval.backends._base import AnyBackend
+from skilleval.backends._task import IfSupported
+from skilleval.judges._context import Context, Judge, Judgment
 
 ModelUse: TypeAlias = Literal["none", "offered", "may", "needs", "agent"]
 """A Python function is "offered" the runner's model. A golden "may" use one, if any is set."""
@@ -51,10 +54,6 @@ class BaseJudge(ABC):
     @abstractmethod
     def __call__(self, ctx: Context, /) -> Judgment | Awaitable[Judgment]: ...
 
-    def _callable(self) -> Judge:
-        """What to call, so that the runner can see whether it is async."""
-        return self
-
     def _problems(self) -> Iterable[str]:
         """What would keep it from working, found before anything is spent."""
         return ()
@@ -81,9 +80,6 @@ class Function(BaseJudge):
     def __call__(self, ctx: Context, /) -> Judgment | Awaitable[Judgment]:
         return self.function(ctx)
 
-    def _callable(self) -> Judge:
-        return self.function
-
     def _model_use(self) -> ModelUse:
         return "offered"
 
@@ -97,6 +93,44 @@ class Function(BaseJudge):
             yield "a judge is called with one argument, the Context."
         except ValueError:
             return
+
+
+@frozen(kw_only=True)
+class Requirements:
+    """What a judge needs from the runner."""
+
+    model_use: ModelUse
+    model: Model | str | None
+    """Its own model, which is used in place of the runner's."""
+    agent: AnyBackend | None
+    """Its own agent, if it judges with one."""
+    has_own_budget: bool
+    """Whether the user set a budget that its agent must keep to."""
+    reads: tuple[str, ...]
+    """The workspace paths that must be collected for it."""
+    call: Judge
+    """What to call. For a function this is the function itself, so that the runner can see whether it is async."""
+
+
+def requirements_of(judge: BaseJudge) -> Requirements:
+    return Requirements(
+        model_use=judge._model_use(),
+        model=getattr(judge, "model", None),
+        agent=getattr(judge, "backend", None),
+        has_own_budget=not isinstance(getattr(judge, "max_budget_usd", None), IfSupported | None),
+        reads=tuple(judge._reads()),
+        call=judge.function if isinstance(judge, Function) else judge,
+    )
+
+
+def problems_of(judge: BaseJudge) -> list[str]:
+    """What would keep the judge from working. It may read files and start a process."""
+    return list(judge._problems())
+
+
+def source_files_of(judges: Iterable[Judge]) -> list[Path]:
+    """The user's files that these judges judge by, such as goldens. They are kept from the agent."""
+    return [path for judge in judges for path in as_judge(judge)._sources()]
 
 
 def as_judge(function: Judge) -> BaseJudge:

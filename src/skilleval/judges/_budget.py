@@ -6,12 +6,12 @@ import math
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import untraced
+from skilleval.judges._context import Context
 
 _LIMITS = ("max_tokens", "max_cost_usd", "max_steps")
 

@@ -12,14 +12,14 @@ from typing import Any
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.logs import Log
 from skilleval._core.score import Score, to_score
 from skilleval._io.environment import inherited
-from skilleval._io.process import run_process
+from skilleval._io.process.run import run_process
 from skilleval._io.sync import in_thread
-from skilleval._io.text import json_bytes, plain
+from skilleval._io.text import json_bytes, to_jsonable
 from skilleval.judges._base import BaseJudge
+from skilleval.judges._context import Context
 
 _WORKER = (sys.executable, "-P", "-B", "-X", "utf8", str(Path(__file__).with_name("_check_worker.py")))
 
@@ -96,7 +96,7 @@ def python_problems(source: str, mode: str, first_line: int = 1) -> Iterable[str
 
 
 def _request(fields: Mapping[str, Any]) -> bytes:
-    return json_bytes(plain({**fields, "path": sys.path}))
+    return json_bytes(to_jsonable({**fields, "path": sys.path}))
 
 
 async def _run(ctx: Context, fields: Mapping[str, Any], root: Path | None) -> Score:
@@ -104,7 +104,7 @@ async def _run(ctx: Context, fields: Mapping[str, Any], root: Path | None) -> Sc
     exit_code = await run_process(
         _WORKER,
         cwd=root or Path.cwd(),
-        env={**inherited(["*"]), **ctx._site.env},
+        env={**inherited(["*"]), **ctx._scratch.env},
         stdin=await in_thread(_request, {**fields, "outputs": ctx.outputs}),
         stdout=stdout,
         stderr=stderr,

@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from skilleval._core.context import Context
 from skilleval._core.errors import missing_extra
 from skilleval._core.events import Event, Message, ToolCall, ToolResult, Usage
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
-from skilleval._io.json_reply import refuse_constant
-from skilleval._io.text import decode, plain
+from skilleval._io.text import decode, to_jsonable
+from skilleval.judges._context import Context
+from skilleval.models._json_reply import refuse_constant
 
 if TYPE_CHECKING:
     from pypdf import PdfReader
@@ -98,7 +98,7 @@ def created_files(ctx: Context) -> list[str]:
 
 def compact_json(value: object) -> str:
     """As JavaScript writes it, which is what patterns from other tools expect."""
-    return json.dumps(plain(value), ensure_ascii=False, separators=(",", ":"))
+    return json.dumps(to_jsonable(value), ensure_ascii=False, separators=(",", ":"))
 
 
 def trace_lines(ctx: Context) -> str:

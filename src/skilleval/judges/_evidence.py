@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from skilleval._core.chat import Image
-from skilleval._core.context import Context
 from skilleval._core.events import Message, with_results
 from skilleval._core.logs import shorten
+from skilleval._core.wording import format_list
 from skilleval._io.files import sha256
 from skilleval._io.media import image_type
-from skilleval._io.text import encode, fair_share, listed
+from skilleval._io.text import encode, fair_share
 from skilleval.judges._content import readable
+from skilleval.judges._context import Context
 
 BUDGET = 60_000
 """Characters of the agent's work in one request."""
@@ -54,7 +55,7 @@ def output_exhibits(ctx: Context) -> Iterator[Exhibit]:
             text = f"({'an image' if path in attached else _left_out(content)}, {len(content):,} bytes)"
         yield Exhibit(label, text)
     if len(paths) > MOST_FILES:
-        yield Exhibit("more files, cut by skilleval", listed(paths[MOST_FILES:], 200))
+        yield Exhibit("more files, cut by skilleval", format_list(paths[MOST_FILES:], 200))
 
 
 def _left_out(content: str | bytes) -> str:

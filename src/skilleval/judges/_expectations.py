@@ -8,12 +8,12 @@ from typing import Any
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.score import Check, Score
-from skilleval._io.json_reply import closed_object
 from skilleval._io.sync import in_thread
 from skilleval.judges._asking import ModelJudge, ask
+from skilleval.judges._context import Context
 from skilleval.judges._evidence import all_exhibits, briefing, fenced, images
+from skilleval.models._json_reply import closed_object
 
 _TEXT = {"type": "string"}
 _VERDICT = closed_object(number={"type": "integer"}, quote=_TEXT, reason=_TEXT, passed={"type": "boolean"})

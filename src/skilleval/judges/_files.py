@@ -10,13 +10,13 @@ from typing import Any
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError, SkillEvalError, missing_extra
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
-from skilleval._io.text import counted, listed
+from skilleval._core.wording import format_list, pluralize
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import created_files, open_pdf, unwritten
+from skilleval.judges._context import Context
 
 _WILDCARDS = frozenset("*?")
 
@@ -60,11 +60,15 @@ class FileExists(BaseJudge):
         missing = [glob for glob, paths in matches.items() if not paths]
         found = list(dict.fromkeys(path for paths in matches.values() for path in paths))
         if found if self.absent else not missing:
-            return Score(not self.absent, f"Found {listed(found)}")
+            return Score(not self.absent, f"Found {format_list(found)}")
         if unseen := [glob for glob in missing if _is_never_collected(glob, ctx)]:
             fix = "Name the file or its folder, or declare no outputs."
-            return Score(error=f"{listed(unseen)} is outside the declared outputs, so it cannot be looked for. {fix}")
-        return Score(self.absent, f"No file matches {listed(missing)}. Collected files: {listed(files) or 'none'}")
+            return Score(
+                error=f"{format_list(unseen)} is outside the declared outputs, so it cannot be looked for. {fix}"
+            )
+        return Score(
+            self.absent, f"No file matches {format_list(missing)}. Collected files: {format_list(files) or 'none'}"
+        )
 
     def _reads(self) -> Iterable[str]:
         # "**/a.txt" may be an input at the top, which is collected only by name unless the agent edits it.
@@ -114,7 +118,7 @@ class MinPages(BaseJudge):
             raise
         except Exception as error:  # pypdf raises many kinds for a damaged file
             return Score(False, f"{self.path} is not a readable PDF: {error}")
-        return Score(count >= self.pages, f"{self.path} has {counted(count, 'page')}; expected at least {self.pages}")
+        return Score(count >= self.pages, f"{self.path} has {pluralize(count, 'page')}; expected at least {self.pages}")
 
     def _problems(self) -> Iterable[str]:
         return () if find_spec("pypdf") else [str(missing_extra("pdf", f"Counting the pages of {self.path}"))]

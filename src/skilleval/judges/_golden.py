@@ -10,16 +10,16 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.logs import shorten
 from skilleval._core.paths import absolute, as_workspace_path
 from skilleval._core.score import Score
-from skilleval._io.files import shown
+from skilleval._io.files import display_path
 from skilleval._io.text import decode, encode, text_or_bytes
 from skilleval.judges._asking import Scale, ask
 from skilleval.judges._base import BaseJudge, ModelUse
 from skilleval.judges._content import is_pdf, parse_json, readable, unwritten
+from skilleval.judges._context import Context
 from skilleval.judges._evidence import BUDGET, Exhibit, briefing, fenced
 
 KINDS = ("text", "json", "bytes")
@@ -90,12 +90,12 @@ class Golden(BaseJudge):
 
     def _problems(self) -> Iterable[str]:
         if not self.expected.is_file():
-            yield f"the golden {shown(self.expected)} does not exist. Create it, or correct the path."
+            yield f"the golden {display_path(self.expected)} does not exist. Create it, or correct the path."
         elif self._kind(expected := self.expected.read_bytes()) == "json":
             try:
                 parse_json(decode(expected))
             except ValueError as error:
-                yield f'the golden {shown(self.expected)} is not JSON ({error}). Correct it, or use kind "text".'
+                yield f'the golden {display_path(self.expected)} is not JSON ({error}). Correct it, or use kind "text".'
 
     def _sources(self) -> Iterable[Path]:
         return [self.expected]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from skilleval._core.context import Context
-from skilleval._io.json_reply import closed_object
 from skilleval._io.sync import in_thread
 from skilleval.judges._asking import ask
+from skilleval.judges._context import Context
 from skilleval.judges._evidence import Exhibit, briefing, fenced, images, output_exhibits
 from skilleval.judges._prompt_template import fill
 from skilleval.judges._rubric import Rubric
+from skilleval.models._json_reply import closed_object
 
 Winner: TypeAlias = Literal["candidate", "baseline", "tie"]
 

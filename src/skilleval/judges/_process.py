@@ -9,14 +9,14 @@ from typing import Literal
 from attrs import field, frozen
 
 from skilleval._core.case import as_strings
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.events import ToolCall, with_results
 from skilleval._core.reads import files_read, files_searched, has_suffix
 from skilleval._core.score import Score
-from skilleval._io.text import counted, listed
+from skilleval._core.wording import format_list, pluralize
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import untraced
+from skilleval.judges._context import Context
 
 _MATCHES = ("suffix", "exact", "basename")
 
@@ -49,9 +49,9 @@ class ConsultedDocs(BaseJudge):
         read = [*self.preloaded_files, *self._read(ctx)]
         missed = [each for each in expected if not any(self._is_same(path, each) for path in read)]
         found = len(expected) - len(missed)
-        reason = f"Read {found} of {counted(len(expected), 'expected file')}."
+        reason = f"Read {found} of {pluralize(len(expected), 'expected file')}."
         if missed:
-            reason += f" Missed: {listed(missed)}"
+            reason += f" Missed: {format_list(missed)}"
         return Score(found / len(expected) >= self.min_coverage, reason)
 
     def _read(self, ctx: Context) -> Iterator[str]:
@@ -82,5 +82,5 @@ class NoToolErrors(BaseJudge):
             for call, result in with_results(ctx.transcript)
             if id(call) in captured and result is not None and result.is_error
         ]
-        details = listed((f"{call.name}: {content[:200]}" for call, content in failed), separator="; ")
-        return Score(not failed, f"{len(failed)} of {counted(len(captured), 'call')} failed. {details}".strip())
+        details = format_list((f"{call.name}: {content[:200]}" for call, content in failed), separator="; ")
+        return Score(not failed, f"{len(failed)} of {pluralize(len(captured), 'call')} failed. {details}".strip())

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError, SkillEvalError, suggest
 from skilleval._core.events import SkillLoaded, ToolCall
 from skilleval._core.reads import files_read
+from skilleval._core.wording import format_list
 from skilleval._io.jinja import compile_template, sandbox
-from skilleval._io.text import listed
+from skilleval.judges._context import Context
 from skilleval.judges._evidence import Exhibit, fenced, output_exhibits, reasoning, tool_trace
 
 if TYPE_CHECKING:
@@ -147,4 +147,4 @@ def _facts(ctx: Context) -> str:
         "Files read": [path for call in calls for path in files_read(call)],
         "Files written": list(ctx.outputs.files),
     }
-    return "\n".join(f"{label}: {listed(values, 100) or 'none recorded'}" for label, values in facts.items())
+    return "\n".join(f"{label}: {format_list(values, 100) or 'none recorded'}" for label, values in facts.items())

@@ -9,15 +9,15 @@ from typing import Any
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError
 from skilleval._core.paths import absolute, as_paths
 from skilleval._core.score import Score
-from skilleval._io.files import StrPath, shown, source_files
+from skilleval._io.files import StrPath, display_path, source_files
 from skilleval._io.sync import in_thread
 from skilleval._io.text import text_or_bytes
 from skilleval.judges._asking import ModelJudge, Scale, ask, consensus
 from skilleval.judges._content import readable
+from skilleval.judges._context import Context
 from skilleval.judges._evidence import all_exhibits, briefing, fenced, images
 from skilleval.judges._prompt_template import fill, template_problems
 
@@ -74,7 +74,7 @@ class Rubric(ModelJudge):
         yield from template_problems(self.text) if self.template else ()
         for path in self._sources():
             if not os.path.exists(path):  # noqa: PTH110
-                yield f"its context {shown(path)} does not exist. Correct the path."
+                yield f"its context {display_path(path)} does not exist. Correct the path."
 
     def _sources(self) -> Iterable[Path]:
         return self.context

@@ -7,12 +7,12 @@ from typing import Any
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._io.schema import check_schema, violations
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import parse_json, readable, unwritten
+from skilleval.judges._context import Context
 
 
 @frozen

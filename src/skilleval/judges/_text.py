@@ -9,11 +9,10 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
-from skilleval._io.text import counted
+from skilleval._core.wording import pluralize
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import (
     created_files,
@@ -24,6 +23,7 @@ from skilleval.judges._content import (
     untraced,
     unwritten,
 )
+from skilleval.judges._context import Context
 from skilleval.judges._operands import check_count, check_pattern
 
 TARGETS = ("output", "reply", "trace", "file_names")
@@ -114,7 +114,7 @@ class Regex(BaseJudge):
         where = self.path or f"the {self.target.replace('_', ' ')}"
         if self.times is not None:
             count = sum(1 for text in texts.values() for _ in pattern.finditer(text))
-            found = f"/{self.pattern}/ matches {counted(count, 'time')} in {where}"
+            found = f"/{self.pattern}/ matches {pluralize(count, 'time')} in {where}"
             doubt = self._unseen(ctx) if count <= self.times else None
             return doubt or Score(count == self.times, f"{found}; expected {self.times}")
         for place, text in texts.items():

@@ -10,13 +10,13 @@ from typing import Any
 
 from attrs import field, frozen
 
-from skilleval._core.context import Context
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
-from skilleval._io.text import counted
+from skilleval._core.wording import pluralize
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import compact_json, untraced
+from skilleval.judges._context import Context
 from skilleval.judges._operands import check_count, check_pattern
 
 
@@ -79,7 +79,7 @@ class ToolCalled(BaseJudge):
         if least == 0 and most is not None and (error := untraced(ctx, f"whether it called {self.tool}")):
             return error
         wanted = f"at least {least}" if most is None else least if least == most else f"{least} to {most}"
-        found = f"{_described(self.tool, self.input_pattern)} was called {counted(count, 'time')}"
+        found = f"{_described(self.tool, self.input_pattern)} was called {pluralize(count, 'time')}"
         return Score(least <= count and (most is None or count <= most), f"{found}; expected {wanted}")
 
     def _bounds(self) -> tuple[int, int | None]:

@@ -7,14 +7,14 @@ from typing import Any
 from attrs import asdict
 
 from skilleval._core.chat import Model, Reply, Request, model_name
-from skilleval._core.effects import Call, Ledger, journalled
+from skilleval._core.effects import Call, TrialJournal, journalled
 from skilleval._core.events import ToolCall, Usage
 from skilleval._io.files import sha256
 from skilleval._io.sync import call
-from skilleval._io.text import plain
+from skilleval._io.text import to_jsonable
 
 
-async def ask_model(model: Model, request: Request, ledger: Ledger | None, scope: str) -> Reply:
+async def ask_model(model: Model, request: Request, journal: TrialJournal | None, scope: str) -> Reply:
     """An identical request in the same scope gets the answer that was already paid for."""
 
     async def send() -> Any:
@@ -22,11 +22,11 @@ async def ask_model(model: Model, request: Request, ledger: Ledger | None, scope
         reply = Reply(reply) if isinstance(reply, str) else reply
         if not isinstance(reply, Reply):
             raise TypeError(f"the model {model_name(model)} must give a Reply or a str, not {type(reply).__name__}")
-        return plain(asdict(reply))
+        return to_jsonable(asdict(reply))
 
-    body = plain(
+    body = to_jsonable(
         asdict(request, value_serializer=lambda _, __, each: sha256(each) if isinstance(each, bytes) else each)
     )
-    data = await journalled(ledger, Call(kind="model", name=model_name(model), request=body, scope=scope), send)
+    data = await journalled(journal, Call(kind="model", name=model_name(model), request=body, scope=scope), send)
     calls = tuple(ToolCall(**each) for each in data["tool_calls"])
     return Reply(data["text"], tool_calls=calls, usage=Usage(**data["usage"]), stop=data["stop"])

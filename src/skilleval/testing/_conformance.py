@@ -12,14 +12,14 @@ from attrs import define, field, fields, frozen
 from skilleval._core.chat import ToolSpec
 from skilleval._core.errors import AgentFailed, ConfigError, TransientError, UnavailableError, describe
 from skilleval._core.events import Event, ToolCall, ToolResult, Usage, total_usage, with_results
-from skilleval._core.task import Settings, Task
-from skilleval._core.tools import LentTool
+from skilleval._core.tools import BoundTool
 from skilleval._io.environment import inherited
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread, sync_twin
+from skilleval._parsing.skill import Skill
 from skilleval._runner.trigger import skill_was_loaded
-from skilleval._suite.skill import Skill
 from skilleval.backends._base import AnyBackend, Backend, Function, as_backend
+from skilleval.backends._task import Settings, Task, settings_in_use
 from skilleval.testing._dialects import translated
 from skilleval.testing._script import Answer, Fault, ModelRequest, Step, spelled_out
 from skilleval.testing._server import ScriptedModel
@@ -121,7 +121,7 @@ class _Trial:
 
     def _is_claimed(self) -> bool:
         scene, backend = self.scene, self.backend
-        needs = scene.settings._in_use() | ({"tools"} if scene.lends_tool else set())
+        needs = settings_in_use(scene.settings) | ({"tools"} if scene.lends_tool else set())
         # A function claims nothing: the runner only takes it on trust.
         supports = set() if isinstance(backend, Function) else set(backend.supports)
         is_refused = bool(needs) and any(backend.problems(scene.settings))
@@ -168,7 +168,7 @@ class _Trial:
         async def order(input: object) -> ToolResult:
             return ToolResult("Order 4821 is placed.")
 
-        tool = LentTool(ToolSpec(_MOCK, "Orders tea.", {"type": "object", "properties": {}}), order)
+        tool = BoundTool(ToolSpec(_MOCK, "Orders tea.", {"type": "object", "properties": {}}), order)
         env = {name: value for name, value in inherited().items() if not name.startswith("XDG_")}
         return Task(
             prompt=_PROMPT if scene.arguments is None else f"/green-tea {scene.arguments}",

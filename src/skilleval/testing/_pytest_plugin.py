@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from skilleval._io.files import shown
+from skilleval._io.files import display_path
 from skilleval._record.run import Run
 from skilleval._suite.config import Config
 from skilleval._suite.discovery import discover
@@ -38,7 +38,7 @@ class Plugin:
             warnings.simplefilter("always")
             self._suites = {suite.source: suite for path in paths for suite in _suites_at(path) if suite.source}
         if not self._suites:
-            places = ", ".join(map(shown, paths))
+            places = ", ".join(map(display_path, paths))
             raise pytest.UsageError(f"--skilleval found no suite in {places}. Name a folder: pytest --skilleval skills")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -134,7 +134,7 @@ class CaseTest(pytest.Function):
         run = self.shared.result(request)
         if isinstance(run, str):
             pytest.fail(printable(f"Could not measure: {run}"), pytrace=False)
-        self.user_properties.append((_SUMMARY, printable(f"{run.info.name}: {run.tally}, in {shown(run.path)}")))
+        self.user_properties.append((_SUMMARY, printable(f"{run.info.name}: {run.tally}, in {display_path(run.path)}")))
         # Only with the gate among the tests may it excuse a case.
         tolerant = None in self.shared.selected
         outcomes = trial_outcomes(run, self.case_id, tolerant=tolerant) if self.case_id else [gate_outcome(run)]
@@ -160,4 +160,4 @@ def _explained(outcomes: list[Outcome], run: Run) -> str:
     if others:
         lines.append(f"\n{sum(each.kind == 'passed' for each in others)} of {len(outcomes)} trials passed.")
         lines += dict.fromkeys(f"Another: {each.headline}" for each in others if each.kind != "passed")
-    return printable("\n".join([*lines, f"Run: {shown(run.path)}"]))
+    return printable("\n".join([*lines, f"Run: {display_path(run.path)}"]))

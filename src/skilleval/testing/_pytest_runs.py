@@ -8,9 +8,10 @@ import pytest
 from filelock import FileLock
 
 from skilleval._core.errors import SkillEvalError, UnavailableError, raise_problems
+from skilleval._core.wording import format_list
 from skilleval._io.files import replace_file, sha256
 from skilleval._io.sync import run_sync
-from skilleval._io.text import encode, listed
+from skilleval._io.text import encode
 from skilleval._record.run import Run
 from skilleval._runner.arm import new_run_id
 from skilleval._runner.backend_choice import to_backend
@@ -18,7 +19,7 @@ from skilleval._runner.panel import AnyModel
 from skilleval._runner.runner import Runner
 from skilleval._suite.config import Config
 from skilleval.backends._base import Backend
-from skilleval.backends._program import Program
+from skilleval.backends._programs.base import Program
 
 _CHOOSE_A_JUDGE = "pass --skilleval-judge-model=NAME, or define a skilleval_judge_model fixture."
 _NO_BACKEND = (
@@ -115,6 +116,6 @@ def _refuse_others(runner: Runner, backend: Backend, judge_model: AnyModel | Non
     if others:
         fix = f" For a judge that names no model itself: {_CHOOSE_A_JUDGE}" if judge_model is None else ""
         raise UnavailableError(
-            f"The suite would use a model or an agent that you did not choose, for {listed(others)}. "
+            f"The suite would use a model or an agent that you did not choose, for {format_list(others)}. "
             f"That may cost money, so pass --skilleval-paid to allow it.{fix}"
         )

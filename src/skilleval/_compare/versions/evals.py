@@ -10,14 +10,17 @@ from skilleval._core.score import Check
 from skilleval._io.text import json_bytes
 from skilleval._record.folder import Batch
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 
 
 def all_checks(run: Run) -> list[Check]:
-    return [check for trials in run._by_case.values() for checks in checks_by_trial(trials) for check in checks]
+    return [
+        check for trials in record_of(run).by_case.values() for checks in checks_by_trial(trials) for check in checks
+    ]
 
 
 def write_evals(batch: Batch, prefix: str, run: Run) -> None:
-    for case_id, trials in run._by_case.items():
+    for case_id, trials in record_of(run).by_case.items():
         if not trials:
             continue
         checks = [(trial, check) for trial, own in zip(trials, checks_by_trial(trials), strict=True) for check in own]
@@ -33,4 +36,4 @@ def write_evals(batch: Batch, prefix: str, run: Run) -> None:
             "outputs/metrics.json": gradings.metrics(trials),
         }
         for name, data in files.items():
-            batch.write(f"{prefix}/eval-{run._cases[case_id].key}/{name}", json_bytes(data, indent=2))
+            batch.write(f"{prefix}/eval-{record_of(run).cases[case_id].key}/{name}", json_bytes(data, indent=2))

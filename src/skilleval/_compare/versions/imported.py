@@ -15,12 +15,12 @@ from skilleval._core.paths import safe_name
 from skilleval._core.score import TRIGGER, Score
 from skilleval._io.files import sha256
 from skilleval._io.text import encode
+from skilleval._parsing.document import Findings, Node
+from skilleval._parsing.reading import read_document
 from skilleval._record.info import AgentInfo, CaseInfo, RunInfo, SuiteInfo
 from skilleval._record.run import Run
 from skilleval._record.scoring import mean_score
-from skilleval._record.trial import Home, Trial
-from skilleval._suite.document import Findings, Node
-from skilleval._suite.reading import read_document
+from skilleval._record.trial import Location, Trial, with_location
 
 _GRADER = "skill-creator"
 _CANDIDATES = ("with_skill", "new_skill")
@@ -44,7 +44,7 @@ def imported_run(folder: Path, name: str) -> Run:
         judges = {judge: _GRADER for trial in own for judge in trial.scores}
         case = CaseInfo(id=case_id, key=safe_name(case_id), digest=sha256(encode(prompt)), judges=judges, prompt=prompt)
         cases.append(case)
-        trials += [evolve(each, index=n)._housed(Home(folder, case, ())) for n, each in enumerate(own, 1)]
+        trials += [with_location(evolve(trial, index=n), Location(folder, case, ())) for n, trial in enumerate(own, 1)]
         most = max(most, len(own), len(attempts))
     raise_problems(findings.problems)
     info = RunInfo(

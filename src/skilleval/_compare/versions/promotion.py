@@ -8,6 +8,7 @@ from skilleval._compare.comparison import Comparison
 from skilleval._compare.sentences import answering_models
 from skilleval._compare.versions.timeline import Entry
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 
 Rule: TypeAlias = Literal["verdict", "rate", "never"]
 
@@ -65,7 +66,11 @@ def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
 def _has_other_agent(comparison: Comparison) -> bool:
     """A new release of the same program does not count, since programs update themselves."""
     old, new = (
-        (run.info.agent.name, run.info.agent.model, *map(run._suite.settings.get, ("effort", "subagent_model")))
+        (
+            run.info.agent.name,
+            run.info.agent.model,
+            *map(record_of(run).suite.settings.get, ("effort", "subagent_model")),
+        )
         for run in (comparison.baseline, comparison.candidate)
     )
     before, after = answering_models(comparison.baseline, comparison.candidate)

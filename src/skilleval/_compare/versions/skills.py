@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, warn
-from skilleval._io.files import replace_file, shown
-from skilleval._io.text import listed, text_or_bytes
-from skilleval._suite.skill import skill_files
+from skilleval._core.wording import format_list
+from skilleval._io.files import display_path, replace_file
+from skilleval._io.text import text_or_bytes
+from skilleval._parsing.skill import skill_files
 
 Files = Mapping[str, Path]
 
@@ -41,7 +42,7 @@ def _file_diff(source: str, before: str | bytes, target: str, after: str | bytes
 def restore(version: str, wanted: Files, kept: Iterable[Files], folder: Path, *, overwrite: bool) -> None:
     """`kept` is every version's files. A file is only ever removed if one of them can bring it back."""
     if folder.exists() and not folder.is_dir():
-        raise ConfigError(f"{shown(folder)} is a file. Give the skill's folder.")
+        raise ConfigError(f"{display_path(folder)} is a file. Give the skill's folder.")
     present = skill_files(folder) if folder.is_dir() else {}
     places = {name: present.get(name, folder / name) for name in wanted}
     changed = [name for name, place in places.items() if place.exists() and not _same(place, wanted[name])]
@@ -55,7 +56,8 @@ def restore(version: str, wanted: Files, kept: Iterable[Files], folder: Path, *,
     ]
     if (changed or surplus) and not overwrite:
         raise ConfigError(
-            f"Restoring {version} would change or remove these in {shown(folder)}: {listed([*changed, *surplus])}. "
+            f"Restoring {version} would change or remove these in {display_path(folder)}: "
+            f"{format_list([*changed, *surplus])}. "
             "Pass overwrite=True, or restore to a new folder."
         )
     for name in surplus:
@@ -67,7 +69,7 @@ def restore(version: str, wanted: Files, kept: Iterable[Files], folder: Path, *,
         if wanted[name].stat().st_mode & 0o100:
             place.chmod(place.stat().st_mode | 0o100)
     if left := [name for name in present if name not in wanted and name not in surplus]:
-        warn(f"These are no part of {version}, and were left in {shown(folder)}: {listed(left)}.")
+        warn(f"These are no part of {version}, and were left in {display_path(folder)}: {format_list(left)}.")
 
 
 def _same(one: Path, other: Path) -> bool:

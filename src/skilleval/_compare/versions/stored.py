@@ -10,14 +10,15 @@ from typing import Literal
 from attrs import evolve, frozen
 
 from skilleval._core.errors import SkillEvalError
-from skilleval._io.files import sha256, shown, source_files
+from skilleval._io.files import display_path, sha256, source_files
 from skilleval._io.text import json_bytes
+from skilleval._parsing.skill import digest_of
 from skilleval._record import wire
 from skilleval._record.folder import Batch
 from skilleval._record.info import AgentInfo, RunInfo, SuiteInfo
 from skilleval._record.run import Run
-from skilleval._record.trial import Home, Trial
-from skilleval._suite.skill import digest_of
+from skilleval._record.run_record import record_of
+from skilleval._record.trial import Location, Trial, with_location
 
 VERSION_FILE = "version.json"
 SCORES_FILE = "scores.json"
@@ -81,7 +82,7 @@ def write_version(batch: Batch, prefix: str, run: Run, info: VersionInfo) -> Non
         evolve(trial, scores={name: evolve(score, traceback=None) for name, score in trial.scores.items()})
         for trial in run.trials
     )
-    scores = VersionScores(run=run.info, suite=run._suite, trials=trials)
+    scores = VersionScores(run=run.info, suite=record_of(run).suite, trials=trials)
     batch.write(f"{prefix}/{SCORES_FILE}", json_bytes(wire.unstructure(scores)))
     batch.commit_bytes(f"{prefix}/{VERSION_FILE}", version_bytes(info))
 
@@ -96,10 +97,12 @@ def read_info(folder: Path) -> VersionInfo | None:
 
 def kept_run(folder: Path) -> Run:
     if not (folder / SCORES_FILE).is_file():
-        raise SkillEvalError(f"{shown(folder / SCORES_FILE)} is missing. Restore it from a copy.")
+        raise SkillEvalError(f"{display_path(folder / SCORES_FILE)} is missing. Restore it from a copy.")
     scores = wire.read(folder / SCORES_FILE, VersionScores)
-    homes = {case.id: Home(folder, case, scores.run.outputs) for case in scores.suite.cases}
-    return Run(folder, scores.run, scores.suite, (trial._housed(homes[trial.case_id]) for trial in scores.trials))
+    locations = {case.id: Location(folder, case, scores.run.outputs) for case in scores.suite.cases}
+    return Run(
+        folder, scores.run, scores.suite, (with_location(trial, locations[trial.case_id]) for trial in scores.trials)
+    )
 
 
 def original_run(history: Path, info: VersionInfo) -> Run | None:
@@ -113,12 +116,13 @@ def original_run(history: Path, info: VersionInfo) -> Run | None:
 
 def _skill_of(run: Run) -> dict[str, Path]:
     if not run.path.is_dir():
-        raise SkillEvalError(f"{shown(run.path)} is gone. If the run was moved, open it again with Run.load().")
+        raise SkillEvalError(f"{display_path(run.path)} is gone. If the run was moved, open it again with Run.load().")
     if run.info.skill is None:
         return {}
     files = dict(source_files(run.path / SKILL)) if (run.path / SKILL).is_dir() else {}
     if digest_of(files) != run.info.skill.digest:
         raise SkillEvalError(
-            f"{shown(run.path / SKILL)} is no longer the skill that ran. run.verify() names the files to put back."
+            f"{display_path(run.path / SKILL)} is no longer the skill that ran. "
+            "run.verify() names the files to put back."
         )
     return files

@@ -11,8 +11,8 @@ from skilleval._compare.versions.imported import share
 from skilleval._core.errors import raise_problems, suggest
 from skilleval._io.files import replace_file
 from skilleval._io.text import json_bytes
-from skilleval._suite.document import Findings, Node
-from skilleval._suite.reading import read_document
+from skilleval._parsing.document import Findings, Node
+from skilleval._parsing.reading import read_document
 
 FILE = "history.json"
 

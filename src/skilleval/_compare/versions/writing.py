@@ -11,7 +11,7 @@ from skilleval._compare.versions.stored import VersionInfo, write_version
 from skilleval._compare.versions.timeline import Timeline, read_timeline
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.paths import safe_name
-from skilleval._io.files import remove_tree, replace_file, shown, sync_folder
+from skilleval._io.files import display_path, remove_tree, replace_file, sync_folder
 from skilleval._record.folder import RunFolder
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
@@ -39,7 +39,7 @@ def locked(folder: Path) -> Iterator[None]:
             finally:
                 _clear_draft(folder)
     except OSError as error:
-        raise SkillEvalError(f"Cannot write the history in {shown(folder)}: {error}") from None
+        raise SkillEvalError(f"Cannot write the history in {display_path(folder)}: {error}") from None
 
 
 def commit(folder: Path, timeline: Timeline, version: str, run: Run, info: VersionInfo) -> None:

@@ -13,7 +13,7 @@ from attrs import define
 from ray.exceptions import RayError
 
 from skilleval._core.attempt import Attempt
-from skilleval._core.effects import Ledger, OutcomeUnknown
+from skilleval._core.effects import OutcomeUnknown, TrialJournal
 from skilleval._core.errors import SkillEvalError, TransientError, UnavailableError
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._record.folder import RunFolder
@@ -50,13 +50,13 @@ class Dispatcher:
         # However many trials are under way, the driver holds only so many files at once.
         self._transfers = anyio.Semaphore(_TRANSFERS_AT_ONCE)
 
-    async def execute(self, job: Job, record: RunFolder, ledger: Ledger) -> list[Attempt]:
+    async def execute(self, job: Job, record: RunFolder, ledger: TrialJournal) -> list[Attempt]:
         try:
             return await self._execute(job, record, ledger)
         except UnavailableError as error:
             raise UnavailableError(record.redactor.text(str(error))) from None
 
-    async def _execute(self, job: Job, record: RunFolder, ledger: Ledger) -> list[Attempt]:
+    async def _execute(self, job: Job, record: RunFolder, ledger: TrialJournal) -> list[Attempt]:
         try:
             worker = await self._prepared_worker(await self._shared(job), await in_thread(pack_job, job))
         except OSError as error:
@@ -155,7 +155,7 @@ class Dispatcher:
 class _Talk:
     """Starts the job, and answers the worker. After a cancel it can be taken up where it was."""
 
-    def __init__(self, worker: Remote, record: RunFolder, ledger: Ledger) -> None:
+    def __init__(self, worker: Remote, record: RunFolder, ledger: TrialJournal) -> None:
         self._worker, self._record, self._ledger = worker, record, ledger
         self._awaited = worker.send("start")
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from skilleval._core.context import Site
 from skilleval._core.errors import missing_extra, raise_problems
+from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import call
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class RayExecutor:
         raise_problems(faults)
 
     @asynccontextmanager
-    async def __call__(self, site: Site, *, keep_workspaces: bool) -> AsyncIterator[Execute]:
+    async def __call__(self, site: ScratchDir, *, keep_workspaces: bool) -> AsyncIterator[Execute]:
         await call(_import_ray)
         from skilleval._runner.cluster.connection import connect
         from skilleval._runner.cluster.dispatch import Dispatcher

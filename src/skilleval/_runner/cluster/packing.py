@@ -17,7 +17,7 @@ from skilleval._core.errors import UnavailableError, describe
 from skilleval._io.files import sha256, source_files
 from skilleval._runner.job import Job, PlannedStep, Setup, StagedSkill
 from skilleval._suite.hooks import TRIAL_PHASES
-from skilleval.backends._tool import Tool
+from skilleval.backends._tools.tool import Tool
 
 _CASE_FOLDERS = "case-folders"
 _CloudPickler: Any = cloudpickle.Pickler

@@ -19,7 +19,7 @@ import anyio.from_thread
 from skilleval._core.effects import Call, EffectState, Receipt
 from skilleval._core.errors import SkillEvalError, UnavailableError
 from skilleval._io.files import remove_tree
-from skilleval._io.scratch import open_site
+from skilleval._io.scratch import open_scratch_dir
 from skilleval._record.folder import RunFolder
 from skilleval._record.redaction import Redactor
 from skilleval._runner.attempt import run_job
@@ -39,7 +39,7 @@ class Worker:
         self._keep_workspaces = keep_workspaces
         self._stack = ExitStack()
         self._portal = self._stack.enter_context(anyio.from_thread.start_blocking_portal())
-        self._site = self._enter(open_site(keep=keep_workspaces))
+        self._site = self._enter(open_scratch_dir(keep=keep_workspaces))
         self._folder = Path(tempfile.mkdtemp(prefix="delivered-", dir=self._site.root))
         self._stack.callback(remove_tree, self._folder)
         self._reader = SharedReader()
@@ -92,7 +92,7 @@ class Worker:
             if isinstance(member, Bubblewrap):
                 check_bubblewrap()
             if isinstance(member, AgentModel):
-                member.site = self._site
+                member.scratch = self._site
             recorded = member.version if isinstance(member, Backend) else None
             if isinstance(member, AbstractAsyncContextManager):
                 self._enter(member)

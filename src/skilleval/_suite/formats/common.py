@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from skilleval._core.case import Case
-from skilleval._suite.document import Node
-from skilleval._suite.reading import upward
-from skilleval._suite.skill import skill_file
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import upward
+from skilleval._parsing.skill import skill_file
 
 
 def enclosing_skill(file: Path) -> Path | None:

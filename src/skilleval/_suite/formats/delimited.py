@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from skilleval._suite.document import Unreadable
+from skilleval._parsing.document import Unreadable
 
 
 class Row(NamedTuple):

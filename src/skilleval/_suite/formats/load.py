@@ -10,14 +10,14 @@ from typing import NamedTuple
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, Problem, warn
 from skilleval._core.paths import absolute
-from skilleval._io.files import StrPath, shown
-from skilleval._io.text import listed
+from skilleval._core.wording import format_list
+from skilleval._io.files import StrPath, display_path
+from skilleval._parsing.document import Findings, Node
+from skilleval._parsing.reading import parse, read_text
+from skilleval._parsing.skill import skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
-from skilleval._suite.document import Findings, Node
 from skilleval._suite.formats import eval_yaml, evals_json, native, plugin_eval, skillgate, tables, trigger_set
-from skilleval._suite.reading import parse, read_text
-from skilleval._suite.skill import skill_file
 
 
 class Format(NamedTuple):
@@ -78,9 +78,9 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
         suites = [each for each in suites if not plugin_eval.detect(each)]
         suites.insert(len(usual), folder)
     if len(suites) > 1:
-        others = listed("its plugin eval cases" if each == folder else shown(each) for each in suites[1:])
+        others = format_list("its plugin eval cases" if each == folder else display_path(each) for each in suites[1:])
         fix = f"Load {others} by path, or use discover()."
-        warn(f"{shown(folder)} has several suites, and {shown(suites[0])} was loaded. {fix}")
+        warn(f"{display_path(folder)} has several suites, and {display_path(suites[0])} was loaded. {fix}")
     if suites:
         config = plugin_eval.read(folder, findings) if suites[0] == folder else _from_file(suites[0], findings)
         return config and config.evolve(source=suites[0])
@@ -88,9 +88,11 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
         return Config(name=folder.name, dataset=eval_yaml.read_cases(folder, findings), hidden=(folder,))
     fix = "Add evals/cases.yaml or evals/evals.json" if skill_file(folder) else "Give a skill's folder or an eval file"
     fault = f"holds no cases. {fix}, or use discover() to look deeper."
-    if unread := [shown(each) for each in files if each.parent.name == "evals" and each.suffix.lower() in _SUFFIXES]:
-        fault += f" If they are in {listed(unread)}, load that by its path to see what is wrong."
-    raise ConfigError(Problem(fault, shown(folder)))
+    if unread := [
+        display_path(each) for each in files if each.parent.name == "evals" and each.suffix.lower() in _SUFFIXES
+    ]:
+        fault += f" If they are in {format_list(unread)}, load that by its path to see what is wrong."
+    raise ConfigError(Problem(fault, display_path(folder)))
 
 
 def is_suite_file(path: Path) -> bool:

@@ -12,24 +12,24 @@ from typing import Any
 from attrs import evolve, frozen
 
 from skilleval._core.case import Case
-from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.paths import relative_path
 from skilleval._core.score import TRIGGER
-from skilleval._io.files import shown
-from skilleval._io.text import listed
+from skilleval._core.wording import format_list
+from skilleval._io.files import display_path
+from skilleval._parsing.document import Findings, Node, Value
+from skilleval._parsing.frontmatter import split_front_matter
+from skilleval._parsing.reading import exists, locate, read_document, read_text
+from skilleval._parsing.skill import Skill
 from skilleval._record.thresholds import ALL_TRIALS
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
-from skilleval._suite.document import Findings, Node, Value
 from skilleval._suite.formats import plugin_layout as layout
 from skilleval._suite.formats.plugin_graders import Grader, refuse_unknown
-from skilleval._suite.frontmatter import split_front_matter
-from skilleval._suite.reading import exists, locate, read_document, read_text
-from skilleval._suite.skill import Skill
 from skilleval.judges import ToolCalled
 from skilleval.judges._base import as_judge
 from skilleval.judges._content import compact_json
+from skilleval.judges._context import Judge
 
 _ABOUT = ("schema_version", "name", "description", "tags", "plugins", "runs", "expected_outcome")
 _EXECUTION = (
@@ -70,7 +70,7 @@ def detect(path: Path) -> bool:
 def read(path: Path, findings: Findings) -> Config | None:
     folders = list(layout.case_folders(path))
     if not folders:
-        findings.problems.append(Problem("holds no cases. Add evals/<case>/prompt.md.", shown(path)))
+        findings.problems.append(Problem("holds no cases. Add evals/<case>/prompt.md.", display_path(path)))
         return None
     blockers: list[Problem] = []
     found: list[tuple[_Source, list[tuple[Grader, Judge]]]] = []
@@ -97,7 +97,9 @@ def read(path: Path, findings: Findings) -> Config | None:
     suite = layout.eval_folder(plugin) if plugin else folders[0].parent
     for mocks in (each / "mocks" for each in (suite, *folders)):
         if layout.entries(mocks):
-            blockers.append(Problem("MCP mocks are not run. Move the cases that need them.", shown(mocks), key="mocks"))
+            blockers.append(
+                Problem("MCP mocks are not run. Move the cases that need them.", display_path(mocks), key="mocks")
+            )
     try:
         return Config(
             skill=skill,
@@ -108,7 +110,7 @@ def read(path: Path, findings: Findings) -> Config | None:
             blockers=tuple(blockers),
         )
     except ConfigError as error:
-        findings.problems += [evolve(each, file=each.file or shown(path)) for each in error.problems]
+        findings.problems += [evolve(each, file=each.file or display_path(path)) for each in error.problems]
         return None
 
 
@@ -126,7 +128,7 @@ def _has_our_marks(folder: Path) -> bool:
 
 def _markdown(file: Path, findings: Findings) -> tuple[Node, str]:
     front = split_front_matter(read_text(file))
-    findings.warnings += [Problem(message, shown(file), line) for line, message in front.faults]
+    findings.warnings += [Problem(message, display_path(file), line) for line, message in front.faults]
     return Node(Value(front.fields, 1), file, findings), front.body.strip()
 
 
@@ -161,7 +163,9 @@ def _judges(source: _Source, blockers: list[Problem]) -> list[tuple[Grader, Judg
             else:
                 node.warn('has no front matter, so it is not a grader. To make it one, give it a "type".')
     if not entries:
-        findings.problems.append(Problem("has no grader. Add graders/<name>.md.", shown(source.folder), key="graders"))
+        findings.problems.append(
+            Problem("has no grader. Add graders/<name>.md.", display_path(source.folder), key="graders")
+        )
     judges = []
     for node, body, default in entries:
         name = (node["name"].text() or "").strip() or default
@@ -180,7 +184,9 @@ def _plugin(sources: list[_Source], blockers: list[Problem]) -> Path | None:
         for each in named or filter(None, [layout.enclosing_plugin(source.folder)]):
             plugins.setdefault(each, node)
     for node in list(plugins.values())[1:2]:
-        blockers.append(node.problem(f"a run installs one skill, not {listed(map(shown, plugins))}. Keep one."))
+        blockers.append(
+            node.problem(f"a run installs one skill, not {format_list(map(display_path, plugins))}. Keep one.")
+        )
     return next(iter(plugins), None)
 
 
@@ -195,16 +201,18 @@ def _skill(plugin: Path | None, judges: list[Judge], findings: Findings, blocker
         ways = {skill: _ways_to_call(skill, plugin) for skill in skills}
         chosen = [skill for skill in skills if any(_is_about(each, ways[skill]) for each in wanted)]
     if len(chosen) != 1:
-        names = listed(each.name for each in chosen or skills)
+        names = format_list(each.name for each in chosen or skills)
         fault = f"these cases could be for {names}. Load one skill's cases, and name it in a tool_used grader."
-        blockers.append(Problem(f"a run installs one skill, and {fault if skills else 'none is here.'}", shown(plugin)))
+        blockers.append(
+            Problem(f"a run installs one skill, and {fault if skills else 'none is here.'}", display_path(plugin))
+        )
         return None
     others = [each.name for each in skills if each != chosen[0]]
     if layout.manifest_file(plugin):
         others += [each for each in _OTHER_PARTS if exists(plugin / each)]
     if others:
-        message = f"only the skill {chosen[0].name} is installed for a run, without {listed(others)}."
-        findings.warnings.append(Problem(message, shown(plugin)))
+        message = f"only the skill {chosen[0].name} is installed for a run, without {format_list(others)}."
+        findings.warnings.append(Problem(message, display_path(plugin)))
     return chosen[0]
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from attrs import frozen
 
-from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError, Problem, suggest
-from skilleval._suite.document import Node
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import locate
 from skilleval._suite.formats.js_regex import python_pattern
-from skilleval._suite.reading import locate
 from skilleval.judges import FileExists, Regex, Rubric, ToolCalled, ToolOrder
+from skilleval.judges._context import Judge
 
 _KEYS = {
     "regex": ("pattern", "flags", "match", "target"),

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from skilleval._core.errors import ConfigError
 from skilleval._core.paths import relative_path
-from skilleval._suite.document import Findings, Node, Value
-from skilleval._suite.reading import exists, local_path, read_document, upward
-from skilleval._suite.skill import skill_file
+from skilleval._parsing.document import Findings, Node, Value
+from skilleval._parsing.reading import exists, local_path, read_document, upward
+from skilleval._parsing.skill import skill_file
 
 CASE_FILES = ("prompt.md", "case.yaml")
 _MANIFESTS = (".claude-plugin/plugin.json", "plugin.json")

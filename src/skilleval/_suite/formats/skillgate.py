@@ -8,16 +8,16 @@ from pathlib import Path
 from attrs import frozen
 
 from skilleval._core.case import Case
-from skilleval._core.context import Judge
 from skilleval._core.paths import relative_path
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import locate
+from skilleval._parsing.skill import skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
-from skilleval._suite.document import Node
 from skilleval._suite.formats.common import enclosing_skill, unique_cases
 from skilleval._suite.formats.skillgate_questions import Questions, project_questions, with_questions
-from skilleval._suite.reading import locate
-from skilleval._suite.skill import skill_file
 from skilleval.judges import Budget, Contains, Golden, MinPages
+from skilleval.judges._context import Judge
 from skilleval.judges._golden import KINDS
 
 _TOP_KEYS = ("schema", "schema_version", "skill", "cases", "budgets", "judge")

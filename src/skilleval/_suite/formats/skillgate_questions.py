@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from skilleval._core.context import Judge
 from skilleval._core.errors import ConfigError
 from skilleval._core.score import TRIGGER
+from skilleval._parsing.document import Findings, Node
+from skilleval._parsing.reading import exists, read_document, upward
 from skilleval._record.thresholds import ALL_TRIALS
-from skilleval._suite.document import Findings, Node
-from skilleval._suite.reading import exists, read_document, upward
 from skilleval.judges import Rubric
+from skilleval.judges._context import Judge
 
 Questions: TypeAlias = Mapping[str, Judge | None]
 

@@ -8,16 +8,16 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from skilleval._io.text import counted
+from skilleval._core.wording import pluralize
+from skilleval._parsing.document import Findings, Node, Unreadable, Value
+from skilleval._parsing.parse_json import parse_json
+from skilleval._parsing.reading import unfenced
 from skilleval._suite.config import Config
-from skilleval._suite.document import Findings, Node, Unreadable, Value
 from skilleval._suite.formats.delimited import Row, split_rows
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.entries import Entry, look_like_cases
 from skilleval._suite.formats.loose.keys import spelled
 from skilleval._suite.formats.loose.suite import read_suite
-from skilleval._suite.parse_json import parse_json
-from skilleval._suite.reading import unfenced
 
 _DELIMITED = (".csv", ".tsv", ".tab")
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -142,7 +142,7 @@ def _rows(document: Node, text: str) -> Iterator[Entry]:
         # The index that pandas writes has no heading.
         if unheaded and not (unheaded == row.cells[:1] and not header.cells[0]):
             _at(document, row.line).complain(
-                f"{unheaded[-1][:40]!r} is under no heading; the header has {counted(len(header.cells), 'column')}. "
+                f"{unheaded[-1][:40]!r} is under no heading; the header has {pluralize(len(header.cells), 'column')}. "
                 f"Put text that holds {separator!r} in double quotes, or add the heading."
             )
         else:

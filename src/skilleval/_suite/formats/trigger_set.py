@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from skilleval._parsing.document import Node
 from skilleval._suite.config import Config
-from skilleval._suite.document import Node
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.entries import entries, look_like_cases
 from skilleval._suite.formats.loose.suite import read_suite

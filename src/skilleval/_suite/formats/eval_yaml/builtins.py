@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skilleval._core.errors import suggest
-from skilleval._suite.document import Node
+from skilleval._parsing.document import Node
 from skilleval.judges import Budget, ConsultedDocs, NoToolErrors, Rubric
 from skilleval.judges._base import BaseJudge
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._io.files import shown
-from skilleval._suite.document import Findings, Node
-from skilleval._suite.reading import exists, read_document
+from skilleval._io.files import display_path
+from skilleval._parsing.document import Findings, Node
+from skilleval._parsing.reading import exists, read_document
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -26,7 +26,7 @@ def read_cases(folder: Path, findings: Findings, extra_files: Sequence[str] = ()
         try:
             cases.append(_case(each, findings, extra_files, batch))
         except ConfigError as error:
-            findings.problems += (one if one.file else Problem(str(one), shown(each)) for one in error.problems)
+            findings.problems += (one if one.file else Problem(str(one), display_path(each)) for one in error.problems)
     return cases
 
 

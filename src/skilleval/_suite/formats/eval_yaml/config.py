@@ -10,12 +10,12 @@ from skilleval._collect.output import Output
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError
 from skilleval._core.paths import as_workspace_path
-from skilleval._core.task import IfSupported
-from skilleval._io.files import repository_root, shown
+from skilleval._io.files import display_path, repository_root
+from skilleval._parsing.document import Findings, Node
+from skilleval._parsing.reading import exists, locate, read_document, upward
 from skilleval._record.thresholds import PAIRWISE
 from skilleval._suite.config import MODES, Config
 from skilleval._suite.dataset import Dataset
-from skilleval._suite.document import Findings, Node
 from skilleval._suite.formats.eval_yaml.cases import read_cases
 from skilleval._suite.formats.eval_yaml.judges import read_judges, read_reward, read_thresholds
 from skilleval._suite.formats.eval_yaml.lifecycle import read_hooks, read_steps
@@ -23,8 +23,8 @@ from skilleval._suite.formats.eval_yaml.mock_tools import read_mock_tools
 from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
 from skilleval._suite.formats.eval_yaml.runner import read_models, read_permissions, read_runner, read_traces
 from skilleval._suite.formats.eval_yaml.tool_rules import read_tool_rules
-from skilleval._suite.reading import exists, locate, read_document, upward
 from skilleval._suite.templates import check_template
+from skilleval.backends._task import IfSupported
 
 _KEYS = (
     *("name", "description", "version", "skill", "arguments", "execution", "dataset", "outputs", "judges"),
@@ -175,7 +175,7 @@ def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> Sequ
         cases = node["path"].build(_cases_in_file, folder)
         return [] if cases is None else cases
     if folder is None or not exists(folder) or not folder.is_dir():
-        missing = f"{shown(folder)} is not a folder" if folder else "missing"
+        missing = f"{display_path(folder)} is not a folder" if folder else "missing"
         fault = f"{missing}, so there are no cases. Name the folder that has one sub-folder for each case."
         node["path"].warn(fault)
         reading.block(node["path"], fault)
@@ -186,7 +186,7 @@ def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> Sequ
 
 def _cases_in_file(path: Path) -> Dataset:
     if path.suffix in (".yaml", ".yml", ".json") and detect(read_document(path, Findings())):
-        raise ConfigError(f"{shown(path)} is a config. Name its folder of cases, or a file of cases.")
+        raise ConfigError(f"{display_path(path)} is a config. Name its folder of cases, or a file of cases.")
     return Dataset.load(path)
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from attrs import fields_dict
 
 from skilleval._core.errors import suggest
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import exists, upward
 from skilleval._record.reward import Reward
 from skilleval._record.thresholds import PAIRWISE, Threshold, limit_fault
-from skilleval._suite.document import Node
 from skilleval._suite.formats.eval_yaml.builtins import read_builtin
 from skilleval._suite.formats.eval_yaml.reading import Reading, scale
 from skilleval._suite.formats.eval_yaml.runner import read_judge_backend
-from skilleval._suite.reading import exists, upward
 from skilleval.judges import AgentJudge, InlineCheck, Rubric
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._check import Condition, ModuleCheck, python_problems

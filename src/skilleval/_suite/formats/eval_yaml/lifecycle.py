@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from skilleval._core.errors import suggest
-from skilleval._suite.document import Node
+from skilleval._parsing.document import Node
 from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
 from skilleval._suite.formats.eval_yaml.runner import read_runner
 from skilleval._suite.hooks import PHASES, Hook

@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, suggest
-from skilleval._io.files import shown
-from skilleval._suite.document import Node
+from skilleval._io.files import display_path
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import local_path, locate, read_document
 from skilleval._suite.formats.eval_yaml.reading import Reading
-from skilleval._suite.reading import local_path, locate, read_document
-from skilleval.backends._tool import Tool
+from skilleval.backends._tools.tool import Tool
 
 _ANSWER_KEYS = ("result", "error", "files")
 _TOOL_KEYS = ("name", "description", "input_schema", "results", *_ANSWER_KEYS)
@@ -39,7 +39,7 @@ def _entries(node: Node, reading: Reading) -> list[Node]:
         return []
     listing = document["mock_tools"] if document["mock_tools"].is_set else document
     if not listing.is_set:
-        node.complain(f"{shown(path)} holds no tools. Add one, or remove this line.")
+        node.complain(f"{display_path(path)} holds no tools. Add one, or remove this line.")
     return listing.items()
 
 
@@ -92,7 +92,7 @@ def _material(node: Node, reading: Reading) -> Path | None:
     places = (locate(text, [node.path.absolute().parent]), reading.path(text))
     path = next(filter(os.path.isfile, places), None)
     if path is None:
-        reading.block(node, f"{shown(places[0])} is not a file. Create it, or correct the path.")
+        reading.block(node, f"{display_path(places[0])} is not a file. Create it, or correct the path.")
     else:
         reading.hidden.append(path)
     return path

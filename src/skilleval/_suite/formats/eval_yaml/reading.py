@@ -8,8 +8,8 @@ from pathlib import Path
 from attrs import define, field
 
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._suite.document import Node
-from skilleval._suite.reading import locate, read_text, upward
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import locate, read_text, upward
 from skilleval._suite.skill_search import skill_folder
 
 

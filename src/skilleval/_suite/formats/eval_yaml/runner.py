@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from skilleval._parsing.document import Node
 from skilleval._suite.config import TRACES
-from skilleval._suite.document import Node
 from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
 from skilleval.backends import Backend, ClaudeCode
-from skilleval.backends._agent import ResponsesRunner
-from skilleval.backends._cli import CliRunner
-from skilleval.backends._installed import backend_named
+from skilleval.backends._agent.backend import ResponsesRunner
+from skilleval.backends._registry import backend_named
+from skilleval.backends._templated.backend import CliRunner
 
 _KEYS = (
     "type",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from skilleval._suite.document import Node
+from skilleval._parsing.document import Node
 from skilleval._suite.formats.eval_yaml.reading import Reading
 from skilleval._suite.tool_rules import ToolRule
 

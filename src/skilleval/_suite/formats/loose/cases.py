@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skilleval._core.case import Case
-from skilleval._suite.document import Node
+from skilleval._parsing.document import Node
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.checks import Checks
 from skilleval._suite.formats.loose.entries import Entry

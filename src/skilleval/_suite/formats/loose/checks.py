@@ -10,12 +10,12 @@ from typing import Any
 from attrs import define, field
 
 from skilleval import judges
-from skilleval._core.context import Judge
 from skilleval._core.score import TRIGGER
+from skilleval._parsing.document import Node
 from skilleval._record.thresholds import ALL_TRIALS
-from skilleval._suite.document import Node
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.keys import Fields, each_of, is_filled, is_scalar, names, spelled
+from skilleval.judges._context import Judge
 
 _LABEL = names("text description assertion expectation criterion statement behavior check")
 _TYPE = names("type kind")

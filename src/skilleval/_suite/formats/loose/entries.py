@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from skilleval._suite.document import Node
+from skilleval._parsing.document import Node
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.keys import Fields, is_filled, is_scalar, spelled
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from skilleval._core.paths import relative_path
 from skilleval._io.files import CLUTTER
 from skilleval._io.text import encode
-from skilleval._suite.document import Node
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import exists, local_path, locate
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.keys import Fields, each_of, is_scalar
-from skilleval._suite.reading import exists, local_path, locate
 
 # "evals\files\tea.csv" is valid JSON, but for a form feed and a tab.
 _SWALLOWED_BACKSLASHES = str.maketrans({"\b": "/b", "\f": "/f", "\n": "/n", "\r": "/r", "\t": "/t"})

@@ -7,7 +7,7 @@ import unicodedata
 from functools import lru_cache
 
 from skilleval._core.errors import nearest
-from skilleval._suite.document import Node
+from skilleval._parsing.document import Node
 
 
 def names(text: str) -> tuple[str, ...]:

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from skilleval._core.errors import ConfigError
-from skilleval._io.text import listed
+from skilleval._core.wording import format_list
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import upward
+from skilleval._parsing.skill import Skill
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
-from skilleval._suite.document import Node
 from skilleval._suite.formats.common import enclosing_skill, unique_cases
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.cases import read_case
 from skilleval._suite.formats.loose.entries import Entry, case_lists
 from skilleval._suite.formats.loose.keys import Fields, spelled
-from skilleval._suite.reading import upward
-from skilleval._suite.skill import Skill
 from skilleval._suite.skill_search import skill_folder
 
 _NOT_SKILL_NAMES = keys.names("eval evals evaluations test tests testing cases prompts queries trigger triggers")
@@ -32,7 +32,8 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
     expected = _distinct([each.fields.text(*keys.EXPECTED_SKILL) for each in found])
     if len(named) > 1:
         document.warn(
-            f"the cases name {len(named)} skills ({listed(named, 3)}), and a run tests one. Each case is tagged with "
+            f"the cases name {len(named)} skills ({format_list(named, 3)}), and a run tests one. "
+            "Each case is tagged with "
             "its own, so pick one: config.evolve(skill=NAME, dataset=config.dataset.filter(tags=NAME))."
         )
     declared = declared or (named[0] if len(named) == 1 else None)

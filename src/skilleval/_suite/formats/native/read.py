@@ -11,12 +11,12 @@ import attrs
 from skilleval._core.case import Case
 from skilleval._core.errors import suggest
 from skilleval._io.text import encode
+from skilleval._parsing.document import Node
+from skilleval._parsing.reading import locate
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
-from skilleval._suite.document import Node
 from skilleval._suite.formats.common import enclosing_skill, unique_cases
 from skilleval._suite.formats.native.schema import VERSION, file_schema, judge_types
-from skilleval._suite.reading import locate
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._check import Condition
 

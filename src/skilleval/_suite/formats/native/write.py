@@ -12,28 +12,31 @@ import attrs
 
 from skilleval._core.errors import ConfigError
 from skilleval._core.values import changed_fields
-from skilleval._io.files import replace_file, shown
-from skilleval._io.text import decode, encode, json_bytes, listed, plain, text_or_bytes
+from skilleval._core.wording import format_list
+from skilleval._io.files import display_path, replace_file
+from skilleval._io.text import decode, encode, json_bytes, text_or_bytes, to_jsonable
 from skilleval._io.yaml_text import yaml_text
+from skilleval._parsing.document import Findings
+from skilleval._parsing.reading import parse
 from skilleval._suite.dataset import Dataset
-from skilleval._suite.document import Findings
 from skilleval._suite.formats.native.read import read
 from skilleval._suite.formats.native.schema import SCHEMA_FILE, VERSION, file_schema, judge_types
-from skilleval._suite.reading import parse
 from skilleval.judges._base import BaseJudge, as_judge
 from skilleval.judges._check import Condition
 
 
 def save_dataset(dataset: Dataset, path: Path, *, overwrite: bool) -> None:
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        raise ConfigError(f"{shown(path)} must end in .yaml or .json. For a table, use to_records() or to_dataframe().")
+        raise ConfigError(
+            f"{display_path(path)} must end in .yaml or .json. For a table, use to_records() or to_dataframe()."
+        )
     if path.exists() and not overwrite:
-        raise ConfigError(f"{shown(path)} exists. Choose another name, or pass overwrite=True.")
+        raise ConfigError(f"{display_path(path)} exists. Choose another name, or pass overwrite=True.")
     data = {"skilleval": VERSION, "cases": _data(list(dataset), path.parent)}
     if dataset.drafts:
         data["drafts"] = _data(dataset.drafts, path.parent)
     if path.suffix.lower() == ".json":
-        content = json_bytes(plain({"$schema": SCHEMA_FILE, **data}), indent=2)
+        content = json_bytes(to_jsonable({"$schema": SCHEMA_FILE, **data}), indent=2)
     else:
         content = encode(f"# yaml-language-server: $schema={SCHEMA_FILE}\n{yaml_text(data)}")
     _check_round_trip(dataset, content, path)
@@ -42,7 +45,7 @@ def save_dataset(dataset: Dataset, path: Path, *, overwrite: bool) -> None:
         replace_file(path, content)
         replace_file(path.with_name(SCHEMA_FILE), json_bytes(file_schema(), indent=2))
     except OSError as error:
-        raise ConfigError(f"{shown(path)} cannot be written: {error.strerror}. Choose another place.") from None
+        raise ConfigError(f"{display_path(path)} cannot be written: {error.strerror}. Choose another place.") from None
 
 
 def _check_round_trip(dataset: Dataset, content: bytes, path: Path) -> None:
@@ -53,7 +56,8 @@ def _check_round_trip(dataset: Dataset, content: bytes, path: Path) -> None:
     pairs = zip((*dataset, *dataset.drafts), (*config.dataset, *config.dataset.drafts), strict=True)
     if changed := [before.id for before, after in pairs if before != after]:
         raise ConfigError(
-            f"Nothing was saved, because case {listed(changed)} would not load back the same. In input, annotations "
+            f"Nothing was saved, because case {format_list(changed)} would not load back the same. "
+            "In input, annotations "
             "and overrides, use only what JSON has: text, numbers, bools, None, lists, and dicts with text keys."
         )
 

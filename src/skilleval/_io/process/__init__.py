@@ -1,0 +1,1 @@
+"""Starting programs, and making sure that none outlives its owner."""

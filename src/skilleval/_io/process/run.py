@@ -1,0 +1,119 @@
+"""Running a program so that its output is bounded and nothing it starts outlives it."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from skilleval._core.logs import Log
+from skilleval._io.process.child import Child, start
+from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
+from skilleval._io.sync import in_thread
+
+MAX_LINE_BYTES = 8 * 2**20
+
+_FITS_ANY_PIPE = 4096
+_CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
+
+class Stdin:
+    """The program's standard input. Writing after it has gone does nothing."""
+
+    def __init__(self, process: Child) -> None:
+        assert process.stdin is not None
+        self._stream = process.stdin
+        self._lock = anyio.Lock(fast_acquire=True)
+
+    async def send(self, data: bytes) -> None:
+        with suppress(*_CLOSED):
+            async with self._lock:
+                await self._stream.send(data)
+
+    async def close(self) -> None:
+        with suppress(*_CLOSED):
+            async with self._lock:
+                await self._stream.aclose()
+
+
+OnLine = Callable[[bytes, Stdin], Awaitable[None]]
+
+
+async def run_process(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdout: Log,
+    stderr: Log,
+    stdin: bytes = b"",
+    keep_stdin_open: bool = False,
+    on_line: OnLine | None = None,
+    leave_children: bool = False,
+) -> int:
+    """Runs a program to its end and gives its exit code. Bound the time with a cancel scope.
+
+    `on_line` gets each line of stdout; a line past MAX_LINE_BYTES arrives cut to that length. An
+    exception from it kills the program and is raised here. With `leave_children`, what a program that
+    ended by itself left running lives on until its owner (the trial or the run) ends.
+    """
+    owner = new_owner(env.get(OWNER_VARIABLE))
+    process = await start(argv, cwd, {**env, OWNER_VARIABLE: owner})
+    assert process.stdout is not None and process.stderr is not None
+    writer = Stdin(process)
+    reaped = False
+
+    async def feed() -> None:
+        if stdin:
+            await writer.send(stdin)
+        if not keep_stdin_open:
+            await writer.close()
+
+    try:
+        async with anyio.create_task_group() as pipes:
+            if len(stdin) <= _FITS_ANY_PIPE:
+                await feed()
+            else:
+                pipes.start_soon(feed)
+            pipes.start_soon(_drain, process.stdout, stdout, on_line, writer)
+            pipes.start_soon(_drain, process.stderr, stderr, None, writer)
+            exit_code = await _exit_code(process)
+            if not leave_children:
+                await in_thread(kill_owned, owner, process.pid)
+            reaped = True
+            # A child that is still alive holds the pipes open for good.
+            pipes.cancel_scope.deadline = anyio.current_time() + (0.2 if leave_children else 5)
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None
+    finally:
+        with anyio.move_on_after(1.5, shield=True):
+            if not reaped:
+                await in_thread(kill_owned, owner, process.pid)
+            await process.aclose()
+    return exit_code
+
+
+async def _exit_code(process: Child) -> int:
+    # In some versions wait() also waits for the pipes to close, which a surviving child prevents.
+    while process.returncode is None:
+        with anyio.move_on_after(0.1):
+            await process.wait()
+    return process.returncode
+
+
+async def _drain(stream: AsyncIterable[bytes], log: Log, on_line: OnLine | None, stdin: Stdin) -> None:
+    line = bytearray()
+    async for chunk in stream:
+        log.write(chunk)
+        if on_line is None:
+            continue
+        *endings, rest = chunk.split(b"\n")
+        for ending in endings:
+            line += ending[: MAX_LINE_BYTES - len(line)]
+            await on_line(bytes(line), stdin)
+            line.clear()
+        line += rest[: MAX_LINE_BYTES - len(line)]
+    if line and on_line is not None:
+        await on_line(bytes(line), stdin)

@@ -1,0 +1,1 @@
+"""Reading the user's files: text, YAML, JSON, front matter and SKILL.md."""

@@ -1,0 +1,64 @@
+"""The YAML block at the top of a Markdown file, read as leniently as agents read it."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from skilleval._parsing.document import Unreadable, Value
+from skilleval._parsing.parse_yaml import parse_yaml
+
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^---(.*)$\n?", re.MULTILINE)
+_KEY = re.compile(r"([\w-]+)[ \t]*:(.*)")
+
+
+class FrontMatter(NamedTuple):
+    fields: dict[str, Value]
+    body: str
+    faults: list[tuple[int, str]]
+    """Line and message, for each thing that a strict reader would refuse."""
+
+
+def split_front_matter(text: str) -> FrontMatter:
+    opening = _OPENING.match(text)
+    if opening is None:
+        return FrontMatter({}, text, [])
+    first_line = opening[0].count("\n") + 1
+    faults = [(1, 'the file must start with "---". Remove the blank lines above it.')] if first_line > 2 else []
+    rest = text[opening.end() :]
+    closing = _CLOSING.search(rest)
+    if closing is None:
+        block, _, body = rest.partition("\n\n")
+        faults.append((1, 'the front matter never ends. Add a "---" line after it.'))
+    else:
+        block, body = rest[: closing.start()], rest[closing.end() :]
+        if trailing := closing[1].strip():
+            faults.append((first_line + block.count("\n"), 'put the closing "---" on a line of its own.'))
+            body = f"{trailing}\n{body}"
+    try:
+        data = parse_yaml(block, first_line).data
+        if data is not None and not isinstance(data, dict):
+            raise Unreadable("the front matter must be key: value pairs.", first_line)
+        return FrontMatter(data or {}, body, faults)
+    except Unreadable as error:
+        return FrontMatter(_key_by_key(block, first_line), body, [*faults, (error.line, str(error))])
+
+
+def _key_by_key(block: str, first_line: int) -> dict[str, Value]:
+    """Rescues each key alone. One that is still not YAML is taken as the text that it shows."""
+    entries: dict[str, tuple[int, list[str]]] = {}
+    lines: list[str] = []
+    for number, line in enumerate(block.split("\n"), first_line):
+        if key := _KEY.match(line):
+            lines = [key[2]]
+            entries[key[1]] = number, lines
+        else:
+            lines.append(line)
+    fields = {}
+    for name, (number, lines) in entries.items():
+        try:
+            fields[name] = parse_yaml("key: " + "\n".join(lines), number).data["key"]
+        except Unreadable:
+            fields[name] = Value(" ".join(filter(None, map(str.strip, lines))), number)
+    return fields

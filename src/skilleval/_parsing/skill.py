@@ -1,0 +1,153 @@
+"""A skill: a folder with a SKILL.md."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from attrs import field, frozen
+
+from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.paths import absolute, safe_name
+from skilleval._io.files import StrPath, display_path, file_sha256, source_files
+from skilleval._io.text import encode
+from skilleval._parsing.document import Value
+from skilleval._parsing.frontmatter import FrontMatter, split_front_matter
+from skilleval._parsing.reading import read_text
+
+_SPEC_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
+_LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
+_GOOD_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
+
+
+@frozen(kw_only=True)
+class Skill:
+    """Loads whatever an agent would load. `problems` lists its departures from the Agent Skills format."""
+
+    name: str
+    description: str
+    body: str = field(repr=False)
+    path: Path
+    problems: tuple[Problem, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Skill:
+        """`path` is the skill's folder or its SKILL.md."""
+        given = absolute(path)
+        file = given if given.is_file() else skill_file(given)
+        if file is None:
+            fault = "has no SKILL.md" if given.is_dir() else "does not exist"
+            raise ConfigError(
+                Problem(f"{fault}. Give the folder that holds the skill's SKILL.md.", display_path(given))
+            )
+        text = read_text(file)
+        front = split_front_matter(text)
+        faults = sorted([*front.faults, *_departures(front, file, text)])
+        return cls(
+            name=_text(front.fields.get("name")) or file.parent.name,
+            description=_text(front.fields.get("description")),
+            body=front.body.strip("\n"),
+            path=file.parent,
+            problems=tuple(Problem(message, display_path(file), line) for line, message in faults),
+        )
+
+    @property
+    def slug(self) -> str:
+        """The name of the folder that it is installed as, which is what agents call it by."""
+        if _GOOD_NAME.fullmatch(self.name):
+            return safe_name(self.name)
+        return safe_name("-".join(re.findall(r"[^\W_]+", self.name.lower())) or "skill")
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256 over the files that an agent gets, so not over evals/."""
+        return digest_of(skill_files(self.path))
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def skill_file(folder: Path) -> Path | None:
+    names = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
+    return next((folder / name for name in names if os.path.isfile(folder / name)), None)  # noqa: PTH113
+
+
+def is_record(folder: Path) -> bool:
+    """Whether a folder is a run, a runs folder, a history or a virtual environment."""
+
+    def holds(name: str) -> bool:
+        return (folder / name).exists()
+
+    is_run = holds("suite.json") and holds("run.json")
+    return is_run or holds(".broker") or holds("pyvenv.cfg") or (holds("history.json") and holds("runs"))
+
+
+def skill_files(folder: Path, hidden: Collection[Path] = ()) -> dict[str, Path]:
+    """What an agent gets of a skill: all but evals/, records and the `hidden` real paths."""
+    evals = (folder / "evals").resolve()
+
+    def skip(path: Path) -> bool:
+        real = path.resolve()
+        if real.is_relative_to(evals) or real in hidden:
+            return True
+        is_linked_answer = path.is_symlink() and any(parent in hidden for parent in real.parents)
+        return is_linked_answer or (path.is_dir() and is_record(path))
+
+    files = dict(source_files(folder, skip))
+    return {"SKILL.md" if name.upper() == "SKILL.MD" else name: path for name, path in files.items()}
+
+
+def digest_of(files: Mapping[str, Path]) -> str:
+    listing = "".join(f"{name}\0{file_sha256(path)}\n" for name, path in sorted(files.items()))
+    return hashlib.sha256(encode(listing)).hexdigest()
+
+
+def _text(value: Value | None) -> str:
+    if value is None or value.data is None or isinstance(value.data, dict):
+        return ""
+    if isinstance(value.data, list):
+        return f"[{', '.join(map(_text, value.data))}]"
+    return str(value.written or value.data).strip()
+
+
+def _departures(front: FrontMatter, file: Path, text: str) -> Iterator[tuple[int, str]]:
+    fields, lines = front.fields, text.split("\n")
+    if file.name != "SKILL.md":
+        yield 1, "rename the file to SKILL.md."
+    if not fields and not front.faults:
+        yield 1, 'there is no front matter. Start with name and description between two "---" lines.'
+        return
+    for key in ("name", "description"):
+        if not _text(fields.get(key)):
+            yield fields[key].line if key in fields else 1, f"{key} is missing. Add it to the front matter."
+    for key, value in fields.items():
+        if key not in _SPEC_KEYS:
+            yield (
+                value.line,
+                f"{key} is not in the Agent Skills format. Some agents read it; others want it under metadata.",
+            )
+        elif key == "metadata":
+            if not isinstance(value.data, dict) or any(
+                isinstance(each.data, dict | list) for each in value.data.values()
+            ):
+                yield value.line, "metadata must map names to plain text. Flatten it."
+        elif isinstance(value.data, dict | list):
+            yield value.line, f"{key} must be one piece of text. Put it in quotes, with spaces between items."
+        elif key in _LONGEST and len(_text(value)) > _LONGEST[key]:
+            yield value.line, f"{key} has {len(_text(value)):,} characters. Shorten it to {_LONGEST[key]:,}."
+    if name := _text(fields.get("name")):
+        if not _GOOD_NAME.fullmatch(name) or name != name.lower():
+            yield fields["name"].line, f'name "{name}" must be lower-case words joined by single hyphens.'
+        elif name != file.parent.name:
+            yield (
+                fields["name"].line,
+                f'name "{name}" differs from the folder "{file.parent.name}". Rename one.',
+            )
+    if description := _text(fields.get("description")):
+        line = fields["description"].line
+        if re.search(rf"{re.escape(description[-40:])}[ \t]+#", lines[min(line, len(lines)) - 1]):
+            yield line, 'description is cut at " #", which starts a YAML comment. Put it in quotes.'

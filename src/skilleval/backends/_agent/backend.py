@@ -1,0 +1,226 @@
+"""A tool loop for any API model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import PurePath
+from typing import Any, Self
+
+from skilleval._core.chat import Model, Request, model_name
+from skilleval._core.effects import AGENT_SCOPE
+from skilleval._core.errors import ConfigError, SkillEvalError, raise_problems
+from skilleval._core.events import SkillLoaded
+from skilleval._io.sync import in_thread
+from skilleval.backends._agent.loop import Loop
+from skilleval.backends._agent.rules import Rules
+from skilleval.backends._agent.skills import InstalledSkill, installed_skills, text_in
+from skilleval.backends._agent.tools import Toolbox
+from skilleval.backends._base import Backend
+from skilleval.backends._programs.base import scratch_folder
+from skilleval.backends._task import Settings, Task
+from skilleval.backends._tools.calls import bind_tools
+from skilleval.backends._tools.tool import Tool, as_tools
+from skilleval.models._http import HttpModel
+from skilleval.models._names import from_name
+from skilleval.models._openai import OpenAI
+
+_SUPPORTS = frozenset(
+    {"model", "system_prompt", "max_turns", "allow", "deny", "tools", "tool_rules", "conversation", "sandbox"}
+)
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+_ROLE = (
+    "You are an agent that works in a folder, the workspace. Use your tools to do what the user asks, with paths "
+    "relative to the workspace. When you have finished, reply without calling a tool."
+)
+_ON_SKILLS = (
+    "Skills hold instructions for particular kinds of work. When the request fits the description of one, load it "
+    "with the Skill tool before anything else, and follow it. The skills are:"
+)
+
+
+class Agent(Backend):
+    """An agent made from a model: it loads skills on demand, and has file tools that stay in the workspace.
+
+    `model` is a model or its name; with None, the config's `model` names it. `tools` are functions or Tools.
+    It has a shell when there is a sandbox. `shell=True` gives it one without, and `shell=False` never.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        shell: bool | None = None,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+    ) -> None:
+        if isinstance(model, Backend | type) or not (isinstance(model, str | None) or callable(model)):
+            raise ConfigError(f'model: expected a name, or one such as models.OpenAI("gpt-5"), not {model!r:.60}')
+        if not isinstance(shell, bool | None):
+            raise ConfigError(f"shell: expected True, False or None, not {shell!r}")
+        if temperature is not None and not (isinstance(temperature, int | float) and temperature >= 0):
+            raise ConfigError(f"temperature: expected a number from 0, not {temperature!r}")
+        if max_tokens is not None and not (isinstance(max_tokens, int) and max_tokens >= 1):
+            raise ConfigError(f"max_tokens: expected a whole number from 1, not {max_tokens!r}")
+        self._tools, self._shell = as_tools(tools), shell
+        self._temperature, self._max_tokens = temperature, max_tokens
+        self._given = from_name(model) if isinstance(model, str) else model
+        self._models: dict[str, Model] = {}
+        if self._given is not None:
+            self.model = model_name(self._given)
+            self._models[self.model] = self._given
+
+    def __repr__(self) -> str:
+        return f"{self.name}({self.model!r})"
+
+    @property
+    def supports(self) -> frozenset[str]:  # type: ignore[override]
+        return _SUPPORTS | {"max_budget_usd"} if self._may_know_cost() else _SUPPORTS
+
+    def problems(self, settings: Settings) -> Iterator[str]:
+        rules = Rules(settings)
+        yield from rules.problems()
+        if self._shell and (rule := rules.rule_that_a_shell_evades()):
+            yield f'a shell could get round the deny rule "{rule}". Remove the rule, or shell=True.'
+        try:
+            self._chat(settings)
+        except ConfigError as error:
+            yield str(error)
+
+    async def __aenter__(self) -> Self:
+        if self.model is not None and hasattr(chat := self._chat(Settings()), "__aenter__"):
+            await chat.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if self.model is not None and hasattr(chat := self._chat(Settings()), "__aexit__"):
+            await chat.__aexit__(*exception)
+
+    async def __call__(self, task: Task, /) -> str:
+        raise_problems(self.problems(task.settings))
+        chat, rules = self._chat(task.settings), Rules(task.settings)
+        task.logs.model = model_name(chat)
+        skills = {} if task.read_only else await in_thread(installed_skills, task, self.skills_dir)
+        scope = await in_thread(_scope, task)
+        own = bind_tools(self._tools, workspace=task.workspace, journal=task._journal, attach=task._attach, scope=scope)
+        toolbox = Toolbox(task, rules, skills, [*own, *task.tools], shell=self._has_shell(task, rules))
+        opening = Request(
+            (),
+            system=await in_thread(_system_prompt, task, toolbox.skills, rules),
+            tools=tuple(toolbox.specs.values()),
+            temperature=self._temperature,
+            max_tokens=self._max_tokens,
+        )
+        loop = Loop(task, chat, toolbox, opening, scope)
+        async with _entered(chat):
+            reply = await loop.answer(_first_message(task, skills))
+            while task.next_message and (message := await task.next_message(reply)) is not None:
+                reply = await loop.answer(message)
+        return reply
+
+    def _chat(self, settings: Settings) -> Model:
+        name = self.model or settings.model or self._default_name()
+        if name not in self._models:
+            self._models[name] = self._named(name)
+        return self._models[name]
+
+    def _default_name(self) -> str:
+        raise ConfigError('Agent needs a model. Give it one, as in Agent("claude-haiku-4-5"), or set the config\'s.')
+
+    def _named(self, name: str) -> Model:
+        """Another model of the same provider is reached at the same server, with the same key."""
+        like = self._given if isinstance(self._given, HttpModel) else None
+        try:
+            named = from_name(name)
+        except ConfigError:
+            if like is None:
+                raise
+            return like._sibling(name)
+        if like and isinstance(named, HttpModel) and named.name.partition(":")[0] == like.name.partition(":")[0]:
+            return like._sibling(named.model)
+        return named
+
+    def _refusal(self, option: str) -> str:
+        fix = " The built-in agent can, once its model has prices=." if option == "max_budget_usd" else ""
+        return super()._refusal(option) + fix
+
+    def _secrets(self) -> Iterable[tuple[str, str]]:
+        return [
+            ("API_KEY", key) for each in self._models.values() if isinstance(key := getattr(each, "api_key", None), str)
+        ]
+
+    def _may_know_cost(self) -> bool:
+        chat = self._chat(Settings()) if self.model else None
+        return chat._knows_cost if isinstance(chat, HttpModel) else chat is not None
+
+    def _has_shell(self, task: Task, rules: Rules) -> bool:
+        if self._shell is not None or task.sandbox is None:
+            return bool(self._shell)
+        if rule := rules.rule_that_a_shell_evades():
+            task.logs.notes.append(f'The agent had no shell, since one could get round the deny rule "{rule}".')
+        return rule is None
+
+
+class ResponsesRunner(Agent):
+    """eval.yaml's `responses-api` runner. The config's model wins over `default_model`, and that over OPENAI_MODEL."""
+
+    def __init__(
+        self, *, base_url: str | None = None, api_key: str | None = None, default_model: str | None = None
+    ) -> None:
+        super().__init__()
+        self._base_url, self._api_key, self._default_model = base_url, api_key, default_model
+
+    @property
+    def name(self) -> str:
+        return "responses-api"
+
+    def _default_name(self) -> str:
+        if name := self._default_model or os.environ.get("OPENAI_MODEL"):
+            return name
+        raise ConfigError("there is no model. Set models.skill, runner.settings.default_model or OPENAI_MODEL.")
+
+    def _named(self, name: str) -> Model:
+        return OpenAI(name, base_url=self._base_url, api_key=self._api_key, api="responses")
+
+
+@asynccontextmanager
+async def _entered(model: Any) -> AsyncIterator[None]:
+    if hasattr(model, "__aenter__"):
+        async with model:
+            yield
+    else:
+        yield
+
+
+def _scope(task: Task) -> str:
+    """Numbers the tasks of a trial. Its steps share a journal, and must not be given each other's answers."""
+    if task._journal is None:
+        return "agent"
+    marks = scratch_folder(task, "agent")
+    number = len(list(marks.iterdir())) + 1
+    (marks / str(number)).touch()
+    return f"{AGENT_SCOPE}{number}"
+
+
+def _system_prompt(task: Task, skills: Mapping[str, InstalledSkill], rules: Rules) -> str:
+    parts = [_ROLE]
+    if skills:
+        listing = (f"- {name}: {' '.join(each.description.split())}" for name, each in skills.items())
+        parts.append("\n".join([_ON_SKILLS, *listing]))
+    readable = (name for name in _INSTRUCTION_FILES if rules.permits_path("Read", task.workspace, PurePath(name)))
+    # One is often a copy of the other.
+    texts = {} if task.read_only else {text_in(task.workspace, name): name for name in readable}
+    parts += [f"The project's instructions, from {name}:\n\n{text.strip()}" for text, name in texts.items() if text]
+    return "\n\n".join(filter(None, [*parts, task.settings.system_prompt]))
+
+
+def _first_message(task: Task, skills: Mapping[str, InstalledSkill]) -> str:
+    if task.arguments is None:
+        return task.prompt
+    name = task.prompt.partition(" ")[0].removeprefix("/")
+    if name not in skills:
+        raise SkillEvalError(f'The skill "{name:.100}" was invoked, but is not installed in the workspace.')
+    task.emit(SkillLoaded(name))
+    return skills[name].instructions(task.arguments)

@@ -1,0 +1,212 @@
+"""An agent program as a backend: a launcher, a pure parser, and the process handling they share."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import anyio
+from attrs import field, frozen
+
+from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError
+from skilleval._core.events import NO_USAGE, Event, Usage
+from skilleval._core.logs import Logs
+from skilleval._io.environment import inherited
+from skilleval._io.files import StrPath
+from skilleval._io.process.run import OnLine, Stdin, run_process
+from skilleval._io.scratch import temporary_folder
+from skilleval._io.sync import in_thread
+from skilleval.backends._base import Backend
+from skilleval.backends._task import Task
+from skilleval.backends._tools.mcp.server import McpServer, serve_tools
+
+_SECONDS_TO_ANSWER = 60
+
+
+@frozen
+class Launch:
+    """How to start the program for one task."""
+
+    arguments: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+    stdin: bytes = field(repr=False)
+    parser: Parser
+    talk: OnLine | None = None
+    """Gets each line after the parser, to answer on stdin. It must close stdin when there is no more to say."""
+
+    async def hear(self, line: bytes, stdin: Stdin) -> None:
+        for event in self.parser.feed(line):
+            self.parser.task.emit(event)
+        if self.talk is not None:
+            await self.talk(line, stdin)
+
+
+class Parser(ABC):
+    """Turns one run's JSON lines into events. It does no I/O, and leaves its remarks in the task's logs."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def feed(self, line: bytes) -> list[Event]:
+        """The events in a line. Raising a SkillEvalError here stops the program."""
+        return self._events_in(line, self.read)
+
+    def _events_in(self, line: bytes, read: Callable[[dict[str, Any]], Iterable[Event]]) -> list[Event]:
+        if not line.lstrip().startswith(b"{"):
+            return []
+        try:
+            return list(read(json.loads(line.decode("utf-8", "replace"))))
+        except SkillEvalError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            self.note("Some of the agent's output was cut or unreadable, so events may be missing.")
+            return []
+
+    def note(self, remark: str) -> None:
+        if remark not in self.task.logs.notes:
+            self.task.logs.notes.append(remark)
+
+    @abstractmethod
+    def read(self, record: dict[str, Any]) -> Iterable[Event]:
+        """The events in one record. Usage is not among them."""
+
+    @abstractmethod
+    def usage(self) -> Usage:
+        """All that is known to have been consumed so far."""
+
+    @abstractmethod
+    def finish(self) -> str | None:
+        """The final reply once the program has exited, or the error that its end amounts to."""
+
+
+class Program(Backend):
+    """Drives an installed agent program."""
+
+    command: ClassVar[str]
+    install_hint: ClassVar[str]
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        executable: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.model = model
+        self.env = self._given_env = dict(env or {})
+        for name, value in self._given_env.items():
+            if not isinstance(value, str):
+                raise ConfigError(f"{self.name}: env[{name!r}] must be a str, not {type(value).__name__}.")
+        self._executable = os.fspath(executable or self.command)
+        self._path: str | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.name}(model={self.model!r})"
+
+    async def __aenter__(self) -> Self:
+        path = await in_thread(self._find)
+        if path is None:
+            raise UnavailableError(
+                f'{self.name} cannot find "{self._executable}". Install it with `{self.install_hint}`, '
+                "or pass its path as executable=."
+            )
+        printed = await self._ask(path, "--version")
+        version = re.search(r"\d+\.\d+[\w.+-]*", printed.stdout.text())
+        if printed.exit_code != 0 or version is None:
+            raise UnavailableError(
+                f"`{path} --version` gave no version ({last_words(printed)}). Reinstall it with `{self.install_hint}`."
+            )
+        await self._check_ready(path)
+        self._path, self.version = path, version[0]
+        return self
+
+    async def __call__(self, task: Task, /) -> str | None:
+        if self._path is None:
+            await self.__aenter__()
+        assert self._path is not None
+        async with serve_tools(task) as servers:
+            launch = await in_thread(self._launch, task, servers)
+            try:
+                await self._run(task, [self._path, *launch.arguments], launch)
+            finally:
+                # A trial that timed out was paid for too.
+                if (usage := launch.parser.usage()) != NO_USAGE:
+                    task.emit(usage)
+        return launch.parser.finish()
+
+    async def _run(self, task: Task, argv: Sequence[str], launch: Launch) -> None:
+        task.logs.exit_code = await run_process(
+            task.confined(argv),
+            cwd=task.workspace,
+            env=launch.env,
+            stdin=launch.stdin,
+            keep_stdin_open=launch.talk is not None,
+            stdout=task.logs.stdout,
+            stderr=task.logs.stderr,
+            on_line=launch.hear,
+        )
+
+    @abstractmethod
+    def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
+        """Prepares the workspace and any scratch files. It runs on a worker thread."""
+
+    async def _check_ready(self, path: str) -> None:
+        """Raises for whatever can be told to be wrong for free, above all a missing login."""
+
+    def _find(self) -> str | None:
+        found = shutil.which(os.path.expanduser(self._executable), path=self._given_env.get("PATH"))  # noqa: PTH111
+        # Not resolved: version managers tell which program is meant from the name of the link.
+        return found and str(Path(found).absolute())
+
+    async def _ask(self, path: str, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Logs:
+        """Runs a short command of the program's, away from any project."""
+        logs = Logs()
+        async with temporary_folder() as folder:
+            try:
+                with anyio.fail_after(_SECONDS_TO_ANSWER):
+                    logs.exit_code = await run_process(
+                        [path, *arguments],
+                        cwd=folder,
+                        env={**inherited(), **self.env, **(env or {})},
+                        stdin=stdin,
+                        stdout=logs.stdout,
+                        stderr=logs.stderr,
+                    )
+            except OSError as error:
+                reason = str(error) or f"no answer in {_SECONDS_TO_ANSWER} s"
+                raise UnavailableError(f"{self.name} could not run {path}: {reason}") from error
+        return logs
+
+
+def last_words(logs: Logs) -> str:
+    """How a program ended, for an error message."""
+    ending = logs.stderr.ending()
+    return f"exit code {logs.exit_code}" + (f": {ending}" if ending else "")
+
+
+def scratch_folder(task: Task, name: str, *, fresh: bool = False) -> Path:
+    """A folder beside the workspace, which is private to the trial and removed with it.
+
+    Steps of one trial share it, unless it is `fresh`.
+    """
+    if fresh:
+        return Path(tempfile.mkdtemp(prefix=f".{name}-", dir=task.workspace.absolute().parent))
+    folder = task.workspace.absolute().parent / f".{name}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def mark_as_repository(workspace: Path) -> None:
+    """Makes the workspace an empty git repository, which is where agents stop looking upward for skills."""
+    git = workspace / ".git"
+    if not git.exists():
+        (git / "objects").mkdir(parents=True)
+        (git / "refs").mkdir()
+        (git / "HEAD").write_bytes(b"ref: refs/heads/main\n")

@@ -1,0 +1,258 @@
+"""Claude Code, run headless."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from skilleval._core.errors import UnavailableError, raise_problems, suggest
+from skilleval._io.files import StrPath
+from skilleval._io.scratch import temporary_folder
+from skilleval._io.sync import in_thread
+from skilleval.backends._programs.base import Launch, Program, mark_as_repository, scratch_folder
+from skilleval.backends._programs.claude_code.control import Talk, WithoutControl, json_line, request_line, user_line
+from skilleval.backends._programs.claude_code.login import Login, find_login, has_credential, lend_stored_login
+from skilleval.backends._programs.claude_code.parser import SIGN_IN, ClaudeCodeParser, settings_errors
+from skilleval.backends._programs.claude_code.permissions import permission_options, rule_problems
+from skilleval.backends._programs.claude_code.servers import gather_servers, server_name
+from skilleval.backends._task import Settings, Task
+from skilleval.backends._tools.mcp.server import McpServer
+
+_HEADLESS = (
+    *("--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
+    # Only the replayed prompt shows that "/skill" was expanded.
+    "--replay-user-messages",
+    *("--setting-sources=project", "--strict-mcp-config", "--no-session-persistence"),
+)
+_DEFAULT_ENV = {
+    "DISABLE_AUTOUPDATER": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_FORWARD_SUBAGENT_TEXT": "1",
+    # The program outwaits a background command, so a server left running would time the trial out.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+}
+# With no allow rule, Read works inside the workspace only.
+_READ_ONLY = ("--permission-mode=dontAsk", "--tools=Read", "--disable-slash-commands")
+_PERMISSION_MODES = ("dontAsk", "acceptEdits", "auto", "bypassPermissions", "default", "manual", "plan")
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/*.md", ".claude/rules/**")
+_UNLISTED = re.compile(rb"""^(user-invocable:\s*["']?(false|no|off)|paths:)""", re.MULTILINE | re.IGNORECASE)
+
+
+class ClaudeCode(Program):
+    """Runs Claude Code with your login, and without your own skills, CLAUDE.md, hooks or MCP servers.
+
+    `env` adds variables for the program. `settings` is what a Claude Code settings file would hold.
+    It spends money, and the workspace is not a sandbox.
+    """
+
+    command = "claude"
+    install_hint = "npm install -g @anthropic-ai/claude-code"
+    supports = frozenset(
+        {"model", "subagent_model", "effort", "system_prompt", "max_turns", "max_budget_usd", "allow", "deny"}
+        | {"permission_mode", "agent_settings", "tools", "tool_rules", "plugins", "conversation", "sandbox"}
+    )
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        executable: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        permission_mode: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(model, executable=executable, env=env)
+        faults = [*_unknown("permission_mode", permission_mode, _PERMISSION_MODES), *_malformed("settings", settings)]
+        raise_problems(f"ClaudeCode: {each}" for each in faults)
+        self._settings = _as_json(settings)
+        self._permission_mode = permission_mode
+        self._login = Login()
+        self._settings_faults: dict[bytes, list[str]] = {}
+
+    def problems(self, settings: Settings) -> Iterator[str]:
+        # With an unknown effort, the program would go ahead at its default.
+        yield from _unknown("effort", settings.effort, _EFFORTS)
+        yield from _unknown("permission_mode", settings.permission_mode, _PERMISSION_MODES)
+        yield from _malformed("agent_settings", settings.agent_settings)
+        yield from rule_problems(settings)
+
+    async def __call__(self, task: Task, /) -> str | None:
+        raise_problems(f"ClaudeCode: {each}" for each in self.problems(task.settings))
+        if self._path is None:
+            await self.__aenter__()
+        assert self._path is not None
+        if faults := await self._faults_in(_as_json(task.settings.agent_settings), self._path):
+            raise UnavailableError(f"Claude Code would ignore the config's agent settings. Mend {'; '.join(faults)}")
+        log = task.logs.stdout
+        task.logs.stdout = WithoutControl(log) if task.guard else log
+        try:
+            return await super().__call__(task)
+        finally:
+            task.logs.stdout = log
+
+    async def _check_ready(self, path: str) -> None:
+        self._login = await in_thread(find_login, self._given_env)
+        self.env = {**self._login.env, **self._given_env}
+        if _needs_stored_login(self.env, {**self._login.helpers, **self._settings}):
+            status = await self._ask(path, "auth", "status")
+            if re.search(r'"loggedIn":\s*false', status.stdout.text()):
+                raise UnavailableError(f"Claude Code is not signed in. {SIGN_IN}")
+        raise_problems(f"ClaudeCode: {each}" for each in await self._faults_in(self._settings, path))
+
+    async def _faults_in(self, settings: Mapping[str, Any], path: str) -> list[str]:
+        """For one bad value the program silently drops the whole file, and our isolation with it."""
+        if not (given := _without_servers(settings)):
+            return []
+        if (content := json_line({**given, "disableAllHooks": True})) not in self._settings_faults:
+            async with temporary_folder() as folder:
+                file = folder / "given.json"
+                await in_thread(file.write_bytes, content)
+                env = {"CLAUDE_CONFIG_DIR": str(folder / "config"), "CLAUDE_CODE_TMPDIR": str(folder)}
+                question = request_line("get_settings")
+                answer = await self._ask(path, *_HEADLESS, f"--settings={file}", stdin=question, env=env)
+            errors = settings_errors(answer.stdout.text(), file.name)
+            self._settings_faults[content] = [f"settings.{each}" for each in errors]
+        return self._settings_faults[content]
+
+    def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
+        mark_as_repository(task.workspace)
+        scratch = scratch_folder(task, "claude-code")
+        settings = _merged({**self._login.helpers, **_as_json(task.settings.agent_settings)}, self._settings)
+        settings["claudeMdExcludes"] = [*settings.get("claudeMdExcludes", ()), *_above(task.workspace)]
+        if task.guard:
+            # That mode calls no hooks. This file wins over the environment and the project's settings.
+            settings["env"] = {**settings.get("env", {}), "CLAUDE_CODE_SIMPLE": "0"}
+        plugins = [] if task.read_only else list(task.plugins)
+        talk = Talk(task, plugins) if task.guard or task.next_message else None
+        needed = [*(server.name for server in servers), *(settings.get("mcpServers") or ())]
+        return Launch(
+            arguments=[
+                *_HEADLESS,
+                *self._options(task, scratch, settings),
+                *(_READ_ONLY if task.read_only else self._tools(task, scratch, settings, plugins, servers)),
+            ],
+            env=self._environment(task, scratch, settings),
+            stdin=talk.opening() if talk else user_line(task.prompt),
+            parser=ClaudeCodeParser(task, expect_listed=_is_listed(task), needed_servers=set(map(server_name, needed))),
+            talk=talk,
+        )
+
+    def _environment(self, task: Task, scratch: Path, settings: Mapping[str, Any]) -> dict[str, str]:
+        env = {**_DEFAULT_ENV, "CLAUDE_CODE_TMPDIR": str(scratch), **self._login.env, **task.env}
+        if task.settings.subagent_model:
+            env["CLAUDE_CODE_SUBAGENT_MODEL"] = task.settings.subagent_model
+        if task.guard or task.next_message:
+            env["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"] = "1"
+        env |= self._given_env
+        config, uses_stored_login = scratch / "config", _needs_stored_login(env, settings)
+        if task.sandbox:
+            if uses_stored_login:
+                lend_stored_login(env, config)
+            return {**env, "CLAUDE_CONFIG_DIR": str(config), "TMPDIR": str(scratch)}
+        return env if uses_stored_login else {**env, "CLAUDE_CONFIG_DIR": str(config), **self._given_env}
+
+    def _options(self, task: Task, scratch: Path, settings: Mapping[str, Any]) -> Iterator[str]:
+        # Files, because arguments are limited in size and other users can read them.
+        (scratch / "settings.json").write_bytes(json_line(_without_servers(settings)))
+        yield f"--settings={scratch / 'settings.json'}"
+        if task.settings.system_prompt:
+            (scratch / "system.md").write_bytes(task.settings.system_prompt.encode("utf-8", "replace"))
+            yield f"--append-system-prompt-file={scratch / 'system.md'}"
+        options = {
+            "model": self.model or task.settings.model,
+            "effort": task.settings.effort,
+            "max-turns": task.settings.max_turns,
+            "max-budget-usd": task.settings.max_budget_usd,
+        }
+        yield from (f"--{name}={value}" for name, value in options.items() if value is not None)
+
+    def _tools(
+        self,
+        task: Task,
+        scratch: Path,
+        settings: Mapping[str, Any],
+        plugins: Sequence[Path],
+        mocks: Sequence[McpServer],
+    ) -> Iterator[str]:
+        yield from (f"--plugin-dir={folder}" for folder in plugins)
+        if servers := gather_servers(task.workspace, plugins, settings, mocks):
+            (scratch / "mcp.json").write_bytes(json_line({"mcpServers": servers}))
+            yield f"--mcp-config={scratch / 'mcp.json'}"
+        if task.guard:
+            # Without someone to ask, the agent is not offered AskUserQuestion.
+            yield "--permission-prompt-tool=stdio"
+        in_settings = settings.get("permissions", {}).get("defaultMode")
+        yield from permission_options(
+            task.settings,
+            self._permission_mode or task.settings.permission_mode or in_settings or "dontAsk",
+            servers=[f"mcp__{name}" for name in servers],
+            mocks=[f"mcp__{server_name(mock.name)}" for mock in mocks],
+        )
+
+
+def _unknown(option: str, value: object, known: Sequence[str]) -> Iterator[str]:
+    if value is not None and value not in known:
+        yield f"{option}: Claude Code does not know {value!r}. {suggest(str(value), known)}"
+
+
+def _as_json(settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    copy: dict[str, Any] = json.loads(json.dumps({**(settings or {})}, allow_nan=False))
+    return copy
+
+
+def _malformed(option: str, settings: Mapping[str, Any] | None) -> Iterator[str]:
+    """What we have to read ourselves. The program checks the rest."""
+    try:
+        given = _as_json(settings)
+    except (TypeError, ValueError) as error:
+        yield f"{option} must be a mapping of JSON values: {error}"
+        return
+    for key in ("env", "permissions", "mcpServers"):
+        if not isinstance(given.get(key, {}), dict):
+            yield f"{option}.{key} must be a mapping."
+    for name, entry in servers.items() if isinstance(servers := given.get("mcpServers"), dict) else ():
+        if not (isinstance(entry, dict) and (entry.get("command") or entry.get("url"))):
+            yield f"{option}.mcpServers.{name} needs a command, or a type and a url."
+
+
+def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """As the program merges its own settings files. Lists add up, so that no deny rule or hook is lost."""
+    merged = {**under, **over}
+    for key in under.keys() & over.keys():
+        if isinstance(under[key], list) and isinstance(over[key], list):
+            merged[key] = [*under[key], *(each for each in over[key] if each not in under[key])]
+        elif isinstance(under[key], dict) and isinstance(over[key], dict):
+            merged[key] = {**under[key], **over[key]} if key == "mcpServers" else _merged(under[key], over[key])
+    return merged
+
+
+def _without_servers(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The program reads no servers from a settings file."""
+    return {key: value for key, value in settings.items() if key != "mcpServers"}
+
+
+def _needs_stored_login(env: Mapping[str, str], settings: Mapping[str, Any]) -> bool:
+    return "apiKeyHelper" not in settings and not has_credential({**env, **settings.get("env", {})})
+
+
+def _above(workspace: Path) -> list[str]:
+    """Globs for the instruction files in the folders that hold the workspace."""
+    folders = dict.fromkeys([*workspace.absolute().parents, *workspace.resolve().parents])
+    # The program reads a backslash as a separator, so a wildcard stands in for each special character.
+    literals = (re.sub(r"[][*(){}!+@|]", "?", each.as_posix().rstrip("/")) for each in folders)
+    return [f"{folder}/{name}" for folder in literals for name in _INSTRUCTION_FILES]
+
+
+def _is_listed(task: Task) -> bool:
+    """Whether the program names the staged skill when it starts. Some frontmatter keeps it off that list."""
+    if task.skill is None:
+        return False
+    try:
+        text = (task.workspace / ClaudeCode.skills_dir / task.skill.slug / "SKILL.md").read_bytes()
+    except OSError:
+        return True
+    return not _UNLISTED.search(text.partition(b"\n---")[0])

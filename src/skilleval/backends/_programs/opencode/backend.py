@@ -1,0 +1,186 @@
+"""OpenCode, run with `opencode run`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from skilleval._io.text import encode
+from skilleval.backends._permissions import Rule, rules_on, unkept
+from skilleval.backends._programs.base import Launch, mark_as_repository, scratch_folder
+from skilleval.backends._programs.login import Login, home_folder, lend, picked
+from skilleval.backends._programs.opencode.parser import TOOL_NAMES, OpenCodeParser, mcp_name
+from skilleval.backends._programs.session_files import SessionLaunch, SessionProgram, is_invoked, skill_in_prompt
+from skilleval.backends._programs.settings_json import merged, parse_settings, read_settings
+from skilleval.backends._task import Settings, Task
+from skilleval.backends._tools.mcp.server import McpServer
+
+# Without a title, a request is spent on making one up. Only the log shows retries.
+_HEADLESS = ("run", "--format=json", "--auto", "--thinking", "--title=trial", "--print-logs", "--log-level=ERROR")
+_LOGIN_SETTINGS = ("provider", "model", "small_model", "enabled_providers", "disabled_providers")
+_SWITCHES = ("OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_MODELS_*")
+_USUAL_PROVIDERS = ("opencode", "anthropic", "openai", "google", "openrouter")
+_PROVIDER_VARIABLES = {
+    "amazon-bedrock": ("AWS_*",),
+    "azure": ("AZURE_*",),
+    "google": ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
+    "google-vertex": ("GOOGLE_*",),
+}
+# One permission covers every way of changing a file.
+_PERMISSIONS = {ours: "edit" if ours == "Write" else theirs for theirs, ours in reversed(TOOL_NAMES.items())}
+_OWN_COMMANDS = ("init", "review")
+_READING = ("Read", "Glob", "Grep")
+_SAVED_PARTS = """
+    SELECT session.id, session.parent_id, message.data, part.data FROM part
+    JOIN session ON session.id = part.session_id JOIN message ON message.id = part.message_id
+    ORDER BY part.time_created, part.id
+"""
+
+
+class OpenCode(SessionProgram):
+    """Runs OpenCode with your providers and login, and without your own skills, AGENTS.md, plugins or MCP servers.
+
+    `model` is "provider/model", and `env` adds variables for the program. It spends money, and the workspace is
+    not a sandbox.
+    """
+
+    command = "opencode"
+    install_hint = "npm install -g opencode-ai"
+    supports = frozenset({"model", "system_prompt", "max_turns", "allow", "deny", "tools", "sandbox"})
+    _keys: Mapping[str, str] = {}
+
+    def problems(self, settings: Settings) -> Iterator[str]:
+        yield from unkept("OpenCode", "allow", settings.allow, _PERMISSIONS, commands=True)
+        yield from unkept("OpenCode", "deny", settings.deny, _PERMISSIONS, commands=True)
+        if {rule.tool for rule in rules_on(("Write", "Edit"), settings.deny)} == {"Write"}:
+            yield 'OpenCode cannot keep the deny rule "Write" alone. Deny "Edit", which covers both.'
+        if (model := self.model or settings.model) and "/" not in model:
+            yield f'OpenCode needs a model as "provider/model", not "{model}". `opencode models` lists them.'
+
+    def _find_login(self, env: Mapping[str, str]) -> Login:
+        home = home_folder(env)
+        folder = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
+        files = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
+        files += [Path(env["OPENCODE_CONFIG"])] if env.get("OPENCODE_CONFIG") else []
+        inline = parse_settings(env.get("OPENCODE_CONFIG_CONTENT", ""), "OPENCODE_CONFIG_CONTENT")
+        settings = merged(
+            *(_anchored(picked(read_settings(file), _LOGIN_SETTINGS), file.absolute().parent) for file in files),
+            inline if "OPENCODE_CONFIG_CONTENT" in self._given_env else picked(inline, _LOGIN_SETTINGS),
+        )
+        named = re.findall(r"\{env:(\w+)\}", json.dumps(settings))
+        stored = Path(env.get("XDG_DATA_HOME") or home / ".local" / "share", "opencode", "auth.json")
+        # Keys are picked for each task, whose model says which provider is in use.
+        self._keys = picked(env, ["*_API_KEY", *(each for group in _PROVIDER_VARIABLES.values() for each in group)])
+        return Login(picked(env, [*named, *_SWITCHES, "OPENCODE_AUTH_CONTENT"]), settings, [stored])
+
+    def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
+        mark_as_repository(task.workspace)
+        home = scratch_folder(task, "opencode", fresh=True)
+        _prepare_config_folder(home / "config" / "opencode", task.settings.system_prompt)
+        config = merged(self._login.settings, _config(task, servers))
+        model = self.model or task.settings.model or config.get("model")
+        (home / "settings.json").write_bytes(json.dumps(config).encode())
+        env = {**picked(self._keys, _key_names(model)), **self._environment(task), **_private(task, home)}
+        for name in ("OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR", "OPENCODE_DB", "OPENCODE_PERMISSION"):
+            env.pop(name, None)
+        if rules := _permissions(task, servers):
+            # As rules of each agent they come last, so no opencode.json in the workspace can undo them.
+            agents = {name: {"permission": rules} for name in ("build", "general")}
+            env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"permission": rules, "agent": agents})
+        prompt, command = _invocation(task)
+        return SessionLaunch(
+            arguments=[*_HEADLESS, *([f"--model={model}"] if model else []), *command],
+            env=env,
+            stdin=encode(prompt),
+            parser=OpenCodeParser(task, invoked=is_invoked(task)),
+            saved=partial(_saved_parts, home / "data" / "opencode" / "opencode.db"),
+            lent=lend(self._login.files, home / "data" / "opencode", as_copies=task.sandbox is not None),
+        )
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    """A {file:...} reference is relative to the settings file that holds it."""
+    if isinstance(value, dict):
+        return {name: _anchored(each, folder) for name, each in value.items()}
+    if isinstance(value, str):
+        return re.sub(r"\{file:([^~}][^}]*)\}", lambda found: f"{{file:{folder / found[1]}}}", value)
+    return value
+
+
+def _key_names(model: str | None) -> Iterator[str]:
+    for provider in [model.partition("/")[0]] if model else _USUAL_PROVIDERS:
+        yield from _PROVIDER_VARIABLES.get(provider, [f"{provider.upper().replace('-', '_')}_API_KEY"])
+
+
+def _private(task: Task, home: Path) -> dict[str, str]:
+    # The cache holds downloads such as ripgrep, which are worth sharing where it can be written.
+    kinds = ("CONFIG", "DATA", "STATE", *(["CACHE"] if task.sandbox else []))
+    (home / "tmp").mkdir()
+    return {
+        **{f"XDG_{kind}_HOME": str(home / kind.lower()) for kind in kinds},
+        # It moves the program's own idea of the home folder, and leaves the shell's HOME as it is.
+        "OPENCODE_TEST_HOME": str(home),
+        "OPENCODE_CONFIG": str(home / "settings.json"),
+        "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        "TMPDIR": str(home / "tmp"),
+        "PWD": str(task.workspace.absolute()),
+    }
+
+
+def _prepare_config_folder(folder: Path, system_prompt: str | None) -> None:
+    # Unless it seems to be there, every trial downloads a library that only plugins need.
+    (folder / "node_modules").mkdir(parents=True)
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    (folder / "package-lock.json").write_bytes(json.dumps(lock).encode())
+    if system_prompt:
+        (folder / "AGENTS.md").write_bytes(encode(system_prompt))
+
+
+def _config(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
+    patience = round((task.timeout or 3600) * 1000)
+    mcp = {each.name: {"type": "local", "command": list(each.argv), "timeout": patience} for each in servers}
+    return {"share": "disabled", "snapshot": False, "mcp": mcp}
+
+
+def _permissions(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
+    """The last rule that matches decides."""
+    allowed: list[Rule] = []
+    if task.read_only:
+        allowed = [Rule(tool) for tool in _READING]
+    elif task.settings.allow:
+        allowed = [Rule("Skill"), Rule("Read"), *rules_on(_PERMISSIONS, task.settings.allow)]
+    rules: dict[str, Any] = {"*": "deny"} if allowed else {}
+    rules |= {mcp_name(each.name, tool): "allow" for each in servers for tool in each.tools if allowed}
+    for action, group in (("allow", allowed), ("deny", rules_on(_PERMISSIONS, task.settings.deny))):
+        for rule in group:
+            if rule.tool == "Bash":
+                commands, pattern = rules.setdefault("bash", {}), f"{rule.command or ''} *".strip()
+                commands.pop(pattern, None)
+                commands[pattern] = action
+            else:
+                rules[_PERMISSIONS[rule.tool]] = action
+    return rules
+
+
+def _invocation(task: Task) -> tuple[str, list[str]]:
+    if task.skill is None or task.arguments is None:
+        return task.prompt, []
+    # In a command's arguments OpenCode runs !`this` in a shell, and reads $& and the like as patterns.
+    if re.search(r"!`|\$[$&`']", task.arguments) or task.skill.name in _OWN_COMMANDS:
+        return skill_in_prompt(task), []
+    return task.arguments, [f"--command={task.skill.name}"]
+
+
+def _saved_parts(database: Path, has_ended: bool) -> Iterator[tuple[str, bytes]]:
+    import sqlite3
+
+    if has_ended and database.is_file():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(database, timeout=1)) as connection:
+            for session, parent, message, part in connection.execute(_SAVED_PARTS):
+                line = f'{{"parent": {json.dumps(parent)}, "message": {message}, "part": {part}}}'
+                yield session, encode(line)

@@ -1,0 +1,223 @@
+"""Programs whose stdout leaves things out, which are read from the session that they save in a private home."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+import anyio
+from attrs import evolve, frozen
+
+from skilleval._core.errors import (
+    AgentFailed,
+    SkillEvalError,
+    TransientError,
+    UnavailableError,
+    raise_problems,
+)
+from skilleval._core.events import Event, SkillLoaded
+from skilleval._io.environment import inherited
+from skilleval._io.process.run import MAX_LINE_BYTES, Stdin
+from skilleval._io.sync import in_thread, in_thread_regardless
+from skilleval.backends._permissions import denies_mock
+from skilleval.backends._programs.base import Launch, Parser, Program
+from skilleval.backends._programs.login import LentFile, Login
+from skilleval.backends._task import Settings, Task
+
+# Waiting on the API for longer could turn its fault into the agent's timeout.
+_SHARE_OF_TIME_FOR_RETRIES = 0.25
+_LAST_SECONDS = 1.5
+_USUAL_TIMEOUT = 600
+_REFUSED = re.compile(
+    r"API[ _]key (not valid|expired|invalid|is missing)|invalid[ _]api[ _]key|(sign|log) ?in again|invalid_grant", re.I
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|usage limit|credit balance|quota exceeded\. check your plan", re.I)
+_TOO_LONG = re.compile(r"context window|context_length_exceeded|prompt is too long|exceeds the maximum number", re.I)
+_PASSING = re.compile(
+    r"high demand|at capacity|overloaded|rate limit|disconnected|fetch failed|timed out|ECONNRE|socket"
+    r"|connection (failed|error|reset|refused)|(unable to|cannot) connect",
+    re.I,
+)
+
+
+class SessionParser(Parser):
+    """Also reads the saved session. Tools get Claude Code's names, so that one judge fits every agent."""
+
+    program: ClassVar[str]
+    sign_in: ClassVar[str]
+    retry_notice: ClassVar[re.Pattern[str] | None] = None
+    """How the program says on stderr that a request has failed."""
+
+    def __init__(self, task: Task, *, invoked: bool = False) -> None:
+        super().__init__(task)
+        self.retries: list[str] = []
+        """Why each request failed since the model last answered."""
+        self._invoked = invoked
+        self._stderr_size = self._notices = 0
+
+    def feed(self, line: bytes) -> list[Event]:
+        self.hear_stderr()
+        return super().feed(line)
+
+    def feed_saved(self, source: str, line: bytes) -> list[Event]:
+        """The events in one line of the saved session of an agent or sub-agent."""
+        return self._events_in(line, lambda record: self.read_saved(source, record))
+
+    @abstractmethod
+    def read_saved(self, source: str, record: dict[str, Any]) -> Iterable[Event]: ...
+
+    def held_back(self) -> Iterable[Event]:
+        """Events that were waiting for more, now that no more will come."""
+        return ()
+
+    def hear_stderr(self) -> None:
+        stderr = self.task.logs.stderr
+        if self.retry_notice and stderr.size != self._stderr_size:
+            notices = self.retry_notice.findall(stderr.text())
+            self.retries += notices[self._notices :]
+            self._stderr_size, self._notices = stderr.size, len(notices)
+
+    def answered(self) -> Iterable[Event]:
+        """To be called when the model says something. By then it has read a skill that was put in the prompt."""
+        self.retries.clear()
+        invoked, self._invoked = self._invoked, False
+        return [SkillLoaded(self.task.skill.name)] if invoked and self.task.skill else []
+
+    def failure(self, said: str, status: int | None) -> SkillEvalError:
+        """What a failed request to the model amounts to."""
+        message = f"{self.program}: {said.strip().rstrip('.')}" + f" (HTTP {status})" * (str(status or "") not in said)
+        if status in (401, 403) or _REFUSED.search(said):
+            return UnavailableError(f"{message}. The key or login was refused. {self.sign_in}")
+        if status in (402, 404) or _NO_CREDIT.search(said):
+            return UnavailableError(message)
+        if status in (408, 429, *range(500, 600)):
+            return TransientError(message)
+        if _TOO_LONG.search(said):
+            return AgentFailed(message)
+        return TransientError(message) if status is None and _PASSING.search(said) else SkillEvalError(message)
+
+
+@frozen(kw_only=True)
+class SessionLaunch(Launch):
+    saved: Callable[[bool], Iterable[tuple[str, bytes]]]
+    """Gives the session's new lines with their sources. It is told whether the program has ended, and may block."""
+    lent: Sequence[LentFile] = ()
+
+    async def hear(self, line: bytes, stdin: Stdin) -> None:
+        self.read_saved(await in_thread(lambda: list(self.saved(False))))
+        await super().hear(line, stdin)
+
+    def read_saved(self, lines: Iterable[tuple[str, bytes]]) -> None:
+        assert isinstance(self.parser, SessionParser)
+        for source, line in lines:
+            for event in self.parser.feed_saved(source, line):
+                self.parser.task.emit(event)
+
+    def wrap_up(self) -> list[tuple[str, bytes]]:
+        for file in self.lent:
+            try:
+                file.take_back()
+            except OSError as error:
+                self.parser.note(f"A refreshed login could not be saved, so you may have to sign in again: {error}")
+        return list(self.saved(True))
+
+
+class SessionProgram(Program):
+    skills_dir = ".agents/skills"
+    _login = Login()
+
+    async def __call__(self, task: Task, /) -> str | None:
+        # Even when no planner has looked. An allow rule that cannot be kept is safe: it grants nothing.
+        raise_problems(self.problems(Settings(deny=task.settings.deny, effort=task.settings.effort)))
+        tools = [each for each in task.tools if not (task.read_only or denies_mock(task.settings, each.spec.name))]
+        return await super().__call__(evolve(task, tools=tools))
+
+    @abstractmethod
+    def _find_login(self, env: Mapping[str, str]) -> Login:
+        """Raises UnavailableError if there is none. It runs on a worker thread."""
+
+    async def _check_ready(self, path: str) -> None:
+        self._login = await in_thread(self._find_login, {**inherited(["*"]), **self._given_env})
+        self.env = {**self._login.env, **self._given_env}
+
+    def _environment(self, task: Task) -> dict[str, str]:
+        return {**self._login.env, **task.env, **self._given_env}
+
+    async def _run(self, task: Task, argv: Sequence[str], launch: Launch) -> None:
+        assert isinstance(launch, SessionLaunch) and isinstance(launch.parser, SessionParser)
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(_watch_retries, launch.parser)
+                await super()._run(task, argv, launch)
+                group.cancel_scope.cancel()
+        except BaseExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            launch.read_saved(await in_thread_regardless(launch.wrap_up))
+            for event in launch.parser.held_back():
+                task.emit(event)
+
+
+async def _watch_retries(parser: SessionParser) -> None:
+    """Stops a program that is only waiting on its API, before that counts as the agent's slowness."""
+    timeout, since, count = parser.task.timeout or _USUAL_TIMEOUT, 0.0, 0
+    while True:
+        await anyio.sleep(0.2)
+        parser.hear_stderr()
+        now, retries = anyio.current_time(), len(parser.retries)
+        since = since if 0 < count <= retries else now
+        keeps_failing = retries > count and now - since > timeout * _SHARE_OF_TIME_FOR_RETRIES
+        if keeps_failing or (retries and anyio.current_effective_deadline() - now < _LAST_SECONDS):
+            raise TransientError(f"{parser.program} cannot get an answer from its API: {parser.retries[-1]}")
+        count = retries
+
+
+class SavedLines:
+    """Follows the JSON Lines files that a program is writing."""
+
+    def __init__(self, folder: Path, pattern: str) -> None:
+        self._folder, self._pattern = folder, pattern
+        self._read: dict[Path, int] = {}
+
+    def __call__(self, has_ended: bool) -> Iterable[tuple[str, bytes]]:
+        for path in sorted(self._folder.glob(self._pattern)):
+            # The agent can write here, and a pipe would block for good.
+            with suppress(OSError):
+                if path.is_file() and not path.is_symlink():
+                    yield from ((path.name, line) for line in self._new_lines(path))
+
+    def _new_lines(self, path: Path) -> Iterable[bytes]:
+        with path.open("rb") as file:
+            file.seek(self._read.get(path, 0))
+            while (line := file.readline(MAX_LINE_BYTES)).endswith(b"\n") or len(line) == MAX_LINE_BYTES:
+                self._read[path] = file.tell()
+                yield line
+
+
+def as_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError("expected text")
+    return value
+
+
+def as_count(value: object) -> int:
+    if not isinstance(value, int):
+        raise TypeError("expected a whole number")
+    return max(value, 0)
+
+
+def skill_in_prompt(task: Task) -> str:
+    """An explicit invocation spelled out, as Claude Code would do it."""
+    assert task.skill is not None and task.arguments is not None
+    body = task.skill.body.strip()
+    if "$ARGUMENTS" not in body and task.arguments:
+        body += "\n\nARGUMENTS: $ARGUMENTS"
+    return f"Base directory for this skill: {task.skill.path}\n\n{body.replace('$ARGUMENTS', task.arguments)}"
+
+
+def is_invoked(task: Task) -> bool:
+    return task.arguments is not None and task.skill is not None

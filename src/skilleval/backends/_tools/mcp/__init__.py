@@ -1,0 +1,1 @@
+"""Serving a config's tools to an agent program over MCP."""

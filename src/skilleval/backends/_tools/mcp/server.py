@@ -1,0 +1,136 @@
+"""Serves a task's tools to an agent program, as stdio MCP servers that bridge to this process."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+import anyio.abc
+from attrs import frozen
+
+from skilleval._core.errors import UnavailableError
+from skilleval._core.logs import Log
+from skilleval._core.tools import BoundTool
+from skilleval._io.process.run import run_process
+from skilleval._io.scratch import temporary_folder
+from skilleval._io.sync import in_thread
+from skilleval.backends._task import Task
+from skilleval.backends._tools.mcp.protocol import Session
+
+if TYPE_CHECKING:
+    from anyio.abc import SocketListener, SocketStream, TaskGroup
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+
+_HAS_SOCKET_FILES = os.name == "posix"
+_GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound)
+# No site packages and no PYTHON* variables: it starts sooner, and in any environment.
+_BARE = ("-I", "-S")
+
+
+@frozen
+class McpServer:
+    """How a program starts one server. It needs no environment of its own."""
+
+    name: str
+    argv: Sequence[str]
+    tools: Sequence[str]
+    """Their short names. Judges see each as "mcp__<name>__<tool>"."""
+
+
+@asynccontextmanager
+async def serve_tools(task: Task) -> AsyncIterator[Sequence[McpServer]]:
+    """The servers work until the block ends. Calls through them emit no events."""
+    servers: dict[str, dict[str, BoundTool]] = {}
+    for tool in task.tools:
+        _, server, name = tool.spec.name.split("__", 2)
+        servers.setdefault(server, {})[name] = tool
+    if not servers:
+        yield ()
+        return
+    python, token = await _python(task), secrets.token_hex(16)
+    # Only its owner can enter the folder, which holds the socket and the token.
+    async with temporary_folder(task.workspace.absolute().parent) as folder, await _listen(folder) as listener:
+        address: Any = listener.extra(anyio.abc.SocketAttribute.raw_socket).getsockname()
+        bridge = await in_thread(_place_bridge, folder, token, address[1] if isinstance(address, tuple) else 0)
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(_accept, listener, token, servers, group)
+                yield [McpServer(name, (python, *_BARE, bridge, name), tuple(each)) for name, each in servers.items()]
+                group.cancel_scope.cancel()
+        except BaseExceptionGroup as errors:
+            error: BaseException = errors
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            raise error from error.__cause__
+
+
+async def _python(task: Task) -> str:
+    """Not the virtual environment's own, which may lie in the project that a sandbox hides."""
+    ours = await in_thread(os.path.realpath, sys.executable)
+    if task.sandbox is None:
+        return str(ours)
+    for python in (ours, "/usr/bin/python3", "/usr/local/bin/python3"):
+        argv = task.confined([python, *_BARE, "-c", ""])
+        if await run_process(argv, cwd=task.workspace, env=task.env, stdout=Log(), stderr=Log()) == 0:
+            return str(python)
+    raise UnavailableError(f"Mock tools need a Python inside the sandbox. Let it see {ours}, or install python3.")
+
+
+async def _listen(folder: Path) -> SocketListener:
+    """A socket file reaches into a sandbox with no network. Where there can be none, a loopback port serves."""
+    if _HAS_SOCKET_FILES:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            # The second is a short name for the first, on Linux.
+            for path in (folder / "socket", f"/proc/self/fd/{descriptor}/socket"):
+                with suppress(OSError):
+                    return await anyio.create_unix_listener(path)
+        finally:
+            os.close(descriptor)
+    listener: SocketListener = (await anyio.create_tcp_listener(local_host="127.0.0.1")).listeners[0]  # type: ignore[assignment]
+    return listener
+
+
+def _place_bridge(folder: Path, token: str, port: int) -> str:
+    (folder / "address").write_text(f"{token} {port}", encoding="ascii")
+    (folder / "bridge.py").write_bytes((files(__package__) / "bridge.py").read_bytes())
+    return str(folder / "bridge.py")
+
+
+async def _accept(
+    listener: SocketListener, token: str, servers: Mapping[str, Mapping[str, BoundTool]], group: TaskGroup
+) -> None:
+    while True:
+        group.start_soon(_converse, await listener.accept(), token, servers)
+
+
+async def _converse(stream: SocketStream, token: str, servers: Mapping[str, Mapping[str, BoundTool]]) -> None:
+    from anyio.streams.buffered import BufferedByteReceiveStream
+
+    lines, sending = BufferedByteReceiveStream(stream), anyio.Lock()
+
+    async def answer(session: Session, line: bytes) -> None:
+        if reply := await session.answer(line):
+            with suppress(*_GONE):
+                async with sending:
+                    await stream.send(reply)
+
+    # Calls that are under way when the client goes are seen to their end.
+    async with stream, anyio.create_task_group() as calls:
+        with suppress(*_GONE):
+            given, _, name = (await lines.receive_until(b"\n", 256)).partition(b" ")
+            server = name.decode(errors="replace")
+            if not secrets.compare_digest(given, token.encode()) or server not in servers:
+                return
+            session = Session(server, servers[server])
+            while True:
+                if (line := await lines.receive_until(b"\n", MAX_MESSAGE_BYTES)).strip():
+                    calls.start_soon(answer, session, line)

@@ -1,0 +1,186 @@
+"""A tool that is lent to the agent, made from a Python function or from canned results."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from skilleval._core.chat import ToolSpec
+from skilleval._core.errors import ConfigError, Problem, SkillEvalError, raise_problems
+from skilleval._core.paths import absolute, relative_path
+from skilleval._io.files import StrPath, display_path
+from skilleval._io.schema import check_schema
+from skilleval._io.text import to_jsonable
+from skilleval.backends._tools.schema import dangling_references, description_of, input_schema_of
+
+_DEFAULT_SERVER = "tools"
+_NAME = re.compile(r"mcp__[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*__[\w-]+", re.ASCII)
+_LONGEST_NAME = 128
+
+
+def _wrong(key: str, message: str) -> ConfigError:
+    return ConfigError(Problem(message, key=key))
+
+
+def _full_name(name: str) -> str:
+    if not isinstance(name, str):
+        raise _wrong("name", f'expected text, not {name!r:.60}. The name comes first: Tool("create_issue", function).')
+    full = name if name.startswith("mcp__") else f"mcp__{_DEFAULT_SERVER}__{name}"
+    if not _NAME.fullmatch(full) or len(full) > _LONGEST_NAME:
+        raise _wrong(
+            "name",
+            f'"{name:.140}" cannot name a tool. Use up to {_LONGEST_NAME} letters, digits, "_" and "-", '
+            'as in "create_issue" or "mcp__atlassian__create_issue".',
+        )
+    return full
+
+
+def _as_files(files: Mapping[str, bytes | StrPath]) -> dict[str, bytes | Path]:
+    if not isinstance(files, Mapping):
+        raise _wrong("files", 'expected names with their sources, such as {"chart.png": Path("chart.png")}.')
+    found: dict[str, bytes | Path] = {}
+    for name, source in files.items():
+        try:
+            name = relative_path(name)
+        except ValueError as error:
+            raise _wrong("files", str(error)) from None
+        if isinstance(source, bytes | bytearray):
+            found[name] = bytes(source)
+        elif not isinstance(source, str | os.PathLike):
+            raise _wrong("files", f"{name}: expected bytes or a path, not {type(source).__name__}.")
+        elif os.path.isfile(source):  # noqa: PTH113
+            found[name] = absolute(source)
+        else:
+            raise _wrong(
+                "files", f'"{display_path(Path(source)):.200}" is not a file. Give a path, or the content as bytes.'
+            )
+    return found
+
+
+def _as_condition(when: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(when, Mapping):
+        raise _wrong("when", 'expected input fields with their values, such as {"project": "OPS"}.')
+    return dict(to_jsonable(when))
+
+
+@frozen
+class Tool:
+    """A tool for the agent. A `name` that is not "mcp__<server>__<tool>" gets the server "tools".
+
+    With a `function`, sync or async, the description and the input schema come from its docstring and its
+    signature unless they are given. Without one, a call gets the first of `results` that fits, or else `result`.
+    """
+
+    @frozen
+    class Result:
+        """What a tool gives, when that is more than a value. `content` that is not text is sent as JSON."""
+
+        content: Any = ""
+        files: Mapping[str, bytes | Path] = field(factory=dict, converter=_as_files, kw_only=True, repr=False)
+        """Names with their bytes or source paths. They go to attachments/, in the workspace and in the record."""
+        is_error: bool = field(default=False, kw_only=True)
+        when: Mapping[str, Any] = field(factory=dict, converter=_as_condition, kw_only=True)
+        """For one of `results`: the values that the input must have. Its other fields may hold anything."""
+
+    class Refused(SkillEvalError):
+        """Raised by a tool's function to say that nothing happened, so the same call may be made again."""
+
+    name: str = field(converter=_full_name)
+    function: Callable[..., Any] | None = None
+    description: str = field(default="", kw_only=True)
+    input_schema: Mapping[str, Any] | None = field(default=None, kw_only=True, repr=False)
+    result: Any = field(default=None, kw_only=True)
+    results: Sequence[Result] = field(default=(), kw_only=True)
+    side_effects: bool | None = field(default=None, kw_only=True)
+    """Whether a call changes anything, and so must never be made twice. A function is taken to, unless told."""
+
+    def __attrs_post_init__(self) -> None:
+        self._check_answers()
+        if not isinstance(self.description, str):
+            raise _wrong("description", f"expected text, not {type(self.description).__name__}.")
+        if not isinstance(self.side_effects, bool | None):
+            raise _wrong("side_effects", f"expected True or False, not {self.side_effects!r:.60}.")
+        schema = self._schema()
+        for each in self.results:
+            if schema.get("additionalProperties") is False and (unknown := each.when.keys() - schema["properties"]):
+                raise _wrong("results", f'"{min(unknown)}" is not in the input schema, so no call can have it.')
+        settled = {
+            "description": self.description or (description_of(self.function) if self.function else ""),
+            "input_schema": schema,
+            "results": tuple(self.results),
+            "side_effects": self.function is not None if self.side_effects is None else self.side_effects,
+        }
+        for name, value in settled.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def _spec(self) -> ToolSpec:
+        short_name = self.name.split("__", 2)[2]
+        return ToolSpec(self.name, self.description or short_name.replace("_", " "), self.input_schema or {})
+
+    def _check_answers(self) -> None:
+        if self.function is not None and not callable(self.function):
+            raise _wrong("function", f"{self.function!r:.60} cannot be called. Give a canned value as result=.")
+        if self.function is not None and (self.result is not None or self.results):
+            raise ConfigError(f"{self.name} has both a function and canned results. Keep one.")
+        if not isinstance(self.results, Sequence) or not all(isinstance(each, Tool.Result) for each in self.results):
+            raise _wrong("results", 'expected a list such as [Tool.Result("Found", when={"id": 7})].')
+        if not all(each.when for each in self.results[: -1 if self.result is None else None]):
+            raise _wrong("results", 'one with no "when" fits every call, so what follows it is never given.')
+        if callable(self.result):
+            raise _wrong("result", "expected a value. Give a function as function=.")
+        if isinstance(self.result, Tool.Result) and self.result.when:
+            raise _wrong("result", 'this answers every other call. Put one with a "when" in results.')
+
+    def _schema(self) -> dict[str, Any]:
+        if self.input_schema is None:
+            anything = {"type": "object", "properties": {}, "additionalProperties": True}
+            return input_schema_of(self.function) if self.function else anything
+        try:
+            check_schema(self.input_schema)
+        except ConfigError as error:
+            raise _wrong("input_schema", str(error)) from None
+        if self.input_schema.get("type", "object") != "object":
+            raise _wrong("input_schema", 'a tool takes named fields, so its "type" must be "object".')
+        schema = {"type": "object", "properties": {}, **to_jsonable(self.input_schema)}
+        if reference := next(dangling_references(schema), None):
+            raise _wrong("input_schema", f'"{reference}" is not in the schema. Put what it stands for under "$defs".')
+        return schema
+
+
+def as_tools(values: Iterable[Tool | Callable[..., Any]] | Tool | Callable[..., Any] | None) -> tuple[Tool, ...]:
+    """A function becomes a Tool of its own name."""
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        values = [] if values is None else [values]  # type: ignore[list-item]
+    tools: list[Tool] = []
+    problems: list[Problem] = []
+    for position, each in enumerate(values):
+        try:
+            tools.append(_as_tool(each))
+        except ConfigError as error:
+            problems += [Problem(str(problem), key=f"tools[{position}]") for problem in error.problems]
+    repeated = (name for name, count in Counter(tool.name for tool in tools).items() if count > 1)
+    raise_problems([*problems, *(Problem(f'two are called "{name}". Rename one.', key="tools") for name in repeated)])
+    return tuple(tools)
+
+
+def _as_tool(value: object) -> Tool:
+    if isinstance(value, Tool):
+        return value
+    if not callable(value):
+        raise ConfigError(f'expected a Tool or a function, not {value!r:.60}. Try Tool("create_issue", result="OK").')
+    name = getattr(value, "__name__", "")
+    if not name.isidentifier():
+        raise ConfigError('this function has no name of its own. Give it one: Tool("create_issue", function).')
+    return Tool(name, value)
+
+
+def full_name(tool: Tool) -> str:
+    """The name that the tool's calls have in a transcript: "mcp__<server>__<tool>"."""
+    return tool._spec.name
