@@ -6,12 +6,12 @@ import functools
 import inspect
 import types
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from skilleval._core.errors import ConfigError, Problem, describe
+from skilleval._io.type_schema import schema_of
 
-_JSON_TYPES: dict[object, str] = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _FIX = "Use str, int, float, bool, list, dict, Literal or a TypedDict, or give input_schema=."
 
 
@@ -72,42 +72,9 @@ def _parameter_schema(parameter: inspect.Parameter, function: Callable[..., Any]
     # One at a time, so that a return type which only a type checker can see does no harm.
     holder = types.SimpleNamespace(__annotations__={"it": parameter.annotation})
     try:
-        schema = _schema(typing.get_type_hints(holder, names, include_extras=True)["it"])
+        schema = schema_of(typing.get_type_hints(holder, names, include_extras=True)["it"], for_tool=True)
     except (NameError, AttributeError, TypeError, SyntaxError, RecursionError) as error:
         message = f'the type of "{parameter.name}" has no JSON form ({describe(error)}). {_FIX}'
         raise ConfigError(Problem(message, key="function")) from None
     # A slip as common as `limit: int = None` should not refuse the null that it invites.
     return {"anyOf": [schema, {"type": "null"}]} if parameter.default is None and "type" in schema else schema
-
-
-def _schema(kind: Any) -> dict[str, Any]:
-    """Only types whose JSON is already the value that the function expects."""
-    origin, parts = typing.get_origin(kind) or kind, typing.get_args(kind)
-    if kind in (Any, object):
-        return {}
-    if origin is Annotated:
-        notes = " ".join(each for each in parts[1:] if isinstance(each, str))
-        return _schema(parts[0]) | ({"description": notes} if notes else {})
-    if origin in (typing.Required, typing.NotRequired):
-        return _schema(parts[0])
-    if origin in (types.UnionType, typing.Union):
-        return {"anyOf": [_schema(each) for each in parts]}
-    if origin is Literal and all(type(each) in _JSON_TYPES for each in parts):
-        kinds = {_JSON_TYPES[type(each)] for each in parts}
-        return ({"type": kinds.pop()} if len(kinds) == 1 else {}) | {"enum": list(parts)}
-    if origin in (list, Sequence):
-        return {"type": "array", "items": _schema(parts[0]) if parts else {}}
-    if origin in (dict, Mapping):
-        return {"type": "object", "additionalProperties": (parts and _schema(parts[1])) or True}
-    if typing.is_typeddict(kind):
-        hints = typing.get_type_hints(kind, include_extras=True)
-        marks = {name: typing.get_origin(each) for name, each in hints.items()}
-        unmarked = kind.__required_keys__ - {name for name in hints if marks[name] is typing.NotRequired}
-        return {
-            "type": "object",
-            "properties": {name: _schema(each) for name, each in hints.items()},
-            "required": [name for name in hints if name in unmarked or marks[name] is typing.Required],
-        }
-    if kind in _JSON_TYPES:
-        return {"type": _JSON_TYPES[kind]}
-    raise TypeError(getattr(kind, "__name__", kind))
