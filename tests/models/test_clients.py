@@ -315,6 +315,23 @@ async def test_connections_are_reused_while_entered_and_then_closed():
         assert not threads[0].is_alive()
 
 
+async def test_a_login_in_the_url_is_sent_and_not_logged(caplog):
+    caplog.set_level("INFO", "httpx")
+    with ScriptedModel("Hi") as server:
+        await client("chat", server.url.replace("//", "//ann:p%40ss@"))(HELLO)
+    assert server.requests[0].headers["authorization"] == "Basic YW5uOnBAc3M="
+    assert "/chat/completions" in caplog.text and "ann" not in caplog.text
+
+
+async def test_a_proxy_is_used_except_on_loopback(monkeypatch):
+    with ScriptedModel("Proxied") as proxy, ScriptedModel("Direct") as server:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("all_proxy", proxy.url.replace("http", "socks5"))
+        monkeypatch.setenv("no_proxy", "fd00::/8")
+        assert (await client("chat", "http://model.invalid")(HELLO)).text == "Proxied"
+        assert (await client("chat", server.url)(HELLO)).text == "Direct"
+
+
 async def test_an_entered_model_works_in_another_loop_and_after_pickling(api):
     with ScriptedModel("Hi") as server:
         async with client(api, server.url) as model:
