@@ -15,7 +15,7 @@ from skilleval import ConfigError, SkillEvalError, Task, UnavailableError
 from skilleval._core.logs import Log
 from skilleval.backends import AgentFailed, ClaudeCode, TransientError
 from skilleval.backends._programs.claude_code.control import Talk, WithoutControl
-from skilleval.backends._programs.claude_code.login import find_login, lend_stored_login
+from skilleval.backends._programs.claude_code.login import find_login, share_stored_login
 from skilleval.backends._programs.claude_code.parser import ClaudeCodeParser
 from skilleval.backends._registry import installed_program
 from skilleval.backends._task import Settings
@@ -311,4 +311,4 @@ def test_a_login_that_a_sandbox_cannot_use_says_what_to_do(tmp_path, stored):
     (tmp_path / ".credentials.json").write_text(stored)
 
     with pytest.raises(UnavailableError, match="claude setup-token"):
-        lend_stored_login({"CLAUDE_CONFIG_DIR": str(tmp_path)}, tmp_path / "trial")
+        share_stored_login({"CLAUDE_CONFIG_DIR": str(tmp_path)}, tmp_path / "trial")

@@ -10,6 +10,7 @@ import pytest
 
 from skilleval import ConfigError, SkillEvalError, UnavailableError
 from skilleval.backends import AgentFailed, TransientError
+from skilleval.backends._skill_text import body_with_arguments
 from skilleval.backends._task import Settings
 from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval.testing import Answer, Fault, ScriptedModel
@@ -65,6 +66,16 @@ async def test_explicit_invocation_loads_the_skill(play, new_task, events, front
 
     assert "Steep it. two cups" in played.requests[0].text
     assert only(SkillLoaded, events) == [SkillLoaded("tea")]
+
+
+@pytest.mark.parametrize("body", ["Steep $ARGUMENTS_tea and $ARGUMENTSs.", "Steep it."])
+async def test_arguments_are_filled_in_as_claude_code_does_it(play, new_task, body):
+    task = new_task("/tea two cups", arguments="two cups")
+    write(task.workspace / ".claude/skills/tea/SKILL.md", f"---\nname: tea\ndescription: Tea.\n---\n{body}")
+
+    played = await play("Done.", task)
+
+    assert body_with_arguments(body, "two cups") in played.requests[0].text
 
 
 async def test_an_explicit_invocation_that_is_refused_is_an_error(play, new_task):

@@ -1,4 +1,4 @@
-"""Finding backends, lending logins and refusing settings, with a stand-in for each program."""
+"""Finding backends, sharing logins and refusing settings, with a stand-in for each program."""
 
 import json
 import sys
@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 import skilleval as se
 from skilleval import backends
 from skilleval.backends._programs.codex.backend import _toml
-from skilleval.backends._programs.login import lend
-from skilleval.backends._programs.settings_json import parse_settings
+from skilleval.backends._programs.login import parse_settings, share_login
 from skilleval.backends._registry import backend_named, installed_program
 from skilleval.backends._task import Settings
 from tests.support import always, trial, write
@@ -179,17 +178,45 @@ sys.exit(1)"""
 def test_a_copy_is_taken_back_only_when_it_is_the_newest_refresh(tmp_path, written, meanwhile, kept):
     first = '{"a": {"type": "oauth", "access": "1"}}'
     original = write(tmp_path / "auth.json", first)
-    (copy,) = lend([original, tmp_path / "missing.json"], tmp_path / "private", as_copies=True)
-    write(copy.lent, written)
+    (copy,) = share_login([original, tmp_path / "missing.json"], tmp_path / "private", as_copies=True)
+    write(copy.path, written)
     write(original, meanwhile or first)
 
     copy.take_back()
 
     assert original.read_text() == (written if kept else meanwhile or first)
-    assert not copy.lent.exists()
+    assert not copy.path.exists()
 
 
 @given(JSON)
 def test_settings_survive_being_written_and_read(value):
-    assert tomllib.loads(f"a = {_toml(value)}") == {"a": value}
+    assert tomllib.loads(_toml({"a": value}).decode()) == {"a": value}
     assert parse_settings(f'/* "x" */ {{"a": {json.dumps(value)}, // it\'s "b"\n}}', "file") == {"a": value}
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [("", {}), ('// {"model": "a"}', {}), ('{"model": "a", "model": "b"}', {"model": "b"})],
+)
+def test_settings_may_be_empty_or_repeat_a_key(text, settings):
+    assert parse_settings(text, "file") == settings
+
+
+def test_a_mistake_in_settings_has_its_line():
+    with pytest.raises(se.UnavailableError, match="file:3: not valid JSON"):
+        parse_settings('{\n// Mine\n"a" 1}', "file")
+
+
+def test_a_value_in_an_env_file_arrives_whole(home):
+    write(home / ".gemini/.env", 'export GEMINI_API_KEY="a b#c${HOME}" # mine\nGOOGLE_CLOUD_PROJECT\n')
+
+    seen = environment_of(backends.Gemini)
+
+    assert seen["GEMINI_API_KEY"] == "a b#c${HOME}"
+    assert "GOOGLE_CLOUD_PROJECT" not in seen
+
+
+def test_a_date_in_the_users_config_stays_a_date():
+    config = tomllib.loads("[model_providers.mine]\nsince = 2025-04-01")
+
+    assert tomllib.loads(_toml(config).decode()) == config

@@ -147,6 +147,14 @@ async def test_file_tools(use, workspace):
     assert (workspace / "docs/a.md").read_bytes() == b"1\r\n2\r\ntwo\r\n"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+async def test_text_is_read_in_any_usual_encoding(use, workspace, encoding):
+    write(workspace / "a.csv", ("a" + "é" * 9000).encode(encoding))
+    write(workspace / "b.bin", bytes(range(256)))
+    text, binary = await use(call("Read", file_path="a.csv"), call("Read", file_path="b.bin"))
+    assert text == "1\ta" + "é" * 9000 and binary.startswith("!b.bin is not text")
+
+
 async def test_a_search_that_never_ends_is_stopped(use, workspace, monkeypatch):
     monkeypatch.setattr("skilleval.backends._agent.file_tools._SECONDS_TO_SEARCH", 0.2)
     write(workspace / "a.txt", "a" * 60 + "b")

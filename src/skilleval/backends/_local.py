@@ -14,7 +14,9 @@ from skilleval._core.events import Message, SkillLoaded
 from skilleval._core.logs import cut_notice
 from skilleval._io.files import StrPath, source_files
 from skilleval._io.sync import in_thread
+from skilleval._io.text import text_or_bytes
 from skilleval.backends._base import Backend
+from skilleval.backends._skill_text import fill_arguments
 from skilleval.backends._task import Task
 from skilleval.models._local import DEFAULT_MODEL
 
@@ -85,7 +87,7 @@ class Local(Backend):
             instructions = None
             if skill is not None:
                 task.emit(SkillLoaded(skill.name))
-                instructions = skill.body.replace("$ARGUMENTS", task.arguments or "").strip()
+                instructions = fill_arguments(skill.body, task.arguments or "").strip()
             files = await in_thread(_inlined, task.workspace, task.inputs, task.logs.notes)
             request = Request(
                 [Turn("user", "\n\n".join([*files, prompt]))],
@@ -142,12 +144,13 @@ def _inlined(workspace: Path, inputs: Sequence[str], notes: list[str]) -> list[s
     for name, path in sorted(files, key=lambda each: each[1].stat().st_size):
         with path.open("rb") as file:
             start = file.read(room)
-        if b"\0" in start or start.startswith(b"%PDF"):
+        # The cut may fall inside a character, and a few bad bytes do not make a file binary.
+        text = text_or_bytes(start.decode(errors="replace").encode())
+        if isinstance(text, bytes):
             notes.append(f"The local model was not shown {name}, which is not text.")
             shown.append(f"File {name} is not text.")
             continue
         room -= len(start)
-        text = start.decode(errors="replace")
         if cut := path.stat().st_size - len(start):
             notes.append(f"The local model was shown only the first {len(start):,} bytes of {name}.")
             text += cut_notice(cut, "bytes")

@@ -82,17 +82,6 @@ class HttpModel(ABC):
         # The monotonic clock means nothing on another machine.
         return {**self.__dict__, "_paused_until": 0.0}
 
-    @property
-    def _knows_cost(self) -> bool:
-        return self._prices is not None or self.name.startswith("openrouter:")
-
-    def _sibling(self, model: str) -> Self:
-        """Another model at the same server, with the same key. Prices and quirks do not carry over."""
-        other = copy.copy(self)
-        other.model, other.name = model, f"{self.name.partition(':')[0]}:{model}"
-        other._prices, other._quirks = None, set()
-        return other
-
     async def __aenter__(self) -> Self:
         if self._key_variable and not self.api_key:
             raise UnavailableError(f"{self.name} needs a key. Set {self._key_variable}, or pass api_key=.")
@@ -181,6 +170,30 @@ class HttpModel(ABC):
     def _shown_url(self) -> str:
         parts = urlsplit(self.base_url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def knows_cost(model: HttpModel) -> bool:
+    """Whether the model's replies have a cost, either from its prices or from its provider."""
+    return model._prices is not None or _provider(model) == "openrouter"
+
+
+def with_model_name(like: HttpModel, model: str) -> HttpModel:
+    """Another model at the same server, with the same key. Prices and quirks do not carry over."""
+    other = copy.copy(like)
+    other.model, other.name = model, f"{_provider(like)}:{model}"
+    other._prices, other._quirks = None, set()
+    return other
+
+
+def at_same_provider(model: object, like: object) -> HttpModel | None:
+    """`model`, reached with the server and key of `like`. None unless both are API models of one provider."""
+    if isinstance(model, HttpModel) and isinstance(like, HttpModel) and _provider(model) == _provider(like):
+        return with_model_name(like, model.model)
+    return None
+
+
+def _provider(model: HttpModel) -> str:
+    return model.name.partition(":")[0]
 
 
 def _encoded(body: Json) -> bytes:

@@ -10,7 +10,7 @@ import anyio
 from attrs import define, field, fields, frozen
 
 from skilleval._core.chat import ToolSpec
-from skilleval._core.errors import AgentFailed, ConfigError, TransientError, UnavailableError, describe
+from skilleval._core.errors import AgentFailed, ConfigError, TransientError, UnavailableError, describe, first_error
 from skilleval._core.events import Event, ToolCall, ToolResult, Usage, total_usage, with_results
 from skilleval._core.tools import BoundTool
 from skilleval._io.environment import inherited
@@ -86,7 +86,7 @@ class _Trial:
     events: list[Event] = field(factory=list)
     requests: list[ModelRequest] = field(factory=list)
     reply: object = None
-    error: Exception | None = None
+    error: BaseException | None = None
     had_its_tools: bool = True
     asked_at: float | None = None
     seconds_to_stop: float = 0
@@ -114,9 +114,7 @@ class _Trial:
                 async with self.backend:
                     await self._call(task, timeout)
             except Exception as error:
-                self.error = error
-            while isinstance(self.error, ExceptionGroup):
-                self.error = self.error.exceptions[0]
+                self.error = first_error(error)
         return True
 
     def _is_claimed(self) -> bool:

@@ -22,7 +22,7 @@ from skilleval.backends._programs.base import scratch_folder
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.calls import bind_tools
 from skilleval.backends._tools.tool import Tool, as_tools
-from skilleval.models._http import HttpModel
+from skilleval.models._http import HttpModel, at_same_provider, knows_cost, with_model_name
 from skilleval.models._names import from_name
 from skilleval.models._openai import OpenAI
 
@@ -82,7 +82,7 @@ class Agent(Backend):
     def problems(self, settings: Settings) -> Iterator[str]:
         rules = Rules(settings)
         yield from rules.problems()
-        if self._shell and (rule := rules.rule_that_a_shell_evades()):
+        if self._shell and (rule := rules.rule_a_shell_could_bypass()):
             yield f'a shell could get round the deny rule "{rule}". Remove the rule, or shell=True.'
         try:
             self._chat(settings)
@@ -130,17 +130,14 @@ class Agent(Backend):
         raise ConfigError('Agent needs a model. Give it one, as in Agent("claude-haiku-4-5"), or set the config\'s.')
 
     def _named(self, name: str) -> Model:
-        """Another model of the same provider is reached at the same server, with the same key."""
-        like = self._given if isinstance(self._given, HttpModel) else None
+        """The model of this name. One of the same provider as ours is reached with our server and key."""
         try:
             named = from_name(name)
         except ConfigError:
-            if like is None:
-                raise
-            return like._sibling(name)
-        if like and isinstance(named, HttpModel) and named.name.partition(":")[0] == like.name.partition(":")[0]:
-            return like._sibling(named.model)
-        return named
+            if isinstance(self._given, HttpModel):
+                return with_model_name(self._given, name)
+            raise
+        return at_same_provider(named, self._given) or named
 
     def _refusal(self, option: str) -> str:
         fix = " The built-in agent can, once its model has prices=." if option == "max_budget_usd" else ""
@@ -153,12 +150,12 @@ class Agent(Backend):
 
     def _may_know_cost(self) -> bool:
         chat = self._chat(Settings()) if self.model else None
-        return chat._knows_cost if isinstance(chat, HttpModel) else chat is not None
+        return knows_cost(chat) if isinstance(chat, HttpModel) else chat is not None
 
     def _has_shell(self, task: Task, rules: Rules) -> bool:
         if self._shell is not None or task.sandbox is None:
             return bool(self._shell)
-        if rule := rules.rule_that_a_shell_evades():
+        if rule := rules.rule_a_shell_could_bypass():
             task.logs.notes.append(f'The agent had no shell, since one could get round the deny rule "{rule}".')
         return rule is None
 

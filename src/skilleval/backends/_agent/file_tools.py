@@ -20,8 +20,8 @@ from skilleval._io.environment import inherited
 from skilleval._io.media import image_type
 from skilleval._io.process.run import run_process
 from skilleval._io.sync import in_thread
-from skilleval._io.text import decode, encode
-from skilleval.backends._agent.rules import Rules, fits_glob
+from skilleval._io.text import decode, encode, text_or_bytes
+from skilleval.backends._agent.rules import Rules, matches_glob
 from skilleval.backends._tools.files import inside, open_inside
 
 MOST_CHARACTERS = 50_000
@@ -31,6 +31,7 @@ _MOST_SEARCHED_BYTES = 32 * 2**20
 _MOST_IMAGE_BYTES = 3 * 2**20
 _MOST_LINE_CHARACTERS = 10_000
 _MOST_FOUND = 200
+_SAMPLE_BYTES = 8000
 _SECONDS_TO_SEARCH = 20
 _NOT_SEARCHED = frozenset({".git", "node_modules", "__pycache__"})
 _SEARCH = """
@@ -110,7 +111,7 @@ class FileTools:
     def glob(self, pattern: Annotated[str, 'Such as "**/*.md".'], path: Folder = ".") -> str:
         """Lists the files whose paths fit a pattern."""
         pattern = pattern.removeprefix(f"{self._workspace}/")
-        return _listing([name for name, inner in self._files("Glob", path) if fits_glob(pattern, inner)])
+        return _listing([name for name, inner in self._files("Glob", path) if matches_glob(pattern, inner)])
 
     async def grep(
         self,
@@ -139,10 +140,10 @@ class FileTools:
     def _search_request(self, pattern: str, path: str, glob: str) -> tuple[bytes, str]:
         lines, room, left_out = [json.dumps([pattern, _MOST_FOUND + 1])], _MOST_SEARCHED_BYTES, 0
         for name, inner in self._files("Grep", path):
-            if not fits_glob(glob if "/" in glob else f"**/{glob}", inner):
+            if not matches_glob(glob if "/" in glob else f"**/{glob}", inner):
                 continue
             with suppress(OSError), open_inside(self._workspace, name, "rb") as file:
-                if not _is_text(start := file.read(8000)):
+                if not _is_text(start := file.read(_SAMPLE_BYTES)):
                     continue
                 if os.fstat(file.fileno()).st_size > room:
                     left_out += 1
@@ -183,8 +184,8 @@ class FileTools:
 
 
 def _is_text(content: bytes) -> bool:
-    is_utf_16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return is_utf_16 or not (b"\0" in content[:8000] or content.startswith(b"%PDF-"))
+    """Whether a file starts with text, in any encoding that `decode` reads."""
+    return isinstance(text_or_bytes(encode(decode(content[:_SAMPLE_BYTES]))), str)
 
 
 def _listing(found: list[str]) -> str:

@@ -7,39 +7,33 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
+from attrs import evolve
+
+from skilleval.backends._permissions import Rule, parse_rule
 from skilleval.backends._task import Settings
 
-_RULE = re.compile(r"\s*([\w.:*?\[\]-]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
 _FILE_TOOLS = ("Read", "Glob", "Grep", "Write", "Edit")
-# A rule on a path for one of these also holds for the tools that can do the same.
-_KIN = {"Glob": "Read", "Grep": "Read", "Write": "Edit"}
+# A path rule on Read also governs Glob and Grep, and one on Edit governs Write.
+_GOVERNED_BY = {"Glob": "Read", "Grep": "Read", "Write": "Edit"}
 _NEED_NO_PERMISSION = ("Read", "Skill", "AskUserQuestion")
 _MORE_THAN_ONE_COMMAND = re.compile(r"[;&|<>`$()\n]")
 _MOST_ALTERNATIVES = 64
 
 
-class _Rule(NamedTuple):
-    text: str
-    tool: str
-    scope: str | None
-
-    def names(self, tool: str) -> bool:
-        return fnmatchcase(tool, self.tool) or (self.tool.startswith("mcp__") and tool.startswith(f"{self.tool}__"))
-
-
-def _parsed(texts: Sequence[str]) -> list[_Rule]:
+def _parsed(texts: Sequence[str]) -> list[Rule]:
+    """The valid rules. One that covers its whole tool gets the pattern None."""
     rules = []
-    for found in filter(None, map(_RULE.fullmatch, texts)):
-        tool, scope = found[1], (found[2] or "").strip()
-        # For a file tool, "*" is a path pattern, which also holds for its kin.
-        rules.append(_Rule(found[0], tool, None if scope == "*" and tool not in _FILE_TOOLS else scope or None))
+    for rule in filter(None, map(parse_rule, texts)):
+        pattern = (rule.pattern or "").strip()
+        # For a file tool, "*" is a path pattern, which also holds for the tools that it governs.
+        is_whole_tool = not pattern or (pattern == "*" and rule.tool not in _FILE_TOOLS)
+        rules.append(evolve(rule, pattern=None if is_whole_tool else pattern))
     return rules
 
 
 class Rules:
-    """Patterns such as "Write", "Read(docs/**)", "Bash(git *)" and "mcp__jira". A deny rule wins."""
+    """Decides which tools, paths, commands and skills the agent may use. A deny rule wins over an allow rule."""
 
     def __init__(self, settings: Settings) -> None:
         self._texts = (*settings.allow, *settings.deny)
@@ -47,71 +41,75 @@ class Rules:
 
     def problems(self) -> Iterator[str]:
         for text in self._texts:
-            if not _RULE.fullmatch(text):
+            if parse_rule(text) is None:
                 yield f'"{text}" is not a rule. Write a tool, such as "Write", or one such as "Read(docs/**)".'
         for rule in self._deny:
-            if rule.scope and rule.tool.startswith(("mcp__", "AskUserQuestion")):
+            if rule.pattern and rule.tool.startswith(("mcp__", "AskUserQuestion")):
                 yield f'"{rule.text}" cannot be honoured. Deny the whole of {rule.tool}.'
 
-    def rule_that_a_shell_evades(self) -> str | None:
-        scoped = (rule for rule in self._deny if rule.scope and any(map(rule.names, (*_FILE_TOOLS, "Bash"))))
+    def rule_a_shell_could_bypass(self) -> str | None:
+        scoped = (rule for rule in self._deny if rule.pattern and any(map(rule.applies_to, (*_FILE_TOOLS, "Bash"))))
         return next((rule.text for rule in scoped), None) if self.offers("Bash") else None
 
     def offers(self, tool: str) -> bool:
-        if any(rule.names(tool) and rule.scope is None for rule in self._deny):
+        if any(rule.applies_to(tool) and rule.pattern is None for rule in self._deny):
             return False
-        return self._is_free(tool) or any(
-            rule.names(tool) or rule.tool == "Edit" == _KIN.get(tool) for rule in self._allow
+        return self._needs_no_rule(tool) or any(
+            rule.applies_to(tool) or rule.tool == "Edit" == _GOVERNED_BY.get(tool) for rule in self._allow
         )
 
     def permits_path(self, tool: str, workspace: Path, real: PurePath, written: str | None = None) -> bool:
-        """`real` is where the path leads in the workspace. A deny rule also holds for the way it was `written`."""
+        """Whether a tool may use the path `real`. A deny rule is also checked against the path as it was `written`."""
         paths = [real, *([PurePath(os.path.normpath(written))] if written else [])]
-        for rule in self._about(tool, self._deny):
+        for rule in self._rules_for(tool, self._deny):
             # Without regard to case, as some file systems are.
-            if rule.scope and any(_covers(rule.scope, workspace, each, fold=True) for each in paths):
+            if rule.pattern and any(_covers(rule.pattern, workspace, each, ignore_case=True) for each in paths):
                 return False
-        allowed = self._about(tool, self._allow)
-        return self._is_free(tool) or any(not each.scope or _covers(each.scope, workspace, real) for each in allowed)
+        allowed = self._rules_for(tool, self._allow)
+        return self._needs_no_rule(tool) or any(
+            not each.pattern or _covers(each.pattern, workspace, real) for each in allowed
+        )
 
     def permits_command(self, command: str) -> bool:
-        scopes = [rule.scope for rule in self._allow if rule.names("Bash")]
+        scopes = [rule.pattern for rule in self._allow if rule.applies_to("Bash")]
         if not self._allow or None in scopes:
             return True
-        return not _MORE_THAN_ONE_COMMAND.search(command) and any(_starts(each or "", command) for each in scopes)
+        return not _MORE_THAN_ONE_COMMAND.search(command) and any(
+            _matches_command(each or "", command) for each in scopes
+        )
 
     def permits_skill(self, name: str) -> bool:
-        return not any(rule.names("Skill") and _starts(rule.scope or "*", name) for rule in self._deny)
+        return not any(rule.applies_to("Skill") and _matches_command(rule.pattern or "*", name) for rule in self._deny)
 
-    def _is_free(self, tool: str) -> bool:
+    def _needs_no_rule(self, tool: str) -> bool:
         return not self._allow or tool in _NEED_NO_PERMISSION or tool.startswith("mcp__")
 
-    def _about(self, tool: str, rules: Sequence[_Rule]) -> list[_Rule]:
-        return [rule for rule in rules if rule.names(tool) or rule.tool == _KIN.get(tool)]
+    def _rules_for(self, tool: str, rules: Sequence[Rule]) -> list[Rule]:
+        return [rule for rule in rules if rule.applies_to(tool) or rule.tool == _GOVERNED_BY.get(tool)]
 
 
-def _starts(scope: str, text: str) -> bool:
-    """Both "git *" and "git:*" fit git with any arguments, or none."""
+def _matches_command(scope: str, text: str) -> bool:
+    """Whether a command or name matches. Both "git *" and "git:*" match git with any arguments, or none."""
     pattern = re.sub(r":\*$", " *", scope).replace("[", "[[]").replace("?", "[?]")
     return fnmatchcase(text.strip(), pattern) or fnmatchcase(text.strip(), pattern.removesuffix(" *"))
 
 
-def _covers(scope: str, workspace: Path, path: PurePath, *, fold: bool = False) -> bool:
-    """As in .gitignore: a pattern with no slash fits at any depth, and a folder stands for what it holds."""
+def _covers(scope: str, workspace: Path, path: PurePath, *, ignore_case: bool = False) -> bool:
+    """Whether a rule covers a path. As in .gitignore, a bare name matches at any depth, and a folder its content."""
     if scope.startswith(("//", "~/")):
         scope, path = os.path.expanduser(scope.removeprefix("/")), workspace.absolute() / path  # noqa: PTH111
     elif "/" not in scope.rstrip("/"):
         scope = f"**/{scope}"
     pattern, text = f"{scope}/**", path.as_posix()
-    return fits_glob(pattern.casefold(), text.casefold()) if fold else fits_glob(pattern, text)
+    return matches_glob(pattern.casefold(), text.casefold()) if ignore_case else matches_glob(pattern, text)
 
 
-def fits_glob(pattern: str, path: str) -> bool:
-    """With "*" inside a name, "**" for any number of folders, and "{a,b}"."""
+def matches_glob(pattern: str, path: str) -> bool:
+    """Whether a whole path matches a glob, with "*" inside a name, "**" for any number of folders, and "{a,b}"."""
     parts = _parts(path)
-    for each in _alternatives(pattern):
+    for alternative in _expand_braces(pattern):
         reached = {0}
-        for wanted in _parts(each):
+        for wanted in _parts(alternative):
             if wanted == "**":
                 reached = set(range(min(reached), len(parts) + 1)) if reached else reached
             else:
@@ -125,7 +123,7 @@ def _parts(path: str) -> list[str]:
     return [part for part in path.split("/") if part not in ("", ".")]
 
 
-def _alternatives(pattern: str) -> list[str]:
+def _expand_braces(pattern: str) -> list[str]:
     patterns = [""]
     for position, piece in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
         choices = piece.split(",") if position % 2 else [piece]

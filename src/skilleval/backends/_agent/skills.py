@@ -2,35 +2,34 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
 
 from skilleval._io.text import decode
+from skilleval._parsing.frontmatter import split_front_matter
+from skilleval.backends._skill_text import body_with_arguments, front_matter_text
 from skilleval.backends._task import Task
 from skilleval.backends._tools.files import open_inside
 
 _MOST_BYTES = 2**20
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*\n?", re.DOTALL | re.MULTILINE)
-_DESCRIPTION = re.compile(r"^description[ \t]*:(.*(?:\n(?:[ \t].*)?$)*)", re.MULTILINE)
-_VARIABLE = re.compile(r"\$ARGUMENTS\b|\$\{CLAUDE_SKILL_DIR\}")
 
 
 @frozen
 class InstalledSkill:
+    """A skill in the workspace that the agent can load."""
+
     name: str
-    """Its folder's, which is what agents call it by."""
+    """The name of its folder, which is what agents call it by."""
     description: str
     body: str
     folder: str
 
     def instructions(self, arguments: str) -> str:
-        body = _VARIABLE.sub(lambda found: arguments if found[0] == "$ARGUMENTS" else self.folder, self.body)
-        given = f"\n\nARGUMENTS: {arguments}" if arguments and not re.search(r"\$ARGUMENTS\b", self.body) else ""
-        return f'Follow the skill "{self.name}". Paths to its own files are under {self.folder}/.\n\n{body}{given}'
+        """What the model is sent when the skill is loaded."""
+        body = body_with_arguments(self.body.replace("${CLAUDE_SKILL_DIR}", self.folder), arguments)
+        return f'Follow the skill "{self.name}". Paths to its own files are under {self.folder}/.\n\n{body}'
 
 
 def installed_skills(task: Task, skills_dir: str) -> dict[str, InstalledSkill]:
@@ -51,19 +50,6 @@ def text_in(workspace: Path, name: str) -> str | None:
 def _in_folder(workspace: Path, skills_dir: str) -> Iterator[InstalledSkill]:
     for folder in (workspace / skills_dir).glob("*"):
         if (text := text_in(workspace, f"{skills_dir}/{folder.name}/SKILL.md")) is not None:
-            front = _FRONT_MATTER.match(text)
-            description, body = (_description(front[1]), text[front.end() :]) if front else ("", text)
+            front = split_front_matter(text)
+            description, body = front_matter_text(front, "description"), front.body
             yield InstalledSkill(folder.name, description, body.strip("\n"), f"{skills_dir}/{folder.name}")
-
-
-def _description(front_matter: str) -> str:
-    """Read alone, and as plain text if it is not YAML, since agents load skills whose front matter is broken."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    if (found := _DESCRIPTION.search(front_matter)) is None:
-        return ""
-    with suppress(YAMLError, RecursionError):
-        if isinstance(text := YAML(typ="base", pure=True).load(f"description: {found[1]}")["description"], str):
-            return text.strip()
-    return " ".join(found[1].split())

@@ -17,15 +17,17 @@ from skilleval._core.errors import (
     SkillEvalError,
     TransientError,
     UnavailableError,
+    first_error,
     raise_problems,
 )
 from skilleval._core.events import Event, SkillLoaded
 from skilleval._io.environment import inherited
 from skilleval._io.process.run import MAX_LINE_BYTES, Stdin
 from skilleval._io.sync import in_thread, in_thread_regardless
-from skilleval.backends._permissions import denies_mock
 from skilleval.backends._programs.base import Launch, Parser, Program
-from skilleval.backends._programs.login import LentFile, Login
+from skilleval.backends._programs.login import Login, SharedFile
+from skilleval.backends._programs.permissions import denies_mock
+from skilleval.backends._skill_text import body_with_arguments
 from skilleval.backends._task import Settings, Task
 
 # Waiting on the API for longer could turn its fault into the agent's timeout.
@@ -105,7 +107,7 @@ class SessionParser(Parser):
 class SessionLaunch(Launch):
     saved: Callable[[bool], Iterable[tuple[str, bytes]]]
     """Gives the session's new lines with their sources. It is told whether the program has ended, and may block."""
-    lent: Sequence[LentFile] = ()
+    shared_files: Sequence[SharedFile] = ()
 
     async def hear(self, line: bytes, stdin: Stdin) -> None:
         self.read_saved(await in_thread(lambda: list(self.saved(False))))
@@ -118,7 +120,7 @@ class SessionLaunch(Launch):
                 self.parser.task.emit(event)
 
     def wrap_up(self) -> list[tuple[str, bytes]]:
-        for file in self.lent:
+        for file in self.shared_files:
             try:
                 file.take_back()
             except OSError as error:
@@ -155,7 +157,7 @@ class SessionProgram(Program):
                 await super()._run(task, argv, launch)
                 group.cancel_scope.cancel()
         except BaseExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+            raise first_error(errors) from None
         finally:
             launch.read_saved(await in_thread_regardless(launch.wrap_up))
             for event in launch.parser.held_back():
@@ -213,10 +215,8 @@ def as_count(value: object) -> int:
 def skill_in_prompt(task: Task) -> str:
     """An explicit invocation spelled out, as Claude Code would do it."""
     assert task.skill is not None and task.arguments is not None
-    body = task.skill.body.strip()
-    if "$ARGUMENTS" not in body and task.arguments:
-        body += "\n\nARGUMENTS: $ARGUMENTS"
-    return f"Base directory for this skill: {task.skill.path}\n\n{body.replace('$ARGUMENTS', task.arguments)}"
+    body = body_with_arguments(task.skill.body.strip(), task.arguments)
+    return f"Base directory for this skill: {task.skill.path}\n\n{body}"
 
 
 def is_invoked(task: Task) -> bool:

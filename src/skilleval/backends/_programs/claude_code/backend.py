@@ -12,12 +12,15 @@ from skilleval._core.errors import UnavailableError, raise_problems, suggest
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
+from skilleval._io.text import decode
+from skilleval._parsing.frontmatter import split_front_matter
 from skilleval.backends._programs.base import Launch, Program, mark_as_repository, scratch_folder
 from skilleval.backends._programs.claude_code.control import Talk, WithoutControl, json_line, request_line, user_line
-from skilleval.backends._programs.claude_code.login import Login, find_login, has_credential, lend_stored_login
+from skilleval.backends._programs.claude_code.login import Login, find_login, has_credential, share_stored_login
 from skilleval.backends._programs.claude_code.parser import SIGN_IN, ClaudeCodeParser, settings_errors
 from skilleval.backends._programs.claude_code.permissions import permission_options, rule_problems
 from skilleval.backends._programs.claude_code.servers import gather_servers, server_name
+from skilleval.backends._skill_text import front_matter_text
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.mcp.server import McpServer
 
@@ -39,7 +42,6 @@ _READ_ONLY = ("--permission-mode=dontAsk", "--tools=Read", "--disable-slash-comm
 _PERMISSION_MODES = ("dontAsk", "acceptEdits", "auto", "bypassPermissions", "default", "manual", "plan")
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/*.md", ".claude/rules/**")
-_UNLISTED = re.compile(rb"""^(user-invocable:\s*["']?(false|no|off)|paths:)""", re.MULTILINE | re.IGNORECASE)
 
 
 class ClaudeCode(Program):
@@ -151,7 +153,7 @@ class ClaudeCode(Program):
         config, uses_stored_login = scratch / "config", _needs_stored_login(env, settings)
         if task.sandbox:
             if uses_stored_login:
-                lend_stored_login(env, config)
+                share_stored_login(env, config)
             return {**env, "CLAUDE_CONFIG_DIR": str(config), "TMPDIR": str(scratch)}
         return env if uses_stored_login else {**env, "CLAUDE_CONFIG_DIR": str(config), **self._given_env}
 
@@ -255,4 +257,6 @@ def _is_listed(task: Task) -> bool:
         text = (task.workspace / ClaudeCode.skills_dir / task.skill.slug / "SKILL.md").read_bytes()
     except OSError:
         return True
-    return not _UNLISTED.search(text.partition(b"\n---")[0])
+    front = split_front_matter(decode(text))
+    is_hidden = front_matter_text(front, "user-invocable").lower() in ("false", "no", "off")
+    return not is_hidden and "paths" not in front.fields

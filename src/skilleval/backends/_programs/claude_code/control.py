@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.logs import Log
 from skilleval._core.tools import Guard
+from skilleval._io.files import read_regular
 from skilleval._io.process.run import MAX_LINE_BYTES, Stdin
 from skilleval._io.sync import in_thread
-from skilleval.backends._programs.claude_code.inline import inline_commands
+from skilleval._io.text import decode
+from skilleval._parsing.frontmatter import split_front_matter
+from skilleval.backends._programs.claude_code.servers import plugin_name
+from skilleval.backends._skill_text import fill_arguments, front_matter_text
 from skilleval.backends._task import Task
 
 _ASK_USER = "AskUserQuestion"
 _CONTROL = b'{"type":"control_'
 _SLASH_COMMAND = re.compile(r"\s*/(\S+)\s*(.*)", re.DOTALL)
+_INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|```!\s*(.*?)```", re.DOTALL)
 # The trial's own timeout is the limit. Past this one, the program refuses the call.
 _SECONDS_TO_DECIDE = 7 * 24 * 3600
 _UNGUARDED = "Check that nothing turns its hooks off, such as CLAUDE_CODE_SIMPLE, and that it is up to date."
@@ -150,7 +155,7 @@ class Talk:
         return {"permissionDecision": "allow", "updatedInput": {**input, "answers": answers}}
 
     async def _inline_refusal(self, skill: str, arguments: str, guard: Guard) -> str | None:
-        for command in await in_thread(inline_commands, skill, arguments, self._task.workspace, self._plugins):
+        for command in await in_thread(_inline_commands, skill, arguments, self._task.workspace, self._plugins):
             if (refusal := await guard.refusal("Bash", {"command": command})) is not None:
                 return f"Loading it would run `{command:.200}`. {refusal}"
         return None
@@ -166,3 +171,28 @@ class Talk:
                     unasked = call_id not in self._decided and not rest.get("is_error")
                     if call and unasked and await guard.refusal(*call) is not None:
                         raise SkillEvalError(f"Claude Code ran {call[0]} against a tool rule. {_UNGUARDED}")
+
+
+def _inline_commands(called: str, arguments: str, workspace: Path, plugins: Sequence[Path]) -> list[str]:
+    """The shell commands that Claude Code runs as it loads any skill or slash command that `called` could mean.
+
+    They are not tool calls, so no hook sees them. This blocks.
+    """
+    owner, _, name = called.strip().removeprefix("/").rpartition(":")
+    owning_plugins = [plugin for plugin in plugins if not owner or plugin_name(plugin) in owner.split(":")]
+    return [
+        fill_arguments((line or block).strip(), arguments)
+        for text in _definitions(name, [workspace / ".claude", *owning_plugins])
+        for line, block in _INLINE_COMMAND.findall(text)
+    ]
+
+
+def _definitions(name: str, roots: Sequence[Path]) -> Iterator[str]:
+    """The text of each skill or slash command that has this name, in its path or in its front matter."""
+    for root in roots:
+        skills = [(path.parent.name, path) for path in (*root.glob("SKILL.md"), *root.glob("skills/*/SKILL.md"))]
+        commands = [(path.stem, path) for path in root.glob("commands/**/*.md")]
+        for name_in_path, path in (*skills, *commands):
+            text = decode(read_regular(path.resolve(), 2**24)) if path.is_file() else ""
+            if name in (name_in_path, front_matter_text(split_front_matter(text), "name")):
+                yield text

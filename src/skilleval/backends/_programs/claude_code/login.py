@@ -39,6 +39,8 @@ _HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRef
 
 @frozen
 class Login:
+    """The variables and settings with which Claude Code signs in."""
+
     env: Mapping[str, str] = field(factory=dict, repr=False)
     helpers: Mapping[str, Any] = field(factory=dict, repr=False)
     """The user's settings that name a command which fetches a credential."""
@@ -49,21 +51,21 @@ def has_credential(env: Mapping[str, str]) -> bool:
 
 
 def find_login(given: Mapping[str, str]) -> Login:
-    """The user's way of signing in, unless `given` holds a credential, which then has no rival."""
+    """The user's way of signing in, unless `given` holds a credential, which is then the only one passed on."""
     shell = inherited(["*"])
     settings = _user_settings({**shell, **given})
     from_settings = settings.get("env")
     found = {**shell, **(from_settings if isinstance(from_settings, dict) else {})}
     helpers = {name: settings[name] for name in _HELPERS if name in settings}
-    rivals = (*_KEYS, *_CLOUDS) if has_credential(given) else ()
-    if rivals:
+    overridden = (*_KEYS, *_CLOUDS) if has_credential(given) else ()
+    if overridden:
         helpers.pop("apiKeyHelper", None)
-    env = {name: str(value) for name, value in found.items() if name not in rivals}
+    env = {name: str(value) for name, value in found.items() if name not in overridden}
     patterns = (*_OWN, *(each for cloud in _clouds_in_use({**env, **given}) for each in _CLOUDS[cloud]))
     return Login({name: env[name] for name in env if any(fnmatchcase(name, p) for p in patterns)}, helpers)
 
 
-def lend_stored_login(env: Mapping[str, str], folder: Path) -> None:
+def share_stored_login(env: Mapping[str, str], folder: Path) -> None:
     """Puts the access token in a trial's own config folder, for a sandbox that cannot write to the user's.
 
     The refresh token stays behind: renewing from a copy could sign the user out.
@@ -71,14 +73,14 @@ def lend_stored_login(env: Mapping[str, str], folder: Path) -> None:
     fix = "Set CLAUDE_CODE_OAUTH_TOKEN to a token from `claude setup-token`, or set ANTHROPIC_API_KEY."
     try:
         stored = json.loads((_config_folder(env) / ".credentials.json").read_bytes())["claudeAiOauth"]
-        lent = {key: value for key, value in stored.items() if not key.startswith("refresh")}
-        has_expired = (lent.get("expiresAt") or float("inf")) <= time.time() * 1000
+        shared = {key: value for key, value in stored.items() if not key.startswith("refresh")}
+        has_expired = (shared.get("expiresAt") or float("inf")) <= time.time() * 1000
     except (OSError, ValueError, RuntimeError, LookupError, TypeError, AttributeError):
         raise UnavailableError(f"Claude Code's login cannot be used in a sandbox. {fix}") from None
     if has_expired:
         raise UnavailableError(f"Claude Code's login is due for renewal, which a sandbox cannot do. {fix}")
     folder.mkdir(mode=0o700, exist_ok=True)
-    (folder / ".credentials.json").write_bytes(json.dumps({"claudeAiOauth": lent}).encode())
+    (folder / ".credentials.json").write_bytes(json.dumps({"claudeAiOauth": shared}).encode())
 
 
 def _config_folder(env: Mapping[str, str]) -> Path:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import tomllib
@@ -13,10 +12,10 @@ from typing import Any
 from skilleval._core.errors import ConfigError, UnavailableError, suggest
 from skilleval._io.files import StrPath
 from skilleval._io.text import encode
-from skilleval.backends._permissions import rules_on, unkept
 from skilleval.backends._programs.base import Launch, mark_as_repository, scratch_folder
 from skilleval.backends._programs.codex.parser import CodexParser
-from skilleval.backends._programs.login import Login, home_folder, lend, picked
+from skilleval.backends._programs.login import Login, home_folder, select, share_login
+from skilleval.backends._programs.permissions import permissions_for, rule_problems
 from skilleval.backends._programs.session_files import SavedLines, SessionLaunch, SessionProgram, is_invoked
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.mcp.server import McpServer
@@ -62,21 +61,21 @@ class Codex(SessionProgram):
             )
 
     def problems(self, settings: Settings) -> Iterator[str]:
-        yield from unkept("Codex", "deny", settings.deny, _DENIABLE, commands=False)
+        yield from rule_problems("Codex", "deny", settings.deny, _DENIABLE, commands=False)
         if settings.effort and settings.effort not in _EFFORTS:
             yield f"Codex: {settings.effort!r} is not an effort. {suggest(settings.effort, _EFFORTS)}"
 
     def _find_login(self, env: Mapping[str, str]) -> Login:
         home = Path(env.get("CODEX_HOME") or home_folder(env) / ".codex").absolute()
         config = _read_config(home / "config.toml")
-        settings, variables = picked(config, _LOGIN_SETTINGS), picked(env, _LOGIN_VARIABLES)
+        settings, variables = select(config, _LOGIN_SETTINGS), select(env, _LOGIN_VARIABLES)
         name = settings.get("model_provider", "openai")
         if name != "openai":
             provider = settings.get("model_providers", {}).get(name, {})
             # The default model is OpenAI's, which another provider may not have.
-            settings |= picked(config, ["model"])
+            settings |= select(config, ["model"])
             wanted = [provider.get("env_key", ""), *provider.get("env_http_headers", {}).values()]
-            variables |= picked(env, [*wanted, *["AWS_*"] * ("bedrock" in name)])
+            variables |= select(env, [*wanted, *["AWS_*"] * ("bedrock" in name)])
             if not provider.get("requires_openai_auth"):
                 return Login(variables, settings)
         is_stored = (home / "auth.json").is_file()
@@ -90,7 +89,7 @@ class Codex(SessionProgram):
         if not is_stored:
             raise UnavailableError(
                 f"Codex has no key, and no login in {home / 'auth.json'}. {CodexParser.sign_in} A login in the "
-                'system\'s keyring cannot be lent: first set cli_auth_credentials_store = "file" in config.toml.'
+                'system\'s keyring cannot be shared: first set cli_auth_credentials_store = "file" in config.toml.'
             )
         return Login(variables, settings, [home / "auth.json"])
 
@@ -98,8 +97,7 @@ class Codex(SessionProgram):
         mark_as_repository(task.workspace)
         home, env = scratch_folder(task, "codex", fresh=True), self._environment(task)
         config = {**self._login.settings, **self._config(task, servers, home_folder(env))}
-        lines = (f"{_toml(name)} = {_toml(value)}\n" for name, value in config.items() if value is not None)
-        (home / "config.toml").write_bytes("".join(lines).encode("utf-8", "replace"))
+        (home / "config.toml").write_bytes(_toml(config))
         model = self.model or task.settings.model
         # A judge asks for few tools by allow rules, and reading is the nearest that Codex has.
         access = "read-only" if task.read_only or task.settings.allow else "danger-full-access"
@@ -109,11 +107,11 @@ class Codex(SessionProgram):
             stdin=encode(_prompt(task)),
             parser=CodexParser(task),
             saved=SavedLines(home, "sessions/*/*/*/rollout-*.jsonl"),
-            lent=lend(self._login.files, home, as_copies=task.sandbox is not None),
+            shared_files=share_login(self._login.files, home, as_copies=task.sandbox is not None),
         )
 
     def _config(self, task: Task, servers: Sequence[McpServer], user_home: Path) -> dict[str, Any]:
-        denied = {rule.tool for rule in rules_on(_DENIABLE, task.settings.deny)}
+        denied = {rule.tool for rule in permissions_for(_DENIABLE, task.settings.deny)}
         if task.read_only or task.settings.allow:
             denied |= {"Agent", *_WEB}
         # Apps are the services that the user's account is connected to.
@@ -174,10 +172,8 @@ def _skill_files(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in files if name.upper() == "SKILL.MD")
 
 
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(name)} = {_toml(each)}" for name, each in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    # JSON's strings, numbers and booleans are TOML's too, but for this one character.
-    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
+def _toml(config: Mapping[str, Any]) -> bytes:
+    """The content of a config.toml. TOML has no null, so a setting that is None is left out."""
+    import tomli_w
+
+    return tomli_w.dumps({name: value for name, value in config.items() if value is not None}).encode(errors="replace")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import io
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,10 +11,10 @@ from typing import Any
 
 from skilleval._core.errors import UnavailableError
 from skilleval._io.text import encode
-from skilleval.backends._permissions import Rule, rules_on, unkept
 from skilleval.backends._programs.base import Launch, mark_as_repository, scratch_folder
 from skilleval.backends._programs.gemini.parser import TOOL_NAMES, GeminiParser
-from skilleval.backends._programs.login import Login, home_folder, lend, picked
+from skilleval.backends._programs.login import Login, home_folder, merge_settings, read_settings, select, share_login
+from skilleval.backends._programs.permissions import Permission, permissions_for, rule_problems
 from skilleval.backends._programs.session_files import (
     SavedLines,
     SessionLaunch,
@@ -22,7 +22,6 @@ from skilleval.backends._programs.session_files import (
     is_invoked,
     skill_in_prompt,
 )
-from skilleval.backends._programs.settings_json import merged, read_settings
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.mcp.server import McpServer
 
@@ -33,7 +32,6 @@ _LOGIN_VARIABLES = ("GEMINI_API_KEY*", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_GENAI_*
 # These reach the agent's shell too, so they are passed on only when Google Cloud is in use.
 _CLOUD_VARIABLES = ("GOOGLE_*", "CLOUDSDK_*")
 _KEY_LOGIN, _GOOGLE_LOGIN = "gemini-api-key", "oauth-personal"
-_ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=\s*["']?([^"'#\s]*)""", re.MULTILINE)
 _TOOLS = {ours: [name for name in TOOL_NAMES if TOOL_NAMES[name] == ours] for ours in TOOL_NAMES.values()}
 # As in Claude Code, a rule on Edit governs Write too.
 _TOOLS |= {"Edit": ["replace", "write_file"], "Glob": ["glob", "list_directory"]}
@@ -51,34 +49,36 @@ class Gemini(SessionProgram):
     supports = frozenset({"model", "system_prompt", "max_turns", "allow", "deny", "tools", "sandbox"})
 
     def problems(self, settings: Settings) -> Iterator[str]:
-        yield from unkept("Gemini", "allow", settings.allow, _TOOLS, commands=True)
-        yield from unkept("Gemini", "deny", settings.deny, _TOOLS, commands=True)
+        yield from rule_problems("Gemini", "allow", settings.allow, _TOOLS, commands=True)
+        yield from rule_problems("Gemini", "deny", settings.deny, _TOOLS, commands=True)
 
     def _find_login(self, env: Mapping[str, str]) -> Login:
         home = Path(env.get("GEMINI_CLI_HOME") or home_folder(env))
         if self._given_env.get("GEMINI_API_KEY"):
-            return Login(picked(env, _LOGIN_VARIABLES), {"security": {"auth": {"selectedType": _KEY_LOGIN}}})
+            return Login(select(env, _LOGIN_VARIABLES), {"security": {"auth": {"selectedType": _KEY_LOGIN}}})
         env, folder = {**_env_file(home), **env}, home / ".gemini"
         security = read_settings(folder / "settings.json").get("security")
         auth = security.get("auth") if isinstance(security, dict) else None
         auth = auth if isinstance(auth, dict) else {}
         kind = auth.get("selectedType") or _kind_of_login(env)
         is_stored = (folder / _LOGIN_FILES[0]).is_file() or "GOOGLE_APPLICATION_CREDENTIALS" in env
-        if kind is None or (kind == _GOOGLE_LOGIN and not is_stored and not picked(env, ["GEMINI_FORCE_*"])):
+        if kind is None or (kind == _GOOGLE_LOGIN and not is_stored and not select(env, ["GEMINI_FORCE_*"])):
             raise UnavailableError(f"Gemini CLI is not signed in. {GeminiParser.sign_in}")
-        variables = picked(env, [*_LOGIN_VARIABLES, *(_CLOUD_VARIABLES if kind != _KEY_LOGIN else ())])
+        variables = select(env, [*_LOGIN_VARIABLES, *(_CLOUD_VARIABLES if kind != _KEY_LOGIN else ())])
         settings = {"security": {"auth": {**auth, "selectedType": kind}}}
         return Login(variables, settings, [folder / name for name in _LOGIN_FILES])
 
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
+        import tomli_w
+
         mark_as_repository(task.workspace)
         home = scratch_folder(task, "gemini-cli", fresh=True)
         folder = home / ".gemini"
         (folder / "policies").mkdir(parents=True)
         (home / "tmp").mkdir()
-        settings = merged(self._login.settings, _settings(task, servers))
+        settings = merge_settings(self._login.settings, _settings(task, servers))
         (folder / "settings.json").write_bytes(json.dumps(settings).encode())
-        (folder / "policies" / "trial.toml").write_bytes("".join(_policy(task)).encode())
+        (folder / "policies" / "trial.toml").write_bytes(tomli_w.dumps({"rule": [*_policy(task)]}).encode())
         if task.settings.system_prompt:
             (folder / "GEMINI.md").write_bytes(encode(task.settings.system_prompt))
         private = {
@@ -97,14 +97,19 @@ class Gemini(SessionProgram):
             stdin=encode(skill_in_prompt(task) if is_invoked(task) else task.prompt),
             parser=GeminiParser(task, invoked=is_invoked(task)),
             saved=SavedLines(folder, "tmp/*/chats/**/*.jsonl"),
-            lent=lend(self._login.files, folder, as_copies=task.sandbox is not None),
+            shared_files=share_login(self._login.files, folder, as_copies=task.sandbox is not None),
         )
 
 
 def _env_file(home: Path) -> dict[str, str]:
+    """The variables in the first .env file in the home folder. As in Gemini CLI, ${NAME} is not expanded."""
+    from dotenv import dotenv_values
+
     for file in (home / ".gemini" / ".env", home / ".env"):
         with suppress(OSError):
-            return dict(_ASSIGNMENT.findall(file.read_text(encoding="utf-8-sig", errors="replace")))
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+            variables = dotenv_values(stream=io.StringIO(text), interpolate=False)
+            return {name: value for name, value in variables.items() if value is not None}
     return {}
 
 
@@ -127,17 +132,21 @@ def _settings(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
     }
 
 
-def _policy(task: Task) -> Iterator[str]:
-    """The rule with the highest priority decides."""
-    allowed: list[Rule] = []
+def _policy(task: Task) -> Iterator[dict[str, object]]:
+    """The rules of a Gemini CLI policy file. The matching rule with the highest priority decides."""
+    allowed: list[Permission] = []
     if task.read_only:
-        allowed = [Rule(tool) for tool in _READING]
+        allowed = [Permission(tool) for tool in _READING]
     elif task.settings.allow:
-        allowed = [Rule("Skill"), Rule("Read"), *rules_on(_TOOLS, task.settings.allow)]
+        allowed = [Permission("Skill"), Permission("Read"), *permissions_for(_TOOLS, task.settings.allow)]
     if allowed:
         yield _rule("deny", 100, toolName="*")
-        yield _rule("allow", 200, toolName="mcp_*") if task.tools else ""
-    for decision, priority, rules in (("allow", 200, allowed), ("deny", 300, rules_on(_TOOLS, task.settings.deny))):
+        if task.tools:
+            yield _rule("allow", 200, toolName="mcp_*")
+    for decision, priority, rules in (
+        ("allow", 200, allowed),
+        ("deny", 300, permissions_for(_TOOLS, task.settings.deny)),
+    ):
         for rule in rules:
             if rule.command:
                 yield _rule(decision, priority, toolName="run_shell_command", commandPrefix=rule.command)
@@ -145,6 +154,5 @@ def _policy(task: Task) -> Iterator[str]:
                 yield _rule(decision, priority, toolName=_TOOLS[rule.tool])
 
 
-def _rule(decision: str, priority: int, **conditions: object) -> str:
-    fields = {**conditions, "decision": decision, "priority": priority}
-    return "[[rule]]\n" + "".join(f"{name} = {json.dumps(value)}\n" for name, value in fields.items())
+def _rule(decision: str, priority: int, **conditions: object) -> dict[str, object]:
+    return {**conditions, "decision": decision, "priority": priority}

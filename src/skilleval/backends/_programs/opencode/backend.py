@@ -11,12 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from skilleval._io.text import encode
-from skilleval.backends._permissions import Rule, rules_on, unkept
 from skilleval.backends._programs.base import Launch, mark_as_repository, scratch_folder
-from skilleval.backends._programs.login import Login, home_folder, lend, picked
+from skilleval.backends._programs.login import (
+    Login,
+    home_folder,
+    merge_settings,
+    parse_settings,
+    read_settings,
+    select,
+    share_login,
+)
 from skilleval.backends._programs.opencode.parser import TOOL_NAMES, OpenCodeParser, mcp_name
+from skilleval.backends._programs.permissions import Permission, permissions_for, rule_problems
 from skilleval.backends._programs.session_files import SessionLaunch, SessionProgram, is_invoked, skill_in_prompt
-from skilleval.backends._programs.settings_json import merged, parse_settings, read_settings
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.mcp.server import McpServer
 
@@ -55,9 +62,9 @@ class OpenCode(SessionProgram):
     _keys: Mapping[str, str] = {}
 
     def problems(self, settings: Settings) -> Iterator[str]:
-        yield from unkept("OpenCode", "allow", settings.allow, _PERMISSIONS, commands=True)
-        yield from unkept("OpenCode", "deny", settings.deny, _PERMISSIONS, commands=True)
-        if {rule.tool for rule in rules_on(("Write", "Edit"), settings.deny)} == {"Write"}:
+        yield from rule_problems("OpenCode", "allow", settings.allow, _PERMISSIONS, commands=True)
+        yield from rule_problems("OpenCode", "deny", settings.deny, _PERMISSIONS, commands=True)
+        if {rule.tool for rule in permissions_for(("Write", "Edit"), settings.deny)} == {"Write"}:
             yield 'OpenCode cannot keep the deny rule "Write" alone. Deny "Edit", which covers both.'
         if (model := self.model or settings.model) and "/" not in model:
             yield f'OpenCode needs a model as "provider/model", not "{model}". `opencode models` lists them.'
@@ -68,24 +75,24 @@ class OpenCode(SessionProgram):
         files = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
         files += [Path(env["OPENCODE_CONFIG"])] if env.get("OPENCODE_CONFIG") else []
         inline = parse_settings(env.get("OPENCODE_CONFIG_CONTENT", ""), "OPENCODE_CONFIG_CONTENT")
-        settings = merged(
-            *(_anchored(picked(read_settings(file), _LOGIN_SETTINGS), file.absolute().parent) for file in files),
-            inline if "OPENCODE_CONFIG_CONTENT" in self._given_env else picked(inline, _LOGIN_SETTINGS),
+        settings = merge_settings(
+            *(_anchored(select(read_settings(file), _LOGIN_SETTINGS), file.absolute().parent) for file in files),
+            inline if "OPENCODE_CONFIG_CONTENT" in self._given_env else select(inline, _LOGIN_SETTINGS),
         )
         named = re.findall(r"\{env:(\w+)\}", json.dumps(settings))
         stored = Path(env.get("XDG_DATA_HOME") or home / ".local" / "share", "opencode", "auth.json")
-        # Keys are picked for each task, whose model says which provider is in use.
-        self._keys = picked(env, ["*_API_KEY", *(each for group in _PROVIDER_VARIABLES.values() for each in group)])
-        return Login(picked(env, [*named, *_SWITCHES, "OPENCODE_AUTH_CONTENT"]), settings, [stored])
+        # Keys are chosen for each task, whose model says which provider is in use.
+        self._keys = select(env, ["*_API_KEY", *(each for group in _PROVIDER_VARIABLES.values() for each in group)])
+        return Login(select(env, [*named, *_SWITCHES, "OPENCODE_AUTH_CONTENT"]), settings, [stored])
 
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
         mark_as_repository(task.workspace)
         home = scratch_folder(task, "opencode", fresh=True)
         _prepare_config_folder(home / "config" / "opencode", task.settings.system_prompt)
-        config = merged(self._login.settings, _config(task, servers))
+        config = merge_settings(self._login.settings, _config(task, servers))
         model = self.model or task.settings.model or config.get("model")
         (home / "settings.json").write_bytes(json.dumps(config).encode())
-        env = {**picked(self._keys, _key_names(model)), **self._environment(task), **_private(task, home)}
+        env = {**select(self._keys, _key_names(model)), **self._environment(task), **_private(task, home)}
         for name in ("OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR", "OPENCODE_DB", "OPENCODE_PERMISSION"):
             env.pop(name, None)
         if rules := _permissions(task, servers):
@@ -99,7 +106,7 @@ class OpenCode(SessionProgram):
             stdin=encode(prompt),
             parser=OpenCodeParser(task, invoked=is_invoked(task)),
             saved=partial(_saved_parts, home / "data" / "opencode" / "opencode.db"),
-            lent=lend(self._login.files, home / "data" / "opencode", as_copies=task.sandbox is not None),
+            shared_files=share_login(self._login.files, home / "data" / "opencode", as_copies=task.sandbox is not None),
         )
 
 
@@ -149,14 +156,14 @@ def _config(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
 
 def _permissions(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
     """The last rule that matches decides."""
-    allowed: list[Rule] = []
+    allowed: list[Permission] = []
     if task.read_only:
-        allowed = [Rule(tool) for tool in _READING]
+        allowed = [Permission(tool) for tool in _READING]
     elif task.settings.allow:
-        allowed = [Rule("Skill"), Rule("Read"), *rules_on(_PERMISSIONS, task.settings.allow)]
+        allowed = [Permission("Skill"), Permission("Read"), *permissions_for(_PERMISSIONS, task.settings.allow)]
     rules: dict[str, Any] = {"*": "deny"} if allowed else {}
     rules |= {mcp_name(each.name, tool): "allow" for each in servers for tool in each.tools if allowed}
-    for action, group in (("allow", allowed), ("deny", rules_on(_PERMISSIONS, task.settings.deny))):
+    for action, group in (("allow", allowed), ("deny", permissions_for(_PERMISSIONS, task.settings.deny))):
         for rule in group:
             if rule.tool == "Bash":
                 commands, pattern = rules.setdefault("bash", {}), f"{rule.command or ''} *".strip()

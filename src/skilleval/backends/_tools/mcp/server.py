@@ -15,7 +15,7 @@ import anyio
 import anyio.abc
 from attrs import frozen
 
-from skilleval._core.errors import UnavailableError
+from skilleval._core.errors import UnavailableError, first_error
 from skilleval._core.logs import Log
 from skilleval._core.tools import BoundTool
 from skilleval._io.process.run import run_process
@@ -66,9 +66,7 @@ async def serve_tools(task: Task) -> AsyncIterator[Sequence[McpServer]]:
                 yield [McpServer(name, (python, *_BARE, bridge, name), tuple(each)) for name, each in servers.items()]
                 group.cancel_scope.cancel()
         except BaseExceptionGroup as errors:
-            error: BaseException = errors
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
+            error = first_error(errors)
             raise error from error.__cause__
 
 
