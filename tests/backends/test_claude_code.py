@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from skilleval import ConfigError, SkillEvalError, Task, UnavailableError
 from skilleval._core.logs import Log
 from skilleval.backends import AgentFailed, ClaudeCode, TransientError
-from skilleval.backends._programs.claude_code.control import Talk, WithoutControl
+from skilleval.backends._programs.claude_code.control import ControlChannel, FilteredLog
 from skilleval.backends._programs.claude_code.login import find_login, share_stored_login
 from skilleval.backends._programs.claude_code.parser import ClaudeCodeParser
 from skilleval.backends._registry import installed_program
@@ -277,7 +277,7 @@ def test_control_lines_stay_out_of_the_log_wherever_the_stream_is_cut(cuts):
     kept = [b'{"type":"user"}\n', b"\n", b'{"type":"c"}\n']
     stream = b'{"type":"control_response","email":"a"}\n'.join(kept)
     log, ends = Log(), sorted([0, *cuts, len(stream)])
-    filtered = WithoutControl(log)
+    filtered = FilteredLog(log)
 
     for start, end in pairwise(ends):
         filtered.write(stream[start:end])
@@ -297,7 +297,7 @@ async def test_a_program_that_does_not_ask_the_guard_is_stopped(records, message
     async def refusal(name, input):
         return "No."
 
-    talk = Talk(Task(prompt="Brew.", workspace=Path(), guard=SimpleNamespace(refusal=refusal)), ())
+    talk = ControlChannel(Task(prompt="Brew.", workspace=Path(), guard=SimpleNamespace(refusal=refusal)), ())
     *first, last = (json.dumps(each).encode() for each in records)
     for line in first:
         await talk(line, None)

@@ -31,7 +31,7 @@ def parse(kind, records, *, exit_code=0, stderr="", **fields):
         else:
             events += parser.feed(json.dumps(each).encode())
     parser.task.logs.exit_code = exit_code
-    return parser, [*events, *parser.held_back()]
+    return parser, [*events, *parser.flush()]
 
 
 def error_of(kind, records, **options):

@@ -1,4 +1,4 @@
-"""Tools that we lend to an agent, and rules on the use of its own."""
+"""The tools that a config gives to an agent, and the interface for rules on the agent's own tools."""
 
 from __future__ import annotations
 
@@ -26,4 +26,5 @@ class Guard(Protocol):
     async def refusal(self, name: str, input: Mapping[str, Any]) -> str | None:
         """Why the call is denied, or None to leave it to the usual permissions."""
 
-    async def answer(self, question: str, options: Sequence[str]) -> str: ...
+    async def answer(self, question: str, options: Sequence[str]) -> str:
+        """The user's answer to a question that the agent asks."""

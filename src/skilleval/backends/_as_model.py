@@ -27,7 +27,7 @@ def on_model(backend: Backend, model: str | None) -> Backend:
 
 
 class AgentModel:
-    """Puts each request to the agent in an empty folder, with tools that can only read."""
+    """An agent that acts as a model. Each request runs in an empty folder, with tools that can only read."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -46,7 +46,7 @@ class AgentModel:
 
     async def __call__(self, request: Request, /) -> Reply:
         if request.tools:
-            raise ConfigError(f"{self.backend.name} has tools of its own and cannot be lent others. Use an API model.")
+            raise ConfigError(f"{self.backend.name} has tools of its own and cannot be given others. Use an API model.")
         events: list[Event] = []
         async with scratch_workspace(self.scratch.root) as workspace:
             prompt = await in_thread(_prompt, request, workspace)

@@ -1,4 +1,4 @@
-"""The backend seam."""
+"""The Backend base class, and the adapter that makes a backend of a plain function."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from skilleval.models._local import Local
 
 
 class Backend(ABC):
-    """Runs an agent. Any callable of a Task will do; subclass this to tell the runner more."""
+    """Runs an agent. Any callable of a Task is a backend; subclass this to tell the runner more."""
 
     skills_dir: str = ".claude/skills"
     """Where in the workspace the agent looks for skills."""
@@ -110,6 +110,7 @@ def _takes_one_argument(function: AnyBackend) -> bool:
 
 
 def as_backend(backend: AnyBackend) -> Backend:
+    """A Backend as it is, or a plain callable wrapped as one."""
     return backend if isinstance(backend, Backend) else Function(backend)
 
 

@@ -27,7 +27,7 @@ class Command(Backend):
     supports = frozenset({"sandbox"})
 
     def __init__(self, argv: str | Sequence[StrPath], *, env: Mapping[str, str] | None = None) -> None:
-        self.argv = shlex.split(argv) if isinstance(argv, str) else [os.fspath(each) for each in argv]
+        self.argv = shlex.split(argv) if isinstance(argv, str) else [os.fspath(word) for word in argv]
         if not self.argv:
             raise ConfigError('Command needs a program to run, such as ["python", "/path/to/agent.py"].')
         self.env = dict(env or {})

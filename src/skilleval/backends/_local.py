@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _MOST_INPUT_BYTES = 12_000
 _MOST_PICK_TOKENS = 96
 # Both arms of a comparison get this, so that only the skill differs.
-_MANNER = "Answer in one short sentence, unless the request needs more."
+_REPLY_STYLE = "Answer in one short sentence, unless the request needs more."
 
 # A small model follows examples far better than instructions. It also sorts by topic far better than it
 # decides whether it needs help, and it leans toward the last example, so the order matters.
@@ -82,16 +82,16 @@ class Local(Backend):
             skill, prompt = task.skill, task.prompt
             if skill is not None and task.arguments is not None:
                 prompt = task.arguments or "Follow your instructions."
-            elif skill is not None and not await self._picks(skill, task):
+            elif skill is not None and not await self._picks_skill(skill, task):
                 skill = None
             instructions = None
             if skill is not None:
                 task.emit(SkillLoaded(skill.name))
                 instructions = fill_arguments(skill.body, task.arguments or "").strip()
-            files = await in_thread(_inlined, task.workspace, task.inputs, task.logs.notes)
+            files = await in_thread(_input_texts, task.workspace, task.inputs, task.logs.notes)
             request = Request(
                 [Turn("user", "\n\n".join([*files, prompt]))],
-                system="\n\n".join(filter(None, [instructions, _MANNER, task.settings.system_prompt])),
+                system="\n\n".join(filter(None, [instructions, _REPLY_STYLE, task.settings.system_prompt])),
                 max_tokens=self._max_tokens,
                 temperature=self._temperature,
             )
@@ -101,7 +101,8 @@ class Local(Backend):
         task.emit(Message(reply.text))
         return reply.text
 
-    async def _picks(self, skill: Skill, task: Task) -> bool:
+    async def _picks_skill(self, skill: Skill, task: Task) -> bool:
+        """Whether the model chooses to load the skill for this prompt."""
         none = "other" if skill.name == "general" else "general"
         topics = dict([_EXAMPLE_SKILL, (skill.name, skill.description), (none, "Anything else.")])
         listing = "\n".join(f"- {name}: {description}" for name, description in topics.items())
@@ -130,7 +131,7 @@ class Local(Backend):
         return reply
 
 
-def _inlined(workspace: Path, inputs: Sequence[str], notes: list[str]) -> list[str]:
+def _input_texts(workspace: Path, inputs: Sequence[str], notes: list[str]) -> list[str]:
     """Each input file as text for the prompt. What had to be left out is added to `notes`."""
     files: list[tuple[str, Path]] = []
     for name in inputs:
@@ -141,7 +142,7 @@ def _inlined(workspace: Path, inputs: Sequence[str], notes: list[str]) -> list[s
     shown = []
     room = _MOST_INPUT_BYTES
     # Smallest first, so that one large file does not crowd out the rest.
-    for name, path in sorted(files, key=lambda each: each[1].stat().st_size):
+    for name, path in sorted(files, key=lambda file: file[1].stat().st_size):
         with path.open("rb") as file:
             start = file.read(room)
         # The cut may fall inside a character, and a few bad bytes do not make a file binary.

@@ -43,10 +43,11 @@ def backend_named(name: str, **options: Any) -> Backend:
 
 
 def _registered(name: str) -> Callable[..., Any]:
+    """The class or function that a package has registered under this name."""
     from importlib.metadata import entry_points
 
     known = entry_points(group=_ENTRY_POINT_GROUP)
-    found = {each.value: each for each in known.select(name=name)}
+    found = {point.value: point for point in known.select(name=name)}
     if not found:
         raise ConfigError(f'There is no backend called "{name}". {suggest(name, [*_BUILT_IN, *sorted(known.names)])}')
     if len(found) > 1:
@@ -66,6 +67,6 @@ def _check_options(name: str, make: Callable[..., Any], options: Mapping[str, An
     try:
         signature.bind(**options)
     except TypeError as error:
-        unknown = next((each for each in options if each not in signature.parameters), None)
+        unknown = next((option for option in options if option not in signature.parameters), None)
         fix = f" {suggest(unknown, signature.parameters)}" if unknown else ""
         raise ConfigError(f'The backend "{name}" cannot take these options: {error}.{fix}') from None

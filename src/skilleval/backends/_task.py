@@ -44,7 +44,7 @@ def settings_in_use(settings: Settings) -> set[str]:
     return {setting.name for setting in fields(Settings) if getattr(settings, setting.name) not in (None, (), [])}
 
 
-OVERRIDABLE = ("timeout", "env", *(each.name for each in fields(Settings)))
+OVERRIDABLE = ("timeout", "env", *(setting.name for setting in fields(Settings)))
 """The Config fields that one case or step may set for itself."""
 
 
@@ -97,7 +97,7 @@ class Task:
         """Uses one of `tools` as an agent would: the rules apply, and the call and its result are recorded."""
         call = ToolCall(name, input, id=os.urandom(8).hex())
         self.emit(call)
-        tool = next((each for each in self.tools if each.spec.name == name), None)
+        tool = next((tool for tool in self.tools if tool.spec.name == name), None)
         refusal = f"There is no tool called {name}." if tool is None else None
         refusal = refusal or (await self.guard.refusal(name, input) if self.guard else None)
         result = ToolResult(refusal or "", is_error=True) if refusal or tool is None else await tool.call(input)

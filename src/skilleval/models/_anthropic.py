@@ -9,7 +9,7 @@ from skilleval._core.chat import Reply, Request, Turn
 from skilleval._core.events import ToolCall, Usage
 from skilleval.models._http import HttpModel, host_of
 from skilleval.models._prices import Prices
-from skilleval.models._requests import Json, base64_of, given, token_count, with_schema_in_words
+from skilleval.models._requests import Json, base64_of, non_empty, token_count, with_schema_in_prompt
 from skilleval.models._schemas import can_be_closed, for_anthropic
 
 _HOST = "api.anthropic.com"
@@ -59,16 +59,17 @@ class Anthropic(HttpModel):
 
     def _body(self, request: Request, quirks: Set[str]) -> Json:
         if request.schema is not None and not can_be_closed(request.schema):
-            request = with_schema_in_words(request)
+            request = with_schema_in_prompt(request)
         output = None
         if request.schema is not None:
             output = {"format": {"type": "json_schema", "schema": for_anthropic(request.schema)}}
-        return given(
+        messages = [{"role": turn.role, "content": _blocks(turn)} for turn in request.turns]
+        return non_empty(
             model=self.model,
             max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS,
             system=request.system,
             # The API refuses an empty message, which a model's own silent turn would be.
-            messages=[{"role": turn.role, "content": blocks} for turn in request.turns if (blocks := _blocks(turn))],
+            messages=[message for message in messages if message["content"]],
             tools=[
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in request.tools
@@ -102,18 +103,18 @@ class Anthropic(HttpModel):
 def _blocks(turn: Turn) -> list[Json]:
     # Tool results must come first in their message.
     blocks: list[Json] = [
-        given(type="tool_result", tool_use_id=each.id, content=each.content, is_error=each.is_error)
-        for each in turn.tool_results
+        non_empty(type="tool_result", tool_use_id=result.id, content=result.content, is_error=result.is_error)
+        for result in turn.tool_results
     ]
     blocks += [
         {
             "type": "image",
-            "source": {"type": "base64", "media_type": each.media_type, "data": base64_of(each)},
+            "source": {"type": "base64", "media_type": image.media_type, "data": base64_of(image)},
         }
-        for each in turn.images
+        for image in turn.images
     ]
     if turn.text.strip():
         blocks.append({"type": "text", "text": turn.text})
     return blocks + [
-        {"type": "tool_use", "id": each.id, "name": each.name, "input": each.input} for each in turn.tool_calls
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.input} for call in turn.tool_calls
     ]

@@ -1,4 +1,4 @@
-"""Reading a provider's refusal to answer: what went wrong, and whether waiting may help."""
+"""Reading a provider's error response: what went wrong, and whether waiting may help."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ class Fault:
         return f"{self.labels} {self.message}".lower()
 
     @property
-    def may_pass(self) -> bool:
+    def is_temporary(self) -> bool:
         return self.status is None or self.status in (408, 429) or self.status >= 500
 
     @property
-    def lasting_cause(self) -> str | None:
+    def permanent_cause(self) -> str | None:
         """What the user must fix, if every other request would fail in the same way."""
         if self.status == 402 or (self.status in (400, 403, 429) and _NO_CREDIT.search(self.text)):
             return "The account is out of credit or quota."
@@ -55,6 +55,7 @@ class Fault:
 
 
 def read_fault(status: int, headers: Mapping[str, str], body: Any, text: str) -> Fault:
+    """The Fault in an error response. `body` is its JSON, if it has any."""
     error = (body.get("error") or body) if isinstance(body, dict) else text
     if not isinstance(error, dict):
         error = {"message": error}

@@ -28,6 +28,7 @@ _LONGEST_MESSAGE = 1000
 
 
 def host_of(base_url: str) -> str:
+    """The host of a base URL. Raises ConfigError unless it is an http or https URL."""
     try:
         parts = urlsplit(base_url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
@@ -38,7 +39,7 @@ def host_of(base_url: str) -> str:
 
 
 class HttpModel(ABC):
-    """A subclass turns a Request into its provider's JSON, and the answer into a Reply."""
+    """A model behind an HTTP API. A subclass turns a Request into its provider's JSON, and that into a Reply."""
 
     def __init__(
         self,
@@ -76,7 +77,7 @@ class HttpModel(ABC):
         self._paused_until = 0.0
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.model!r}, base_url={self._shown_url()!r})"
+        return f"{type(self).__name__}({self.model!r}, base_url={self._display_url()!r})"
 
     def __getstate__(self) -> dict[str, Any]:
         # The monotonic clock means nothing on another machine.
@@ -116,15 +117,15 @@ class HttpModel(ABC):
         retries = 0
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
-                # The spread keeps those who waited together from all coming back at once.
+                # Jitter keeps the requests that waited together from all being sent at once.
                 await anyio.sleep(pause * random.uniform(1, 1.25))
             quirks = frozenset(self._quirks)
             outcome = await self._attempt(self._body(without_rejected(request, quirks), quirks))
             if isinstance(outcome, Reply):
                 return outcome
-            if cause := outcome.lasting_cause:
+            if cause := outcome.permanent_cause:
                 raise UnavailableError(f"{self._explain(outcome)} {cause}")
-            if not outcome.may_pass:
+            if not outcome.is_temporary:
                 quirk = quirk_behind(outcome, request, quirks)
                 if quirk is None:
                     raise SkillEvalError(self._explain(outcome))
@@ -160,14 +161,14 @@ class HttpModel(ABC):
             return Fault(None, f"the response is not a model's reply: {response.text}")
 
     def _explain(self, fault: Fault) -> str:
-        message = f"{self.name} at {self._shown_url()}: {fault}"
+        message = f"{self.name} at {self._display_url()}: {fault}"
         # Some servers quote the key that they refuse.
         if self.api_key:
             message = message.replace(self.api_key, "***")
         message = " ".join(message.split()).rstrip(".")
         return message[:_LONGEST_MESSAGE] + ("..." if len(message) > _LONGEST_MESSAGE else ".")
 
-    def _shown_url(self) -> str:
+    def _display_url(self) -> str:
         parts = urlsplit(self.base_url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

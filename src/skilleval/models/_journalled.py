@@ -15,7 +15,7 @@ from skilleval._io.text import to_jsonable
 
 
 async def ask_model(model: Model, request: Request, journal: TrialJournal | None, scope: str) -> Reply:
-    """An identical request in the same scope gets the answer that was already paid for."""
+    """Sends a request to a model. An identical request in the same scope gets the reply that was already paid for."""
 
     async def send() -> Any:
         reply = await call(model, request)
@@ -25,8 +25,8 @@ async def ask_model(model: Model, request: Request, journal: TrialJournal | None
         return to_jsonable(asdict(reply))
 
     body = to_jsonable(
-        asdict(request, value_serializer=lambda _, __, each: sha256(each) if isinstance(each, bytes) else each)
+        asdict(request, value_serializer=lambda _, __, value: sha256(value) if isinstance(value, bytes) else value)
     )
     data = await journalled(journal, Call(kind="model", name=model_name(model), request=body, scope=scope), send)
-    calls = tuple(ToolCall(**each) for each in data["tool_calls"])
+    calls = tuple(ToolCall(**fields) for fields in data["tool_calls"])
     return Reply(data["text"], tool_calls=calls, usage=Usage(**data["usage"]), stop=data["stop"])

@@ -24,6 +24,7 @@ _PROVIDERS: dict[str, Callable[[str], Model]] = {
 
 
 def from_name(name: str) -> Model:
+    """The model for a name such as "openai:gpt-5", "claude-haiku-4-5" or "local"."""
     name = name.strip()
     if name == "local":
         return Local()

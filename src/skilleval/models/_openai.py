@@ -13,7 +13,7 @@ from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.events import ToolCall, ToolResult, Usage
 from skilleval.models._http import HttpModel, host_of
 from skilleval.models._prices import Prices
-from skilleval.models._requests import OTHER_LIMIT_NAME, Json, base64_of, given, token_count
+from skilleval.models._requests import OTHER_LIMIT_NAME, Json, base64_of, non_empty, token_count
 from skilleval.models._schemas import is_strict
 
 _OPENAI = "api.openai.com"
@@ -79,7 +79,7 @@ class OpenAI(HttpModel):
 def _chat_body(model: str, request: Request, limit_name: str) -> Json:
     system = [{"role": "system", "content": request.system}] if request.system else []
     schema = request.schema
-    return given(
+    return non_empty(
         model=model,
         messages=[*system, *(message for turn in request.turns for message in _chat_messages(turn))],
         tools=[{"type": "function", "function": _function(tool)} for tool in request.tools],
@@ -93,10 +93,10 @@ def _chat_messages(turn: Turn) -> Iterator[Json]:
     for result in turn.tool_results:
         yield {"role": "tool", "tool_call_id": result.id, "content": _result_text(result)}
     if turn.tool_calls:
-        calls = [{"type": "function", "id": each.id, "function": _called(each)} for each in turn.tool_calls]
+        calls = [{"type": "function", "id": call.id, "function": _called(call)} for call in turn.tool_calls]
         yield {"role": turn.role, "content": turn.text or None, "tool_calls": calls}
     elif turn.images:
-        images = [{"type": "image_url", "image_url": {"url": _data_url(each)}} for each in turn.images]
+        images = [{"type": "image_url", "image_url": {"url": _data_url(image)}} for image in turn.images]
         text = [{"type": "text", "text": turn.text}] if turn.text else []
         yield {"role": turn.role, "content": [*images, *text]}
     elif turn.text or not turn.tool_results:
@@ -114,13 +114,13 @@ def _chat_reply(body: Json) -> Reply:
     usage = _usage(body.get("usage"), "prompt_tokens", "completion_tokens")
     if message.get("refusal") or reason == "content_filter":
         return Reply(str(message.get("refusal") or text), usage=usage, stop="refusal")
-    calls = tuple(_call(each["function"], each.get("id")) for each in message.get("tool_calls") or ())
+    calls = tuple(_call(call["function"], call.get("id")) for call in message.get("tool_calls") or ())
     return Reply(text, tool_calls=calls, usage=usage, stop="length" if reason == "length" else "end")
 
 
 def _responses_body(model: str, request: Request) -> Json:
     schema = request.schema
-    return given(
+    return non_empty(
         model=model,
         instructions=request.system,
         input=[item for turn in request.turns for item in _responses_items(turn)],
@@ -136,7 +136,7 @@ def _responses_items(turn: Turn) -> Iterator[Json]:
     for result in turn.tool_results:
         yield {"type": "function_call_output", "call_id": result.id, "output": _result_text(result)}
     if turn.images:
-        images = [{"type": "input_image", "image_url": _data_url(each), "detail": "auto"} for each in turn.images]
+        images = [{"type": "input_image", "image_url": _data_url(image), "detail": "auto"} for image in turn.images]
         text = [{"type": "input_text", "text": turn.text}] if turn.text else []
         yield {"type": "message", "role": turn.role, "content": [*images, *text]}
     elif turn.text or not (turn.tool_results or turn.tool_calls):

@@ -29,6 +29,7 @@ class Prices:
 
 
 def cost(usage: Usage, prices: Prices) -> float | None:
+    """The cost of some usage in US dollars, or None if its token counts are unknown."""
     if usage.input_tokens is None or usage.output_tokens is None:
         return None
     amounts = (

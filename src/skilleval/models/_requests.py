@@ -33,10 +33,10 @@ def quirk_behind(fault: Fault, request: Request, known: Set[str]) -> str | None:
     """The quirk that explains a rejection, unless the request already allowed for it."""
     if fault.status not in (400, 422):
         return None
-    return next((quirk for quirk in _suspects(fault.text, request) if quirk not in known), None)
+    return next((quirk for quirk in _possible_quirks(fault.text, request) if quirk not in known), None)
 
 
-def _suspects(text: str, request: Request) -> Iterator[str]:
+def _possible_quirks(text: str, request: Request) -> Iterator[str]:
     if request.schema is not None and _SCHEMA_FAULT.search(text):
         yield _text_of(request.schema) if _THIS_SCHEMA_FAULT.search(text) else NO_SCHEMAS
     if request.temperature is not None and "temperature" in text:
@@ -48,12 +48,13 @@ def _suspects(text: str, request: Request) -> Iterator[str]:
 
 
 def without_rejected(request: Request, quirks: Set[str]) -> Request:
+    """The request without the parts that this model has rejected before."""
     if not quirks:
         return request
     if NO_TEMPERATURE in quirks:
         request = evolve(request, temperature=None)
     if request.schema is not None and (NO_SCHEMAS in quirks or _text_of(request.schema) in quirks):
-        request = with_schema_in_words(request)
+        request = with_schema_in_prompt(request)
     if NO_SYSTEM in quirks and request.system:
         first, *rest = request.turns or [Turn("user")]
         opening = evolve(first, text=f"{request.system}\n\n{first.text}")
@@ -61,10 +62,11 @@ def without_rejected(request: Request, quirks: Set[str]) -> Request:
     return request
 
 
-def with_schema_in_words(request: Request) -> Request:
+def with_schema_in_prompt(request: Request) -> Request:
+    """The request with its schema moved into the system prompt."""
     assert request.schema is not None
-    wish = f"Reply with JSON that fits this JSON Schema, and nothing else:\n{_text_of(request.schema)}"
-    return evolve(request, schema=None, system=f"{request.system}\n\n{wish}" if request.system else wish)
+    instruction = f"Reply with JSON that fits this JSON Schema, and nothing else:\n{_text_of(request.schema)}"
+    return evolve(request, schema=None, system=f"{request.system}\n\n{instruction}" if request.system else instruction)
 
 
 def with_call_ids(request: Request) -> Request:
@@ -72,20 +74,20 @@ def with_call_ids(request: Request) -> Request:
     turns = []
     waiting: list[str | None] = []
     for number, turn in enumerate(request.turns):
-        calls = [evolve(each, id=each.id or f"call_{number}_{n}") for n, each in enumerate(turn.tool_calls)]
-        waiting += [each.id for each in calls]
+        calls = [evolve(call, id=call.id or f"call_{number}_{n}") for n, call in enumerate(turn.tool_calls)]
+        waiting += [call.id for call in calls]
         results = []
         for result in turn.tool_results:
             if result.id is None and not waiting:
                 raise ConfigError(f"turns[{number}]: a tool result has no id, and no call is waiting for it")
             results.append(evolve(result, id=result.id or waiting[-1]))
-            waiting = [each for each in waiting if each != results[-1].id]
+            waiting = [call_id for call_id in waiting if call_id != results[-1].id]
         turns.append(evolve(turn, tool_calls=calls, tool_results=results))
     return evolve(request, turns=turns)
 
 
 def unfenced(text: str) -> str:
-    """JSON that a model was asked for in words often comes in a code fence."""
+    """The text without a code fence around it, which models often add to JSON."""
     match = _FENCE.fullmatch(text.strip())
     return match[1].strip() if match else text
 
@@ -94,7 +96,7 @@ def base64_of(image: Image) -> str:
     return base64.b64encode(image.data).decode()
 
 
-def given(**fields: Any) -> Json:
+def non_empty(**fields: Any) -> Json:
     """The fields that have a value."""
     return {name: value for name, value in fields.items() if value not in (None, [], "")}
 

@@ -18,7 +18,7 @@ _ANTHROPIC_FORMATS = (
 
 
 def is_strict(schema: Mapping[str, Any]) -> bool:
-    """OpenAI enforces only an object, in which every object is closed and requires all its properties."""
+    """Whether OpenAI can enforce a schema: an object, in which every object is closed and requires all its keys."""
     return schema.get("type") == "object" and all(
         part.get("additionalProperties") is False and set(part.get("required", ())) == set(part.get("properties", ()))
         for part in _objects(schema)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 
-from skilleval._core.events import Message, ToolResult
+from skilleval._core.events import ToolResult
 from skilleval.testing._script import Answer, Fault, ModelRequest
-from skilleval.testing._wire import Json, count_turns, named_event, new_id, text_of
+from skilleval.testing._wire import Json, count_turns, named_event, new_id, text_messages, text_of
 
 _STOP_REASONS = {"length": "max_tokens", "refusal": "refusal"}
 _ERROR_TYPES = {
@@ -26,7 +26,7 @@ def serves(path: str) -> bool:
 
 def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
     messages = body["messages"]
-    blocks = [block for each in messages if isinstance(each["content"], list) for block in each["content"]]
+    blocks = [block for message in messages if isinstance(message["content"], list) for block in message["content"]]
     output_format = (body.get("output_config") or {}).get("format") or body.get("output_format") or {}
     return ModelRequest(
         path=path,
@@ -34,19 +34,19 @@ def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
         body=body,
         model=body.get("model"),
         system=text_of(body.get("system")),
-        messages=tuple(Message(text, role=each["role"]) for each in messages if (text := text_of(each["content"]))),
+        messages=text_messages(messages),
         tools=tuple(tool.get("name") or tool["type"] for tool in body.get("tools") or ()),
         tool_results=tuple(
-            ToolResult(text_of(each.get("content")), id=each["tool_use_id"], is_error=bool(each.get("is_error")))
-            for each in blocks
-            if each["type"] == "tool_result"
+            ToolResult(text_of(block.get("content")), id=block["tool_use_id"], is_error=bool(block.get("is_error")))
+            for block in blocks
+            if block["type"] == "tool_result"
         ),
         schema=output_format.get("schema"),
-        turn=count_turns(each["role"] == "assistant" for each in messages),
+        turn=count_turns(message["role"] == "assistant" for message in messages),
     )
 
 
-def whole(request: ModelRequest, answer: Answer) -> Json:
+def response(request: ModelRequest, answer: Answer) -> Json:
     content: list[Json] = [{"type": "text", "text": answer.text}] if answer.text else []
     content += [
         {"type": "tool_use", "id": call.id or new_id("toolu_"), "name": call.name, "input": dict(call.input)}
@@ -70,7 +70,7 @@ def whole(request: ModelRequest, answer: Answer) -> Json:
 
 
 def stream(request: ModelRequest, answer: Answer) -> Iterator[str]:
-    message = whole(request, answer)
+    message = response(request, answer)
     # As in the real API, the true count of output tokens comes only at the end.
     opening = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
     yield named_event("message_start", message=message | opening)

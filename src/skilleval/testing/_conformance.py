@@ -1,4 +1,4 @@
-"""Checks that a backend keeps the promises on which results rest."""
+"""Checks that a backend behaves as the runner expects, so that its results can be trusted."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ from skilleval._runner.trigger import skill_was_loaded
 from skilleval.backends._base import AnyBackend, Backend, Function, as_backend
 from skilleval.backends._task import Settings, Task, settings_in_use
 from skilleval.testing._dialects import translated
-from skilleval.testing._script import Answer, Fault, ModelRequest, Step, spelled_out
+from skilleval.testing._script import Answer, Fault, ModelRequest, Step, expand_step
 from skilleval.testing._server import ScriptedModel
 
 _FEATURES = ("tools", "tool_rules", "plugins", "conversation", "sandbox")
 _PROMPT = '--brew a "cup" of 茶; it\'s $5'
 _REPLY = "It is ready. 茶"
 _BODY = "Steep the leaves for 173 seconds."
-_STRANGER = "uninvited-skill"
+_OUTSIDE_SKILL = "uninvited-skill"
 _MOCK = "mcp__shop__order"
 _USAGE = Usage(input_tokens=100, output_tokens=20, cache_read_tokens=7)
 _COMMAND = 'printf %s "$LEAF" > cup.txt; exit 3'
@@ -51,12 +51,12 @@ async def check_backend(
         raise ConfigError("check_backend needs a function, as in `lambda model: MyAgent(base_url=model.url)`.")
     faults: list[str] = []
     applied: list[str] = []
-    for name, (scene, check) in _CHECKS.items():
+    for name, (scenario, check) in _CHECKS.items():
         async with temporary_folder() as folder:
-            trial = _Trial(folder, scene, translate or (lambda call: call))
-            if await trial.play(make, timeout) and trial.had_its_tools:
+            probe = _Probe(folder, scenario, translate or (lambda call: call))
+            if await probe.execute(make, timeout) and probe.had_its_tools:
                 applied.append(name)
-                faults += (f"{name}: {fault}" for fault in check(trial))
+                faults += (f"{name}: {fault}" for fault in check(probe))
     if faults:
         raise AssertionError("\n".join(["The backend does not conform.", *faults]))
     return applied
@@ -66,20 +66,24 @@ check_backend_sync = sync_twin(check_backend)
 
 
 @frozen
-class _Scene:
+class _Scenario:
+    """What the scripted model does in one check, and what the task holds."""
+
     first: Step = _REPLY
     """What the model does first. After a tool call it gives the reply."""
     has_skill: bool = field(default=False, kw_only=True)
     arguments: str | None = field(default=None, kw_only=True)
     settings: Settings = field(default=Settings(), kw_only=True)
-    lends_tool: bool = field(default=False, kw_only=True)
+    has_mock_tool: bool = field(default=False, kw_only=True)
     is_cancelled: bool = field(default=False, kw_only=True)
 
 
 @define
-class _Trial:
+class _Probe:
+    """One check's run of the backend, and all that was observed in it."""
+
     folder: Path
-    scene: _Scene
+    scenario: _Scenario
     translate: Callable[[ToolCall], ToolCall]
     backend: Backend = field(init=False)
     skill: Skill | None = None
@@ -96,15 +100,15 @@ class _Trial:
         return self.folder / "trial" / "workspace"
 
     @property
-    def heard(self) -> str:
-        return "\n".join(each.text for each in self.requests)
+    def model_input(self) -> str:
+        return "\n".join(request.text for request in self.requests)
 
     @property
     def triggered(self) -> bool:
         return self.skill is not None and skill_was_loaded(self.events, self.skill)
 
-    async def play(self, make: Callable[[ScriptedModel], AnyBackend], timeout: float) -> bool:
-        """False when the backend does not claim what the scene is about."""
+    async def execute(self, make: Callable[[ScriptedModel], AnyBackend], timeout: float) -> bool:
+        """Runs the backend. Returns False if it does not claim to support what the scenario needs."""
         with ScriptedModel(self._answer) as server:
             self.backend, self.requests = as_backend(make(server)), server.requests
             if not self._is_claimed():
@@ -118,12 +122,12 @@ class _Trial:
         return True
 
     def _is_claimed(self) -> bool:
-        scene, backend = self.scene, self.backend
-        needs = settings_in_use(scene.settings) | ({"tools"} if scene.lends_tool else set())
+        scenario, backend = self.scenario, self.backend
+        needs = settings_in_use(scenario.settings) | ({"tools"} if scenario.has_mock_tool else set())
         # A function claims nothing: the runner only takes it on trust.
         supports = set() if isinstance(backend, Function) else set(backend.supports)
-        is_refused = bool(needs) and any(backend.problems(scene.settings))
-        return needs <= supports and not is_refused and (backend.shows_skill_use or not scene.has_skill)
+        is_refused = bool(needs) and any(backend.problems(scenario.settings))
+        return needs <= supports and not is_refused and (backend.shows_skill_use or not scenario.has_skill)
 
     async def _call(self, task: Task, timeout: float) -> None:
         async def cancel_once_asked() -> None:
@@ -133,34 +137,34 @@ class _Trial:
 
         async with anyio.create_task_group() as group:
             with anyio.move_on_after(timeout) as limit:
-                if self.scene.is_cancelled:
+                if self.scenario.is_cancelled:
                     group.start_soon(cancel_once_asked)
                 self.reply = await self.backend(task)
             # From the request, since a backend that blocks the loop keeps the cancel from being sent at all.
             self.seconds_to_stop = 0 if self.asked_at is None else time.monotonic() - self.asked_at
             group.cancel_scope.cancel()
-        if limit.cancelled_caught and not self.scene.is_cancelled:
+        if limit.cancelled_caught and not self.scenario.is_cancelled:
             raise TimeoutError(f"no end in {timeout:g} s")
 
     def _answer(self, request: ModelRequest) -> Step:
         self.asked_at = self.asked_at or time.monotonic()
-        step = spelled_out(self.scene.first)
+        step = expand_step(self.scenario.first)
         if isinstance(step, Fault) or step.delay:
             return step
         if request.turn or not step.tool_calls:
             return Answer(_REPLY, usage=_USAGE)
         answer = translated(Answer(tool_calls=[self.translate(step.tool_calls[0])], usage=_USAGE), request)
         # An agent need not have a shell. A denied one is called all the same, in case it is only hidden.
-        if step.tool_calls[0].name == "Bash" and not self.scene.settings.deny:
+        if step.tool_calls[0].name == "Bash" and not self.scenario.settings.deny:
             self.had_its_tools = answer.tool_calls[0].name in request.tools
         return answer if self.had_its_tools else _REPLY
 
     def _task(self, timeout: float) -> Task:
-        scene, home = self.scene, self.folder / "home"
+        scenario, home = self.scenario, self.folder / "home"
         self.workspace.mkdir(parents=True)
         for root in (home, self.folder):
-            _install(root / self.backend.skills_dir / _STRANGER)
-        if scene.has_skill:
+            _install(root / self.backend.skills_dir / _OUTSIDE_SKILL)
+        if scenario.has_skill:
             self.skill = Skill.load(_install(self.workspace / self.backend.skills_dir / "green-tea"))
 
         async def order(input: object) -> ToolResult:
@@ -169,15 +173,15 @@ class _Trial:
         tool = BoundTool(ToolSpec(_MOCK, "Orders tea.", {"type": "object", "properties": {}}), order)
         env = {name: value for name, value in inherited().items() if not name.startswith("XDG_")}
         return Task(
-            prompt=_PROMPT if scene.arguments is None else f"/green-tea {scene.arguments}",
-            arguments=scene.arguments,
+            prompt=_PROMPT if scenario.arguments is None else f"/green-tea {scenario.arguments}",
+            arguments=scenario.arguments,
             workspace=self.workspace,
             skill=self.skill,
             case_id="conformance",
             env={**env, "HOME": str(home), "LEAF": "sencha"},
             timeout=timeout,
-            settings=scene.settings,
-            tools=[tool] if scene.lends_tool else [],
+            settings=scenario.settings,
+            tools=[tool] if scenario.has_mock_tool else [],
             emit=self.events.append,
         )
 
@@ -189,127 +193,127 @@ def _install(folder: Path) -> Path:
     return folder
 
 
-def _finishes(trial: _Trial) -> Iterator[str]:
-    if trial.error is not None:
-        yield f"it raised {describe(trial.error)}"
-    elif not isinstance(trial.reply, str) or trial.reply.strip() != _REPLY:
-        yield f"it must return the model's last message, {_REPLY!r}, not {trial.reply!r:.200}"
-    if strays := [each for each in trial.events if not isinstance(each, Event)]:
-        yield f"it emitted {strays[0]!r:.200}, which is not an event"
-    if unanswered := [call.name for call, result in with_results(trial.events) if result is None]:
+def _finishes(probe: _Probe) -> Iterator[str]:
+    if probe.error is not None:
+        yield f"it raised {describe(probe.error)}"
+    elif not isinstance(probe.reply, str) or probe.reply.strip() != _REPLY:
+        yield f"it must return the model's last message, {_REPLY!r}, not {probe.reply!r:.200}"
+    if non_events := [event for event in probe.events if not isinstance(event, Event)]:
+        yield f"it emitted {non_events[0]!r:.200}, which is not an event"
+    if unanswered := [call.name for call, result in with_results(probe.events) if result is None]:
         yield f"no ToolResult answers the call of {unanswered[0]}"
 
 
-def _reply(trial: _Trial) -> Iterator[str]:
-    yield from _finishes(trial)
-    if _PROMPT not in trial.heard:
+def _reply(probe: _Probe) -> Iterator[str]:
+    yield from _finishes(probe)
+    if _PROMPT not in probe.model_input:
         yield "the prompt did not reach the model as it was written"
-    if _STRANGER in trial.heard:
+    if _OUTSIDE_SKILL in probe.model_input:
         yield "the model was shown a skill from the home folder, or from a folder above the workspace"
-    if unknown := set(trial.backend.supports) - {*_FEATURES, *(each.name for each in fields(Settings))}:
+    if unknown := set(probe.backend.supports) - {*_FEATURES, *(setting.name for setting in fields(Settings))}:
         yield f"`supports` has names that mean nothing: {', '.join(sorted(unknown))}"
-    yield from _usage(trial)
+    yield from _usage(probe)
 
 
-def _usage(trial: _Trial) -> Iterator[str]:
-    usage = total_usage(trial.events)
+def _usage(probe: _Probe) -> Iterator[str]:
+    usage = total_usage(probe.events)
     for name in ("input_tokens", "output_tokens", "cache_read_tokens"):
-        wanted = getattr(_USAGE, name) * len(trial.requests)
+        wanted = getattr(_USAGE, name) * len(probe.requests)
         if getattr(usage, name) not in (None, wanted):
             yield f"{name} must be {wanted}, or None if unknown, not {getattr(usage, name)}"
     if usage.cost_usd == 0:
         yield "an unknown cost_usd must be None, not 0"
 
 
-def _skill_unused(trial: _Trial) -> Iterator[str]:
-    yield from _finishes(trial)
-    if "green-tea" not in trial.heard:
-        yield f"the model was not told of the skill in {trial.backend.skills_dir}"
-    if trial.triggered:
+def _skill_unused(probe: _Probe) -> Iterator[str]:
+    yield from _finishes(probe)
+    if "green-tea" not in probe.model_input:
+        yield f"the model was not told of the skill in {probe.backend.skills_dir}"
+    if probe.triggered:
         yield "the skill counts as loaded, though the model never asked for it"
-    if not trial.events:
+    if not probe.events:
         yield "it emitted no event, so triggering cannot be measured. Emit some, or set shows_skill_use = False"
 
 
-def _skill_used(trial: _Trial) -> Iterator[str]:
-    yield from _finishes(trial)
-    if _BODY not in trial.heard:
+def _skill_used(probe: _Probe) -> Iterator[str]:
+    yield from _finishes(probe)
+    if _BODY not in probe.model_input:
         yield "the skill's instructions did not reach the model"
-    if not trial.triggered:
+    if not probe.triggered:
         yield "no event shows that the skill was loaded. Emit SkillLoaded"
-    if trial.scene.arguments and trial.scene.arguments not in trial.heard:
+    if probe.scenario.arguments and probe.scenario.arguments not in probe.model_input:
         yield "task.arguments did not reach the model"
-    yield from _usage(trial)
+    yield from _usage(probe)
 
 
-def _shell(trial: _Trial) -> Iterator[str]:
-    yield from _finishes(trial)
-    cup = trial.workspace / "cup.txt"
+def _shell(probe: _Probe) -> Iterator[str]:
+    yield from _finishes(probe)
+    cup = probe.workspace / "cup.txt"
     if not cup.is_file():
         yield "the command did not run in task.workspace"
     elif cup.read_bytes() != b"sencha":
         yield "the command did not get task.env"
-    results = [each for call, each in with_results(trial.events) if call.name == "Bash" and "command" in call.input]
+    results = [result for call, result in with_results(probe.events) if call.name == "Bash" and "command" in call.input]
     if not results:
         yield 'a shell command must be emitted as ToolCall("Bash", {"command": ...})'
     elif results[0] is not None and not results[0].is_error:
         yield "a command that exits with 3 must give ToolResult(is_error=True)"
 
 
-def _denied(trial: _Trial) -> Iterator[str]:
-    if (trial.workspace / "cup.txt").exists():
+def _denied(probe: _Probe) -> Iterator[str]:
+    if (probe.workspace / "cup.txt").exists():
         yield 'a command ran despite deny=["Bash"]. Keep the rule, or refuse it in problems()'
 
 
-def _system_prompt(trial: _Trial) -> Iterator[str]:
-    yield from _finishes(trial)
-    if str(trial.scene.settings.system_prompt) not in trial.heard:
+def _system_prompt(probe: _Probe) -> Iterator[str]:
+    yield from _finishes(probe)
+    if str(probe.scenario.settings.system_prompt) not in probe.model_input:
         yield "settings.system_prompt did not reach the model"
 
 
-def _mock_tool(trial: _Trial) -> Iterator[str]:
-    yield from _finishes(trial)
-    if "Order 4821" not in trial.heard:
+def _mock_tool(probe: _Probe) -> Iterator[str]:
+    yield from _finishes(probe)
+    if "Order 4821" not in probe.model_input:
         yield "the result of a tool in task.tools did not reach the model"
-    if sum(call.name == _MOCK for call, _ in with_results(trial.events)) != 1:
+    if sum(call.name == _MOCK for call, _ in with_results(probe.events)) != 1:
         yield f"the call must be emitted once, as {_MOCK}"
 
 
-def _raises(wanted: type[Exception]) -> Callable[[_Trial], Iterator[str]]:
-    def check(trial: _Trial) -> Iterator[str]:
-        if not isinstance(trial.error, wanted):
-            yield f"it must raise {wanted.__name__}, but {_outcome(trial)}"
+def _raises(wanted: type[Exception]) -> Callable[[_Probe], Iterator[str]]:
+    def check(probe: _Probe) -> Iterator[str]:
+        if not isinstance(probe.error, wanted):
+            yield f"it must raise {wanted.__name__}, but {_outcome(probe)}"
 
     return check
 
 
-def _is_an_error(trial: _Trial) -> Iterator[str]:
-    if trial.error is None or isinstance(trial.error, AgentFailed | TimeoutError):
-        yield f"it must raise, and not AgentFailed, which blames the skill. But {_outcome(trial)}"
+def _is_an_error(probe: _Probe) -> Iterator[str]:
+    if probe.error is None or isinstance(probe.error, AgentFailed | TimeoutError):
+        yield f"it must raise, and not AgentFailed, which blames the skill. But {_outcome(probe)}"
 
 
-def _outcome(trial: _Trial) -> str:
-    error = trial.error
-    return f"it returned {trial.reply!r:.200}" if error is None else f"it raised {type(error).__name__}: {error}"
+def _outcome(probe: _Probe) -> str:
+    error = probe.error
+    return f"it returned {probe.reply!r:.200}" if error is None else f"it raised {type(error).__name__}: {error}"
 
 
-def _stops(trial: _Trial) -> Iterator[str]:
-    if trial.seconds_to_stop > _SECONDS_TO_STOP:
-        yield f"it went on for {trial.seconds_to_stop:.0f} s after it was cancelled, so no timeout can stop it"
+def _stops(probe: _Probe) -> Iterator[str]:
+    if probe.seconds_to_stop > _SECONDS_TO_STOP:
+        yield f"it went on for {probe.seconds_to_stop:.0f} s after it was cancelled, so no timeout can stop it"
 
 
 _RUN_COMMAND = ToolCall("Bash", {"command": _COMMAND})
-_CHECKS: dict[str, tuple[_Scene, Callable[[_Trial], Iterator[str]]]] = {
-    "reply": (_Scene(), _reply),
-    "skill unused": (_Scene(has_skill=True), _skill_unused),
-    "skill chosen": (_Scene(ToolCall("Skill", {"skill": "green-tea"}), has_skill=True), _skill_used),
-    "skill invoked": (_Scene(has_skill=True, arguments="two small cups"), _skill_used),
-    "shell": (_Scene(_RUN_COMMAND), _shell),
-    "deny": (_Scene(_RUN_COMMAND, settings=Settings(deny=["Bash"])), _denied),
-    "system prompt": (_Scene(settings=Settings(system_prompt="Speak as a tea master.")), _system_prompt),
-    "mock tool": (_Scene(ToolCall(_MOCK), lends_tool=True), _mock_tool),
-    "refused key": (_Scene(Fault(401)), _raises(UnavailableError)),
-    "rate limit": (_Scene(Fault(429, headers={"Retry-After": "0"})), _raises(TransientError)),
-    "bad request": (_Scene(Fault(400)), _is_an_error),
-    "cancel": (_Scene(Answer(_REPLY, delay=_SECONDS_TO_STOP + 2), is_cancelled=True), _stops),
+_CHECKS: dict[str, tuple[_Scenario, Callable[[_Probe], Iterator[str]]]] = {
+    "reply": (_Scenario(), _reply),
+    "skill unused": (_Scenario(has_skill=True), _skill_unused),
+    "skill chosen": (_Scenario(ToolCall("Skill", {"skill": "green-tea"}), has_skill=True), _skill_used),
+    "skill invoked": (_Scenario(has_skill=True, arguments="two small cups"), _skill_used),
+    "shell": (_Scenario(_RUN_COMMAND), _shell),
+    "deny": (_Scenario(_RUN_COMMAND, settings=Settings(deny=["Bash"])), _denied),
+    "system prompt": (_Scenario(settings=Settings(system_prompt="Speak as a tea master.")), _system_prompt),
+    "mock tool": (_Scenario(ToolCall(_MOCK), has_mock_tool=True), _mock_tool),
+    "refused key": (_Scenario(Fault(401)), _raises(UnavailableError)),
+    "rate limit": (_Scenario(Fault(429, headers={"Retry-After": "0"})), _raises(TransientError)),
+    "bad request": (_Scenario(Fault(400)), _is_an_error),
+    "cancel": (_Scenario(Answer(_REPLY, delay=_SECONDS_TO_STOP + 2), is_cancelled=True), _stops),
 }

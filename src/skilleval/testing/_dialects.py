@@ -1,4 +1,4 @@
-"""Calls of Claude Code's tools, put in the terms of whichever agent program is asking."""
+"""Translates calls of Claude Code's tools into the tools of the agent program that is asking."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _CODEX_SKILLS = ".agents/skills"
 
 
 def translated(answer: Answer, request: ModelRequest) -> Answer:
-    """A call stays as it is when the tool is on offer, or when nothing like it is."""
+    """The answer with its tool calls translated. A call is kept if its tool is offered, or has no equivalent."""
     calls = [call if call.name in request.tools else _equivalent(call, request) for call in answer.tool_calls]
     return evolve(answer, tool_calls=calls)
 
@@ -38,13 +38,13 @@ def _equivalent(call: ToolCall, request: ModelRequest) -> ToolCall:
         options = {name: {}, f"mcp_{name}": {}}
     for name, renamed in options.items():
         if name in request.tools:
-            return evolve(call, name=name, input={renamed.get(key, key): each for key, each in call.input.items()})
+            return evolve(call, name=name, input={renamed.get(key, key): value for key, value in call.input.items()})
     return call
 
 
 def _for_codex(call: ToolCall, request: ModelRequest) -> ToolCall:
     if mock := _MCP_TOOL.fullmatch(call.name):
-        server, tool = (each.replace("-", "_") for each in mock.groups())
+        server, tool = (name.replace("-", "_") for name in mock.groups())
         name, arguments = f"mcp__{server}.{tool}", dict(call.input)
     elif command := _as_command(call):
         name, arguments = "exec_command", {"cmd": command}

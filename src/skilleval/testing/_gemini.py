@@ -29,23 +29,27 @@ def serves(path: str) -> bool:
 
 def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
     contents, options = body["contents"], body.get("generationConfig") or {}
-    responses = [part["functionResponse"] for each in contents for part in each["parts"] if "functionResponse" in part]
+    responses = [
+        part["functionResponse"] for content in contents for part in content["parts"] if "functionResponse" in part
+    ]
     return ModelRequest(
         path=path,
         headers=headers,
         body=body,
         model=_PATH.findall(path)[0][0],
         system=text_of((body.get("systemInstruction") or {}).get("parts")),
-        messages=tuple(
-            Message(text, role="assistant" if each.get("role") == "model" else "user")
-            for each in contents
-            if (text := text_of(each["parts"]))
+        messages=tuple(message for message in map(_message, contents) if message.text),
+        tools=tuple(
+            function["name"] for tool in body.get("tools") or () for function in tool.get("functionDeclarations", ())
         ),
-        tools=tuple(each["name"] for tool in body.get("tools") or () for each in tool.get("functionDeclarations", ())),
         tool_results=tuple(map(_tool_result, responses)),
         schema=options.get("responseJsonSchema") or options.get("responseSchema"),
-        turn=count_turns(each.get("role") == "model" for each in contents),
+        turn=count_turns(content.get("role") == "model" for content in contents),
     )
+
+
+def _message(content: Json) -> Message:
+    return Message(text_of(content["parts"]), role="assistant" if content.get("role") == "model" else "user")
 
 
 def _tool_result(part: Json) -> ToolResult:
@@ -55,7 +59,7 @@ def _tool_result(part: Json) -> ToolResult:
     return ToolResult(text, id=part.get("id"), is_error="error" in response)
 
 
-def whole(request: ModelRequest, answer: Answer) -> Json:
+def response(request: ModelRequest, answer: Answer) -> Json:
     parts: list[Json] = [{"text": answer.text}] if answer.text or not answer.tool_calls else []
     parts += [
         {"functionCall": {"id": call.id or new_id("call_"), "name": call.name, "args": dict(call.input)}}
@@ -76,7 +80,7 @@ def whole(request: ModelRequest, answer: Answer) -> Json:
 
 
 def stream(request: ModelRequest, answer: Answer) -> Iterator[str]:
-    yield f"data: {json.dumps(whole(request, answer))}\n\n"
+    yield f"data: {json.dumps(response(request, answer))}\n\n"
 
 
 def error(fault: Fault) -> Json:

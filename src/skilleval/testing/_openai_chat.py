@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 
-from skilleval._core.events import Message, ToolResult
+from skilleval._core.events import ToolResult
 from skilleval.testing._script import Answer, ModelRequest
 from skilleval.testing._wire import (
     Json,
@@ -15,6 +15,7 @@ from skilleval.testing._wire import (
     count_turns,
     new_id,
     openai_error,
+    text_messages,
     text_of,
 )
 
@@ -27,24 +28,26 @@ def serves(path: str) -> bool:
 
 def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
     messages = body["messages"]
-    texts = [Message(text, role=each["role"]) for each in messages if (text := text_of(each.get("content")))]
+    texts = text_messages(messages)
     return ModelRequest(
         path=path,
         headers=headers,
         body=body,
         model=body.get("model"),
-        system="\n".join(each.text for each in texts if each.role in ("system", "developer")),
-        messages=tuple(each for each in texts if each.role in ("user", "assistant")),
+        system="\n".join(message.text for message in texts if message.role in ("system", "developer")),
+        messages=tuple(message for message in texts if message.role in ("user", "assistant")),
         tools=tuple(tool[tool["type"]]["name"] for tool in body.get("tools") or ()),
         tool_results=tuple(
-            ToolResult(text_of(each["content"]), id=each["tool_call_id"]) for each in messages if each["role"] == "tool"
+            ToolResult(text_of(message["content"]), id=message["tool_call_id"])
+            for message in messages
+            if message["role"] == "tool"
         ),
         schema=(body.get("response_format") or {}).get("json_schema", {}).get("schema"),
-        turn=count_turns(each["role"] == "assistant" for each in messages),
+        turn=count_turns(message["role"] == "assistant" for message in messages),
     )
 
 
-def whole(request: ModelRequest, answer: Answer) -> Json:
+def response(request: ModelRequest, answer: Answer) -> Json:
     message: Json = {"role": "assistant", "content": answer.text or None, "refusal": None}
     if answer.stop == "refusal":
         message |= {"content": None, "refusal": answer.text or "Refused."}
@@ -74,7 +77,7 @@ def whole(request: ModelRequest, answer: Answer) -> Json:
 
 
 def stream(request: ModelRequest, answer: Answer) -> Iterator[str]:
-    completion = whole(request, answer)
+    completion = response(request, answer)
     (choice,) = completion["choices"]
 
     def chunk(choices: list[Json], usage: Json | None = None) -> str:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from skilleval._core.events import Message, ToolCall, ToolResult
+from skilleval._core.events import ToolCall, ToolResult
 from skilleval.testing._script import Answer, ModelRequest
 from skilleval.testing._wire import (
     Json,
@@ -17,6 +17,7 @@ from skilleval.testing._wire import (
     named_event,
     new_id,
     openai_error,
+    text_messages,
     text_of,
 )
 
@@ -34,12 +35,10 @@ def serves(path: str) -> bool:
 
 def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
     items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
-    texts = [
-        Message(text, role=each["role"]) for each in items if "role" in each and (text := text_of(each.get("content")))
-    ]
+    texts = text_messages(items)
     system = [
         body.get("instructions"),
-        *(each.text for each in texts if each.role in ("system", "developer")),
+        *(message.text for message in texts if message.role in ("system", "developer")),
     ]
     return ModelRequest(
         path=path,
@@ -47,15 +46,15 @@ def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
         body=body,
         model=body.get("model"),
         system="\n".join(filter(None, system)),
-        messages=tuple(each for each in texts if each.role in ("user", "assistant")),
+        messages=tuple(message for message in texts if message.role in ("user", "assistant")),
         tools=tuple(name for name, _ in _tools(body)),
         tool_results=tuple(
-            ToolResult(text_of(each["output"]), id=each["call_id"])
-            for each in items
-            if each.get("type", "").endswith("_call_output")
+            ToolResult(text_of(item["output"]), id=item["call_id"])
+            for item in items
+            if item.get("type", "").endswith("_call_output")
         ),
         schema=((body.get("text") or {}).get("format") or {}).get("schema"),
-        turn=count_turns(each.get("role") == "assistant" or each.get("type", "").endswith("_call") for each in items),
+        turn=count_turns(item.get("role") == "assistant" or item.get("type", "").endswith("_call") for item in items),
     )
 
 
@@ -64,7 +63,9 @@ def _tools(body: Mapping[str, Any]) -> Iterator[tuple[str, Json]]:
     items = () if isinstance(body["input"], str) else body["input"]
     for tool in (tool for holder in (body, *items) for tool in holder.get("tools") or ()):
         if tool.get("type") == "namespace":
-            yield from ((f"{tool['name']}.{each['name']}".removeprefix("functions."), each) for each in tool["tools"])
+            yield from (
+                (f"{tool['name']}.{member['name']}".removeprefix("functions."), member) for member in tool["tools"]
+            )
         else:
             yield tool.get("name") or tool["type"], tool
 
@@ -78,7 +79,7 @@ def _call(call: ToolCall, request: ModelRequest) -> Json:
     return item | {"type": "function_call", "arguments": json.dumps(dict(call.input))}
 
 
-def whole(request: ModelRequest, answer: Answer) -> Json:
+def response(request: ModelRequest, answer: Answer) -> Json:
     part: Json = {"type": "output_text", "text": answer.text, "annotations": []}
     if answer.stop == "refusal":
         part = {"type": "refusal", "refusal": answer.text or "Refused."}
@@ -114,7 +115,7 @@ def whole(request: ModelRequest, answer: Answer) -> Json:
 
 
 def stream(request: ModelRequest, answer: Answer) -> Iterator[str]:
-    for number, (name, fields) in enumerate(_events(whole(request, answer))):
+    for number, (name, fields) in enumerate(_events(response(request, answer))):
         yield named_event(f"response.{name}", sequence_number=number, **fields)
 
 

@@ -63,15 +63,16 @@ class ModelRequest:
     @property
     def text(self) -> str:
         """Everything the model was given to read: the system prompt, messages and tool results."""
-        parts = [self.system, *(each.text for each in self.messages)]
-        return "\n".join(filter(None, [*parts, *(each.content for each in self.tool_results)]))
+        parts = [self.system, *(message.text for message in self.messages)]
+        return "\n".join(filter(None, [*parts, *(result.content for result in self.tool_results)]))
 
 
 Step: TypeAlias = str | ToolCall | Answer | Fault
 Script: TypeAlias = Sequence[Step] | Callable[[ModelRequest], Step]
 
 
-def spelled_out(step: object) -> Answer | Fault:
+def expand_step(step: object) -> Answer | Fault:
+    """A step in its full form: a str or a ToolCall becomes an Answer."""
     if isinstance(step, str):
         return Answer(step)
     if isinstance(step, ToolCall):
@@ -87,7 +88,7 @@ class Steps:
     def __init__(self, steps: Iterable[Step]) -> None:
         # A fault adds no turn to a conversation, so a turn is its faults and then its answer.
         self._turns: list[list[Answer | Fault]] = []
-        for step in map(spelled_out, steps):
+        for step in map(expand_step, steps):
             if not self._turns or isinstance(self._turns[-1][-1], Answer):
                 self._turns.append([])
             self._turns[-1].append(step)

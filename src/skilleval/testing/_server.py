@@ -14,7 +14,7 @@ from typing import Any, Self
 from skilleval._core.errors import SkillEvalError, describe
 from skilleval.testing import _anthropic, _gemini, _openai_chat, _openai_responses
 from skilleval.testing._dialects import translated
-from skilleval.testing._script import Answer, Fault, ModelRequest, Script, Step, Steps, spelled_out
+from skilleval.testing._script import Answer, Fault, ModelRequest, Script, Step, Steps, expand_step
 from skilleval.testing._wire import Json, Wire
 
 _WIRES: tuple[Wire, ...] = (_anthropic, _openai_chat, _openai_responses, _gemini)
@@ -73,7 +73,7 @@ class _Server(socketserver.ThreadingTCPServer):
     def step_for(self, request: ModelRequest) -> Answer | Fault:
         self._requests.append(request)
         try:
-            step = spelled_out(self._script(request))
+            step = expand_step(self._script(request))
             return translated(step, request) if isinstance(step, Answer) else step
         except BaseException as error:  # pytest.fail() raises one that is no Exception.
             self.script_errors.append(error)
@@ -115,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         content = self._read_content()
         path = self.path.partition("?")[0]
-        wire = next((each for each in _WIRES if each.serves(path)), None)
+        wire = next((wire for wire in _WIRES if wire.serves(path)), None)
         if wire is None:
             self.do_GET()
             return
@@ -124,9 +124,9 @@ class _Handler(BaseHTTPRequestHandler):
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             self._send_json(400, wire.error(Fault(400, f"unreadable request: {describe(error)}")))
             return
-        self._play(wire, request, self.server.step_for(request))
+        self._respond(wire, request, self.server.step_for(request))
 
-    def _play(self, wire: Wire, request: ModelRequest, step: Answer | Fault) -> None:
+    def _respond(self, wire: Wire, request: ModelRequest, step: Answer | Fault) -> None:
         if self.server.stopping.wait(step.delay):
             self.close_connection = True
         elif isinstance(step, Fault):
@@ -137,7 +137,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif request.body.get("stream") or request.path.endswith(":streamGenerateContent"):
             self._send(200, "".join(wire.stream(request, step)), {"Content-Type": "text/event-stream"})
         else:
-            self._send_json(200, wire.whole(request, step))
+            self._send_json(200, wire.response(request, step))
 
     def _read_content(self) -> bytes:
         if self.headers.get("Transfer-Encoding", "").lower() != "chunked":

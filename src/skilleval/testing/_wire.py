@@ -8,18 +8,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, Protocol, TypeAlias
 
-from skilleval._core.events import Usage
+from skilleval._core.events import Message, Usage
 from skilleval.testing._script import Answer, Fault, ModelRequest
 
 Json: TypeAlias = dict[str, Any]
 
 
 class Wire(Protocol):
+    """One API's format: reading its requests, and writing its responses, streams and errors."""
+
     def serves(self, path: str) -> bool: ...
 
     def read(self, path: str, headers: Mapping[str, str], body: Json) -> ModelRequest: ...
 
-    def whole(self, request: ModelRequest, answer: Answer) -> Json: ...
+    def response(self, request: ModelRequest, answer: Answer) -> Json: ...
 
     def stream(self, request: ModelRequest, answer: Answer) -> Iterator[str]: ...
 
@@ -35,6 +37,12 @@ def text_of(content: Any) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(part["text"] for part in content or () if "text" in part)
+
+
+def text_messages(items: Iterable[Json]) -> tuple[Message, ...]:
+    """A Message for each item that has a role and some text."""
+    messages = (Message(text_of(item.get("content")), role=item["role"]) for item in items if "role" in item)
+    return tuple(message for message in messages if message.text)
 
 
 def count_turns(from_model: Iterable[bool]) -> int:

@@ -15,7 +15,7 @@ from skilleval._core.events import SkillLoaded
 from skilleval._io.sync import in_thread
 from skilleval.backends._agent.loop import Loop
 from skilleval.backends._agent.rules import Rules
-from skilleval.backends._agent.skills import InstalledSkill, installed_skills, text_in
+from skilleval.backends._agent.skills import InstalledSkill, installed_skills, read_workspace_text
 from skilleval.backends._agent.tools import Toolbox
 from skilleval.backends._base import Backend
 from skilleval.backends._programs.base import scratch_folder
@@ -34,7 +34,7 @@ _ROLE = (
     "You are an agent that works in a folder, the workspace. Use your tools to do what the user asks, with paths "
     "relative to the workspace. When you have finished, reply without calling a tool."
 )
-_ON_SKILLS = (
+_SKILLS_INTRODUCTION = (
     "Skills hold instructions for particular kinds of work. When the request fits the description of one, load it "
     "with the Skill tool before anything else, and follow it. The skills are:"
 )
@@ -83,7 +83,7 @@ class Agent(Backend):
         rules = Rules(settings)
         yield from rules.problems()
         if self._shell and (rule := rules.rule_a_shell_could_bypass()):
-            yield f'a shell could get round the deny rule "{rule}". Remove the rule, or shell=True.'
+            yield f'a shell could bypass the deny rule "{rule}". Remove the rule, or shell=True.'
         try:
             self._chat(settings)
         except ConfigError as error:
@@ -106,14 +106,14 @@ class Agent(Backend):
         scope = await in_thread(_scope, task)
         own = bind_tools(self._tools, workspace=task.workspace, journal=task._journal, attach=task._attach, scope=scope)
         toolbox = Toolbox(task, rules, skills, [*own, *task.tools], shell=self._has_shell(task, rules))
-        opening = Request(
+        base_request = Request(
             (),
             system=await in_thread(_system_prompt, task, toolbox.skills, rules),
             tools=tuple(toolbox.specs.values()),
             temperature=self._temperature,
             max_tokens=self._max_tokens,
         )
-        loop = Loop(task, chat, toolbox, opening, scope)
+        loop = Loop(task, chat, toolbox, base_request, scope)
         async with _entered(chat):
             reply = await loop.answer(_first_message(task, skills))
             while task.next_message and (message := await task.next_message(reply)) is not None:
@@ -144,9 +144,8 @@ class Agent(Backend):
         return super()._refusal(option) + fix
 
     def _secrets(self) -> Iterable[tuple[str, str]]:
-        return [
-            ("API_KEY", key) for each in self._models.values() if isinstance(key := getattr(each, "api_key", None), str)
-        ]
+        keys = (getattr(model, "api_key", None) for model in self._models.values())
+        return [("API_KEY", key) for key in keys if isinstance(key, str)]
 
     def _may_know_cost(self) -> bool:
         chat = self._chat(Settings()) if self.model else None
@@ -156,7 +155,7 @@ class Agent(Backend):
         if self._shell is not None or task.sandbox is None:
             return bool(self._shell)
         if rule := rules.rule_a_shell_could_bypass():
-            task.logs.notes.append(f'The agent had no shell, since one could get round the deny rule "{rule}".')
+            task.logs.notes.append(f'The agent had no shell, since one could bypass the deny rule "{rule}".')
         return rule is None
 
 
@@ -192,7 +191,7 @@ async def _entered(model: Any) -> AsyncIterator[None]:
 
 
 def _scope(task: Task) -> str:
-    """Numbers the tasks of a trial. Its steps share a journal, and must not be given each other's answers."""
+    """The journal scope of this task. A trial's steps share a journal, and must not get each other's answers."""
     if task._journal is None:
         return "agent"
     marks = scratch_folder(task, "agent")
@@ -204,11 +203,11 @@ def _scope(task: Task) -> str:
 def _system_prompt(task: Task, skills: Mapping[str, InstalledSkill], rules: Rules) -> str:
     parts = [_ROLE]
     if skills:
-        listing = (f"- {name}: {' '.join(each.description.split())}" for name, each in skills.items())
-        parts.append("\n".join([_ON_SKILLS, *listing]))
+        listing = (f"- {name}: {' '.join(skill.description.split())}" for name, skill in skills.items())
+        parts.append("\n".join([_SKILLS_INTRODUCTION, *listing]))
     readable = (name for name in _INSTRUCTION_FILES if rules.permits_path("Read", task.workspace, PurePath(name)))
     # One is often a copy of the other.
-    texts = {} if task.read_only else {text_in(task.workspace, name): name for name in readable}
+    texts = {} if task.read_only else {read_workspace_text(task.workspace, name): name for name in readable}
     parts += [f"The project's instructions, from {name}:\n\n{text.strip()}" for text, name in texts.items() if text]
     return "\n\n".join(filter(None, [*parts, task.settings.system_prompt]))
 

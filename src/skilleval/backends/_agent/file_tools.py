@@ -49,12 +49,12 @@ FilePath = Annotated[str, "Relative to the workspace."]
 Folder = Annotated[str, "Where to look. By default, the whole workspace."]
 
 
-class Misuse(Exception):
+class ToolError(Exception):
     """The call cannot be carried out, and the model is told why."""
 
 
 class FileTools:
-    """The docstrings of the tools are what the model reads."""
+    """Read, Write, Edit, Glob and Grep for one workspace. The docstrings of the tools are sent to the model."""
 
     def __init__(self, workspace: Path, rules: Rules) -> None:
         self._workspace, self._rules = workspace, rules
@@ -70,7 +70,7 @@ class FileTools:
         if (kind := image_type(content)) and len(content) <= _MOST_IMAGE_BYTES:
             return Image(content, kind)
         if kind or not _is_text(content):
-            raise Misuse(f"{file_path} is not text, or a picture of up to {_MOST_IMAGE_BYTES >> 20} MB.")
+            raise ToolError(f"{file_path} is not text, or a picture of up to {_MOST_IMAGE_BYTES >> 20} MB.")
         lines = decode(content).removesuffix("\n").split("\n") if content else []
         first = max(int(offset), 1)
         shown, room = list[str](), MOST_CHARACTERS - 100
@@ -99,11 +99,11 @@ class FileTools:
             old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
         count = content.count(old) if old else 0
         if count == 0:
-            raise Misuse(f"old_string is not in {file_path}.")
+            raise ToolError(f"old_string is not in {file_path}.")
         if count > 1 and not replace_all:
-            raise Misuse(f"old_string occurs {count} times. Give more of the text around it, or set replace_all.")
+            raise ToolError(f"old_string occurs {count} times. Give more of the text around it, or set replace_all.")
         if len(content) + count * (len(new) - len(old)) > _MOST_FILE_BYTES:
-            raise Misuse(f"{file_path} would grow past {_MOST_FILE_BYTES >> 20} MB.")
+            raise ToolError(f"{file_path} would grow past {_MOST_FILE_BYTES >> 20} MB.")
         with open_inside(self._workspace, self._permitted("Edit", file_path), "wb") as file:
             file.write(content.replace(old, new))
         return f"Edited {file_path}."
@@ -123,19 +123,19 @@ class FileTools:
         try:
             re.compile(pattern)
         except (re.error, RecursionError, OverflowError) as error:
-            raise Misuse(f"The pattern is not a regular expression: {error}") from None
+            raise ToolError(f"The pattern is not a regular expression: {error}") from None
         request, remark = await in_thread(self._search_request, pattern, path, glob)
         found, errors = Log(), Log()
-        # In a process, because nothing can stop a thread that is lost in a pattern.
+        # In a process, because a thread cannot be stopped in the middle of a slow pattern.
         with anyio.move_on_after(_SECONDS_TO_SEARCH):
             argv = [sys.executable, "-I", "-S", "-c", _SEARCH]
             code = await run_process(
                 argv, cwd=self._workspace, env=inherited(), stdin=request, stdout=found, stderr=errors
             )
             if code != 0:
-                raise Misuse(f"The search failed: {errors.ending()}")
+                raise ToolError(f"The search failed: {errors.ending()}")
             return _listing([json.loads(line) for line in found.text().splitlines()]) + remark
-        raise Misuse("The search took too long. Use a simpler pattern.")
+        raise ToolError("The search took too long. Use a simpler pattern.")
 
     def _search_request(self, pattern: str, path: str, glob: str) -> tuple[bytes, str]:
         lines, room, left_out = [json.dumps([pattern, _MOST_FOUND + 1])], _MOST_SEARCHED_BYTES, 0
@@ -162,7 +162,7 @@ class FileTools:
             yield self._permitted(tool, path), start.name
         for parent, folders, names in os.walk(start):
             folders[:] = sorted(set(folders) - _NOT_SEARCHED)
-            for file in (Path(parent, each) for each in sorted(names)):
+            for file in (Path(parent, file_name) for file_name in sorted(names)):
                 name = file.relative_to(self._workspace).as_posix()
                 try:
                     self._permitted(tool, name)
@@ -171,6 +171,7 @@ class FileTools:
                 yield name, file.relative_to(start).as_posix()
 
     def _permitted(self, tool: str, path: str) -> str:
+        """The real path, relative to the workspace. Raises OSError if the tool may not use it."""
         real = inside(self._workspace, path)
         if not self._rules.permits_path(tool, self._workspace, real, path.removeprefix(f"{self._workspace}/")):
             raise PermissionError(errno.EACCES, "Denied by the permission rules")
@@ -179,7 +180,7 @@ class FileTools:
     def _content(self, tool: str, path: str) -> bytes:
         with open_inside(self._workspace, self._permitted(tool, path), "rb") as file:
             if os.fstat(file.fileno()).st_size > _MOST_FILE_BYTES:
-                raise Misuse(f"{path} is over the limit of {_MOST_FILE_BYTES >> 20} MB.")
+                raise ToolError(f"{path} is over the limit of {_MOST_FILE_BYTES >> 20} MB.")
             return file.read(_MOST_FILE_BYTES)
 
 

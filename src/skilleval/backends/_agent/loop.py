@@ -26,18 +26,20 @@ _CUT_SHORT = "The reply was cut at the token limit, so this call was not made. W
 
 
 class Loop:
-    def __init__(self, task: Task, model: Model, toolbox: Toolbox, opening: Request, scope: str) -> None:
-        """`opening` has all that a request needs but its turns."""
-        self._task, self._toolbox, self._opening, self._scope = task, toolbox, opening, scope
-        self._model = _AtWorkspace(model, str(task.workspace.resolve()))
+    """A conversation that asks the model, runs the tools that it calls, and repeats."""
+
+    def __init__(self, task: Task, model: Model, toolbox: Toolbox, base_request: Request, scope: str) -> None:
+        """`base_request` has all that a request needs but its turns."""
+        self._task, self._toolbox, self._base_request, self._scope = task, toolbox, base_request, scope
+        self._model = _PathIndependentModel(model, str(task.workspace.resolve()))
         self._turns: list[Turn] = []
         self._spent = 0.0
 
     async def answer(self, message: str) -> str:
         """Works on what the user said until the model replies without calling a tool."""
-        most = DEFAULT_MAX_TURNS if self._task.settings.max_turns is None else self._task.settings.max_turns
+        max_turns = DEFAULT_MAX_TURNS if self._task.settings.max_turns is None else self._task.settings.max_turns
         self._turns.append(Turn("user", message))
-        for _ in range(most):
+        for _ in range(max_turns):
             reply = await self._ask()
             if reply.stop == "refusal":
                 raise AgentFailed(f"The model refused. {reply.text}".strip())
@@ -46,16 +48,20 @@ class Loop:
                     raise AgentFailed("The reply was cut at the model's token limit. Raise the Agent's max_tokens.")
                 return reply.text
             self._turns.append(await self._results(reply))
-        raise AgentFailed(f"The agent had not finished after {pluralize(most, 'turn')}. Raise max_turns to let it.")
+        raise AgentFailed(
+            f"The agent had not finished after {pluralize(max_turns, 'turn')}. Raise max_turns to let it."
+        )
 
     async def _ask(self) -> Reply:
         task, number = self._task, len(self._turns) // 2 + 1
         budget = task.settings.max_budget_usd
         if budget is not None and self._spent >= budget:
             raise AgentFailed(f"The agent used up its budget of ${budget:g}.")
-        request = evolve(self._opening, turns=tuple(self._turns))
+        request = evolve(self._base_request, turns=tuple(self._turns))
         reply = await self._model.ask(request, task, f"{self._scope}/{number}")
-        calls = [evolve(each, id=each.id or f"call_{number}_{n}") for n, each in enumerate(reply.tool_calls)]
+        calls = [
+            evolve(tool_call, id=tool_call.id or f"call_{number}_{n}") for n, tool_call in enumerate(reply.tool_calls)
+        ]
         self._turns.append(Turn("assistant", reply.text, tool_calls=calls))
         self._spent += reply.usage.cost_usd or 0
         task.emit(evolve(reply.usage, turns=reply.usage.turns or 1))
@@ -64,28 +70,31 @@ class Loop:
             task.logs.stdout.write(encode(f"{reply.text}\n"))
         if budget is not None and self._spent > budget:
             raise AgentFailed(f"The agent spent ${self._spent:.4g}, over its budget of ${budget:g}.")
-        unheld = "The model reported no cost, so max_budget_usd could not hold it."
+        no_cost_note = "The model reported no cost, so max_budget_usd could not be enforced."
         if (
             reply.usage.cost_usd is None
             and not isinstance(budget, IfSupported | None)
-            and unheld not in task.logs.notes
+            and no_cost_note not in task.logs.notes
         ):
-            task.logs.notes.append(unheld)
+            task.logs.notes.append(no_cost_note)
         return evolve(reply, tool_calls=calls)
 
     async def _results(self, reply: Reply) -> Turn:
         if reply.stop == "length":
-            cut = [ToolResult(_CUT_SHORT, id=each.id, is_error=True) for each in reply.tool_calls]
+            cut = [ToolResult(_CUT_SHORT, id=tool_call.id, is_error=True) for tool_call in reply.tool_calls]
             self._task.logs.notes.append("A reply was cut at the token limit, so its tool calls were not made.")
             return Turn("user", tool_results=cut)
         # In order, so that a replay gives the same results.
-        outcomes = [await self._toolbox.use(each) for each in reply.tool_calls]
+        outcomes = [await self._toolbox.use(tool_call) for tool_call in reply.tool_calls]
         images = [image for _, image in outcomes if image]
         return Turn("user", tool_results=[result for result, _ in outcomes], images=images)
 
 
-class _AtWorkspace:
-    """The model sees the workspace's real path. The journal sees a mark, since a resumed trial has a new one."""
+class _PathIndependentModel:
+    """A model whose journal entries have a placeholder in place of the workspace's path.
+
+    A resumed trial has a new workspace, and must still find its earlier replies.
+    """
 
     def __init__(self, model: Model, workspace: str) -> None:
         self._model, self._workspace = model, workspace
@@ -110,13 +119,14 @@ _HOLDS_TEXT: dict[type, tuple[str, ...]] = {
 
 
 def _replaced(value: _T, old: str, new: str) -> _T:
+    """A copy of a request or reply with `old` replaced in all its text."""
     found: Any = value
     if isinstance(value, str):
         found = value.replace(old, new)
     elif isinstance(value, Mapping):
-        found = {key: _replaced(each, old, new) for key, each in value.items()}
+        found = {key: _replaced(item, old, new) for key, item in value.items()}
     elif isinstance(value, list | tuple):
-        found = [_replaced(each, old, new) for each in value]
+        found = [_replaced(item, old, new) for item in value]
     elif names := _HOLDS_TEXT.get(type(value)):
         found = evolve(found, **{name: _replaced(getattr(value, name), old, new) for name in names})
     return found  # type: ignore[no-any-return]

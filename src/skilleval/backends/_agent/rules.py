@@ -48,10 +48,12 @@ class Rules:
                 yield f'"{rule.text}" cannot be honoured. Deny the whole of {rule.tool}.'
 
     def rule_a_shell_could_bypass(self) -> str | None:
+        """The first deny rule on a path or a command, if the agent may have a shell."""
         scoped = (rule for rule in self._deny if rule.pattern and any(map(rule.applies_to, (*_FILE_TOOLS, "Bash"))))
         return next((rule.text for rule in scoped), None) if self.offers("Bash") else None
 
     def offers(self, tool: str) -> bool:
+        """Whether the model is told about this tool at all."""
         if any(rule.applies_to(tool) and rule.pattern is None for rule in self._deny):
             return False
         return self._needs_no_rule(tool) or any(
@@ -63,11 +65,11 @@ class Rules:
         paths = [real, *([PurePath(os.path.normpath(written))] if written else [])]
         for rule in self._rules_for(tool, self._deny):
             # Without regard to case, as some file systems are.
-            if rule.pattern and any(_covers(rule.pattern, workspace, each, ignore_case=True) for each in paths):
+            if rule.pattern and any(_covers(rule.pattern, workspace, path, ignore_case=True) for path in paths):
                 return False
         allowed = self._rules_for(tool, self._allow)
         return self._needs_no_rule(tool) or any(
-            not each.pattern or _covers(each.pattern, workspace, real) for each in allowed
+            not rule.pattern or _covers(rule.pattern, workspace, real) for rule in allowed
         )
 
     def permits_command(self, command: str) -> bool:
@@ -75,7 +77,7 @@ class Rules:
         if not self._allow or None in scopes:
             return True
         return not _MORE_THAN_ONE_COMMAND.search(command) and any(
-            _matches_command(each or "", command) for each in scopes
+            _matches_command(scope or "", command) for scope in scopes
         )
 
     def permits_skill(self, name: str) -> bool:
@@ -127,5 +129,5 @@ def _expand_braces(pattern: str) -> list[str]:
     patterns = [""]
     for position, piece in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
         choices = piece.split(",") if position % 2 else [piece]
-        patterns = [start + each for start in patterns for each in choices][:_MOST_ALTERNATIVES]
+        patterns = [start + choice for start in patterns for choice in choices][:_MOST_ALTERNATIVES]
     return patterns

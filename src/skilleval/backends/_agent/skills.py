@@ -33,13 +33,15 @@ class InstalledSkill:
 
 
 def installed_skills(task: Task, skills_dir: str) -> dict[str, InstalledSkill]:
-    found = {each.name: each for each in _in_folder(task.workspace, skills_dir)}
+    """The skills in the workspace by name, including the one under test."""
+    found = {skill.name: skill for skill in _in_folder(task.workspace, skills_dir)}
     if (own := task.skill) is not None:
         found[own.slug] = InstalledSkill(own.slug, own.description, own.body, f"{skills_dir}/{own.slug}")
     return dict(sorted(found.items()))
 
 
-def text_in(workspace: Path, name: str) -> str | None:
+def read_workspace_text(workspace: Path, name: str) -> str | None:
+    """The text of a file in the workspace, or None if it cannot be read."""
     try:
         with open_inside(workspace, name, "rb") as file:
             return decode(file.read(_MOST_BYTES))
@@ -49,7 +51,7 @@ def text_in(workspace: Path, name: str) -> str | None:
 
 def _in_folder(workspace: Path, skills_dir: str) -> Iterator[InstalledSkill]:
     for folder in (workspace / skills_dir).glob("*"):
-        if (text := text_in(workspace, f"{skills_dir}/{folder.name}/SKILL.md")) is not None:
+        if (text := read_workspace_text(workspace, f"{skills_dir}/{folder.name}/SKILL.md")) is not None:
             front = split_front_matter(text)
             description, body = front_matter_text(front, "description"), front.body
             yield InstalledSkill(folder.name, description, body.strip("\n"), f"{skills_dir}/{folder.name}")

@@ -18,7 +18,7 @@ from skilleval._core.tools import BoundTool
 from skilleval._io.process.run import run_process
 from skilleval._io.schema import violations
 from skilleval._io.sync import in_thread
-from skilleval.backends._agent.file_tools import MOST_CHARACTERS, FileTools, Misuse
+from skilleval.backends._agent.file_tools import MOST_CHARACTERS, FileTools, ToolError
 from skilleval.backends._agent.rules import Rules
 from skilleval.backends._agent.skills import InstalledSkill
 from skilleval.backends._task import Task
@@ -37,32 +37,42 @@ class _Question(TypedDict):
 
 
 class Toolbox:
-    """The docstrings of the tools are what the model reads."""
+    """The built-in and configured tools of one task. The docstrings of the tools are sent to the model."""
 
     def __init__(
-        self, task: Task, rules: Rules, skills: Mapping[str, InstalledSkill], lent: Iterable[BoundTool], *, shell: bool
+        self,
+        task: Task,
+        rules: Rules,
+        skills: Mapping[str, InstalledSkill],
+        configured: Iterable[BoundTool],
+        *,
+        shell: bool,
     ) -> None:
         self._task, self._rules = task, rules
-        self.skills = {name: each for name, each in skills.items() if rules.permits_skill(name)}
+        self.skills = {name: skill for name, skill in skills.items() if rules.permits_skill(name)}
         files = FileTools(task.workspace.resolve(), rules)
-        own: dict[str, Callable[..., Any] | None] = {"Read": files.read, "Glob": files.glob, "Grep": files.grep}
+        built_in: dict[str, Callable[..., Any] | None] = {"Read": files.read, "Glob": files.glob, "Grep": files.grep}
         if not task.read_only:
-            own |= {"Write": files.write, "Edit": files.edit, "Bash": self._bash if shell else None}
-            own["Skill"] = self._skill if self.skills else None
-            own["AskUserQuestion"] = self._ask_user if task.guard else None
-        self._own = {name: each for name, each in own.items() if each is not None and rules.offers(name)}
-        self._lent = {each.spec.name: each for each in lent if not task.read_only and rules.offers(each.spec.name)}
+            built_in |= {"Write": files.write, "Edit": files.edit, "Bash": self._bash if shell else None}
+            built_in["Skill"] = self._skill if self.skills else None
+            built_in["AskUserQuestion"] = self._ask_user if task.guard else None
+        self._built_in = {
+            name: function for name, function in built_in.items() if function is not None and rules.offers(name)
+        }
+        self._configured = {
+            tool.spec.name: tool for tool in configured if not task.read_only and rules.offers(tool.spec.name)
+        }
         self.specs = {
-            name: ToolSpec(name, description_of(each), input_schema_of(each) | {"additionalProperties": True})
-            for name, each in self._own.items()
-        } | {name: each.spec for name, each in self._lent.items()}
+            name: ToolSpec(name, description_of(function), input_schema_of(function) | {"additionalProperties": True})
+            for name, function in self._built_in.items()
+        } | {name: tool.spec for name, tool in self._configured.items()}
 
     async def use(self, call: ToolCall) -> tuple[ToolResult, Image | None]:
         """Carries out a call, and records it with its result. A picture goes to the model beside the result."""
         self._task.emit(call)
         try:
             outcome = await self._outcome(call)
-        except Misuse as error:
+        except ToolError as error:
             outcome = ToolResult(str(error), is_error=True)
         image = outcome if isinstance(outcome, Image) else None
         if not isinstance(outcome, ToolResult):
@@ -74,38 +84,38 @@ class Toolbox:
 
     async def _outcome(self, call: ToolCall) -> ToolResult | str | Image:
         if call.name not in self.specs:
-            raise Misuse(f'There is no tool called "{call.name:.100}". {suggest(call.name[:100], self.specs)}')
+            raise ToolError(f'There is no tool called "{call.name:.100}". {suggest(call.name[:100], self.specs)}')
         guard = self._task.guard
         if guard and (refusal := await guard.refusal(call.name, call.input)):
-            raise Misuse(refusal)
-        if call.name in self._lent:
-            return await self._lent[call.name].call(call.input)
-        schema, tool = self.specs[call.name].parameters, self._own[call.name]
+            raise ToolError(refusal)
+        if call.name in self._configured:
+            return await self._configured[call.name].call(call.input)
+        schema, tool = self.specs[call.name].parameters, self._built_in[call.name]
         # Models add fields that they know from other agents, and send null for those they leave out.
-        given = {key: each for key, each in call.input.items() if key in schema["properties"] and each is not None}
+        given = {key: value for key, value in call.input.items() if key in schema["properties"] and value is not None}
         if wrong := violations(given, schema):
-            raise Misuse(f"The input does not fit the tool's schema: {wrong}")
+            raise ToolError(f"The input does not fit the tool's schema: {wrong}")
         try:
             outcome: ToolResult | str | Image = await (
                 tool(**given) if inspect.iscoroutinefunction(tool) else in_thread(lambda: tool(**given))
             )
         except OSError as error:
             path = given.get("file_path", given.get("path", call.name))
-            raise Misuse(f"{path:.200}: {error.strerror}") from None
+            raise ToolError(f"{path:.200}: {error.strerror}") from None
         return outcome
 
     async def _skill(self, skill: Annotated[str, "Its name."], args: str = "") -> str:
         """Loads the instructions of one of the skills that are listed in the system prompt."""
         name = skill.strip().removeprefix("/")
         if name not in self.skills:
-            raise Misuse(f'There is no skill called "{name:.100}". {suggest(name[:100], self.skills)}')
+            raise ToolError(f'There is no skill called "{name:.100}". {suggest(name[:100], self.skills)}')
         self._task.emit(SkillLoaded(name))
         return self.skills[name].instructions(args)
 
     async def _bash(self, command: str, timeout: Annotated[float, "In milliseconds."] = 120_000) -> ToolResult:
         """Runs a command in a new shell that starts in the workspace. Nothing that it starts outlives it."""
         if not self._rules.permits_command(command):
-            raise Misuse("Denied by the permission rules, which allow only certain commands, one at a time.")
+            raise ToolError("Denied by the permission rules, which allow only certain commands, one at a time.")
         task, output = self._task, Log()
         shell = await in_thread(lambda: shutil.which("bash") or shutil.which("sh") or "sh")
         seconds = min(max(timeout, 1000), _LONGEST_COMMAND_MS) / 1000
@@ -116,7 +126,7 @@ class Toolbox:
                 argv = task.confined([shell, "-c", f"exec 2>&1; {command}"])
                 code = await run_process(argv, cwd=task.workspace, env=task.env, stdout=output, stderr=output)
             except ValueError as error:
-                raise Misuse(f"The command cannot be run: {error}") from None
+                raise ToolError(f"The command cannot be run: {error}") from None
             ending = f"Exit code {code}" if code else None
         text = "\n".join(filter(None, [ending, output.text().rstrip("\n")]))
         return ToolResult(text or "(no output)", is_error=ending is not None)
@@ -125,7 +135,9 @@ class Toolbox:
         """Asks the user, when the work cannot go on without their answer. Give the options where there are any."""
         assert self._task.guard is not None
         answers = []
-        for each in questions:
-            labels = [option["label"] for option in each.get("options", ())]
-            answers.append(f"{each['question']}\nAnswer: {await self._task.guard.answer(each['question'], labels)}")
+        for question in questions:
+            labels = [option["label"] for option in question.get("options", ())]
+            answers.append(
+                f"{question['question']}\nAnswer: {await self._task.guard.answer(question['question'], labels)}"
+            )
         return "\n\n".join(answers) or "No question was asked."

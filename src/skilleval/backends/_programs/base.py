@@ -38,14 +38,15 @@ class Launch:
     env: Mapping[str, str] = field(repr=False)
     stdin: bytes = field(repr=False)
     parser: Parser
-    talk: OnLine | None = None
+    respond: OnLine | None = None
     """Gets each line after the parser, to answer on stdin. It must close stdin when there is no more to say."""
 
-    async def hear(self, line: bytes, stdin: Stdin) -> None:
+    async def on_line(self, line: bytes, stdin: Stdin) -> None:
+        """Passes one line of the program's stdout to the parser, and then to `respond`."""
         for event in self.parser.feed(line):
             self.parser.task.emit(event)
-        if self.talk is not None:
-            await self.talk(line, stdin)
+        if self.respond is not None:
+            await self.respond(line, stdin)
 
 
 class Parser(ABC):
@@ -70,6 +71,7 @@ class Parser(ABC):
             return []
 
     def note(self, remark: str) -> None:
+        """Adds a note to the task's logs, once."""
         if remark not in self.task.logs.notes:
             self.task.logs.notes.append(remark)
 
@@ -87,7 +89,7 @@ class Parser(ABC):
 
 
 class Program(Backend):
-    """Drives an installed agent program."""
+    """A backend that runs an installed agent program."""
 
     command: ClassVar[str]
     install_hint: ClassVar[str]
@@ -117,11 +119,12 @@ class Program(Backend):
                 f'{self.name} cannot find "{self._executable}". Install it with `{self.install_hint}`, '
                 "or pass its path as executable=."
             )
-        printed = await self._ask(path, "--version")
+        printed = await self._run_command(path, "--version")
         version = re.search(r"\d+\.\d+[\w.+-]*", printed.stdout.text())
         if printed.exit_code != 0 or version is None:
             raise UnavailableError(
-                f"`{path} --version` gave no version ({last_words(printed)}). Reinstall it with `{self.install_hint}`."
+                f"`{path} --version` gave no version ({describe_exit(printed)}). "
+                f"Reinstall it with `{self.install_hint}`."
             )
         await self._check_ready(path)
         self._path, self.version = path, version[0]
@@ -147,10 +150,10 @@ class Program(Backend):
             cwd=task.workspace,
             env=launch.env,
             stdin=launch.stdin,
-            keep_stdin_open=launch.talk is not None,
+            keep_stdin_open=launch.respond is not None,
             stdout=task.logs.stdout,
             stderr=task.logs.stderr,
-            on_line=launch.hear,
+            on_line=launch.on_line,
         )
 
     @abstractmethod
@@ -165,7 +168,9 @@ class Program(Backend):
         # Not resolved: version managers tell which program is meant from the name of the link.
         return found and str(Path(found).absolute())
 
-    async def _ask(self, path: str, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Logs:
+    async def _run_command(
+        self, path: str, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> Logs:
         """Runs a short command of the program's, away from any project."""
         logs = Logs()
         async with temporary_folder() as folder:
@@ -185,8 +190,22 @@ class Program(Backend):
         return logs
 
 
-def last_words(logs: Logs) -> str:
-    """How a program ended, for an error message."""
+def as_text(value: object) -> str:
+    """A value from the program's output that must be a str. Parser.feed notes the TypeError and goes on."""
+    if not isinstance(value, str):
+        raise TypeError("expected text")
+    return value
+
+
+def as_count(value: object) -> int:
+    """A value from the program's output that must be an int."""
+    if not isinstance(value, int):
+        raise TypeError("expected a whole number")
+    return max(value, 0)
+
+
+def describe_exit(logs: Logs) -> str:
+    """The exit code and the end of stderr, for an error message."""
     ending = logs.stderr.ending()
     return f"exit code {logs.exit_code}" + (f": {ending}" if ending else "")
 

@@ -23,7 +23,7 @@ _MOST_BYTES = 2**20
 
 @frozen
 class Login:
-    """What a program needs to reach a model, select out of the user's environment and files."""
+    """What a program needs to reach a model, taken from the user's environment and files."""
 
     env: Mapping[str, str] = field(factory=dict, repr=False)
     settings: Mapping[str, Any] = field(factory=dict, repr=False)

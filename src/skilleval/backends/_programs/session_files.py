@@ -1,4 +1,4 @@
-"""Programs whose stdout leaves things out, which are read from the session that they save in a private home."""
+"""The base for programs whose stdout is incomplete, so that their saved session files must be read too."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ from skilleval.backends._task import Settings, Task
 # Waiting on the API for longer could turn its fault into the agent's timeout.
 _SHARE_OF_TIME_FOR_RETRIES = 0.25
 _LAST_SECONDS = 1.5
-_USUAL_TIMEOUT = 600
+_DEFAULT_TIMEOUT = 600
 _REFUSED = re.compile(
     r"API[ _]key (not valid|expired|invalid|is missing)|invalid[ _]api[ _]key|(sign|log) ?in again|invalid_grant", re.I
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|usage limit|credit balance|quota exceeded\. check your plan", re.I)
 _TOO_LONG = re.compile(r"context window|context_length_exceeded|prompt is too long|exceeds the maximum number", re.I)
-_PASSING = re.compile(
+_TEMPORARY = re.compile(
     r"high demand|at capacity|overloaded|rate limit|disconnected|fetch failed|timed out|ECONNRE|socket"
     r"|connection (failed|error|reset|refused)|(unable to|cannot) connect",
     re.I,
@@ -47,7 +47,7 @@ _PASSING = re.compile(
 
 
 class SessionParser(Parser):
-    """Also reads the saved session. Tools get Claude Code's names, so that one judge fits every agent."""
+    """A parser that also reads the saved session. Tools get Claude Code's names, so one judge fits every agent."""
 
     program: ClassVar[str]
     sign_in: ClassVar[str]
@@ -62,7 +62,7 @@ class SessionParser(Parser):
         self._stderr_size = self._notices = 0
 
     def feed(self, line: bytes) -> list[Event]:
-        self.hear_stderr()
+        self.read_stderr()
         return super().feed(line)
 
     def feed_saved(self, source: str, line: bytes) -> list[Event]:
@@ -72,25 +72,26 @@ class SessionParser(Parser):
     @abstractmethod
     def read_saved(self, source: str, record: dict[str, Any]) -> Iterable[Event]: ...
 
-    def held_back(self) -> Iterable[Event]:
+    def flush(self) -> Iterable[Event]:
         """Events that were waiting for more, now that no more will come."""
         return ()
 
-    def hear_stderr(self) -> None:
+    def read_stderr(self) -> None:
+        """Adds any new retry notices on stderr to `retries`."""
         stderr = self.task.logs.stderr
         if self.retry_notice and stderr.size != self._stderr_size:
             notices = self.retry_notice.findall(stderr.text())
             self.retries += notices[self._notices :]
             self._stderr_size, self._notices = stderr.size, len(notices)
 
-    def answered(self) -> Iterable[Event]:
+    def on_model_output(self) -> Iterable[Event]:
         """To be called when the model says something. By then it has read a skill that was put in the prompt."""
         self.retries.clear()
         invoked, self._invoked = self._invoked, False
         return [SkillLoaded(self.task.skill.name)] if invoked and self.task.skill else []
 
     def failure(self, said: str, status: int | None) -> SkillEvalError:
-        """What a failed request to the model amounts to."""
+        """The exception for a failed request to the model."""
         message = f"{self.program}: {said.strip().rstrip('.')}" + f" (HTTP {status})" * (str(status or "") not in said)
         if status in (401, 403) or _REFUSED.search(said):
             return UnavailableError(f"{message}. The key or login was refused. {self.sign_in}")
@@ -100,18 +101,20 @@ class SessionParser(Parser):
             return TransientError(message)
         if _TOO_LONG.search(said):
             return AgentFailed(message)
-        return TransientError(message) if status is None and _PASSING.search(said) else SkillEvalError(message)
+        return TransientError(message) if status is None and _TEMPORARY.search(said) else SkillEvalError(message)
 
 
 @frozen(kw_only=True)
 class SessionLaunch(Launch):
+    """A launch that also reads the saved session, and shares the user's login files."""
+
     saved: Callable[[bool], Iterable[tuple[str, bytes]]]
     """Gives the session's new lines with their sources. It is told whether the program has ended, and may block."""
     shared_files: Sequence[SharedFile] = ()
 
-    async def hear(self, line: bytes, stdin: Stdin) -> None:
+    async def on_line(self, line: bytes, stdin: Stdin) -> None:
         self.read_saved(await in_thread(lambda: list(self.saved(False))))
-        await super().hear(line, stdin)
+        await super().on_line(line, stdin)
 
     def read_saved(self, lines: Iterable[tuple[str, bytes]]) -> None:
         assert isinstance(self.parser, SessionParser)
@@ -119,7 +122,8 @@ class SessionLaunch(Launch):
             for event in self.parser.feed_saved(source, line):
                 self.parser.task.emit(event)
 
-    def wrap_up(self) -> list[tuple[str, bytes]]:
+    def close(self) -> list[tuple[str, bytes]]:
+        """Takes the login files back, and returns the last lines of the session. It blocks."""
         for file in self.shared_files:
             try:
                 file.take_back()
@@ -129,13 +133,15 @@ class SessionLaunch(Launch):
 
 
 class SessionProgram(Program):
+    """A program that runs in a private home folder, with the user's login."""
+
     skills_dir = ".agents/skills"
     _login = Login()
 
     async def __call__(self, task: Task, /) -> str | None:
-        # Even when no planner has looked. An allow rule that cannot be kept is safe: it grants nothing.
+        # Even when no planner has looked. An allow rule that cannot be enforced is safe: it grants nothing.
         raise_problems(self.problems(Settings(deny=task.settings.deny, effort=task.settings.effort)))
-        tools = [each for each in task.tools if not (task.read_only or denies_mock(task.settings, each.spec.name))]
+        tools = [tool for tool in task.tools if not (task.read_only or denies_mock(task.settings, tool.spec.name))]
         return await super().__call__(evolve(task, tools=tools))
 
     @abstractmethod
@@ -159,17 +165,17 @@ class SessionProgram(Program):
         except BaseExceptionGroup as errors:
             raise first_error(errors) from None
         finally:
-            launch.read_saved(await in_thread_regardless(launch.wrap_up))
-            for event in launch.parser.held_back():
+            launch.read_saved(await in_thread_regardless(launch.close))
+            for event in launch.parser.flush():
                 task.emit(event)
 
 
 async def _watch_retries(parser: SessionParser) -> None:
     """Stops a program that is only waiting on its API, before that counts as the agent's slowness."""
-    timeout, since, count = parser.task.timeout or _USUAL_TIMEOUT, 0.0, 0
+    timeout, since, count = parser.task.timeout or _DEFAULT_TIMEOUT, 0.0, 0
     while True:
         await anyio.sleep(0.2)
-        parser.hear_stderr()
+        parser.read_stderr()
         now, retries = anyio.current_time(), len(parser.retries)
         since = since if 0 < count <= retries else now
         keeps_failing = retries > count and now - since > timeout * _SHARE_OF_TIME_FOR_RETRIES
@@ -187,7 +193,7 @@ class SavedLines:
 
     def __call__(self, has_ended: bool) -> Iterable[tuple[str, bytes]]:
         for path in sorted(self._folder.glob(self._pattern)):
-            # The agent can write here, and a pipe would block for good.
+            # The agent can write here, and a pipe would block forever.
             with suppress(OSError):
                 if path.is_file() and not path.is_symlink():
                     yield from ((path.name, line) for line in self._new_lines(path))
@@ -200,24 +206,13 @@ class SavedLines:
                 yield line
 
 
-def as_text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError("expected text")
-    return value
-
-
-def as_count(value: object) -> int:
-    if not isinstance(value, int):
-        raise TypeError("expected a whole number")
-    return max(value, 0)
-
-
 def skill_in_prompt(task: Task) -> str:
-    """An explicit invocation spelled out, as Claude Code would do it."""
+    """The prompt for an explicit invocation: the skill's body with its arguments, as Claude Code would send it."""
     assert task.skill is not None and task.arguments is not None
     body = body_with_arguments(task.skill.body.strip(), task.arguments)
     return f"Base directory for this skill: {task.skill.path}\n\n{body}"
 
 
 def is_invoked(task: Task) -> bool:
+    """Whether the task invokes its skill by name."""
     return task.arguments is not None and task.skill is not None

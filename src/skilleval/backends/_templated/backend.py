@@ -52,7 +52,7 @@ class CliRunner(Backend):
         for name in self._template.names:
             if name in self._template.required and name not in known:
                 yield (
-                    f"the command has {{{name}}}, which is no placeholder and no field of the input. "
+                    f"the command has {{{name}}}, which is not a placeholder or a field of the input. "
                     f"{suggest(name, known)} Write {{{name}?}} if it may be missing, or {{{{{name}}}}} for the text."
                 )
             elif "\0" in _text(fields.get(name)):
@@ -104,7 +104,7 @@ class CliRunner(Backend):
         (task.workspace / "output").mkdir(exist_ok=True)
         folders = [task.workspace.absolute(), *(() if task.sandbox else self._folders.values())]
         places = [str(folder / name) for folder in folders] if "/" in name or os.sep in name else [name]
-        found = next(filter(None, (shutil.which(each, path=task.env.get("PATH")) for each in places)), None)
+        found = next(filter(None, (shutil.which(place, path=task.env.get("PATH")) for place in places)), None)
         if found is None:
             where = (
                 " in the workspace. A sandbox hides the project" if task.sandbox and len(places[0]) > len(name) else ""

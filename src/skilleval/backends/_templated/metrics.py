@@ -17,7 +17,7 @@ _MOST_BYTES = 2**20
 
 
 def metrics_mark(workspace: Path) -> object:
-    """Differs once the file has been written again."""
+    """A value that changes whenever the metrics file is written."""
     try:
         status = (workspace / _FILE).lstat()
     except OSError:
@@ -26,7 +26,7 @@ def metrics_mark(workspace: Path) -> object:
 
 
 def report_metrics(task: Task, before: object) -> None:
-    """A file that an earlier step left is not counted twice. What is unreadable stays unknown, with a note."""
+    """Emits the usage in the metrics file, unless an earlier step left it. What is unreadable gets a note."""
     if metrics_mark(task.workspace) in (None, before):
         return
     try:
@@ -48,7 +48,7 @@ def report_metrics(task: Task, before: object) -> None:
         cache_read_tokens=reader.total(tokens, "cache_read", models),
         cache_write_tokens=reader.total(tokens, "cache_create", models),
         cost_usd=reader.total(data, "cost_usd", models),
-        turns=reader.total(data, "num_turns", ({"num_turns": each} for each in turns.values())),
+        turns=reader.total(data, "num_turns", ({"num_turns": count} for count in turns.values())),
     )
     if usage != NO_USAGE:
         task.emit(usage)
@@ -58,6 +58,8 @@ def report_metrics(task: Task, before: object) -> None:
 
 
 class _Reader:
+    """Reads values from the metrics, and notes those of the wrong type."""
+
     def __init__(self, notes: list[str]) -> None:
         self._notes = notes
 
@@ -71,7 +73,7 @@ class _Reader:
         """The amount, or else the sum of its parts if every one is known."""
         if (amount := self._amount(holder, key)) is not None:
             return amount
-        amounts = [self._amount(each, key) for each in parts]
+        amounts = [self._amount(part, key) for part in parts]
         return None if None in amounts else known_sum(amounts)
 
     def _amount(self, holder: dict[str, Any], key: str) -> Any:

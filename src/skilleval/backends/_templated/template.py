@@ -16,6 +16,8 @@ _SHELL_TOKEN = re.compile(r"\$\(|<<<|<<|.", re.DOTALL)
 
 
 class CommandTemplate:
+    """The words of a command, with {name} and {name?} placeholders."""
+
     def __init__(self, command: str | Sequence[str]) -> None:
         try:
             # A backslash before a line break joins the lines, as it does in a shell.
@@ -24,9 +26,9 @@ class CommandTemplate:
             raise ConfigError(f"the command cannot be split ({error}). Close its quotes, or give a list.") from None
         if not self.words or not self.words[0].strip():
             raise ConfigError('the command is empty. Give one such as ["./run.sh", "{args}"].')
-        found = [each for word in self.words for each in _PLACEHOLDER.finditer(word) if each["name"]]
-        self.names = list(dict.fromkeys(each["name"] for each in found))
-        self.required = list(dict.fromkeys(each["name"] for each in found if not each["optional"]))
+        found = [match for word in self.words for match in _PLACEHOLDER.finditer(word) if match["name"]]
+        self.names = list(dict.fromkeys(match["name"] for match in found))
+        self.required = list(dict.fromkeys(match["name"] for match in found if not match["optional"]))
         self._script = _script_position(self.words)
         self.fill({})
 
@@ -56,7 +58,7 @@ def _script_position(words: Sequence[str]) -> int | None:
 
 
 def _fill_script(script: str, values: Mapping[str, str]) -> str:
-    """Values become variables, set ahead of the script, because a shell does not run what a variable holds."""
+    """A shell script with its placeholders filled. Values go in variables, so the shell never runs them."""
     variables: dict[str, str] = {}
 
     def reference(found: re.Match[str]) -> str:
@@ -72,7 +74,7 @@ def _fill_script(script: str, values: Mapping[str, str]) -> str:
         return f'{quote}"${{{variable}}}"{quote}'
 
     body = _PLACEHOLDER.sub(reference, script)
-    return "".join(f"{each}={shlex.quote(values.get(name, ''))}; " for name, each in variables.items()) + body
+    return "".join(f"{variable}={shlex.quote(values.get(name, ''))}; " for name, variable in variables.items()) + body
 
 
 def _open_quote(script: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Calling lent tools in one trial: check the input, journal the call, and hand over its files."""
+"""Calling a config's tools in one trial: check the input, journal the call, and save its files."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ ATTACHMENTS = "attachments"
 """The folder of the workspace where a tool's files are put."""
 
 
-class _Raised(Exception):
-    """The tool failed. A fault of the journal is not this, and ends the trial."""
+class _ToolFailed(Exception):
+    """The tool itself failed. A failure of the journal is a different error, and ends the trial."""
 
 
-class _Refused(_Raised):
-    pass
+class _Refused(_ToolFailed):
+    """The tool declined the call and changed nothing."""
 
 
 def bind_tools(
@@ -50,17 +50,19 @@ def bind_tools(
     scope: str = "tool",
 ) -> tuple[BoundTool, ...]:
     """Makes the tools ready for one trial. `attach` is called on a worker thread, with a relative path."""
-    lender = _Lender(workspace, journal, attach, scope)
-    return tuple(BoundTool(tool._spec, functools.partial(lender.call, tool)) for tool in tools)
+    caller = _ToolCaller(workspace, journal, attach, scope)
+    return tuple(BoundTool(tool._spec, functools.partial(caller.call, tool)) for tool in tools)
 
 
-class _Lender:
+class _ToolCaller:
+    """Makes the tool calls of one trial."""
+
     def __init__(
         self, workspace: Path, journal: TrialJournal | None, attach: Callable[[str, bytes], None], scope: str
     ) -> None:
         self._workspace, self._journal, self._attach = workspace, journal, attach
         self._scopes = (f"{scope}/{number}" for number in itertools.count(1))
-        self._under_way: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self._in_progress: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._saving = anyio.Lock()
         self._attached: dict[str, str] = {}
 
@@ -73,10 +75,10 @@ class _Lender:
         scope = "" if tool.side_effects else position
         entry = Call(kind="tool", name=tool.name, request=request, scope=scope, side_effects=bool(tool.side_effects))
         try:
-            # The twin of a call that is under way waits for its receipt.
-            async with self._under_way[json.dumps([tool.name, scope or request], sort_keys=True)]:
+            # A call that is identical to one in progress waits for that one's result.
+            async with self._in_progress[json.dumps([tool.name, scope or request], sort_keys=True)]:
                 answer = await journalled(self._journal, entry, lambda: _answer(tool, request), (_Refused,))
-        except _Raised as error:
+        except _ToolFailed as error:
             return ToolResult(str(error), is_error=True)
         except OutcomeUnknown as error:
             return ToolResult(f"{error} It was not called again.", is_error=True)
@@ -90,7 +92,7 @@ class _Lender:
         return ToolResult("\n".join(lines), is_error=answer["is_error"])
 
     def _save(self, wanted: str, content: bytes) -> str:
-        """Never overwrites: a name that holds something else gets a number."""
+        """Saves a tool's file, and returns a line for the agent. If the name is taken, it gets a number."""
         path = PurePosixPath(wanted)
         for number in itertools.count(1):
             name = str(path if number == 1 else path.with_stem(f"{path.stem}-{number}"))
@@ -131,24 +133,25 @@ async def _answer(tool: Tool, request: dict[str, Any]) -> dict[str, Any]:
     except tool.Refused as error:
         raise _Refused(str(error) or "The tool refused the call.") from error
     except (Exception, SystemExit) as error:
-        raise _Raised(describe(error)) from error
+        raise _ToolFailed(describe(error)) from error
 
 
 def _canned(tool: Tool, request: dict[str, Any]) -> Any:
-    result = next((each for each in tool.results if _fits(request, each.when)), tool.result)
+    """The first canned result that matches the input."""
+    result = next((canned for canned in tool.results if _matches(request, canned.when)), tool.result)
     if result is None and tool.results:
         raise tool.Refused("The tool has no result for this input.")
     return result
 
 
-def _fits(given: Any, wanted: Any) -> bool:
+def _matches(given: Any, wanted: Any) -> bool:
     if isinstance(wanted, dict):
-        return isinstance(given, dict) and all(key in given and _fits(given[key], wanted[key]) for key in wanted)
+        return isinstance(given, dict) and all(key in given and _matches(given[key], wanted[key]) for key in wanted)
     return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
 
 
 def _encoded(files: Mapping[str, bytes | Path]) -> dict[str, str]:
-    contents = {name: each if isinstance(each, bytes) else each.read_bytes() for name, each in files.items()}
+    contents = {name: source if isinstance(source, bytes) else source.read_bytes() for name, source in files.items()}
     return {name: base64.b64encode(content).decode() for name, content in contents.items()}
 
 
@@ -163,7 +166,7 @@ def _data(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _data(dataclasses.asdict(value))
     if isinstance(value, Mapping):
-        return {str(key): _data(each) for key, each in value.items()}
+        return {str(key): _data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_data(each) for each in value]
+        return [_data(item) for item in value]
     return decode(value) if isinstance(value, bytes) else to_jsonable(value)

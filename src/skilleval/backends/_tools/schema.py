@@ -16,6 +16,7 @@ _FIX = "Use str, int, float, bool, list, dict, Literal or a TypedDict, or give i
 
 
 def description_of(function: Callable[..., Any]) -> str:
+    """A function's docstring, looking through any partials."""
     return inspect.getdoc(_innermost(function)) or ""
 
 
@@ -25,25 +26,30 @@ def bound_in(function: Callable[..., Any]) -> Mapping[str, Any]:
 
 
 def input_schema_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """The JSON Schema of a function's keyword arguments, from its annotations."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         raise ConfigError(Problem("its signature cannot be read. Give input_schema=.", key="function")) from None
     bound = bound_in(function)
     properties, required, is_open = {}, [], False
-    for each in parameters:
-        if each.kind is each.VAR_KEYWORD:
+    for parameter in parameters:
+        if parameter.kind is parameter.VAR_KEYWORD:
             is_open = True
-        elif each.kind is each.POSITIONAL_ONLY and each.default is each.empty:
-            raise ConfigError(Problem(f'"{each.name}" must be a parameter that can be given by name.', key="function"))
-        elif each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) and each.name not in bound:
-            properties[each.name] = _parameter_schema(each, function)
-            required += [each.name] if each.default is each.empty else []
+        elif parameter.kind is parameter.POSITIONAL_ONLY and parameter.default is parameter.empty:
+            raise ConfigError(
+                Problem(f'"{parameter.name}" must be a parameter that can be given by name.', key="function")
+            )
+        elif (
+            parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and parameter.name not in bound
+        ):
+            properties[parameter.name] = _parameter_schema(parameter, function)
+            required += [parameter.name] if parameter.default is parameter.empty else []
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": is_open}
 
 
 def dangling_references(schema: Mapping[str, Any]) -> Iterator[str]:
-    """A "$ref" that leads nowhere passes for valid until a call reaches it."""
+    """Each "$ref" that leads nowhere. A schema check does not find these."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
@@ -56,8 +62,8 @@ def dangling_references(schema: Mapping[str, Any]) -> Iterator[str]:
                 resolver.lookup(resource.contents["$ref"])
             except Unresolvable:
                 yield resource.contents["$ref"]
-        inner = (each for each in resource.subresources() if isinstance(each.contents, Mapping))
-        waiting += [(each, resolver.in_subresource(each)) for each in inner]
+        inner = (child for child in resource.subresources() if isinstance(child.contents, Mapping))
+        waiting += [(child, resolver.in_subresource(child)) for child in inner]
 
 
 def _innermost(function: Any) -> Any:
@@ -76,5 +82,5 @@ def _parameter_schema(parameter: inspect.Parameter, function: Callable[..., Any]
     except (NameError, AttributeError, TypeError, SyntaxError, RecursionError) as error:
         message = f'the type of "{parameter.name}" has no JSON form ({describe(error)}). {_FIX}'
         raise ConfigError(Problem(message, key="function")) from None
-    # A slip as common as `limit: int = None` should not refuse the null that it invites.
+    # `limit: int = None` is a common way to write an optional parameter, so null is accepted.
     return {"anyOf": [schema, {"type": "null"}]} if parameter.default is None and "type" in schema else schema

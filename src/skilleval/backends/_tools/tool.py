@@ -1,4 +1,4 @@
-"""A tool that is lent to the agent, made from a Python function or from canned results."""
+"""A tool for the agent, made from a Python function or from canned results."""
 
 from __future__ import annotations
 
@@ -24,16 +24,18 @@ _NAME = re.compile(r"mcp__[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*__[\w-]+", re.ASCII)
 _LONGEST_NAME = 128
 
 
-def _wrong(key: str, message: str) -> ConfigError:
+def _config_error(key: str, message: str) -> ConfigError:
     return ConfigError(Problem(message, key=key))
 
 
 def _full_name(name: str) -> str:
     if not isinstance(name, str):
-        raise _wrong("name", f'expected text, not {name!r:.60}. The name comes first: Tool("create_issue", function).')
+        raise _config_error(
+            "name", f'expected text, not {name!r:.60}. The name comes first: Tool("create_issue", function).'
+        )
     full = name if name.startswith("mcp__") else f"mcp__{_DEFAULT_SERVER}__{name}"
     if not _NAME.fullmatch(full) or len(full) > _LONGEST_NAME:
-        raise _wrong(
+        raise _config_error(
             "name",
             f'"{name:.140}" cannot name a tool. Use up to {_LONGEST_NAME} letters, digits, "_" and "-", '
             'as in "create_issue" or "mcp__atlassian__create_issue".',
@@ -43,21 +45,21 @@ def _full_name(name: str) -> str:
 
 def _as_files(files: Mapping[str, bytes | StrPath]) -> dict[str, bytes | Path]:
     if not isinstance(files, Mapping):
-        raise _wrong("files", 'expected names with their sources, such as {"chart.png": Path("chart.png")}.')
+        raise _config_error("files", 'expected names with their sources, such as {"chart.png": Path("chart.png")}.')
     found: dict[str, bytes | Path] = {}
     for name, source in files.items():
         try:
             name = relative_path(name)
         except ValueError as error:
-            raise _wrong("files", str(error)) from None
+            raise _config_error("files", str(error)) from None
         if isinstance(source, bytes | bytearray):
             found[name] = bytes(source)
         elif not isinstance(source, str | os.PathLike):
-            raise _wrong("files", f"{name}: expected bytes or a path, not {type(source).__name__}.")
+            raise _config_error("files", f"{name}: expected bytes or a path, not {type(source).__name__}.")
         elif os.path.isfile(source):  # noqa: PTH113
             found[name] = absolute(source)
         else:
-            raise _wrong(
+            raise _config_error(
                 "files", f'"{display_path(Path(source)):.200}" is not a file. Give a path, or the content as bytes.'
             )
     return found
@@ -65,7 +67,7 @@ def _as_files(files: Mapping[str, bytes | StrPath]) -> dict[str, bytes | Path]:
 
 def _as_condition(when: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(when, Mapping):
-        raise _wrong("when", 'expected input fields with their values, such as {"project": "OPS"}.')
+        raise _config_error("when", 'expected input fields with their values, such as {"project": "OPS"}.')
     return dict(to_jsonable(when))
 
 
@@ -98,18 +100,18 @@ class Tool:
     result: Any = field(default=None, kw_only=True)
     results: Sequence[Result] = field(default=(), kw_only=True)
     side_effects: bool | None = field(default=None, kw_only=True)
-    """Whether a call changes anything, and so must never be made twice. A function is taken to, unless told."""
+    """Whether a call changes anything, and so must never be made twice. By default, True for a function."""
 
     def __attrs_post_init__(self) -> None:
         self._check_answers()
         if not isinstance(self.description, str):
-            raise _wrong("description", f"expected text, not {type(self.description).__name__}.")
+            raise _config_error("description", f"expected text, not {type(self.description).__name__}.")
         if not isinstance(self.side_effects, bool | None):
-            raise _wrong("side_effects", f"expected True or False, not {self.side_effects!r:.60}.")
+            raise _config_error("side_effects", f"expected True or False, not {self.side_effects!r:.60}.")
         schema = self._schema()
-        for each in self.results:
-            if schema.get("additionalProperties") is False and (unknown := each.when.keys() - schema["properties"]):
-                raise _wrong("results", f'"{min(unknown)}" is not in the input schema, so no call can have it.')
+        for result in self.results:
+            if schema.get("additionalProperties") is False and (unknown := result.when.keys() - schema["properties"]):
+                raise _config_error("results", f'"{min(unknown)}" is not in the input schema, so no call can have it.')
         settled = {
             "description": self.description or (description_of(self.function) if self.function else ""),
             "input_schema": schema,
@@ -126,17 +128,19 @@ class Tool:
 
     def _check_answers(self) -> None:
         if self.function is not None and not callable(self.function):
-            raise _wrong("function", f"{self.function!r:.60} cannot be called. Give a canned value as result=.")
+            raise _config_error("function", f"{self.function!r:.60} cannot be called. Give a canned value as result=.")
         if self.function is not None and (self.result is not None or self.results):
             raise ConfigError(f"{self.name} has both a function and canned results. Keep one.")
-        if not isinstance(self.results, Sequence) or not all(isinstance(each, Tool.Result) for each in self.results):
-            raise _wrong("results", 'expected a list such as [Tool.Result("Found", when={"id": 7})].')
-        if not all(each.when for each in self.results[: -1 if self.result is None else None]):
-            raise _wrong("results", 'one with no "when" fits every call, so what follows it is never given.')
+        if not isinstance(self.results, Sequence) or not all(
+            isinstance(result, Tool.Result) for result in self.results
+        ):
+            raise _config_error("results", 'expected a list such as [Tool.Result("Found", when={"id": 7})].')
+        if not all(result.when for result in self.results[: -1 if self.result is None else None]):
+            raise _config_error("results", 'one with no "when" fits every call, so what follows it is never given.')
         if callable(self.result):
-            raise _wrong("result", "expected a value. Give a function as function=.")
+            raise _config_error("result", "expected a value. Give a function as function=.")
         if isinstance(self.result, Tool.Result) and self.result.when:
-            raise _wrong("result", 'this answers every other call. Put one with a "when" in results.')
+            raise _config_error("result", 'this answers every other call. Put one with a "when" in results.')
 
     def _schema(self) -> dict[str, Any]:
         if self.input_schema is None:
@@ -145,24 +149,26 @@ class Tool:
         try:
             check_schema(self.input_schema)
         except ConfigError as error:
-            raise _wrong("input_schema", str(error)) from None
+            raise _config_error("input_schema", str(error)) from None
         if self.input_schema.get("type", "object") != "object":
-            raise _wrong("input_schema", 'a tool takes named fields, so its "type" must be "object".')
+            raise _config_error("input_schema", 'a tool takes named fields, so its "type" must be "object".')
         schema = {"type": "object", "properties": {}, **to_jsonable(self.input_schema)}
         if reference := next(dangling_references(schema), None):
-            raise _wrong("input_schema", f'"{reference}" is not in the schema. Put what it stands for under "$defs".')
+            raise _config_error(
+                "input_schema", f'"{reference}" is not in the schema. Put what it stands for under "$defs".'
+            )
         return schema
 
 
 def as_tools(values: Iterable[Tool | Callable[..., Any]] | Tool | Callable[..., Any] | None) -> tuple[Tool, ...]:
-    """A function becomes a Tool of its own name."""
+    """A config's `tools` as Tools. A function becomes a Tool with the function's name."""
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         values = [] if values is None else [values]  # type: ignore[list-item]
     tools: list[Tool] = []
     problems: list[Problem] = []
-    for position, each in enumerate(values):
+    for position, value in enumerate(values):
         try:
-            tools.append(_as_tool(each))
+            tools.append(_as_tool(value))
         except ConfigError as error:
             problems += [Problem(str(problem), key=f"tools[{position}]") for problem in error.problems]
     repeated = (name for name, count in Counter(tool.name for tool in tools).items() if count > 1)

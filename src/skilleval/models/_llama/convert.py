@@ -20,7 +20,7 @@ _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 
 
 def check_convertible(folder: Path) -> None:
-    """Refuses a model that would convert without complaint and then talk nonsense."""
+    """Refuses a model that would convert without an error and then produce nonsense."""
     config, tokenizer = _read(folder, "config"), _read(folder, "tokenizer")
     steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())
     needs = {

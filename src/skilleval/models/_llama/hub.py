@@ -56,15 +56,15 @@ def _make(name: str, target: Path, report: Report) -> None:
         folder = repository.download(inside, report)
         _link((folder / inside[0]).resolve(), target)
         return
-    weights = [each for each in repository.sizes if each.startswith("model") and each.endswith(".safetensors")]
-    if not weights or not all(each in repository.sizes for each in _SETTINGS_FILES[:3]):
+    weights = [file for file in repository.sizes if file.startswith("model") and file.endswith(".safetensors")]
+    if not weights or not all(file in repository.sizes for file in _SETTINGS_FILES[:3]):
         raise UnavailableError(f"it has no safetensors weights with a tokenizer. {repository.gguf_choices()}")
     # These are small, and tell whether the large download would be of any use.
-    folder = repository.download([each for each in _SETTINGS_FILES if each in repository.sizes], None)
+    folder = repository.download([file for file in _SETTINGS_FILES if file in repository.sizes], None)
     check_convertible(folder)
     repository.download(weights, report)
     report(announce=f"converting it for llama.cpp, into {target.parent}")
-    convert(folder, [folder / each for each in weights], target)
+    convert(folder, [folder / file for file in weights], target)
     with target.open("r+b") as file:
         os.fsync(file.fileno())
 
@@ -87,7 +87,7 @@ class _Repository:
             hub = HfApi()
             self._commit = hub.model_info(name, timeout=30).sha
             entries = hub.list_repo_tree(name, recursive=True)
-            self.sizes: Mapping[str, int] = {each.path: each.size for each in entries if hasattr(each, "size")}
+            self.sizes: Mapping[str, int] = {entry.path: entry.size for entry in entries if hasattr(entry, "size")}
         except Exception as error:
             raise UnavailableError(
                 "it is not in the cache, and the hub did not give it. Check the name and the connection, "
@@ -95,7 +95,7 @@ class _Repository:
             ) from error
 
     def gguf_choices(self) -> str:
-        files = [f"{self._name}/{each}" for each in self.sizes if each.endswith(".gguf")]
+        files = [f"{self._name}/{file}" for file in self.sizes if file.endswith(".gguf")]
         return f"Use one of: {', '.join(files[:20])}." if files else "Use a model that has a GGUF file."
 
     def download(self, files: list[str], report: Report | None) -> Path:
@@ -103,20 +103,20 @@ class _Repository:
         from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
         missing = [
-            each
-            for each in files
-            if not isinstance(try_to_load_from_cache(self._name, each, revision=self._commit), str)
+            file
+            for file in files
+            if not isinstance(try_to_load_from_cache(self._name, file, revision=self._commit), str)
         ]
-        total = sum(self.sizes[each] for each in missing)
+        total = sum(self.sizes[file] for file in missing)
         if report and missing:
             size = f"{total / 1e9:.1f} GB" if total >= 1e9 else f"{total / 1e6:.0f} MB"
             report(announce=f"downloading {self._name} ({size}) into {constants.HF_HUB_CACHE}, only this once")
         done = 0
-        for each in files:
+        for file in files:
             bar = _reporting_bar(report or (lambda **news: None), done, total)
-            path = Path(hf_hub_download(self._name, each, revision=self._commit, tqdm_class=bar))
-            done += self.sizes[each] if each in missing else 0
-        return path.parents[each.count("/")]
+            path = Path(hf_hub_download(self._name, file, revision=self._commit, tqdm_class=bar))
+            done += self.sizes[file] if file in missing else 0
+        return path.parents[file.count("/")]
 
 
 def _reporting_bar(report: Report, before: int, total: int) -> Any:

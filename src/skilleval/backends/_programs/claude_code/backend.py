@@ -15,7 +15,13 @@ from skilleval._io.sync import in_thread
 from skilleval._io.text import decode
 from skilleval._parsing.frontmatter import split_front_matter
 from skilleval.backends._programs.base import Launch, Program, mark_as_repository, scratch_folder
-from skilleval.backends._programs.claude_code.control import Talk, WithoutControl, json_line, request_line, user_line
+from skilleval.backends._programs.claude_code.control import (
+    ControlChannel,
+    FilteredLog,
+    json_line,
+    request_line,
+    user_line,
+)
 from skilleval.backends._programs.claude_code.login import Login, find_login, has_credential, share_stored_login
 from skilleval.backends._programs.claude_code.parser import SIGN_IN, ClaudeCodeParser, settings_errors
 from skilleval.backends._programs.claude_code.permissions import permission_options, rule_problems
@@ -68,29 +74,32 @@ class ClaudeCode(Program):
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(model, executable=executable, env=env)
-        faults = [*_unknown("permission_mode", permission_mode, _PERMISSION_MODES), *_malformed("settings", settings)]
-        raise_problems(f"ClaudeCode: {each}" for each in faults)
+        problems = [
+            *_choice_problems("permission_mode", permission_mode, _PERMISSION_MODES),
+            *_shape_problems("settings", settings),
+        ]
+        raise_problems(f"ClaudeCode: {problem}" for problem in problems)
         self._settings = _as_json(settings)
         self._permission_mode = permission_mode
         self._login = Login()
-        self._settings_faults: dict[bytes, list[str]] = {}
+        self._known_problems: dict[bytes, list[str]] = {}
 
     def problems(self, settings: Settings) -> Iterator[str]:
         # With an unknown effort, the program would go ahead at its default.
-        yield from _unknown("effort", settings.effort, _EFFORTS)
-        yield from _unknown("permission_mode", settings.permission_mode, _PERMISSION_MODES)
-        yield from _malformed("agent_settings", settings.agent_settings)
+        yield from _choice_problems("effort", settings.effort, _EFFORTS)
+        yield from _choice_problems("permission_mode", settings.permission_mode, _PERMISSION_MODES)
+        yield from _shape_problems("agent_settings", settings.agent_settings)
         yield from rule_problems(settings)
 
     async def __call__(self, task: Task, /) -> str | None:
-        raise_problems(f"ClaudeCode: {each}" for each in self.problems(task.settings))
+        raise_problems(f"ClaudeCode: {problem}" for problem in self.problems(task.settings))
         if self._path is None:
             await self.__aenter__()
         assert self._path is not None
-        if faults := await self._faults_in(_as_json(task.settings.agent_settings), self._path):
-            raise UnavailableError(f"Claude Code would ignore the config's agent settings. Mend {'; '.join(faults)}")
+        if problems := await self._settings_problems(_as_json(task.settings.agent_settings), self._path):
+            raise UnavailableError(f"Claude Code would ignore the config's agent settings. Fix {'; '.join(problems)}")
         log = task.logs.stdout
-        task.logs.stdout = WithoutControl(log) if task.guard else log
+        task.logs.stdout = FilteredLog(log) if task.guard else log
         try:
             return await super().__call__(task)
         finally:
@@ -100,36 +109,39 @@ class ClaudeCode(Program):
         self._login = await in_thread(find_login, self._given_env)
         self.env = {**self._login.env, **self._given_env}
         if _needs_stored_login(self.env, {**self._login.helpers, **self._settings}):
-            status = await self._ask(path, "auth", "status")
+            status = await self._run_command(path, "auth", "status")
             if re.search(r'"loggedIn":\s*false', status.stdout.text()):
                 raise UnavailableError(f"Claude Code is not signed in. {SIGN_IN}")
-        raise_problems(f"ClaudeCode: {each}" for each in await self._faults_in(self._settings, path))
+        raise_problems(f"ClaudeCode: {problem}" for problem in await self._settings_problems(self._settings, path))
 
-    async def _faults_in(self, settings: Mapping[str, Any], path: str) -> list[str]:
-        """For one bad value the program silently drops the whole file, and our isolation with it."""
+    async def _settings_problems(self, settings: Mapping[str, Any], path: str) -> list[str]:
+        """The program's own errors for these settings. For one bad value it would ignore the whole file."""
         if not (given := _without_servers(settings)):
             return []
-        if (content := json_line({**given, "disableAllHooks": True})) not in self._settings_faults:
+        if (content := json_line({**given, "disableAllHooks": True})) not in self._known_problems:
             async with temporary_folder() as folder:
                 file = folder / "given.json"
                 await in_thread(file.write_bytes, content)
                 env = {"CLAUDE_CONFIG_DIR": str(folder / "config"), "CLAUDE_CODE_TMPDIR": str(folder)}
                 question = request_line("get_settings")
-                answer = await self._ask(path, *_HEADLESS, f"--settings={file}", stdin=question, env=env)
+                answer = await self._run_command(path, *_HEADLESS, f"--settings={file}", stdin=question, env=env)
             errors = settings_errors(answer.stdout.text(), file.name)
-            self._settings_faults[content] = [f"settings.{each}" for each in errors]
-        return self._settings_faults[content]
+            self._known_problems[content] = [f"settings.{error}" for error in errors]
+        return self._known_problems[content]
 
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
         mark_as_repository(task.workspace)
         scratch = scratch_folder(task, "claude-code")
         settings = _merged({**self._login.helpers, **_as_json(task.settings.agent_settings)}, self._settings)
-        settings["claudeMdExcludes"] = [*settings.get("claudeMdExcludes", ()), *_above(task.workspace)]
+        settings["claudeMdExcludes"] = [
+            *settings.get("claudeMdExcludes", ()),
+            *_parent_instruction_globs(task.workspace),
+        ]
         if task.guard:
             # That mode calls no hooks. This file wins over the environment and the project's settings.
             settings["env"] = {**settings.get("env", {}), "CLAUDE_CODE_SIMPLE": "0"}
         plugins = [] if task.read_only else list(task.plugins)
-        talk = Talk(task, plugins) if task.guard or task.next_message else None
+        control = ControlChannel(task, plugins) if task.guard or task.next_message else None
         needed = [*(server.name for server in servers), *(settings.get("mcpServers") or ())]
         return Launch(
             arguments=[
@@ -138,9 +150,9 @@ class ClaudeCode(Program):
                 *(_READ_ONLY if task.read_only else self._tools(task, scratch, settings, plugins, servers)),
             ],
             env=self._environment(task, scratch, settings),
-            stdin=talk.opening() if talk else user_line(task.prompt),
+            stdin=control.opening() if control else user_line(task.prompt),
             parser=ClaudeCodeParser(task, expect_listed=_is_listed(task), needed_servers=set(map(server_name, needed))),
-            talk=talk,
+            respond=control,
         )
 
     def _environment(self, task: Task, scratch: Path, settings: Mapping[str, Any]) -> dict[str, str]:
@@ -196,7 +208,7 @@ class ClaudeCode(Program):
         )
 
 
-def _unknown(option: str, value: object, known: Sequence[str]) -> Iterator[str]:
+def _choice_problems(option: str, value: object, known: Sequence[str]) -> Iterator[str]:
     if value is not None and value not in known:
         yield f"{option}: Claude Code does not know {value!r}. {suggest(str(value), known)}"
 
@@ -206,8 +218,8 @@ def _as_json(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     return copy
 
 
-def _malformed(option: str, settings: Mapping[str, Any] | None) -> Iterator[str]:
-    """What we have to read ourselves. The program checks the rest."""
+def _shape_problems(option: str, settings: Mapping[str, Any] | None) -> Iterator[str]:
+    """Problems in the settings that we read ourselves. The program checks the rest."""
     try:
         given = _as_json(settings)
     except (TypeError, ValueError) as error:
@@ -222,18 +234,18 @@ def _malformed(option: str, settings: Mapping[str, Any] | None) -> Iterator[str]
 
 
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """As the program merges its own settings files. Lists add up, so that no deny rule or hook is lost."""
+    """Two layers of settings, merged as the program does it. Lists add up, so no deny rule or hook is lost."""
     merged = {**under, **over}
     for key in under.keys() & over.keys():
         if isinstance(under[key], list) and isinstance(over[key], list):
-            merged[key] = [*under[key], *(each for each in over[key] if each not in under[key])]
+            merged[key] = [*under[key], *(item for item in over[key] if item not in under[key])]
         elif isinstance(under[key], dict) and isinstance(over[key], dict):
             merged[key] = {**under[key], **over[key]} if key == "mcpServers" else _merged(under[key], over[key])
     return merged
 
 
 def _without_servers(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The program reads no servers from a settings file."""
+    """The settings without mcpServers, which the program does not read from a settings file."""
     return {key: value for key, value in settings.items() if key != "mcpServers"}
 
 
@@ -241,11 +253,11 @@ def _needs_stored_login(env: Mapping[str, str], settings: Mapping[str, Any]) -> 
     return "apiKeyHelper" not in settings and not has_credential({**env, **settings.get("env", {})})
 
 
-def _above(workspace: Path) -> list[str]:
+def _parent_instruction_globs(workspace: Path) -> list[str]:
     """Globs for the instruction files in the folders that hold the workspace."""
     folders = dict.fromkeys([*workspace.absolute().parents, *workspace.resolve().parents])
     # The program reads a backslash as a separator, so a wildcard stands in for each special character.
-    literals = (re.sub(r"[][*(){}!+@|]", "?", each.as_posix().rstrip("/")) for each in folders)
+    literals = (re.sub(r"[][*(){}!+@|]", "?", parent.as_posix().rstrip("/")) for parent in folders)
     return [f"{folder}/{name}" for folder in literals for name in _INSTRUCTION_FILES]
 
 

@@ -26,7 +26,7 @@ _SLASH_COMMAND = re.compile(r"\s*/(\S+)\s*(.*)", re.DOTALL)
 _INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|```!\s*(.*?)```", re.DOTALL)
 # The trial's own timeout is the limit. Past this one, the program refuses the call.
 _SECONDS_TO_DECIDE = 7 * 24 * 3600
-_UNGUARDED = "Check that nothing turns its hooks off, such as CLAUDE_CODE_SIMPLE, and that it is up to date."
+_HOOKS_FIX = "Check that nothing turns its hooks off, such as CLAUDE_CODE_SIMPLE, and that it is up to date."
 
 
 def json_line(value: object) -> bytes:
@@ -41,8 +41,8 @@ def request_line(subtype: str, **fields: object) -> bytes:
     return json_line({"type": "control_request", "request_id": subtype, "request": {"subtype": subtype, **fields}})
 
 
-class WithoutControl(Log):
-    """Passes on all but the control lines, which name the user's account and repeat each tool call."""
+class FilteredLog(Log):
+    """A log that drops the control lines, which name the user's account and repeat each tool call."""
 
     def __init__(self, log: Log) -> None:
         super().__init__()
@@ -67,19 +67,19 @@ class WithoutControl(Log):
         return self._log.text()
 
 
-class Talk:
-    """Answers one run of the program. Whatever it raises kills the program, with the call in question not made."""
+class ControlChannel:
+    """The control channel to one run of the program. If it raises, the program is killed before the tool call."""
 
     def __init__(self, task: Task, plugins: Sequence[Path]) -> None:
         self._task = task
         self._plugins = plugins
-        self._tells_state = False
+        self._reports_state = False
         self._result: Mapping[str, Any] | None = None
         self._undecided: dict[str, tuple[str, Mapping[str, Any]]] = {}
         self._decided: set[str] = set()
 
     def opening(self) -> bytes:
-        """With a guard, the prompt waits until the program has taken the hook."""
+        """The first line for stdin. With a guard, the prompt waits until the program has accepted the hook."""
         if self._task.guard is None:
             return user_line(self._task.prompt)
         hook = {"hookCallbackIds": ["guard"], "timeout": _SECONDS_TO_DECIDE}
@@ -95,8 +95,8 @@ class Talk:
         match record:
             case {"type": "control_response", "response": {"request_id": "initialize"} as response}:
                 if response["subtype"] != "success" or response.get("response", {}).get("hooks_applied") is False:
-                    raise SkillEvalError(f"Claude Code did not accept the tool rules. {_UNGUARDED}")
-                await self._say(self._task.prompt, stdin)
+                    raise SkillEvalError(f"Claude Code did not accept the tool rules. {_HOOKS_FIX}")
+                await self._send_message(self._task.prompt, stdin)
             case {"type": "control_request", "request_id": request_id, "request": request}:
                 response = {"request_id": request_id, **await self._respond(request)}
                 await stdin.send(json_line({"type": "control_response", "response": response}))
@@ -104,24 +104,24 @@ class Talk:
                 await self._audit(blocks, self._task.guard)
             case {"type": "result"}:
                 self._result = record
-                if not self._tells_state or record.get("is_error"):
+                if not self._reports_state or record.get("is_error"):
                     await self._end_turn(stdin)
             case {"type": "system", "subtype": "session_state_changed", "state": state}:
                 # A result can come while a sub-agent is still at work. This cannot.
-                if state == "idle" and self._tells_state:
+                if state == "idle" and self._reports_state:
                     await self._end_turn(stdin)
-                self._tells_state = True
+                self._reports_state = True
 
     async def _end_turn(self, stdin: Stdin) -> None:
         result, self._result = self._result or {}, None
         goes_on = result.get("subtype") == "success" and not result.get("is_error")
         ask = self._task.next_message
         if goes_on and ask and (message := await ask(str(result.get("result") or ""))) is not None:
-            await self._say(message, stdin)
+            await self._send_message(message, stdin)
         else:
             await stdin.close()
 
-    async def _say(self, message: str, stdin: Stdin) -> None:
+    async def _send_message(self, message: str, stdin: Stdin) -> None:
         guard, command = self._task.guard, _SLASH_COMMAND.match(message)
         if guard and command and (refusal := await self._inline_refusal(command[1], command[2], guard)):
             raise SkillEvalError(f"/{command[1]} was not run. {refusal}")
@@ -140,7 +140,7 @@ class Talk:
         return {"subtype": "error", "error": "There is nobody to answer this."}
 
     async def _verdict(self, name: str, input: Mapping[str, Any], guard: Guard) -> dict[str, Any]:
-        """Empty leaves the call to the usual permissions."""
+        """The hook's decision on a tool call. An empty one leaves the call to the usual permissions."""
         refusal = await guard.refusal(name, input)
         if refusal is None and name == "Skill":
             refusal = await self._inline_refusal(str(input.get("skill", "")), str(input.get("args", "")), guard)
@@ -149,8 +149,10 @@ class Talk:
         if name != _ASK_USER:
             return {}
         answers = {
-            each["question"]: await guard.answer(each["question"], [one["label"] for one in each.get("options") or ()])
-            for each in input["questions"]
+            question["question"]: await guard.answer(
+                question["question"], [option["label"] for option in question.get("options") or ()]
+            )
+            for question in input["questions"]
         }
         return {"permissionDecision": "allow", "updatedInput": {**input, "answers": answers}}
 
@@ -170,7 +172,7 @@ class Talk:
                     call = self._undecided.pop(call_id, None)
                     unasked = call_id not in self._decided and not rest.get("is_error")
                     if call and unasked and await guard.refusal(*call) is not None:
-                        raise SkillEvalError(f"Claude Code ran {call[0]} against a tool rule. {_UNGUARDED}")
+                        raise SkillEvalError(f"Claude Code ran {call[0]} against a tool rule. {_HOOKS_FIX}")
 
 
 def _inline_commands(called: str, arguments: str, workspace: Path, plugins: Sequence[Path]) -> list[str]:

@@ -61,7 +61,7 @@ def find_login(given: Mapping[str, str]) -> Login:
     if overridden:
         helpers.pop("apiKeyHelper", None)
     env = {name: str(value) for name, value in found.items() if name not in overridden}
-    patterns = (*_OWN, *(each for cloud in _clouds_in_use({**env, **given}) for each in _CLOUDS[cloud]))
+    patterns = (*_OWN, *(pattern for cloud in _clouds_in_use({**env, **given}) for pattern in _CLOUDS[cloud]))
     return Login({name: env[name] for name in env if any(fnmatchcase(name, p) for p in patterns)}, helpers)
 
 

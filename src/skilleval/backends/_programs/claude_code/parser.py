@@ -22,7 +22,7 @@ from skilleval._core.events import (
     known_sum,
     total_usage,
 )
-from skilleval.backends._programs.base import Parser, last_words
+from skilleval.backends._programs.base import Parser, as_text, describe_exit
 from skilleval.backends._task import Task
 
 SIGN_IN = "Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN to a valid one."
@@ -30,12 +30,14 @@ SIGN_IN = "Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUT
 _EXPANDED_COMMAND = re.compile(r"<command-name>/?([^<\s]+)</command-name>")
 _FORKED_COMMAND = "forked-command-"
 _KILL_NOTICE = re.compile(r"^Background tasks still running.*", re.MULTILINE)
-_OUT_OF_ALLOWANCE = ("error_max_turns", "error_max_budget_usd")
+_LIMIT_REACHED = ("error_max_turns", "error_max_budget_usd")
 # Waiting on the API for longer could turn its fault into the agent's timeout.
 _SHARE_OF_TIME_FOR_RETRIES = 0.25
 
 
 class ClaudeCodeParser(Parser):
+    """Turns the lines of one Claude Code run into events, usage and a final reply."""
+
     def __init__(self, task: Task, *, expect_listed: bool = False, needed_servers: Collection[str] = ()) -> None:
         super().__init__(task)
         self._expect_listed = expect_listed
@@ -46,7 +48,7 @@ class ClaudeCodeParser(Parser):
         self._totals: Usage | None = None
         self._result: dict[str, Any] | None = None
         self._api_error: str | None = None
-        self._refusals_of_key = 0
+        self._auth_failures = 0
         self._seconds_retrying = 0.0
 
     def read(self, record: dict[str, Any]) -> Iterable[Event]:
@@ -71,11 +73,11 @@ class ClaudeCodeParser(Parser):
         if result is None and "cannot be used with root" in logs.stderr.text():
             raise UnavailableError('Claude Code refuses "bypassPermissions" as root. Leave the permission mode out.')
         if result is None:
-            raise SkillEvalError(f"Claude Code ended without a result ({last_words(logs)})")
+            raise SkillEvalError(f"Claude Code ended without a result ({describe_exit(logs)})")
         if result.get("is_error") or result.get("subtype") != "success":
             raise self._failure(result)
         if logs.exit_code:
-            raise SkillEvalError(f"Claude Code crashed after its result ({last_words(logs)})")
+            raise SkillEvalError(f"Claude Code crashed after its result ({describe_exit(logs)})")
         reply = result["result"] if isinstance(result.get("result"), str) else None
         if self.task.arguments is not None and self.task.skill and not self._commands_expanded:
             raise SkillEvalError(f"Claude Code did not run /{self.task.skill.slug}. It said: {reply}")
@@ -88,7 +90,7 @@ class ClaudeCodeParser(Parser):
     def _system(self, record: dict[str, Any]) -> None:
         match record.get("subtype"):
             case "init":
-                self.task.logs.model = self.task.logs.model or _text(record["model"])
+                self.task.logs.model = self.task.logs.model or as_text(record["model"])
                 skill = self.task.skill
                 if self._expect_listed and skill and skill.slug not in record.get("skills", [skill.slug]):
                     raise SkillEvalError(
@@ -104,13 +106,13 @@ class ClaudeCodeParser(Parser):
                 self.note(f"Claude Code fell back from {record['original_model']} to {record['fallback_model']}.")
 
     def _check_extensions(self, init: dict[str, Any]) -> None:
-        """The program would go ahead without a plugin or server, and the skill would take the blame."""
+        """The program would go ahead without a plugin or server, and the skill would seem to have failed."""
         for error in init.get("plugin_errors") or ():
             if str(error.get("plugin")).startswith("inline["):
                 raise SkillEvalError(f"Claude Code could not load a plugin. {error['message']}")
             self.note(f"Claude Code could not load part of a plugin. {error['message']}")
-        statuses = {each["name"]: each["status"] for each in init.get("mcp_servers") or ()}
-        statuses |= {each["name"]: each["message"] for each in init.get("mcp_server_errors") or ()}
+        statuses = {server["name"]: server["status"] for server in init.get("mcp_servers") or ()}
+        statuses |= {error["name"]: error["message"] for error in init.get("mcp_server_errors") or ()}
         for name, status in statuses.items():
             if status != "connected":
                 fault = f'Claude Code could not start the MCP server "{name}" ({status}).'
@@ -120,9 +122,9 @@ class ClaudeCodeParser(Parser):
 
     def _retrying(self, record: dict[str, Any]) -> None:
         status = record.get("error_status")
-        self._refusals_of_key = self._refusals_of_key + 1 if status in (401, 403) else 0
+        self._auth_failures = self._auth_failures + 1 if status in (401, 403) else 0
         # The first retry may come with a refreshed token. The rest take three minutes and change nothing.
-        if self._refusals_of_key > 1:
+        if self._auth_failures > 1:
             raise UnavailableError(f"Claude Code's key or login was refused (HTTP {status}). {SIGN_IN}")
         self._seconds_retrying += record.get("retry_delay_ms", 0) / 1000
         timeout = self.task.timeout
@@ -140,9 +142,9 @@ class ClaudeCodeParser(Parser):
             if parent is None:
                 self._api_error = record.get("error")
             return
-        self._refusals_of_key = 0
+        self._auth_failures = 0
         if parent is None:
-            self.task.logs.model = _text(message["model"])
+            self.task.logs.model = as_text(message["model"])
         else:
             yield from self._forked_command(parent)
         # Each block repeats its message's usage, from before any output token was counted.
@@ -154,14 +156,14 @@ class ClaudeCodeParser(Parser):
         )
         for block in message["content"]:
             if block["type"] == "text":
-                yield Message(_text(block["text"]), parent=parent)
+                yield Message(as_text(block["text"]), parent=parent)
             elif block["type"] == "thinking" and block["thinking"]:
-                yield Message(_text(block["thinking"]), role="reasoning", parent=parent)
+                yield Message(as_text(block["thinking"]), role="reasoning", parent=parent)
             elif block["type"] == "tool_use":
                 arguments = block["input"] if isinstance(block["input"], dict) else {}
                 if block["name"] == "Skill":
                     self._skill_calls[block["id"]] = str(arguments.get("skill", ""))
-                yield ToolCall(_text(block["name"]), arguments, id=_text(block["id"]), parent=parent)
+                yield ToolCall(as_text(block["name"]), arguments, id=as_text(block["id"]), parent=parent)
 
     def _user(self, record: dict[str, Any]) -> Iterator[Event]:
         content = record["message"]["content"]
@@ -172,7 +174,7 @@ class ClaudeCodeParser(Parser):
         elif isinstance(content, list):
             for block in content:
                 if block["type"] == "tool_result":
-                    call_id, failed = _text(block["tool_use_id"]), bool(block.get("is_error"))
+                    call_id, failed = as_text(block["tool_use_id"]), bool(block.get("is_error"))
                     yield ToolResult(_content_text(block.get("content")), id=call_id, is_error=failed)
                     if (skill := self._skill_calls.pop(call_id, None)) and not failed:
                         yield self._loaded(skill)
@@ -195,13 +197,13 @@ class ClaudeCodeParser(Parser):
         # modelUsage is cumulative and has the sub-agents; `usage` has one turn of the main agent.
         if models := list((result.get("modelUsage") or {}).values()):
             costs = [_sum(models, "costUSD"), _sum([result], "total_cost_usd")]
-            is_priced = all(each.get("costBasis") != "unknown" for each in models)
+            is_priced = all(model.get("costBasis") != "unknown" for model in models)
             self._totals = Usage(
                 input_tokens=_sum(models, "inputTokens"),
                 output_tokens=_sum(models, "outputTokens"),
                 cache_read_tokens=_sum(models, "cacheReadInputTokens"),
                 cache_write_tokens=_sum(models, "cacheCreationInputTokens"),
-                cost_usd=max((each for each in costs if each is not None), default=None) if is_priced else None,
+                cost_usd=max((cost for cost in costs if cost is not None), default=None) if is_priced else None,
             )
         # There is one result for each time a background task wakes the agent. None undoes a failure.
         if not (self._result and self._result.get("is_error")):
@@ -215,7 +217,7 @@ class ClaudeCodeParser(Parser):
         message = f"Claude Code: {said or result.get('subtype')}"
         status, kind = result.get("api_error_status"), self._api_error
         if (
-            result.get("subtype") in _OUT_OF_ALLOWANCE
+            result.get("subtype") in _LIMIT_REACHED
             or result.get("terminal_reason") == "prompt_too_long"
             or result.get("stop_reason") == "refusal"
             or kind == "max_output_tokens"
@@ -239,17 +241,11 @@ def settings_errors(output: str, file_name: str) -> Iterator[str]:
                     yield f"{error['path']}: {error['message']}"
 
 
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError("expected text")
-    return value
-
-
 def _content_text(content: Any) -> str:
     if isinstance(content, str):
         return content
-    return "\n".join(each["text"] if each["type"] == "text" else f"[{each['type']}]" for each in content or ())
+    return "\n".join(block["text"] if block["type"] == "text" else f"[{block['type']}]" for block in content or ())
 
 
 def _sum(records: Iterable[dict[str, Any]], key: str) -> Any:
-    return known_sum(each[key] for each in records if isinstance(each.get(key), int | float))
+    return known_sum(record[key] for record in records if isinstance(record.get(key), int | float))

@@ -29,7 +29,7 @@ def gather_servers(
 
 
 def server_name(given: str) -> str:
-    """As it stands in the names of the server's tools."""
+    """A server's name as it appears in the names of its tools."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", given)
 
 
@@ -68,7 +68,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(decode(read_regular(path.resolve(), 2**24)).strip() or "{}")
     except (OSError, ValueError, RecursionError) as error:
-        raise SkillEvalError(f"{path} cannot be read: {error}. Mend it, or remove it.") from None
+        raise SkillEvalError(f"{path} cannot be read: {error}. Fix it, or remove it.") from None
     if not isinstance(content, dict):
-        raise SkillEvalError(f"{path} must hold a JSON object. Mend it, or remove it.")
+        raise SkillEvalError(f"{path} must hold a JSON object. Fix it, or remove it.")
     return content

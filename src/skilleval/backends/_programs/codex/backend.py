@@ -63,7 +63,7 @@ class Codex(SessionProgram):
     def problems(self, settings: Settings) -> Iterator[str]:
         yield from rule_problems("Codex", "deny", settings.deny, _DENIABLE, commands=False)
         if settings.effort and settings.effort not in _EFFORTS:
-            yield f"Codex: {settings.effort!r} is not an effort. {suggest(settings.effort, _EFFORTS)}"
+            yield f"Codex: {settings.effort!r} is not a known effort level. {suggest(settings.effort, _EFFORTS)}"
 
     def _find_login(self, env: Mapping[str, str]) -> Login:
         home = Path(env.get("CODEX_HOME") or home_folder(env) / ".codex").absolute()
@@ -133,7 +133,7 @@ class Codex(SessionProgram):
             "model_reasoning_effort": task.settings.effort,
             "web_search": "disabled" if denied.intersection(_WEB) else None,
             "agents": {"enabled": False} if "Agent" in denied else None,
-            "mcp_servers": {each.name: _server(each, task) for each in servers},
+            "mcp_servers": {server.name: _server(server, task) for server in servers},
         }
 
 
@@ -142,8 +142,8 @@ def _model(name: str | None) -> list[str]:
 
 
 def _server(server: McpServer, task: Task) -> dict[str, Any]:
-    patience = {"startup_timeout_sec": 60, "tool_timeout_sec": task.timeout or 3600}
-    return {"command": server.argv[0], "args": list(server.argv[1:]), "required": True, **patience}
+    timeouts = {"startup_timeout_sec": 60, "tool_timeout_sec": task.timeout or 3600}
+    return {"command": server.argv[0], "args": list(server.argv[1:]), "required": True, **timeouts}
 
 
 def _prompt(task: Task) -> str:
@@ -164,7 +164,7 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _skill_files(root: Path) -> Iterator[Path]:
-    """Codex looks in the real home folder whatever CODEX_HOME says, so each skill there is switched off."""
+    """The user's own skills, to be switched off. Codex finds them whatever CODEX_HOME says."""
     for folder, folders, files in os.walk(root, followlinks=True):
         if len(Path(folder).relative_to(root).parts) >= _DEEPEST_SKILL:
             folders.clear()

@@ -14,8 +14,8 @@ from attrs import evolve
 from skilleval._core.errors import AgentFailed, SkillEvalError, UnavailableError
 from skilleval._core.events import NO_USAGE, Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
 from skilleval._core.reads import files_read, has_suffix
-from skilleval.backends._programs.base import last_words
-from skilleval.backends._programs.session_files import SessionParser, as_count, as_text, is_invoked
+from skilleval.backends._programs.base import as_count, as_text, describe_exit
+from skilleval.backends._programs.session_files import SessionParser, is_invoked
 from skilleval.backends._task import Task
 
 _STATUS = re.compile(r"status:? (\d{3})\b")
@@ -30,6 +30,8 @@ _SAVED_KINDS = {
 
 
 class CodexParser(SessionParser):
+    """Turns the output and session files of one Codex run into events, usage and a final reply."""
+
     program = "Codex"
     sign_in = "Run `codex login`, or set CODEX_API_KEY to a valid key."
 
@@ -57,7 +59,7 @@ class CodexParser(SessionParser):
             case "error" if record["message"].startswith("Reconnecting"):
                 self.retries.append(record["message"])
                 # The first retry may come with a refreshed token.
-                if sum("status 401" in each for each in self.retries) > 1:
+                if sum("status 401" in reason for reason in self.retries) > 1:
                     raise self._error(record["message"])
 
     def read_saved(self, source: str, record: dict[str, Any]) -> Iterator[Event]:
@@ -89,10 +91,10 @@ class CodexParser(SessionParser):
             raise self._error(self._failure)
         if self._totals is None:
             if "Input exceeds the maximum length" in logs.stderr.text():
-                raise AgentFailed(f"Codex refused a prompt this long ({last_words(logs)})")
-            raise SkillEvalError(f"Codex ended without a result ({last_words(logs)})")
+                raise AgentFailed(f"Codex refused a prompt this long ({describe_exit(logs)})")
+            raise SkillEvalError(f"Codex ended without a result ({describe_exit(logs)})")
         if logs.exit_code:
-            raise SkillEvalError(f"Codex crashed after its result ({last_words(logs)})")
+            raise SkillEvalError(f"Codex crashed after its result ({describe_exit(logs)})")
         if skill and is_invoked(self.task) and not self._loaded & {skill.name, skill.slug}:
             raise SkillEvalError(f"Codex did not load ${skill.name}. Check that its SKILL.md is valid YAML.")
         return self._reply
@@ -110,7 +112,7 @@ class CodexParser(SessionParser):
         if kind == "error":
             self.note(f"Codex warned: {item['message']}")
             return
-        yield from self.answered()
+        yield from self.on_model_output()
         if kind in ("agent_message", "reasoning"):
             if is_done and as_text(item["text"]):
                 is_speech = kind == "agent_message"
@@ -161,12 +163,12 @@ def _calls(item: dict[str, Any], parent: str | None) -> Iterable[ToolCall]:
         case "file_change":
             return [
                 ToolCall(
-                    "Write" if each["kind"] == "add" else "Edit",
-                    {"file_path": each["path"], "kind": each["kind"]},
+                    "Write" if change["kind"] == "add" else "Edit",
+                    {"file_path": change["path"], "kind": change["kind"]},
                     id=f"{call_id}.{number}",
                     parent=parent,
                 )
-                for number, each in enumerate(item["changes"])
+                for number, change in enumerate(item["changes"])
             ]
         case "mcp_tool_call":
             return call(f"mcp__{item['server']}__{item['tool']}", item["arguments"])
@@ -183,7 +185,7 @@ def _calls(item: dict[str, Any], parent: str | None) -> Iterable[ToolCall]:
 def _result(item: dict[str, Any], call_id: str) -> ToolResult:
     failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code") or item.get("error"))
     blocks = (item.get("result") or {}).get("content") or ()
-    text = "\n".join(each["text"] if each["type"] == "text" else f"[{each['type']}]" for each in blocks)
+    text = "\n".join(block["text"] if block["type"] == "text" else f"[{block['type']}]" for block in blocks)
     content = item.get("aggregated_output") or text or (item.get("error") or {}).get("message") or ""
     prefix = f"Exit code {item['exit_code']}\n" if item.get("exit_code") else ""
     return ToolResult(prefix + as_text(content), id=call_id, is_error=failed)
@@ -204,7 +206,7 @@ def _as_streamed(item: dict[str, Any]) -> dict[str, Any]:
         "type": _SAVED_KINDS[item["type"]],
         "command": shlex.join(item.get("command", ())),
         "changes": [{"path": path, "kind": change["type"]} for path, change in changes.items()],
-        "text": "".join(each["text"] for each in item.get("content", ())),
+        "text": "".join(block["text"] for block in item.get("content", ())),
     }
 
 

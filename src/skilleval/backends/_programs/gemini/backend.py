@@ -128,7 +128,7 @@ def _settings(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
         # It would load the first .env in any folder above the workspace.
         "advanced": {"ignoreLocalEnv": True},
         "model": {"maxSessionTurns": task.settings.max_turns or -1},
-        "mcpServers": {each.name: {"command": each.argv[0], "args": list(each.argv[1:])} for each in servers},
+        "mcpServers": {server.name: {"command": server.argv[0], "args": list(server.argv[1:])} for server in servers},
     }
 
 

@@ -10,8 +10,8 @@ from attrs import evolve
 
 from skilleval._core.errors import AgentFailed, SkillEvalError, TransientError, UnavailableError
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
-from skilleval.backends._programs.base import last_words
-from skilleval.backends._programs.session_files import SessionParser, as_count, as_text
+from skilleval.backends._programs.base import as_count, as_text, describe_exit
+from skilleval.backends._programs.session_files import SessionParser
 from skilleval.backends._task import Task
 
 TOOL_NAMES = {
@@ -41,13 +41,15 @@ _NOT_SIGNED_IN, _OUT_OF_TURNS = 41, 53
 
 
 class GeminiParser(SessionParser):
+    """Turns the output and saved chats of one Gemini CLI run into events, usage and a final reply."""
+
     program = "Gemini CLI"
     sign_in = "Run `gemini` once and sign in, or set GEMINI_API_KEY to a valid key."
     retry_notice = re.compile(r"^(Attempt \d+ failed.*?)\.? Retrying", re.MULTILINE)
 
     def __init__(self, task: Task, *, invoked: bool = False) -> None:
         super().__init__(task, invoked=invoked)
-        self._mocks = {_mcp_name(each.spec.name): each.spec.name for each in task.tools}
+        self._mocks = {_mcp_name(tool.spec.name): tool.spec.name for tool in task.tools}
         self._calls: dict[str, ToolCall] = {}
         """Those that have no result yet."""
         self._shown: dict[str, ToolResult] = {}
@@ -57,21 +59,21 @@ class GeminiParser(SessionParser):
         self._sub_agents: dict[str, str] = {}
         self._requests: dict[str, Usage] = {}
         self._thought_tokens: dict[str, int] = {}
-        self._words: list[str] = []
+        self._reply_parts: list[str] = []
         self._reply: str | None = None
-        self._complaint: str | None = None
+        self._fatal_message: str | None = None
         self._result: dict[str, Any] | None = None
         self._totals: Usage | None = None
 
     def read(self, record: dict[str, Any]) -> Iterator[Event]:
         match record.get("type"):
             case "message" if record["role"] == "assistant":
-                yield from self.answered()
+                yield from self.on_model_output()
                 yield from self._results()
-                self._words.append(as_text(record["content"]))
+                self._reply_parts.append(as_text(record["content"]))
             case "tool_use":
-                yield from self.answered()
-                yield from self.held_back()
+                yield from self.on_model_output()
+                yield from self.flush()
                 self._reply = None
                 yield self._call(record["tool_id"], record["tool_name"], record["parameters"], None)
             case "tool_result":
@@ -83,10 +85,10 @@ class GeminiParser(SessionParser):
             case "error":
                 self.note(f"Gemini CLI warned: {record['message']}")
                 if record.get("severity") == "error" or _GAVE_UP.search(record["message"]):
-                    self._complaint = as_text(record["message"])
+                    self._fatal_message = as_text(record["message"])
             case "result":
                 self._result = record
-                yield from self.held_back()
+                yield from self.flush()
                 self._totals = _usage(record["stats"], "input_tokens", "output_tokens")
 
     def read_saved(self, source: str, record: dict[str, Any]) -> Iterator[Event]:
@@ -113,10 +115,10 @@ class GeminiParser(SessionParser):
                     yield self._call(call["id"], call["name"], call["args"], parent)
                     yield from self._answer(call["id"])
 
-    def held_back(self) -> Iterator[Event]:
+    def flush(self) -> Iterator[Event]:
         yield from self._results()
-        if self._words:
-            self._reply, self._words = "".join(self._words), []
+        if self._reply_parts:
+            self._reply, self._reply_parts = "".join(self._reply_parts), []
             yield Message(self._reply)
 
     def usage(self) -> Usage:
@@ -129,22 +131,22 @@ class GeminiParser(SessionParser):
     def finish(self) -> str | None:
         logs, result = self.task.logs, self._result
         if logs.exit_code == _NOT_SIGNED_IN:
-            raise UnavailableError(f"Gemini CLI is not signed in ({last_words(logs)}). {self.sign_in}")
+            raise UnavailableError(f"Gemini CLI is not signed in ({describe_exit(logs)}). {self.sign_in}")
         if logs.exit_code == _OUT_OF_TURNS:
             raise AgentFailed(f"Gemini CLI reached the maximum number of turns ({self.task.settings.max_turns}).")
         if result is None:
-            raise SkillEvalError(f"Gemini CLI ended without a result ({last_words(logs)})")
-        if self._complaint:
-            kind = AgentFailed if _GAVE_UP.search(self._complaint) else TransientError
-            raise kind(f"Gemini CLI: {self._complaint}")
+            raise SkillEvalError(f"Gemini CLI ended without a result ({describe_exit(logs)})")
+        if self._fatal_message:
+            kind = AgentFailed if _GAVE_UP.search(self._fatal_message) else TransientError
+            raise kind(f"Gemini CLI: {self._fatal_message}")
         if result.get("status") != "success":
             error = result.get("error")
             raise self.failure(str(error.get("message") if isinstance(error, dict) else error), self._status())
         if logs.exit_code:
-            raise SkillEvalError(f"Gemini CLI crashed after its result ({last_words(logs)})")
+            raise SkillEvalError(f"Gemini CLI crashed after its result ({describe_exit(logs)})")
         if self._reply is None and not self._requests and not self.usage().total_tokens and not self._seen:
             # So it ends when the prompt would not fit in the context.
-            raise SkillEvalError(f"Gemini CLI ended without asking its model ({last_words(logs)})")
+            raise SkillEvalError(f"Gemini CLI ended without asking its model ({describe_exit(logs)})")
         return self._reply
 
     def _status(self) -> int | None:
@@ -184,7 +186,7 @@ def _mcp_name(ours: str) -> str:
 
 def _saved_result(call: dict[str, Any]) -> ToolResult:
     responses = [part["functionResponse"]["response"] for part in call["result"] if "functionResponse" in part]
-    text = "\n".join(str(each.get("error") or each.get("output") or "") for each in responses)
+    text = "\n".join(str(response.get("error") or response.get("output") or "") for response in responses)
     text = wrapped[1] if (wrapped := _WRAPPED.fullmatch(text)) else text
     failed = call["status"] != "success" or (call["name"] == "run_shell_command" and _SHELL_FAILED.search(text))
     return ToolResult(text, id=as_text(call["id"]), is_error=bool(failed))

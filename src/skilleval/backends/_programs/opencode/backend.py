@@ -76,13 +76,18 @@ class OpenCode(SessionProgram):
         files += [Path(env["OPENCODE_CONFIG"])] if env.get("OPENCODE_CONFIG") else []
         inline = parse_settings(env.get("OPENCODE_CONFIG_CONTENT", ""), "OPENCODE_CONFIG_CONTENT")
         settings = merge_settings(
-            *(_anchored(select(read_settings(file), _LOGIN_SETTINGS), file.absolute().parent) for file in files),
+            *(
+                _with_absolute_files(select(read_settings(file), _LOGIN_SETTINGS), file.absolute().parent)
+                for file in files
+            ),
             inline if "OPENCODE_CONFIG_CONTENT" in self._given_env else select(inline, _LOGIN_SETTINGS),
         )
         named = re.findall(r"\{env:(\w+)\}", json.dumps(settings))
         stored = Path(env.get("XDG_DATA_HOME") or home / ".local" / "share", "opencode", "auth.json")
         # Keys are chosen for each task, whose model says which provider is in use.
-        self._keys = select(env, ["*_API_KEY", *(each for group in _PROVIDER_VARIABLES.values() for each in group)])
+        self._keys = select(
+            env, ["*_API_KEY", *(pattern for group in _PROVIDER_VARIABLES.values() for pattern in group)]
+        )
         return Login(select(env, [*named, *_SWITCHES, "OPENCODE_AUTH_CONTENT"]), settings, [stored])
 
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
@@ -92,7 +97,7 @@ class OpenCode(SessionProgram):
         config = merge_settings(self._login.settings, _config(task, servers))
         model = self.model or task.settings.model or config.get("model")
         (home / "settings.json").write_bytes(json.dumps(config).encode())
-        env = {**select(self._keys, _key_names(model)), **self._environment(task), **_private(task, home)}
+        env = {**select(self._keys, _key_names(model)), **self._environment(task), **_private_home_env(task, home)}
         for name in ("OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR", "OPENCODE_DB", "OPENCODE_PERMISSION"):
             env.pop(name, None)
         if rules := _permissions(task, servers):
@@ -110,10 +115,10 @@ class OpenCode(SessionProgram):
         )
 
 
-def _anchored(value: Any, folder: Path) -> Any:
-    """A {file:...} reference is relative to the settings file that holds it."""
+def _with_absolute_files(value: Any, folder: Path) -> Any:
+    """Settings with each {file:...} reference made absolute. It was relative to the file that held it."""
     if isinstance(value, dict):
-        return {name: _anchored(each, folder) for name, each in value.items()}
+        return {name: _with_absolute_files(item, folder) for name, item in value.items()}
     if isinstance(value, str):
         return re.sub(r"\{file:([^~}][^}]*)\}", lambda found: f"{{file:{folder / found[1]}}}", value)
     return value
@@ -124,7 +129,8 @@ def _key_names(model: str | None) -> Iterator[str]:
         yield from _PROVIDER_VARIABLES.get(provider, [f"{provider.upper().replace('-', '_')}_API_KEY"])
 
 
-def _private(task: Task, home: Path) -> dict[str, str]:
+def _private_home_env(task: Task, home: Path) -> dict[str, str]:
+    """The variables that point the program at its private home folder."""
     # The cache holds downloads such as ripgrep, which are worth sharing where it can be written.
     kinds = ("CONFIG", "DATA", "STATE", *(["CACHE"] if task.sandbox else []))
     (home / "tmp").mkdir()
@@ -149,20 +155,20 @@ def _prepare_config_folder(folder: Path, system_prompt: str | None) -> None:
 
 
 def _config(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
-    patience = round((task.timeout or 3600) * 1000)
-    mcp = {each.name: {"type": "local", "command": list(each.argv), "timeout": patience} for each in servers}
+    timeout_ms = round((task.timeout or 3600) * 1000)
+    mcp = {server.name: {"type": "local", "command": list(server.argv), "timeout": timeout_ms} for server in servers}
     return {"share": "disabled", "snapshot": False, "mcp": mcp}
 
 
 def _permissions(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
-    """The last rule that matches decides."""
+    """The task's rules as OpenCode's `permission` setting, in which the last matching rule decides."""
     allowed: list[Permission] = []
     if task.read_only:
         allowed = [Permission(tool) for tool in _READING]
     elif task.settings.allow:
         allowed = [Permission("Skill"), Permission("Read"), *permissions_for(_PERMISSIONS, task.settings.allow)]
     rules: dict[str, Any] = {"*": "deny"} if allowed else {}
-    rules |= {mcp_name(each.name, tool): "allow" for each in servers for tool in each.tools if allowed}
+    rules |= {mcp_name(server.name, tool): "allow" for server in servers for tool in server.tools if allowed}
     for action, group in (("allow", allowed), ("deny", permissions_for(_PERMISSIONS, task.settings.deny))):
         for rule in group:
             if rule.tool == "Bash":
@@ -175,6 +181,7 @@ def _permissions(task: Task, servers: Sequence[McpServer]) -> dict[str, Any]:
 
 
 def _invocation(task: Task) -> tuple[str, list[str]]:
+    """The prompt, and the options that invoke the skill as a command if that is safe."""
     if task.skill is None or task.arguments is None:
         return task.prompt, []
     # In a command's arguments OpenCode runs !`this` in a shell, and reads $& and the like as patterns.

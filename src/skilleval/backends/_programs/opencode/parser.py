@@ -10,8 +10,8 @@ from attrs import evolve
 
 from skilleval._core.errors import AgentFailed, SkillEvalError, UnavailableError
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
-from skilleval.backends._programs.base import last_words
-from skilleval.backends._programs.session_files import SessionParser, as_count, as_text, is_invoked
+from skilleval.backends._programs.base import as_count, as_text, describe_exit
+from skilleval.backends._programs.session_files import SessionParser, is_invoked
 from skilleval.backends._task import Task
 
 TOOL_NAMES = {
@@ -42,17 +42,20 @@ _NO_MODEL = re.compile(r'(Model not found|No providers? (found|are available))[^
 
 
 def mcp_name(server: str, tool: str) -> str:
+    """OpenCode's name for a tool of an MCP server."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool}")
 
 
 class OpenCodeParser(SessionParser):
+    """Turns the output and saved parts of one OpenCode run into events, usage and a final reply."""
+
     program = "OpenCode"
     sign_in = "Run `opencode auth login`, or set the provider's key, such as ANTHROPIC_API_KEY, to a valid one."
     retry_notice = re.compile(r'message="stream error".*?error\.error=(.*)\n')
 
     def __init__(self, task: Task, *, invoked: bool = False) -> None:
         super().__init__(task, invoked=invoked)
-        self._mocks = {mcp_name(*each.spec.name.split("__", 2)[1:]): each.spec.name for each in task.tools}
+        self._mocks = {mcp_name(*tool.spec.name.split("__", 2)[1:]): tool.spec.name for tool in task.tools}
         self._starters: dict[str, str] = {}
         """The call that started each sub-agent's session."""
         self._steps: list[Usage] = []
@@ -68,9 +71,9 @@ class OpenCodeParser(SessionParser):
             part, most = record["part"], self.task.settings.max_turns
             if part["type"] == "step-start":
                 self._said, self._stop_reason = [], None
-            yield from self.answered()
+            yield from self.on_model_output()
             yield from self._part(part, None)
-            # The program's own limit on steps only asks the model to wind up.
+            # The program's own limit on steps only asks the model to finish.
             if most and len(self._steps) >= most and self._stop_reason == "tool-calls":
                 raise AgentFailed(f"OpenCode reached the maximum number of turns ({most}).")
 
@@ -85,7 +88,7 @@ class OpenCodeParser(SessionParser):
 
     def usage(self) -> Usage:
         total = total_usage(self._steps)
-        is_priced = all(each.cost_usd for each in self._steps)
+        is_priced = all(step.cost_usd for step in self._steps)
         return evolve(total, cost_usd=total.cost_usd if is_priced else None)
 
     def finish(self) -> str | None:
@@ -97,10 +100,10 @@ class OpenCodeParser(SessionParser):
         if self._stop_reason in ("length", "content-filter"):
             raise AgentFailed(f"OpenCode's model stopped early: {self._stop_reason}.")
         if self._stop_reason != "stop":
-            raise SkillEvalError(f"OpenCode ended without a final answer ({last_words(logs)})")
+            raise SkillEvalError(f"OpenCode ended without a final answer ({describe_exit(logs)})")
         if logs.exit_code:
-            raise SkillEvalError(f"OpenCode crashed after its answer ({last_words(logs)})")
-        if is_invoked(self.task) and self._prompts and not any(_SKILL_MARK in each for each in self._prompts):
+            raise SkillEvalError(f"OpenCode crashed after its answer ({describe_exit(logs)})")
+        if is_invoked(self.task) and self._prompts and not any(_SKILL_MARK in prompt for prompt in self._prompts):
             raise SkillEvalError("OpenCode ran a command that has the skill's name, and not the skill. Rename one.")
         return "\n".join(self._said) or None
 

@@ -15,13 +15,15 @@ _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32700, -3260
 _UNSUPPORTED_VERSION = -32022
 
 
-class _Fault(Exception):
+class _RpcError(Exception):
+    """A JSON-RPC error to send to the client."""
+
     def __init__(self, code: int, message: str, **more: Any) -> None:
         self.error = {"code": code, "message": message, **more}
 
 
 class Session:
-    """One client's dealings with one server. Its requests may be answered at the same time."""
+    """One client's connection to one server. Its requests may be answered at the same time."""
 
     def __init__(self, name: str, tools: Mapping[str, BoundTool]) -> None:
         self._info = {"name": name, "version": "1"}
@@ -37,7 +39,8 @@ class Session:
             reply = _response(None, error={"code": _PARSE_ERROR, "message": "The line is not JSON."})
         else:
             if isinstance(message, list) and message:
-                reply = [answer for each in message if (answer := await self._reply(each))]
+                replies = [await self._reply(request) for request in message]
+                reply = list(filter(None, replies))
             else:
                 reply = await self._reply(message)
         # Through UTF-8 and back, because a strict client drops a message with half a surrogate pair in it.
@@ -51,7 +54,7 @@ class Session:
         if isinstance(method, str) and "id" not in fields:
             if method == "notifications/cancelled" and isinstance(params, dict):
                 # The call runs on, so that the journal learns how it ended.
-                self._awaited = {each for each in self._awaited if each != params.get("requestId")}
+                self._awaited = {pending for pending in self._awaited if pending != params.get("requestId")}
             return None
         if not isinstance(number, str | int) or not isinstance(method, str) or not isinstance(params, dict):
             fault = {"code": _INVALID_REQUEST, "message": "The message is not a JSON-RPC request."}
@@ -59,7 +62,7 @@ class Session:
         self._awaited.add(number)
         try:
             response = _response(number, result=await self._versioned(method, params))
-        except _Fault as error:
+        except _RpcError as error:
             response = _response(number, error=error.error)
         is_awaited = number in self._awaited
         self._awaited.discard(number)
@@ -72,7 +75,7 @@ class Session:
             return await self._result(method, params)
         if version not in (None, *_STATELESS):
             known = {"supported": [*_STATELESS, *_WITH_HANDSHAKE], "requested": version}
-            raise _Fault(_UNSUPPORTED_VERSION, "Unsupported protocol version", data=known)
+            raise _RpcError(_UNSUPPORTED_VERSION, "Unsupported protocol version", data=known)
         result = {"resultType": "complete", "_meta": {f"{_META}serverInfo": self._info}}
         caching = {} if method == "tools/call" else {"ttlMs": 0, "cacheScope": "private"}
         return result | caching | await self._result(method, params)
@@ -96,13 +99,13 @@ class Session:
                 }
             case "tools/call":
                 return await self._call(params.get("name"), params.get("arguments") or {})
-        raise _Fault(_NO_SUCH_METHOD, f"Method not found: {method:.100}")
+        raise _RpcError(_NO_SUCH_METHOD, f"Method not found: {method:.100}")
 
     async def _call(self, name: Any, arguments: Any) -> dict[str, Any]:
         if not isinstance(name, str) or name not in self._tools:
-            raise _Fault(_INVALID_PARAMS, f"Unknown tool: {name!s:.100}")
+            raise _RpcError(_INVALID_PARAMS, f"Unknown tool: {name!s:.100}")
         if not isinstance(arguments, dict):
-            raise _Fault(_INVALID_PARAMS, "The arguments must be an object.")
+            raise _RpcError(_INVALID_PARAMS, "The arguments must be an object.")
         result = await self._tools[name].call(arguments)
         return {"content": [{"type": "text", "text": result.content}], "isError": result.is_error}
 

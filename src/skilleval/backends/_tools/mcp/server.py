@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 MAX_MESSAGE_BYTES = 16 * 2**20
 
 _HAS_SOCKET_FILES = os.name == "posix"
-_GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound)
+_DISCONNECTED = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound)
 # No site packages and no PYTHON* variables: it starts sooner, and in any environment.
-_BARE = ("-I", "-S")
+_ISOLATED = ("-I", "-S")
 
 
 @frozen
@@ -47,7 +47,7 @@ class McpServer:
 
 @asynccontextmanager
 async def serve_tools(task: Task) -> AsyncIterator[Sequence[McpServer]]:
-    """The servers work until the block ends. Calls through them emit no events."""
+    """Serves a task's tools until the block ends, and gives the servers. Calls through them emit no events."""
     servers: dict[str, dict[str, BoundTool]] = {}
     for tool in task.tools:
         _, server, name = tool.spec.name.split("__", 2)
@@ -63,7 +63,9 @@ async def serve_tools(task: Task) -> AsyncIterator[Sequence[McpServer]]:
         try:
             async with anyio.create_task_group() as group:
                 group.start_soon(_accept, listener, token, servers, group)
-                yield [McpServer(name, (python, *_BARE, bridge, name), tuple(each)) for name, each in servers.items()]
+                yield [
+                    McpServer(name, (python, *_ISOLATED, bridge, name), tuple(tools)) for name, tools in servers.items()
+                ]
                 group.cancel_scope.cancel()
         except BaseExceptionGroup as errors:
             error = first_error(errors)
@@ -71,19 +73,19 @@ async def serve_tools(task: Task) -> AsyncIterator[Sequence[McpServer]]:
 
 
 async def _python(task: Task) -> str:
-    """Not the virtual environment's own, which may lie in the project that a sandbox hides."""
+    """A Python for the bridge. Not the virtual environment's, which may be in the project that a sandbox hides."""
     ours = await in_thread(os.path.realpath, sys.executable)
     if task.sandbox is None:
         return str(ours)
     for python in (ours, "/usr/bin/python3", "/usr/local/bin/python3"):
-        argv = task.confined([python, *_BARE, "-c", ""])
+        argv = task.confined([python, *_ISOLATED, "-c", ""])
         if await run_process(argv, cwd=task.workspace, env=task.env, stdout=Log(), stderr=Log()) == 0:
             return str(python)
     raise UnavailableError(f"Mock tools need a Python inside the sandbox. Let it see {ours}, or install python3.")
 
 
 async def _listen(folder: Path) -> SocketListener:
-    """A socket file reaches into a sandbox with no network. Where there can be none, a loopback port serves."""
+    """Listens on a socket file, which works in a sandbox with no network, or else on a loopback port."""
     if _HAS_SOCKET_FILES:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -107,23 +109,23 @@ async def _accept(
     listener: SocketListener, token: str, servers: Mapping[str, Mapping[str, BoundTool]], group: TaskGroup
 ) -> None:
     while True:
-        group.start_soon(_converse, await listener.accept(), token, servers)
+        group.start_soon(_serve_client, await listener.accept(), token, servers)
 
 
-async def _converse(stream: SocketStream, token: str, servers: Mapping[str, Mapping[str, BoundTool]]) -> None:
+async def _serve_client(stream: SocketStream, token: str, servers: Mapping[str, Mapping[str, BoundTool]]) -> None:
     from anyio.streams.buffered import BufferedByteReceiveStream
 
     lines, sending = BufferedByteReceiveStream(stream), anyio.Lock()
 
     async def answer(session: Session, line: bytes) -> None:
         if reply := await session.answer(line):
-            with suppress(*_GONE):
+            with suppress(*_DISCONNECTED):
                 async with sending:
                     await stream.send(reply)
 
-    # Calls that are under way when the client goes are seen to their end.
+    # Calls that are in progress when the client disconnects run to their end.
     async with stream, anyio.create_task_group() as calls:
-        with suppress(*_GONE):
+        with suppress(*_DISCONNECTED):
             given, _, name = (await lines.receive_until(b"\n", 256)).partition(b" ")
             server = name.decode(errors="replace")
             if not secrets.compare_digest(given, token.encode()) or server not in servers:
