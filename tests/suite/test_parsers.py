@@ -20,7 +20,8 @@ def read(content, name="a.json"):
     return read_document(write(name, content if isinstance(content, bytes) else content.encode()), Findings())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(("text", "name", "line"), [(JSON, "a.json", 3), (YAML, "a.yaml", 5)])
 def test_encodings_and_line_ends(encoding, newline, text, name, line):
@@ -29,17 +30,24 @@ def test_encodings_and_line_ends(encoding, newline, text, name, line):
     assert (document.plain(), document["b"].value.line) == (DATA, line)
 
 
-def test_one_windows_byte_does_not_garble_the_utf8_around_it():
-    assert read('["thé", "caf'.encode() + b'\xe9"]').plain() == ["thé", "café"]
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_utf16_without_a_byte_order_mark_is_refused(encoding):
+    with pytest.raises(se.ConfigError, match=r"a\.json: .*byte order mark.*Save it as UTF-8"):
+        read(JSON.encode(encoding))
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("Завари чашку чая", "cp1251"), ("请帮我泡一杯绿茶", "gbk"), ("おちゃをください", "shift_jis")],
+    "content",
+    [
+        '["“thé”"]'.encode("cp1252"),
+        '["Завари чашку чая"]'.encode("cp1251"),
+        '["おちゃを、ください"]'.encode("shift_jis"),
+        '["thé", "caf'.encode() + b'\xe9"]',
+    ],
 )
-def test_other_legacy_encodings_are_refused(text, encoding):
-    with pytest.raises(se.ConfigError, match=r"a\.json:2: .*Save it as UTF-8"):
-        read(f'[\n"{text}"]'.encode(encoding))
+def test_a_file_that_is_not_unicode_gives_a_warning(content):
+    with pytest.warns(se.SkillEvalWarning, match=r"a\.json: .*Windows-1252.*Save it as UTF-8"):
+        read(content)
 
 
 def test_a_markdown_fence_is_dropped():

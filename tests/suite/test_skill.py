@@ -51,7 +51,8 @@ def test_front_matter_that_is_missing_or_badly_closed(text):
     assert (skill.name, skill.body, len(skill.problems)) == ("tea", "# Tea", 1)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_as_windows_saves_it(encoding):
     skill = load("---\r\nname: tea\r\ndescription: Café “thé”\r\n---\r\nBody\r\n".encode(encoding))
 

@@ -1,37 +1,70 @@
-"""Text as people save it, and JSON as we write it."""
+"""Converting between bytes and text."""
 
 from __future__ import annotations
 
 import codecs
-import json
-from collections.abc import Iterable, Mapping, Set
-from datetime import UTC, datetime
-from typing import Any
+from typing import NamedTuple
 
-_MARKED_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+from skilleval._io.json_data import json_bytes as json_bytes
+from skilleval._io.json_data import timestamp as timestamp
+from skilleval._io.json_data import to_jsonable as to_jsonable
+
+# Latin-1 accepts any bytes, including the five that Windows-1252 leaves undefined. With it last, UnicodeDammit never
+# goes on to an XML declaration or to chardet, so the result does not depend on which packages are installed.
+_ENCODINGS = ("utf-8", "windows-1252", "iso-8859-1")
+# UnicodeDammit treats an empty result as a failure, and logs a warning.
+_EMPTY_FILES = (
+    b"",
+    codecs.BOM_UTF8,
+    codecs.BOM_UTF16_LE,
+    codecs.BOM_UTF16_BE,
+    codecs.BOM_UTF32_LE,
+    codecs.BOM_UTF32_BE,
 )
-_WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
+_MAX_CHARACTER_BYTES = 4
 
 
-def decode(data: bytes) -> str:
-    """Reads UTF-8, UTF-16, UTF-32 or Windows-1252, whatever the locale, and gives plain newlines."""
-    encoding = next((name for mark, name in _MARKED_ENCODINGS if data.startswith(mark)), None)
-    if encoding is None and data[:200].count(0) * 3 > len(data[:200]):
-        encoding = "utf-16-be" if data[:200:2].count(0) > data[1:200:2].count(0) else "utf-16-le"
-    try:
-        text = data.decode(encoding or "utf-8", "replace" if encoding else "strict")
-    except UnicodeDecodeError:
-        # Byte by byte, so that one pasted Windows character does not garble the UTF-8 around it.
-        text = data.decode("utf-8", "surrogateescape").translate(_WINDOWS_1252)
-    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+class Decoded(NamedTuple):
+    """Text that was read from bytes."""
+
+    text: str
+    is_unicode: bool
+    """False if the bytes were read as Windows-1252. Other legacy encodings look the same, so the text may be wrong."""
+
+
+def decode_with_encoding(data: bytes) -> Decoded:
+    """The same as `decode`, but it also says whether the bytes were in a Unicode encoding."""
+    if data in _EMPTY_FILES:
+        return Decoded("", is_unicode=True)
+    from bs4.dammit import UnicodeDammit
+
+    result = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    assert result.unicode_markup is not None and result.original_encoding is not None
+    # Some tools add a second byte order mark, and DOS tools end a file with Ctrl-Z.
+    text = result.unicode_markup.lstrip("\ufeff").removesuffix("\x1a")
+    return Decoded(text.replace("\r\n", "\n").replace("\r", "\n"), result.original_encoding.startswith("utf"))
+
+
+def decode(data: bytes, *, truncated: bool = False) -> str:
+    """Reads UTF-8, Windows-1252, or UTF-16 or UTF-32 with a byte order mark. Every line end becomes a newline.
+
+    Set `truncated` if `data` is only the start of a file. A character that was cut in two is then dropped.
+    """
+    if truncated:
+        for dropped in range(min(_MAX_CHARACTER_BYTES, len(data))):
+            decoded = decode_with_encoding(data[: len(data) - dropped])
+            if decoded.is_unicode:
+                return decoded.text
+    return decode_with_encoding(data).text
+
+
+def encode(text: str) -> bytes:
+    """Text as UTF-8. It cannot fail: a lone surrogate, as in an odd file name, becomes its JSON escape."""
+    return text.encode("utf-8", "backslashreplace")
 
 
 def text_or_bytes(data: bytes) -> str | bytes:
-    """An agent's file: a str when it is exactly UTF-8 text, and untouched bytes otherwise."""
+    """A file's exact content: a str if it is UTF-8 text, and the same bytes otherwise."""
     if b"\0" in data or data.startswith(b"%PDF-"):
         return data
     try:
@@ -40,39 +73,7 @@ def text_or_bytes(data: bytes) -> str | bytes:
         return data
 
 
-def encode(text: str) -> bytes:
-    """UTF-8 that cannot fail: a lone surrogate, as in an odd file name, becomes its JSON escape."""
-    return text.encode("utf-8", "backslashreplace")
-
-
-def to_jsonable(value: Any) -> Any:
-    """Any value as JSON data. What JSON cannot hold becomes its text."""
-    if value is None or isinstance(value, str | bool | int):
-        return value
-    if isinstance(value, float):
-        return value if value - value == 0 else str(value)
-    if isinstance(value, Mapping):
-        return {str(key): to_jsonable(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [to_jsonable(each) for each in value]
-    if isinstance(value, Set):
-        return sorted((to_jsonable(each) for each in value), key=str)
-    return str(value)
-
-
-def json_bytes(data: Any, *, indent: int | None = None) -> bytes:
-    return encode(json.dumps(data, ensure_ascii=False, indent=indent) + "\n")
-
-
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
-
-
-def fair_share(sizes: Iterable[int], room: int) -> int | None:
-    """The length to cut at, such that short texts stay whole and long ones share the rest. None if all fit."""
-    ordered = sorted(sizes)
-    for position, size in enumerate(ordered):
-        if size > (share := room // (len(ordered) - position)):
-            return share
-        room -= size
-    return None
+def decode_if_text(data: bytes, *, truncated: bool = False) -> str | None:
+    """The same as `decode`, but None for a binary file."""
+    content = text_or_bytes(encode(decode(data, truncated=truncated)))
+    return content if isinstance(content, str) else None

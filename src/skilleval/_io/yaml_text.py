@@ -6,7 +6,7 @@ import io
 import re
 from typing import Any
 
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 
 _PLAIN = re.compile(r"[^\W\d][\w ./,()?!'+-]*(?<! )")
 _NOT_TEXT = frozenset({"true", "false", "yes", "no", "on", "off", "y", "n", "null"})

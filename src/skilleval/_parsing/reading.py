@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.errors import ConfigError, Problem, warn
 from skilleval._io.files import display_path, repository_root
-from skilleval._io.text import decode
+from skilleval._io.text import decode_with_encoding
 from skilleval._parsing.document import Findings, Node, Unreadable, Value
 from skilleval._parsing.parse_json import parse_json
 from skilleval._parsing.parse_yaml import parse_yaml
@@ -17,12 +17,14 @@ from skilleval._parsing.parse_yaml import parse_yaml
 MAX_FILE_BYTES = 64 * 2**20
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# Five letters in a row that are not UTF-8, or four of Shift JIS's kana. No Western word has so many accents.
-_FOREIGN_RUN = re.compile("[\udcb0-\udcff]{5}|(?:[\udc82\udc83][^ ]){4}")
 _LOOKS_LIKE_JSON = re.compile(r'\s*(//|/\*|\{\s*("|//|/\*)|\[\s*(\{\s*"|//|/\*))')
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, *, quiet: bool = False) -> str:
+    """The text of one of the user's files. Raises ConfigError if it cannot be read.
+
+    `quiet` turns off the warning about its encoding, for a search that may not use the file.
+    """
     try:
         if not path.is_file():
             fault = "is not a file" if path.exists() else "does not exist"
@@ -34,20 +36,19 @@ def read_text(path: Path) -> str:
         raise ConfigError(Problem(f"cannot be read: {error.strerror}.", display_path(path))) from None
     if data.startswith(_WORKBOOK_MARKS):
         raise ConfigError(Problem('is a workbook or an archive, not text. Save it as "CSV UTF-8".', display_path(path)))
-    if (line := _line_in_other_encoding(data)) is not None:
-        raise ConfigError(
-            Problem("is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.", display_path(path), line)
-        )
-    return decode(data)
+    return decode_file(data, path, quiet=quiet)
 
 
-def _line_in_other_encoding(data: bytes) -> int | None:
-    """Cyrillic, Greek or CJK text in a legacy encoding would be read as Windows-1252, and turn to nonsense."""
-    if data.isascii() or b"\0" in data:
-        return None
-    text = data.decode("utf-8", "surrogateescape")
-    found = _FOREIGN_RUN.search(text)
-    return text.count("\n", 0, found.start()) + 1 if found else None
+def decode_file(data: bytes, path: Path, *, quiet: bool = False) -> str:
+    """The text in the bytes of the file at `path`. Unless `quiet`, it warns if they were read as Windows-1252."""
+    text, is_unicode = decode_with_encoding(data)
+    if "\0" in text[:200]:
+        message = "is UTF-16 or UTF-32 without a byte order mark (BOM), or is not text. Save it as UTF-8."
+        raise ConfigError(Problem(message, display_path(path)))
+    if not is_unicode and not quiet:
+        message = "is not UTF-8, so it was read as Windows-1252 and some letters may be wrong. Save it as UTF-8."
+        warn(Problem(message, display_path(path)))
+    return text
 
 
 def parse(text: str, path: Path, findings: Findings) -> Node:

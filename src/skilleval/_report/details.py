@@ -15,7 +15,7 @@ from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Transcript
 from skilleval._core.score import TRIGGER
 from skilleval._io.files import read_regular
-from skilleval._io.text import fair_share
+from skilleval._io.truncation import fair_share
 from skilleval._record.redaction import Redactor
 from skilleval._record.trial import Trial, attempt_of, key_of, location_of
 from skilleval._report import exhibits

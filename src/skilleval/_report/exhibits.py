@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import base64
-import codecs
 import csv
 import io
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -20,7 +18,7 @@ from skilleval._collect.output import Output
 from skilleval._core.paths import is_under
 from skilleval._io.files import read_regular
 from skilleval._io.media import image_type
-from skilleval._io.text import decode
+from skilleval._io.text import decode, decode_if_text
 from skilleval._report.blocks import Table
 from skilleval._report.graphs import sketch
 from skilleval._report.prose import disarmed, from_markdown, has_markup
@@ -96,23 +94,13 @@ def of_file(path: Path, total: int, longest: int, hint: str | None, images: Imag
         return evolve(picture, source=decode(head)) if "svg" in media_type and total <= longest else picture
     if not head:
         return Exhibit("none", remark="The file is empty.")
-    if (text := _text(head, is_whole=total <= longest)) is None:
+    text = decode_if_text(head, truncated=total > longest)
+    if text is None:
         return Exhibit("none", remark="Not shown: a binary file.")
     shown = _rendered(text, suffix, hint if total <= longest else None)
     if total > longest:
         return evolve(shown, remark=f"Cut: the first {size(longest)} of {size(total)} are shown. {shown.remark}")
     return shown
-
-
-def _text(head: bytes, *, is_whole: bool) -> str | None:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return decode(head)
-    if b"\0" in head or head.startswith(b"%PDF-"):
-        return None
-    with suppress(UnicodeDecodeError):
-        # A cut may fall inside a character.
-        return codecs.getincrementaldecoder("utf-8-sig")().decode(head, final=is_whole).replace("\r\n", "\n")
-    return decode(head) if sum(byte > 127 or byte < 9 for byte in head[:400]) * 4 < len(head[:400]) else None
 
 
 def _rendered(text: str, suffix: str, hint: str | None) -> Exhibit:

@@ -15,7 +15,7 @@ from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError
 from skilleval._core.wording import pluralize
 from skilleval._io.files import display_path, file_sha256, sha256, source_files
-from skilleval._io.text import decode
+from skilleval._io.text import decode_if_text
 from skilleval._parsing.skill import Skill
 from skilleval._suite.personal_data import personal_data
 from skilleval._suite.skill_search import find_skill
@@ -203,8 +203,7 @@ def _read(source: Path | bytes) -> _Content | None:
 
 
 def _examined(start: bytes, size: int, digest: str) -> _Content:
-    text = decode(start)
-    text = "" if "\0" in text or start.startswith(b"%PDF-") else text
+    text = decode_if_text(start, truncated=size > len(start)) or ""
     return _Content(size, digest, text if size <= LARGEST_FIXTURE else "", tuple(personal_data(text)))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._io.jinja import compile_template, render_template
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 
 # Only a name in braces is a field, so JSON and ${SHELL} variables pass through.
 _FIELD = re.compile(r"(?<!\$)\{([^\W\d][\w-]*)(\??)\}")

@@ -11,7 +11,7 @@ from attrs import define, field
 
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, known_sum, with_results
 from skilleval._io.files import StrPath
-from skilleval._io.text import json_bytes
+from skilleval._io.json_data import json_bytes
 from skilleval._record import wire
 from skilleval._record.info import RunInfo
 from skilleval._record.trial import Trial, attempt_of, key_of, location_of

@@ -14,7 +14,7 @@ from skilleval._core.attempt import Ending
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.events import NO_USAGE, Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
 from skilleval._core.paths import absolute, relative_path
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.document import Findings, Node, Unreadable
 from skilleval._parsing.parse_json import parse_json
 from skilleval._parsing.reading import exists, read_document

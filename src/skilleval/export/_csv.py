@@ -11,7 +11,7 @@ from pathlib import Path
 from skilleval._core.display import Displayed
 from skilleval._core.logs import shorten
 from skilleval._io.files import StrPath
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 from skilleval.export._writing import expect, printable, write
 
 # A spreadsheet that splits on semicolons or tabs does not see our quotes, so a cell can start inside a text too.

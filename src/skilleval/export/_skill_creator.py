@@ -20,7 +20,8 @@ from skilleval._core.paths import absolute
 from skilleval._core.score import Check
 from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath, display_path, remove_tree, replace_file
-from skilleval._io.text import encode, json_bytes
+from skilleval._io.json_data import json_bytes
+from skilleval._io.text import encode
 from skilleval._record import wire
 from skilleval._record.run_record import record_of
 from skilleval._record.trial import Trial, attempt_of

@@ -15,9 +15,9 @@ from attrs import field, frozen
 from skilleval._core.logs import Log
 from skilleval._core.score import Score, to_score
 from skilleval._io.environment import inherited
+from skilleval._io.json_data import json_bytes, to_jsonable
 from skilleval._io.process.run import run_process
 from skilleval._io.sync import in_thread
-from skilleval._io.text import json_bytes, to_jsonable
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._context import Context
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import json
 import re
@@ -14,7 +13,8 @@ from skilleval._core.errors import missing_extra
 from skilleval._core.events import Event, Message, ToolCall, ToolResult, Usage
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
-from skilleval._io.text import decode, to_jsonable
+from skilleval._io.json_data import to_jsonable
+from skilleval._io.text import decode_if_text
 from skilleval.judges._context import Context
 from skilleval.models._json_reply import refuse_constant
 
@@ -52,8 +52,7 @@ def readable(content: str | bytes) -> str | None:
             return "\n".join(page.extract_text() for page in open_pdf(content).pages)
         except Exception:  # pypdf raises many kinds for a damaged file
             return None
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return decode(content) if is_utf16 or b"\0" not in content else None
+    return decode_if_text(content)
 
 
 def searched(ctx: Context, path: str | None) -> dict[str, str]:

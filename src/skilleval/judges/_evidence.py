@@ -12,7 +12,8 @@ from skilleval._core.logs import shorten
 from skilleval._core.wording import format_list
 from skilleval._io.files import sha256
 from skilleval._io.media import image_type
-from skilleval._io.text import encode, fair_share
+from skilleval._io.text import encode
+from skilleval._io.truncation import fair_share
 from skilleval.judges._content import readable
 from skilleval.judges._context import Context
 

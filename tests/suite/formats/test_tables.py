@@ -32,7 +32,6 @@ def load(text, name="cases.csv", encoding="utf-8"):
     [
         (CLEAN, "cases.csv", "utf-8"),
         (CLEAN.replace("\n", "\r\n"), "CASES.CSV", "utf-8-sig"),
-        (CLEAN, "cases.csv", "cp1252"),
         ("Tea cases,,\n,,\n" + CLEAN + ",,\n\n", "cases.csv", "utf-8"),
         (CLEAN.replace("id,prompt,should_trigger", " ID , Prompt ,Should Trigger?"), "cases.csv", "utf-8"),
         (CLEAN.replace("007", '="007"'), "cases.csv", "utf-8"),
@@ -51,6 +50,18 @@ def test_every_way_to_save_a_table_gives_the_same_cases(text, name, encoding):
         se.Case("007", "Un thé, vite", should_trigger=True),
         se.Case("008", "Oil a chain", should_trigger=False),
     ]
+
+
+def test_a_table_in_windows_1252_loads_with_a_warning():
+    with pytest.warns(se.SkillEvalWarning, match=r"cases\.csv: .*Windows-1252"):
+        assert list(load(CLEAN, encoding="cp1252")) == list(load(CLEAN))
+
+
+def test_a_search_does_not_warn_about_the_encoding_of_other_tables():
+    write("evals/cases.csv", CLEAN)
+    write("evals/menu.csv", "tea,price\nthé vert,3\n".encode("cp1252"))
+
+    assert len(se.Dataset.load("evals")) == 2
 
 
 def test_columns():

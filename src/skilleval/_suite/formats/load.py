@@ -101,7 +101,7 @@ def is_suite_file(path: Path) -> bool:
         return False
     text = ""
     try:
-        text = read_text(path)
+        text = read_text(path, quiet=True)
         if tables.detect(path, text):
             return tables.is_suite(path, text)
         if path.name not in _USUAL_NAMES and "eval" not in path.stem and not _WORTH_PARSING.search(text):

@@ -122,7 +122,7 @@ def _has_our_marks(folder: Path) -> bool:
         if exists(folder / "case.yaml"):
             document = read_document(folder / "case.yaml", Findings())
             return "graders" in document or ("schema_version" in document and "execution" in document)
-        return bool(split_front_matter(read_text(folder / "prompt.md")).fields.keys() & _EXECUTION[1:])
+        return bool(split_front_matter(read_text(folder / "prompt.md", quiet=True)).fields.keys() & _EXECUTION[1:])
     return True  # So that reading it says what is wrong.
 
 

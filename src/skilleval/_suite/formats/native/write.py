@@ -14,7 +14,8 @@ from skilleval._core.errors import ConfigError
 from skilleval._core.values import changed_fields
 from skilleval._core.wording import format_list
 from skilleval._io.files import display_path, replace_file
-from skilleval._io.text import decode, encode, json_bytes, text_or_bytes, to_jsonable
+from skilleval._io.json_data import json_bytes, to_jsonable
+from skilleval._io.text import decode, encode, text_or_bytes
 from skilleval._io.yaml_text import yaml_text
 from skilleval._parsing.document import Findings
 from skilleval._parsing.reading import parse
