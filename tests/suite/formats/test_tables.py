@@ -87,6 +87,18 @@ def test_a_tab_separated_cell_may_begin_with_a_quote():
     assert load('id\tprompt\na\t"Sencha" means?\n', "cases.tsv")[0].prompt == '"Sencha" means?'
 
 
+def test_spaces_around_a_quoted_cell_are_ignored():
+    assert load('id,prompt,tags\na, "Say ""tea"" , twice" ,x\n')[0].prompt == 'Say "tea" , twice'
+
+
+def test_the_limit_of_the_csv_module_is_left_as_it_was():
+    limit = csv.field_size_limit()
+    with pytest.raises(se.ConfigError, match=":3: a quoted cell"):
+        load('prompt\nBrew\n"Pour\n')
+
+    assert csv.field_size_limit() == limit
+
+
 def test_a_cell_may_be_long():
     assert len(load(f'prompt\n"{"x" * 200_000}"')[0].prompt) == 200_000
 
