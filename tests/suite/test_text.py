@@ -1,5 +1,8 @@
+import time
+
 import pytest
 
+from skilleval._io.fences import code_blocks, strip_fence
 from skilleval._io.text import decode, decode_if_text
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
@@ -30,3 +33,18 @@ def test_text_in_any_supported_encoding_is_text(encoding):
 @pytest.mark.parametrize("data", [b"%PDF-1.7", b"\0\1\2", b"\x89PNG\r\n\x1a\n\0"])
 def test_binary_files_are_not_text(data):
     assert decode_if_text(data) is None
+
+
+def test_code_fences():
+    assert strip_fence("\n```json\n[1]\n```\n") == "\n\n[1]\n"
+    assert strip_fence("See:\n```\n[1]\n```") == "See:\n```\n[1]\n```"
+    assert code_blocks("See:\n```\n1\n```\nor\n  ```json\n2\n  ```\n```\n3") == ["1", "2"]
+    assert code_blocks("See: ```json\n1\n```") == []
+    assert code_blocks("See: ```json\n1\n```", mid_line=True) == ["1"]
+
+
+def test_many_unclosed_fences_are_read_quickly():
+    start = time.process_time()
+
+    assert code_blocks("Here is the JSON: ```json\n" * 50_000, mid_line=True) == []
+    assert time.process_time() - start < 2

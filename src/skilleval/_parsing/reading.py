@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, warn
+from skilleval._io.fences import strip_fence
 from skilleval._io.files import display_path, repository_root
 from skilleval._io.text import decode_with_encoding
 from skilleval._parsing.document import Findings, Node, Unreadable, Value
@@ -54,17 +55,9 @@ def decode_file(data: bytes, path: Path, *, quiet: bool = False) -> str:
 def parse(text: str, path: Path, findings: Findings) -> Node:
     """JSON or YAML, by what the text is rather than by what the file is called."""
     try:
-        return Node(_parse_either(unfenced(text), path), path, findings)
+        return Node(_parse_either(strip_fence(text), path), path, findings)
     except Unreadable as error:
         raise ConfigError(Problem(str(error), display_path(path), error.line)) from None
-
-
-def unfenced(text: str) -> str:
-    """Without the Markdown fence that text pasted from a chat comes in. Each line keeps its number."""
-    opening = re.match(r"(\s*+)```\w*+ *+(?=\n)", text)
-    if opening is None or not text.rstrip().endswith("\n```"):
-        return text
-    return opening[1] + text[opening.end() :].rstrip().removesuffix("```")
 
 
 def _parse_either(text: str, path: Path) -> Value:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import re
 from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from skilleval._core.errors import missing_extra
 from skilleval._core.events import Event, Message, ToolCall, ToolResult, Usage
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
+from skilleval._io.fences import code_blocks
 from skilleval._io.json_data import to_jsonable
 from skilleval._io.text import decode_if_text
 from skilleval.judges._context import Context
@@ -20,8 +20,6 @@ from skilleval.models._json_reply import refuse_constant
 
 if TYPE_CHECKING:
     from pypdf import PdfReader
-
-_FENCED = re.compile(r"```[\w-]*[ \t]*\n(.*?)\n[ \t]*```", re.DOTALL)
 
 
 def is_pdf(content: str | bytes) -> bool:
@@ -136,7 +134,7 @@ def parse_json(text: str, *, fenced: bool = False) -> Any:
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except ValueError:
-        blocks = _FENCED.findall(text) if fenced else []
+        blocks = code_blocks(text, mid_line=True) if fenced else []
         if len(blocks) != 1:
             raise
         return parse_json(blocks[0])

@@ -16,10 +16,11 @@ from attrs import evolve
 
 from skilleval._core.chat import Reply, Request
 from skilleval._core.errors import ConfigError, SkillEvalError, TransientError, UnavailableError
+from skilleval._io.fences import strip_fence
 from skilleval.models._connections import Connections
 from skilleval.models._faults import Fault, read_fault
 from skilleval.models._prices import Prices, cost
-from skilleval.models._requests import Json, quirk_behind, unfenced, with_call_ids, without_rejected
+from skilleval.models._requests import Json, quirk_behind, with_call_ids, without_rejected
 
 _FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 16
@@ -96,7 +97,8 @@ class HttpModel(ABC):
         async with self:
             reply = await self._ask(with_call_ids(request))
         if request.schema is not None:
-            reply = evolve(reply, text=unfenced(reply.text))
+            # JSON that a model was asked for in words often comes in a code fence.
+            reply = evolve(reply, text=strip_fence(reply.text).strip())
         if self._prices is not None and (priced := cost(reply.usage, self._prices)) is not None:
             reply = evolve(reply, usage=evolve(reply.usage, cost_usd=priced))
         return reply

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from skilleval._core.chat import Model, Request, Turn
 from skilleval._core.errors import SkillEvalError
+from skilleval._io.fences import code_blocks
 from skilleval._io.schema import violations
 
 _T = TypeVar("_T")
 
-_FENCED = re.compile(r"^[ \t]*```[\w-]*[ \t]*\n(.*?)\n[ \t]*```", re.DOTALL | re.MULTILINE)
-
 
 def json_in(text: str) -> Any:
     """The whole text, its one code block, or its outermost braces. Two answers are no answer: ValueError."""
-    blocks = _FENCED.findall(text)
+    blocks = code_blocks(text)
     for candidate in (text, *(blocks if len(blocks) == 1 else ()), text[text.find("{") : text.rfind("}") + 1]):
         try:
             return json.loads(candidate, object_pairs_hook=_without_repeats, parse_constant=refuse_constant)

@@ -26,7 +26,6 @@ _SCHEMA_FAULT = re.compile(r"response_format|output_config|output.format|text\.f
 _THIS_SCHEMA_FAULT = re.compile(r"invalid.(json.)?schema|format\.schema|too complex")
 _SYSTEM_FAULT = re.compile(r"support.{0,20}\bsystem\b|\bsystem\b.{0,30}(not |un)support|developer instr")
 _LIMIT_NAME_FAULT = re.compile(r"unsupported|not supported|unrecognized|unknown|not permitted")
-_FENCE = re.compile(r"```(?:json)?[ \t]*\n(.*)```", re.DOTALL)
 
 
 def quirk_behind(fault: Fault, request: Request, known: Set[str]) -> str | None:
@@ -84,12 +83,6 @@ def with_call_ids(request: Request) -> Request:
             waiting = [call_id for call_id in waiting if call_id != results[-1].id]
         turns.append(evolve(turn, tool_calls=calls, tool_results=results))
     return evolve(request, turns=turns)
-
-
-def unfenced(text: str) -> str:
-    """The text without a code fence around it, which models often add to JSON."""
-    match = _FENCE.fullmatch(text.strip())
-    return match[1].strip() if match else text
 
 
 def base64_of(image: Image) -> str:

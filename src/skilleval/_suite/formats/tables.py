@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from skilleval._core.wording import pluralize
+from skilleval._io.fences import strip_fence
 from skilleval._parsing.document import Findings, Node, Unreadable, Value
 from skilleval._parsing.parse_json import parse_json
-from skilleval._parsing.reading import unfenced
 from skilleval._suite.config import Config
 from skilleval._suite.formats.delimited import Row, split_rows
 from skilleval._suite.formats.loose import keys
@@ -77,7 +77,7 @@ def _is_json_lines(path: Path, text: str) -> bool:
 def _entries(document: Node, text: str) -> Iterator[Entry]:
     if not text.strip():
         raise Unreadable("the file is empty. Save it again, or remove it.", 1)
-    return (_json_lines if _is_json_lines(document.path, text) else _rows)(document, unfenced(text))
+    return (_json_lines if _is_json_lines(document.path, text) else _rows)(document, strip_fence(text))
 
 
 def _json_lines(document: Node, text: str) -> Iterator[Entry]:
