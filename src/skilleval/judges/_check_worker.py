@@ -1,42 +1,16 @@
 """Runs one check: a request on stdin, the answer on stdout. Started as a script, so it starts fast."""
 
 import importlib
-import io
 import json
 import linecache
 import os
 import sys
 import traceback
-import types
-from importlib.util import find_spec
 from typing import Any
-
-
-def _stand_in_for_pyyaml() -> None:
-    """Checks in the wild import PyYAML, which we do not depend on."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    def safe_load(source: Any) -> Any:
-        yaml = YAML(typ="safe", pure=True)
-        yaml.version = (1, 1)
-        return yaml.load(source)
-
-    def safe_dump(data: Any, **options: Any) -> str:
-        text = io.StringIO()
-        yaml = YAML(typ="safe", pure=True)
-        yaml.default_flow_style = False
-        yaml.dump(data, text)
-        return text.getvalue()
-
-    module = sys.modules["yaml"] = types.ModuleType("yaml")
-    vars(module).update(safe_load=safe_load, safe_dump=safe_dump, dump=safe_dump, YAMLError=YAMLError)
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     sys.path[:] = [os.getcwd(), *request["path"]]  # noqa: PTH109
-    if find_spec("yaml") is None and "yaml" in request.get("source", "yaml"):
-        _stand_in_for_pyyaml()
     try:
         return {"result": _inline(request) if "source" in request else _imported(request)}
     except BaseException as error:
