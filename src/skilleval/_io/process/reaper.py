@@ -9,93 +9,120 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from psutil import Process
 
 OWNER_VARIABLE = "SKILLEVAL_OWNER"
 
-_MOST_SWEEPS = 20
-_FEW_IDS = 1000
-_CHUNK = 2**16
+_MAX_SWEEPS = 20
+_MAX_PIDS_TO_PROBE = 1000
+
+# Session id -> owner mark, for the programs that are running. It only saves time: without it, cancelling many
+# trials makes each of them read the environment of all the others' processes.
+_session_owners: dict[int, str] = {}
 
 
 def new_owner(parent: str | None = None) -> str:
+    """A new owner mark, nested under `parent` if there is one."""
     return f"{parent or ''}{os.urandom(8).hex()}/"
 
 
+@contextmanager
+def owned_session(owner: str, leader: int) -> Iterator[None]:
+    """Records that the session led by `leader` is `owner`'s, so that searches for other owners can skip it."""
+    _session_owners[leader] = owner
+    try:
+        yield
+    finally:
+        _session_owners.pop(leader, None)
+
+
 def kill_owned(owner: str, leader: int | None = None) -> None:
-    """Kills every process marked with `owner`, their descendants, and the group that `leader` led."""
+    """Kills every process marked with `owner`, their descendants, and the process group of `leader`."""
     import psutil
 
     # A process may fork between being found and being killed.
-    for _ in range(_MOST_SWEEPS):
-        candidates = _candidates(leader)
-        found = _with_descendants({pid for pid in candidates if _is_marked(pid, owner)}, candidates)
-        for pid in found:
-            with suppress(psutil.Error):
-                psutil.Process(pid).kill()
-        if not found:
+    for _ in range(_MAX_SWEEPS):
+        pids = [pid for pid in _candidate_pids(leader) if _may_belong_to(owner, pid)]
+        owned = _find_owned(owner, pids)
+        if not owned:
             break
+        for process in owned:
+            with suppress(psutil.Error):
+                process.kill()
     if leader is not None and sys.platform != "win32":
         with suppress(OSError):
             os.killpg(leader, signal.SIGKILL)
 
 
-def _is_marked(pid: int, owner: str) -> bool:
+def _find_owned(owner: str, pids: list[int]) -> set[Process]:
+    """The processes among `pids` that are marked with `owner`, and all of their descendants."""
     import psutil
 
-    with suppress(psutil.Error, OSError):
-        if sys.platform == "linux":
-            return f"\0{OWNER_VARIABLE}={owner}".encode() in b"\0" + _about(pid, "environ")
-        return psutil.Process(pid).environ().get(OWNER_VARIABLE, "").startswith(owner)
-    return False
+    processes, marked = [], set()
+    for pid in pids:
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            processes.append(process)
+            if process.environ().get(OWNER_VARIABLE, "").startswith(owner):
+                marked.add(process)
+    return marked | _descendants(marked, processes) if marked else set()
 
 
-def _with_descendants(found: set[int], candidates: list[int]) -> set[int]:
+def _descendants(ancestors: set[Process], candidates: list[Process]) -> set[Process]:
     import psutil
 
+    found: set[Process] = set()
     if sys.platform != "linux":
-        for pid in list(found):
+        for ancestor in ancestors:
             with suppress(psutil.Error):
-                found |= {each.pid for each in psutil.Process(pid).children(recursive=True)}
+                found.update(ancestor.children(recursive=True))
         return found
-    parents = {}
-    for pid in candidates if found else ():
-        with suppress(OSError, IndexError):
-            parents[pid] = int(_about(pid, "stat").rpartition(b")")[2].split()[1])
-    while more := {pid for pid, parent in parents.items() if parent in found} - found:
-        found |= more
+    # children() reads every process on the machine, which is slow when many trials are cancelled at once.
+    children = defaultdict(list)
+    for process in candidates:
+        with suppress(psutil.Error):
+            children[process.ppid()].append(process)
+    parents = list(ancestors)
+    while parents:
+        next_generation = children.pop(parents.pop().pid, [])
+        found.update(next_generation)
+        parents += next_generation
     return found
 
 
-def _about(pid: int | str, name: str) -> bytes:
-    # On a cancel every trial looks at every other's processes, and psutil is too slow for that.
-    descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
-    try:
-        data = b""
-        # These files give all that fits, so a short read is the last.
-        while len(part := os.read(descriptor, _CHUNK)) == _CHUNK:
-            data += part
-        return data + part
-    finally:
-        os.close(descriptor)
-
-
-def _candidates(leader: int | None) -> list[int]:
+def _candidate_pids(leader: int | None) -> list[int]:
+    """The process ids that could belong to `leader` or its descendants. Reading every environment would be slow."""
     import psutil
 
     if leader is not None and sys.platform == "linux":
-        # Linux hands out ids in order, so until they wrap only the later ones can be descendants.
+        # Linux assigns ids in order, so until they wrap only the later ones can be descendants.
         with suppress(OSError, ValueError):
-            latest = int(_about("", "loadavg").split()[-1])
-            if leader <= latest < leader + _FEW_IDS:
+            # psutil has no call for the latest id.
+            latest = int(Path("/proc/loadavg").read_bytes().split()[-1])
+            if leader <= latest < leader + _MAX_PIDS_TO_PROBE:
                 return list(filter(_is_in_another_session, range(leader, latest + 1)))
             if leader <= latest:
                 return [pid for pid in psutil.pids() if leader <= pid <= latest]
     return psutil.pids()
 
 
+def _may_belong_to(owner: str, pid: int) -> bool:
+    """False for a process in the session of a program that has another owner."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            return _session_owners.get(os.getsid(pid), owner).startswith(owner)
+    return True
+
+
 def _is_in_another_session(pid: int) -> bool:
-    """Far cheaper than a look in /proc, and it rules out most ids: those that are gone, and our own threads."""
+    """A cheap test that rules out most ids: those of processes that have ended, and of our own threads."""
     try:
         return os.getsid(pid) != os.getsid(0)
     except ProcessLookupError:

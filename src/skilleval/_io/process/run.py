@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import anyio
+from anyio.abc import Process
 
+from skilleval._core.errors import first_error
 from skilleval._core.logs import Log
-from skilleval._io.process.child import Child, start
-from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
+from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner, owned_session
 from skilleval._io.sync import in_thread
 
 MAX_LINE_BYTES = 8 * 2**20
@@ -20,9 +22,9 @@ _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
 class Stdin:
-    """The program's standard input. Writing after it has gone does nothing."""
+    """The program's standard input. Writing to it after the program has ended does nothing."""
 
-    def __init__(self, process: Child) -> None:
+    def __init__(self, process: Process) -> None:
         assert process.stdin is not None
         self._stream = process.stdin
         self._lock = anyio.Lock(fast_acquire=True)
@@ -60,7 +62,11 @@ async def run_process(
     ended by itself left running lives on until its owner (the trial or the run) ends.
     """
     owner = new_owner(env.get(OWNER_VARIABLE))
-    process = await start(argv, cwd, {**env, OWNER_VARIABLE: owner})
+    # A cancel in the middle of starting would lose the process.
+    with anyio.CancelScope(shield=True):
+        process = await anyio.open_process(
+            argv, cwd=cwd, env={**env, OWNER_VARIABLE: owner}, start_new_session=os.name == "posix"
+        )
     assert process.stdout is not None and process.stderr is not None
     writer = Stdin(process)
     reaped = False
@@ -71,31 +77,32 @@ async def run_process(
         if not keep_stdin_open:
             await writer.close()
 
-    try:
-        async with anyio.create_task_group() as pipes:
-            if len(stdin) <= _FITS_ANY_PIPE:
-                await feed()
-            else:
-                pipes.start_soon(feed)
-            pipes.start_soon(_drain, process.stdout, stdout, on_line, writer)
-            pipes.start_soon(_drain, process.stderr, stderr, None, writer)
-            exit_code = await _exit_code(process)
-            if not leave_children:
-                await in_thread(kill_owned, owner, process.pid)
-            reaped = True
-            # A child that is still alive holds the pipes open for good.
-            pipes.cancel_scope.deadline = anyio.current_time() + (0.2 if leave_children else 5)
-    except BaseExceptionGroup as group:
-        raise group.exceptions[0] from None
-    finally:
-        with anyio.move_on_after(1.5, shield=True):
-            if not reaped:
-                await in_thread(kill_owned, owner, process.pid)
-            await process.aclose()
+    with owned_session(owner, process.pid):
+        try:
+            async with anyio.create_task_group() as pipes:
+                if len(stdin) <= _FITS_ANY_PIPE:
+                    await feed()
+                else:
+                    pipes.start_soon(feed)
+                pipes.start_soon(_drain, process.stdout, stdout, on_line, writer)
+                pipes.start_soon(_drain, process.stderr, stderr, None, writer)
+                exit_code = await _exit_code(process)
+                if not leave_children:
+                    await in_thread(kill_owned, owner, process.pid)
+                reaped = True
+                # A child that is still alive holds the pipes open indefinitely.
+                pipes.cancel_scope.deadline = anyio.current_time() + (0.2 if leave_children else 5)
+        except BaseExceptionGroup as group:
+            raise first_error(group) from None
+        finally:
+            with anyio.move_on_after(1.5, shield=True):
+                if not reaped:
+                    await in_thread(kill_owned, owner, process.pid)
+                await process.aclose()
     return exit_code
 
 
-async def _exit_code(process: Child) -> int:
+async def _exit_code(process: Process) -> int:
     # In some versions wait() also waits for the pipes to close, which a surviving child prevents.
     while process.returncode is None:
         with anyio.move_on_after(0.1):
