@@ -1,4 +1,4 @@
-"""Asking git."""
+"""Running git."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from skilleval._core.errors import SkillEvalError, UnavailableError
 
 
 def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    """The output of a git command run in `folder`. Raises SkillEvalError if it fails."""
     try:
         argv = ["git", "-C", str(folder), *arguments]
         done = subprocess.run(argv, input=stdin, env=env, capture_output=True, check=False)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def sandbox(**options: Any) -> Environment:
+    """A Jinja environment in which templates cannot change their data or reach Python's internals."""
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     class Sandbox(ImmutableSandboxedEnvironment):
@@ -27,6 +28,7 @@ def sandbox(**options: Any) -> Environment:
 
 @lru_cache(maxsize=256)
 def compile_template(source: str) -> Template:
+    """The compiled template. Raises ConfigError if `source` is not valid Jinja."""
     from jinja2 import StrictUndefined, TemplateSyntaxError
 
     try:
@@ -38,6 +40,7 @@ def compile_template(source: str) -> Template:
 
 
 def render_template(source: str, variables: Mapping[str, Any]) -> str:
+    """The template filled with `variables`. Raises ConfigError if that fails."""
     template = compile_template(source)
     try:
         return template.render(variables)

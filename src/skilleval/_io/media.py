@@ -1,4 +1,4 @@
-"""Telling pictures by their content."""
+"""Recognising image files by their content."""
 
 from __future__ import annotations
 

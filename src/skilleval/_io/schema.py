@@ -12,6 +12,7 @@ _MOST_SHOWN = 5
 
 
 def check_schema(schema: Mapping[str, Any]) -> None:
+    """Raises ConfigError unless `schema` is a valid JSON Schema."""
     from jsonschema import SchemaError, validators
 
     if not isinstance(schema, Mapping):

@@ -14,6 +14,7 @@ _FITS_A_BLOCK = re.compile(r"\S(?:[^\n]*\S)?(?:\n+[^\n]*\S)+\n?")
 
 
 def yaml_text(data: Any) -> str:
+    """`data` as a block-style YAML document, with its keys in their original order."""
     from ruamel.yaml import YAML
     from ruamel.yaml.representer import SafeRepresenter
 

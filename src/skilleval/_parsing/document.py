@@ -1,4 +1,4 @@
-"""A parsed file that remembers its lines, so that every complaint has a place."""
+"""A parsed file that remembers its lines, so that every problem can name its file, line and key."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ _NUMBER = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
 
 class Value(NamedTuple):
-    """`data` is a dict or list of Values, or a scalar. `written` is a scalar as the file has it."""
+    """A parsed value and its line.
+
+    `data` is a scalar, or a dict or list of Values. `written` is a scalar's text as it appears in the file.
+    """
 
     data: Any
     line: int
@@ -31,24 +34,29 @@ class Value(NamedTuple):
 
 @define
 class Findings:
-    """What is wrong with the files of one load."""
+    """The problems and warnings collected while loading a suite's files."""
 
     problems: list[Problem] = field(factory=list)
     warnings: list[Problem] = field(factory=list)
 
     def settle(self) -> None:
+        """Raises a ConfigError with all the problems. If there are none, emits the warnings."""
         raise_problems(self.problems)
         # One warning for each kind, however many cases share it.
         kinds: dict[tuple[str | None, str, str], Problem] = {}
-        for each in self.warnings:
-            kinds.setdefault((each.file, re.sub(r"\[\d+]", "", each.key or ""), each.message), each)
-        for each in kinds.values():
-            warn(each)
+        for warning in self.warnings:
+            kinds.setdefault((warning.file, re.sub(r"\[\d+]", "", warning.key or ""), warning.message), warning)
+        for warning in kinds.values():
+            warn(warning)
 
 
 @frozen
 class Node:
-    """A place in a file. Each reader gives a usable value even after noting a problem, so that a load goes on."""
+    """A value in a parsed file, with its path and key.
+
+    The typed readers (`text`, `flag`, `number` and so on) do not raise. They add a problem to `findings` and return
+    an empty value, so that one load reports every problem.
+    """
 
     value: Value
     path: Path
@@ -79,39 +87,44 @@ class Node:
         return next((self[key] for key in keys if self[key].is_set), self[keys[0]])
 
     def problem(self, message: str) -> Problem:
+        """A Problem located at this node."""
         return Problem(message, display_path(self.path), self.value.line, self.key or None)
 
     def complain(self, message: str) -> None:
+        """Records a problem at this node. The load will fail, but goes on for now."""
         self.findings.problems.append(self.problem(message))
 
     def warn(self, message: str) -> None:
+        """Records a warning at this node."""
         self.findings.warnings.append(self.problem(message))
 
     def build(self, make: Callable[..., _T], *args: Any, **kwargs: Any) -> _T | None:
-        """Makes a value, and puts what its constructor objects to at this place."""
+        """The result of `make`. If it raises ConfigError, None, and the problems are recorded at this node."""
         try:
             return make(*args, **kwargs)
         except ConfigError as error:
-            for each in error.problems:
-                if each.file:
-                    self.findings.problems.append(each)
-                elif each.key and each.key in self:
-                    self[each.key].complain(each.message)
+            for problem in error.problems:
+                if problem.file:
+                    self.findings.problems.append(problem)
+                elif problem.key and problem.key in self:
+                    self[problem.key].complain(problem.message)
                 else:
-                    self.complain(str(each))
+                    self.complain(str(problem))
             return None
 
     def plain(self) -> Any:
+        """The value as ordinary Python data, without line numbers."""
         return _plain(self.value)
 
     def text(self) -> str | None:
         """A scalar as it was written, so that 18.40 and 007 stay as they are."""
         if self.is_mapping or self.is_list:
-            self._mistyped("text", "If it is meant as text, put it in quotes.")
+            self._wrong_type("text", "If it is meant as text, put it in quotes.")
             return None
         return self.value.written if self.is_set and self.value.written is not None else self.value.data
 
     def required_text(self, fix: str) -> str:
+        """The same as `text`, but a missing or blank value is a problem, reported with `fix`."""
         text = self.text()
         if not (text or "").strip() and not (self.is_mapping or self.is_list):
             self.complain(f"missing. {fix}")
@@ -119,21 +132,23 @@ class Node:
 
     def texts(self) -> list[str]:
         """A list of scalars, or a lone one. Blank ones are dropped."""
-        found = (each.text() for each in (self.items() if self.is_list else [self]))
+        found = (item.text() for item in (self.items() if self.is_list else [self]))
         return [text for text in found if text and text.strip()]
 
     def flag(self) -> bool | None:
+        """A boolean, written as true or false, yes or no, on or off, or 1 or 0."""
         text = (self.text() or "").strip().lower()
         if text and text not in _FLAGS:
-            self._mistyped("true or false", "Write one of those.")
+            self._wrong_type("true or false", "Write one of those.")
         return _FLAGS.get(text)
 
     def number(self, least: float = -math.inf) -> float | None:
+        """A number that is `least` or more."""
         text = (self.text() or "").strip()
         if not text:
             return None
         if not _NUMBER.fullmatch(text):
-            self._mistyped("a number", "Use digits, with a point for decimals and no separators or units.")
+            self._wrong_type("a number", "Use digits, with a point for decimals and no separators or units.")
             return None
         number = int(text) if text.lstrip("+-").isdigit() else float(text)
         if number < least:
@@ -142,46 +157,51 @@ class Node:
         return number
 
     def whole(self, least: int = 0) -> int | None:
+        """An integer that is `least` or more."""
         number = self.number(least)
         if number is not None and number != int(number):
-            self._mistyped("a whole number", "Round it.")
+            self._wrong_type("a whole number", "Round it.")
             return None
         return None if number is None else int(number)
 
     def choice(self, choices: Collection[str]) -> str | None:
+        """One of `choices`, matched in any letter case."""
         text = (self.text() or "").strip()
-        match = next((each for each in choices if each.lower() == text.lower()), None)
+        match = next((choice for choice in choices if choice.lower() == text.lower()), None)
         if text and match is None:
             self.complain(f'"{text:.60}" is not known here. {suggest(text, choices)}')
         return match
 
     def items(self) -> list[Node]:
+        """The items of a list."""
         if not self.is_list:
-            self._mistyped("a list", 'Put it in [ ], or start each item with "- ".')
+            self._wrong_type("a list", 'Put it in [ ], or start each item with "- ".')
             return []
-        return [Node(each, self.path, self.findings, f"{self.key}[{n}]") for n, each in enumerate(self.value.data)]
+        return [Node(item, self.path, self.findings, f"{self.key}[{n}]") for n, item in enumerate(self.value.data)]
 
     def fields(self) -> dict[str, Node]:
+        """The entries of a mapping, as nodes."""
         if not self.is_mapping:
-            self._mistyped("keys and values", "Write it as key: value pairs.")
+            self._wrong_type("keys and values", "Write it as key: value pairs.")
             return {}
         return {key: self[key] for key in self.value.data}
 
     def mapping(self) -> dict[str, Any]:
-        return {key: each.plain() for key, each in self.fields().items()}
+        """The entries of a mapping, as ordinary Python data."""
+        return {key: node.plain() for key, node in self.fields().items()}
 
-    def extras(self, known: Iterable[str], innocent: Collection[str] = ()) -> dict[str, Node]:
-        """The keys that are not `known`. One that is nearly a known key is a slip, and a problem."""
+    def extras(self, known: Iterable[str], allowed: Collection[str] = ()) -> dict[str, Node]:
+        """The entries whose keys are not `known`. A misspelt known key is a problem, unless it is `allowed`."""
         names = list(known)
-        extra = {key: each for key, each in self.fields().items() if key not in names}
+        extra = {key: node for key, node in self.fields().items() if key not in names}
         unused = [name for name in names if name not in self]
-        for key, each in extra.items():
-            spelled = re.sub(r"[\s-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key.strip())).lower()
-            if key not in innocent and (match := nearest(spelled[:60], unused, cutoff=0.86)):
-                each.complain(f'unknown key. Did you mean "{match}"?')
+        for key, node in extra.items():
+            snake_case = re.sub(r"[\s-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key.strip())).lower()
+            if key not in allowed and (match := nearest(snake_case[:60], unused, cutoff=0.86)):
+                node.complain(f'unknown key. Did you mean "{match}"?')
         return extra
 
-    def _mistyped(self, wanted: str, fix: str) -> None:
+    def _wrong_type(self, wanted: str, fix: str) -> None:
         if self.is_set:
             found = "a mapping" if self.is_mapping else "a list" if self.is_list else f'"{self.text():.60}"'
             self.complain(f"expected {wanted}, found {found}. {fix}")
@@ -189,12 +209,12 @@ class Node:
 
 def _plain(value: Value) -> Any:
     if isinstance(value.data, dict):
-        return {key: _plain(each) for key, each in value.data.items()}
-    return [_plain(each) for each in value.data] if isinstance(value.data, list) else value.data
+        return {key: _plain(item) for key, item in value.data.items()}
+    return [_plain(item) for item in value.data] if isinstance(value.data, list) else value.data
 
 
 class Unreadable(Exception):
-    """A parser cannot go on."""
+    """A syntax error that stops a parser, and its line."""
 
     def __init__(self, message: str, line: int) -> None:
         super().__init__(message)
@@ -202,9 +222,11 @@ class Unreadable(Exception):
 
 
 def check_depth(depth: int, line: int) -> None:
+    """Raises Unreadable if values are nested too deeply."""
     if depth > MAX_DEPTH:
         raise Unreadable(f"nested more than {MAX_DEPTH} levels deep, which is the limit. Flatten it.", line)
 
 
 def repeated_key(key: str, first: Value, line: int) -> Unreadable:
+    """The error for a key that appears twice in one mapping."""
     return Unreadable(f'the key "{key}" is already on line {first.line}. Remove one of the two.', line)

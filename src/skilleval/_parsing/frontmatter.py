@@ -14,6 +14,8 @@ _KEY = re.compile(r"([\w-]+)[ \t]*:(.*)")
 
 
 class FrontMatter(NamedTuple):
+    """A Markdown file, split into the fields of its YAML block and the body after it."""
+
     fields: dict[str, Value]
     body: str
     faults: list[tuple[int, str]]
@@ -21,6 +23,7 @@ class FrontMatter(NamedTuple):
 
 
 def split_front_matter(text: str) -> FrontMatter:
+    """The front matter and body of `text`. It never raises: what is malformed is listed in `faults`."""
     opening = _OPENING.match(text)
     if opening is None:
         return FrontMatter({}, text, [])
@@ -46,7 +49,7 @@ def split_front_matter(text: str) -> FrontMatter:
 
 
 def _key_by_key(block: str, first_line: int) -> dict[str, Value]:
-    """Rescues each key alone. One that is still not YAML is taken as the text that it shows."""
+    """The fields of a block that is not valid YAML, parsed one key at a time. An invalid value becomes plain text."""
     entries: dict[str, tuple[int, list[str]]] = {}
     lines: list[str] = []
     for number, line in enumerate(block.split("\n"), first_line):

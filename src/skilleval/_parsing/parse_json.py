@@ -1,4 +1,4 @@
-"""JSON as people write it: comments and trailing commas are fine."""
+"""A JSON parser that keeps line numbers, and accepts comments and trailing commas."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ _STRINGS = json.JSONDecoder(strict=False)
 
 
 def parse_json(text: str, first_line: int = 1) -> Value:
+    """The value in `text`, whose lines are numbered from `first_line`. Raises Unreadable."""
     parser = _Parser(text, first_line)
     value = parser.value(0)
     if parser.peek():
@@ -22,17 +23,20 @@ def parse_json(text: str, first_line: int = 1) -> Value:
 
 
 class _Parser:
+    """A recursive descent parser, with its current position and line."""
+
     def __init__(self, text: str, line: int) -> None:
-        self._text, self._at, self._line = text, 0, line
+        self._text, self._position, self._line = text, 0, line
 
     def peek(self) -> str:
-        blank = _BLANK.match(self._text, self._at)
+        """The next character after any white space and comments. Empty at the end of the text."""
+        blank = _BLANK.match(self._text, self._position)
         assert blank is not None
         self._move_to(blank.end())
-        return self._text[self._at : self._at + 1]
+        return self._text[self._position : self._position + 1]
 
     def unexpected(self, wanted: str) -> Unreadable:
-        found = self._text[self._at : self._at + 20].partition("\n")[0]
+        found = self._text[self._position : self._position + 20].partition("\n")[0]
         quotes = ' JSON needs straight double quotes (").' if found[:1] in tuple("'\u201c\u201d\u2018") else ""
         seen = repr(found) if found else "the end of the file"
         return Unreadable(f"not valid JSON: expected {wanted}, found {seen}.{quotes}", self._line)
@@ -49,10 +53,10 @@ class _Parser:
             return Value(items, line)
         if opening == "{":
             return Value(self._members(depth), line)
-        scalar = _SCALAR.match(self._text, self._at)
+        scalar = _SCALAR.match(self._text, self._position)
         if scalar is None:
             raise self.unexpected("a value")
-        self._at = scalar.end()
+        self._position = scalar.end()
         try:
             return Value(json.loads(scalar[0].lower()), line, scalar[0])
         except ValueError:
@@ -68,23 +72,23 @@ class _Parser:
                 raise repeated_key(key, members[key], line)
             if self.peek() != ":":
                 raise self.unexpected('":"')
-            self._at += 1
+            self._position += 1
             members[key] = self.value(depth + 1)._replace(line=line)
         return members
 
     def _has_more(self, closing: str, *, is_first: bool) -> bool:
         if is_first or self.peek() == ",":
-            self._at += 1
+            self._position += 1
         elif self.peek() != closing:
             raise self.unexpected(f'"," or "{closing}"')
         if self.peek() != closing:
             return True
-        self._at += 1
+        self._position += 1
         return False
 
     def _string(self) -> str:
         try:
-            text, end = _STRINGS.raw_decode(self._text, self._at)
+            text, end = _STRINGS.raw_decode(self._text, self._position)
         except json.JSONDecodeError as error:
             fix = "Write a backslash as \\\\." if "escape" in error.msg else "Close the quotes."
             raise Unreadable(f"not valid JSON: {error.msg.removesuffix(' starting at')}. {fix}", self._line) from None
@@ -92,5 +96,5 @@ class _Parser:
         return str(text)
 
     def _move_to(self, position: int) -> None:
-        self._line += self._text.count("\n", self._at, position)
-        self._at = position
+        self._line += self._text.count("\n", self._position, position)
+        self._position = position

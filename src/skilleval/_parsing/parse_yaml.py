@@ -1,4 +1,4 @@
-"""YAML into Values. Built from ruamel's events, so tags construct nothing and aliases are counted."""
+"""A YAML parser that keeps line numbers. It uses ruamel's events, so tags construct nothing and aliases are counted."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _FLOAT = re.compile(r"[-+]?([0-9]{1,200}\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?
 
 
 def parse_yaml(text: str, first_line: int = 1) -> Value:
+    """The one document in `text`, whose lines are numbered from `first_line`. Raises Unreadable."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
@@ -36,17 +37,17 @@ def parse_yaml(text: str, first_line: int = 1) -> Value:
         fault = getattr(error, "problem", None) or getattr(error, "reason", None) or str(error)
         if pasted := _PASTED_SPACE.search(text):
             line = text.count("\n", 0, pasted.start())
-            fault = "a no-break space stands where YAML needs a space"
-        raise Unreadable(f"not valid YAML: {fault}. {_fix(fault)}", first_line + line) from None
+            fault = "there is a no-break space where YAML needs a normal space"
+        raise Unreadable(f"not valid YAML: {fault}. {_suggested_fix(fault)}", first_line + line) from None
     except (AssertionError, ValueError, OverflowError) as error:  # an unknown %YAML version, a bad \U escape
         raise Unreadable(f"not valid YAML: {error}.", first_line) from None
 
 
-def _fix(fault: str) -> str:
+def _suggested_fix(fault: str) -> str:
     if "'\\t'" in fault:
         return "Indent with spaces, not tabs."
     if "no-break" in fault:
-        return "Type it again as a plain one."
+        return "Replace it with a normal space."
     if "mapping values" in fault:
         return 'Put text that holds ": " in quotes.'
     if "escape" in fault:
@@ -55,30 +56,32 @@ def _fix(fault: str) -> str:
 
 
 class _Builder:
+    """Builds Values from parser events, within the limits on depth and on the size that aliases expand to."""
+
     def __init__(self, events: Iterator[Any], first_line: int) -> None:
         self._events, self._first_line = events, first_line
         self._anchors: dict[str, tuple[Value, int, int]] = {}
         self._size = self._growth = self._deepest = 0
 
     def document(self) -> Value:
-        found = [self._value(next(self._events), 0) for event in self._events if _is(event, "DocumentStart")]
-        filled = [each for each in found if each.data is not None]
-        if len(filled) > 1:
-            raise Unreadable('a second YAML document starts here. Remove the "---".', filled[1].line)
-        return filled[0] if filled else Value(None, self._first_line)
+        found = [self._value(next(self._events), 0) for event in self._events if _is_event(event, "DocumentStart")]
+        non_empty = [document for document in found if document.data is not None]
+        if len(non_empty) > 1:
+            raise Unreadable('a second YAML document starts here. Remove the "---".', non_empty[1].line)
+        return non_empty[0] if non_empty else Value(None, self._first_line)
 
     def _value(self, event: Any, depth: int) -> Value:
         line = self._first_line + event.start_mark.line
         check_depth(depth, line)
-        if _is(event, "Alias"):
+        if _is_event(event, "Alias"):
             return self._alias(event.anchor, depth, line)
         size_before, deepest_before = self._size, self._deepest
         self._size, self._deepest = self._size + 1, depth
-        if _is(event, "Scalar"):
+        if _is_event(event, "Scalar"):
             self._size += len(event.value)
             value = _scalar(event, line)
-        elif _is(event, "SequenceStart"):
-            value = Value([self._value(each, depth + 1) for each in self._until("SequenceEnd")], line)
+        elif _is_event(event, "SequenceStart"):
+            value = Value([self._value(child, depth + 1) for child in self._until("SequenceEnd")], line)
         else:
             value = Value(self._members(depth), line)
         if event.anchor:
@@ -110,7 +113,7 @@ class _Builder:
             if (
                 name == "<<"
                 and not getattr(event, "style", None)
-                and all(isinstance(each.data, dict) for each in sources)
+                and all(isinstance(source.data, dict) for source in sources)
             ):
                 for source in sources:
                     merged = source.data | merged
@@ -121,11 +124,13 @@ class _Builder:
         return merged | members
 
     def _until(self, ending: str) -> Iterator[Any]:
-        while not _is(event := next(self._events), ending):
+        for event in self._events:
+            if _is_event(event, ending):
+                return
             yield event
 
 
-def _is(event: Any, kind: str) -> bool:
+def _is_event(event: Any, kind: str) -> bool:
     return type(event).__name__ == f"{kind}Event"
 
 

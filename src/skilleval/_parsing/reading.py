@@ -1,4 +1,4 @@
-"""Opening the user's files."""
+"""Finding and reading the user's files."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def decode_file(data: bytes, path: Path, *, quiet: bool = False) -> str:
 
 
 def parse(text: str, path: Path, findings: Findings) -> Node:
-    """JSON or YAML, by what the text is rather than by what the file is called."""
+    """The root node of a JSON or YAML text. The content decides which it is, not the file's name."""
     try:
         return Node(_parse_either(strip_fence(text), path), path, findings)
     except Unreadable as error:
@@ -74,6 +74,7 @@ def _parse_either(text: str, path: Path) -> Value:
 
 
 def read_document(path: Path, findings: Findings) -> Node:
+    """The root node of a JSON or YAML file. Raises ConfigError if it cannot be read or parsed."""
     return parse(read_text(path), path, findings)
 
 
@@ -83,20 +84,20 @@ def local_path(text: str) -> Path:
 
 
 def exists(path: Path) -> bool:
-    """Path.exists() raises for a name that is too long."""
+    """Whether the path exists. Unlike Path.exists(), it does not raise for a name that is too long."""
     return os.path.exists(path)  # noqa: PTH110
 
 
 def upward(folder: Path) -> Iterator[Path]:
     """A folder and its parents, as far as the repository's root. Outside one, as far as three levels up."""
     root = repository_root(folder)
-    for level, each in enumerate((folder, *folder.parents)):
-        yield each
-        if each == root or (root is None and level == 3):
+    for level, current in enumerate((folder, *folder.parents)):
+        yield current
+        if current == root or (root is None and level == 3):
             return
 
 
 def locate(text: str, folders: list[Path]) -> Path:
-    """The first place where the path exists. If there is none, the first place that it could be."""
+    """The path `text` under the first of `folders` that has it, or else under the first folder."""
     places = [Path(os.path.normpath(folder / local_path(text))) for folder in folders]
     return next((place for place in places if exists(place)), places[0])

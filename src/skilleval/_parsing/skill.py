@@ -20,8 +20,8 @@ from skilleval._parsing.frontmatter import FrontMatter, split_front_matter
 from skilleval._parsing.reading import read_text
 
 _SPEC_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
-_LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
-_GOOD_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
+_MAX_LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
+_VALID_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
 
 
 @frozen(kw_only=True)
@@ -46,7 +46,7 @@ class Skill:
             )
         text = read_text(file)
         front = split_front_matter(text)
-        faults = sorted([*front.faults, *_departures(front, file, text)])
+        faults = sorted([*front.faults, *_format_violations(front, file, text)])
         return cls(
             name=_text(front.fields.get("name")) or file.parent.name,
             description=_text(front.fields.get("description")),
@@ -58,7 +58,7 @@ class Skill:
     @property
     def slug(self) -> str:
         """The name of the folder that it is installed as, which is what agents call it by."""
-        if _GOOD_NAME.fullmatch(self.name):
+        if _VALID_NAME.fullmatch(self.name):
             return safe_name(self.name)
         return safe_name("-".join(re.findall(r"[^\W_]+", self.name.lower())) or "skill")
 
@@ -72,6 +72,7 @@ class Skill:
 
 
 def skill_file(folder: Path) -> Path | None:
+    """The folder's SKILL.md, in any of its usual spellings."""
     names = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
     return next((folder / name for name in names if os.path.isfile(folder / name)), None)  # noqa: PTH113
 
@@ -79,15 +80,15 @@ def skill_file(folder: Path) -> Path | None:
 def is_record(folder: Path) -> bool:
     """Whether a folder is a run, a runs folder, a history or a virtual environment."""
 
-    def holds(name: str) -> bool:
+    def contains(name: str) -> bool:
         return (folder / name).exists()
 
-    is_run = holds("suite.json") and holds("run.json")
-    return is_run or holds(".broker") or holds("pyvenv.cfg") or (holds("history.json") and holds("runs"))
+    is_run = contains("suite.json") and contains("run.json")
+    return is_run or contains(".broker") or contains("pyvenv.cfg") or (contains("history.json") and contains("runs"))
 
 
 def skill_files(folder: Path, hidden: Collection[Path] = ()) -> dict[str, Path]:
-    """What an agent gets of a skill: all but evals/, records and the `hidden` real paths."""
+    """The files of a skill that an agent is given, by relative name: all but evals/, records and `hidden` paths."""
     evals = (folder / "evals").resolve()
 
     def skip(path: Path) -> bool:
@@ -102,6 +103,7 @@ def skill_files(folder: Path, hidden: Collection[Path] = ()) -> dict[str, Path]:
 
 
 def digest_of(files: Mapping[str, Path]) -> str:
+    """A SHA-256 over the names and contents of `files`."""
     listing = "".join(f"{name}\0{file_sha256(path)}\n" for name, path in sorted(files.items()))
     return hashlib.sha256(encode(listing)).hexdigest()
 
@@ -114,7 +116,8 @@ def _text(value: Value | None) -> str:
     return str(value.written or value.data).strip()
 
 
-def _departures(front: FrontMatter, file: Path, text: str) -> Iterator[tuple[int, str]]:
+def _format_violations(front: FrontMatter, file: Path, text: str) -> Iterator[tuple[int, str]]:
+    """The line and message for each way in which the file breaks the Agent Skills format."""
     fields, lines = front.fields, text.split("\n")
     if file.name != "SKILL.md":
         yield 1, "rename the file to SKILL.md."
@@ -128,19 +131,19 @@ def _departures(front: FrontMatter, file: Path, text: str) -> Iterator[tuple[int
         if key not in _SPEC_KEYS:
             yield (
                 value.line,
-                f"{key} is not in the Agent Skills format. Some agents read it; others want it under metadata.",
+                f"{key} is not in the Agent Skills format. Some agents read it; others expect it under metadata.",
             )
         elif key == "metadata":
             if not isinstance(value.data, dict) or any(
-                isinstance(each.data, dict | list) for each in value.data.values()
+                isinstance(item.data, dict | list) for item in value.data.values()
             ):
                 yield value.line, "metadata must map names to plain text. Flatten it."
         elif isinstance(value.data, dict | list):
             yield value.line, f"{key} must be one piece of text. Put it in quotes, with spaces between items."
-        elif key in _LONGEST and len(_text(value)) > _LONGEST[key]:
-            yield value.line, f"{key} has {len(_text(value)):,} characters. Shorten it to {_LONGEST[key]:,}."
+        elif key in _MAX_LENGTHS and len(_text(value)) > _MAX_LENGTHS[key]:
+            yield value.line, f"{key} has {len(_text(value)):,} characters. Shorten it to {_MAX_LENGTHS[key]:,}."
     if name := _text(fields.get("name")):
-        if not _GOOD_NAME.fullmatch(name) or name != name.lower():
+        if not _VALID_NAME.fullmatch(name) or name != name.lower():
             yield fields["name"].line, f'name "{name}" must be lower-case words joined by single hyphens.'
         elif name != file.parent.name:
             yield (

@@ -125,7 +125,7 @@ class Dataset(Sequence[Case], Displayed):
     def split(self, holdout: float = 0.4, *, seed: int = 0) -> tuple[Dataset, Dataset]:
         """(training, held out). Cases that should and should not trigger are each split in that proportion."""
         if not 0 < holdout < 1:
-            raise ConfigError(f"holdout: {holdout} is not a share. Give a number between 0 and 1, such as 0.4.")
+            raise ConfigError(f"holdout must be a number between 0 and 1, such as 0.4, not {holdout}.")
         held: set[str] = set()
         for flag in (True, False, None):
             ids = sorted(case.id for case in self if case.should_trigger is flag)

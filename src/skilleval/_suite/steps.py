@@ -92,7 +92,7 @@ def order_problems(steps: Iterable[Step]) -> Iterator[Problem]:
             yield Problem("another step has this id. Change one.", key=f"step {step.id}")
         if step.for_each is not None and (source := for_each_path(step)[0]) not in ("input", *earlier):
             fix = suggest(source, ["input", *earlier])
-            yield Problem(f'for_each reads "{source}", which is no earlier step. {fix}', key=f"step {step.id}")
+            yield Problem(f'for_each reads "{source}", but no earlier step has that id. {fix}', key=f"step {step.id}")
         earlier.append(step.id)
 
 

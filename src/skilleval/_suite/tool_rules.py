@@ -22,13 +22,13 @@ def _texts(key: str, given: object) -> tuple[str, ...]:
     items = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else (given,)
     texts = tuple(each for each in items if isinstance(each, str) and each.strip())
     if len(texts) < len(items):
-        raise ConfigError(Problem(f"{given!r:.60} will not do. Give a list of texts, none of them blank.", key=key))
+        raise ConfigError(Problem(f"must be a list of non-blank strings, not {given!r:.60}.", key=key))
     return texts
 
 
 def _by_name(key: str, given: object) -> Mapping[str, Any]:
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
-        raise ConfigError(Problem(f"{given!r:.60} will not do. Give a mapping with texts as its keys.", key=key))
+        raise ConfigError(Problem(f"must be a mapping with strings as its keys, not {given!r:.60}.", key=key))
     return given
 
 

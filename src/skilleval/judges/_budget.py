@@ -35,7 +35,7 @@ class Budget(BaseJudge):
             raise ConfigError(f"Budget needs a limit. Give one of {', '.join(_LIMITS)}.")
         for name, limit in limits.items():
             if isinstance(limit, bool) or not isinstance(limit, int | float) or not 0 <= limit < math.inf:
-                raise ConfigError(f"{name}: {limit!r} is not a limit. Give a number, 0 or more.")
+                raise ConfigError(f"{name} must be a number, 0 or more, not {limit!r}.")
 
     def __call__(self, ctx: Context, /) -> Score:
         usage = ctx.outputs.usage

@@ -68,7 +68,7 @@ class ModuleCheck(BaseJudge):
             done = subprocess.run(_WORKER, cwd=self.root, input=request, capture_output=True, timeout=120, check=False)
             fault = json.loads(done.stdout).get("error")
         except (subprocess.TimeoutExpired, ValueError, OSError):
-            fault = "importing it did not end well"
+            fault = "the process that imports it crashed, timed out or could not start"
         if fault:
             yield f"cannot use {self.module}.{self.function} from {self.root}: {fault}. Install it, or fix the name."
 

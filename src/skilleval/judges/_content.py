@@ -77,7 +77,7 @@ def untraced(ctx: Context, what: str) -> Score | None:
     """The error for an agent that reports only its usage, or nothing. It may have made any number of calls."""
     if any(not isinstance(event, Usage) for event in ctx.transcript):
         return None
-    return Score(error=f"The agent reported no events, so {what} cannot be told.")
+    return Score(error=f"The agent reported no events, so it is not known {what}.")
 
 
 def created_files(ctx: Context) -> list[str]:

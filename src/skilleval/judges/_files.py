@@ -94,7 +94,7 @@ def _as_file(path: str) -> str:
 
 def _check_pages(judge: object, attribute: object, pages: int) -> None:
     if isinstance(pages, bool) or not isinstance(pages, int) or pages < 1:
-        raise ConfigError(f"pages: {pages!r} is not a page count. Give a whole number, 1 or more.")
+        raise ConfigError(f"pages must be a whole number, 1 or more, not {pages!r}.")
 
 
 @frozen

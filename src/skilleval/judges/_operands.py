@@ -19,4 +19,4 @@ def check_pattern(pattern: str) -> None:
 
 def check_count(judge: object, attribute: Attribute[Any], count: int | None) -> None:
     if count is not None and (isinstance(count, bool) or not isinstance(count, int) or count < 0):
-        raise ConfigError(f"{attribute.name}: {count!r} is not a count. Give a whole number, 0 or more.")
+        raise ConfigError(f"{attribute.name} must be a whole number, 0 or more, not {count!r}.")

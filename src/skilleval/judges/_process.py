@@ -36,7 +36,7 @@ class ConsultedDocs(BaseJudge):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if not isinstance(self.min_coverage, int | float) or not 0 <= self.min_coverage <= 1:
-            raise ConfigError(f"min_coverage: {self.min_coverage!r} is not a share. Give a number from 0 to 1.")
+            raise ConfigError(f"min_coverage must be a number from 0 to 1, not {self.min_coverage!r}.")
         if self.match not in _MATCHES:
             raise ConfigError(f'match: "{self.match}" is not a way to match. {suggest(str(self.match), _MATCHES)}')
 

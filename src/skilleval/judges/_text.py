@@ -124,7 +124,7 @@ class Regex(BaseJudge):
 
     def _unseen(self, ctx: Context) -> Score | None:
         if self.target == "trace" and (self.absent or self.times == 0):
-            return untraced(ctx, "what its trace holds")
+            return untraced(ctx, "what its trace contains")
         return unsearched(ctx, self.path) if self.target == "output" else None
 
     def _texts(self, ctx: Context) -> dict[str, str]:

@@ -67,7 +67,7 @@ class ToolCalled(BaseJudge):
             raise ConfigError("times is an exact count. Give either that, or min_times and max_times.")
         least, most = self._bounds()
         if most is not None and least > most:
-            raise ConfigError(f"no count is at least {least} and at most {most}. Lower the minimum.")
+            raise ConfigError(f"the minimum, {least}, is greater than the maximum, {most}. Lower the minimum.")
 
     def __call__(self, ctx: Context, /) -> Score:
         count = sum(

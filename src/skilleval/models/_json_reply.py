@@ -1,4 +1,4 @@
-"""Reading the JSON in what a model or an agent said."""
+"""Reading the JSON in a model's or an agent's reply."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 
 
 def json_in(text: str) -> Any:
-    """The whole text, its one code block, or its outermost braces. Two answers are no answer: ValueError."""
+    """The JSON in a reply: the whole text, its only code block, or its outermost braces. Raises ValueError."""
     blocks = code_blocks(text)
     for candidate in (text, *(blocks if len(blocks) == 1 else ()), text[text.find("{") : text.rfind("}") + 1]):
         try:
@@ -26,8 +26,9 @@ def json_in(text: str) -> Any:
 
 
 def fitting(text: str, schema: Mapping[str, Any]) -> Any:
+    """The JSON in a reply, checked against `schema`. Raises ValueError."""
     data = json_in(text)
-    if faults := violations(data, _open(schema)):
+    if faults := violations(data, _allow_extra_keys(schema)):
         raise ValueError(faults)
     return data
 
@@ -57,10 +58,14 @@ def closed_object(**properties: Any) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _open(schema: Any) -> Any:
-    """A key too many does no harm in an answer."""
+def _allow_extra_keys(schema: Any) -> Any:
+    """The schema without its ban on extra keys, which do no harm in an answer."""
     if isinstance(schema, Mapping):
-        return {key: _open(each) for key, each in schema.items() if (key, each) != ("additionalProperties", False)}
+        return {
+            key: _allow_extra_keys(value)
+            for key, value in schema.items()
+            if (key, value) != ("additionalProperties", False)
+        }
     return schema
 
 

@@ -56,7 +56,7 @@ def detect(document: Node) -> bool:
 
 
 def read(document: Node) -> Config | None:
-    document.extras(_TOP_KEYS, innocent=("$schema",))
+    document.extras(_TOP_KEYS, allowed=("$schema",))
     version = document.first("schema", "schema_version")
     if version.number() not in (None, 1):
         version.complain("only schema 1 is known. Set it to 1 if the file has that form.")

@@ -125,5 +125,5 @@ def _levels(node: Node) -> tuple[list[str], list[str]]:
         if (least is None or number >= least) and (not among or level in among)
     ]
     if not passing:
-        node["pass_if"].complain(f"none of the levels {', '.join(levels)} would pass. Lower the bar.")
+        node["pass_if"].complain(f"none of the levels {', '.join(levels)} would pass. Lower the threshold.")
     return shown, passing

@@ -86,7 +86,7 @@ class Checks:
         if sentence:
             self.sentences.append((_NEGATION if negated else _opening(name)) + sentence)
         else:
-            node.complain('this check says nothing. Give it a "text".')
+            node.complain('this check is empty. Give it a "text".')
 
     def _add_named(self, name: str, node: Node) -> None:
         """{"tone": "Is polite", "must_not": ["Swears"]}"""

@@ -27,7 +27,7 @@ def detect(document: Node) -> bool:
 
 def read(document: Node) -> Config | None:
     if document["skilleval"].plain() != VERSION:
-        fix = f'Write "skilleval: {VERSION}" with a bare number, or upgrade for a later one.'
+        fix = f'Write "skilleval: {VERSION}" with an unquoted number, or upgrade skilleval to read a later version.'
         document["skilleval"].complain(f"this skilleval reads version {VERSION}. {fix}")
     elif _fits_schema(document):
         cases, drafts = (
