@@ -15,7 +15,7 @@ from skilleval._core.errors import ConfigError, Problem, nearest, raise_problems
 from skilleval._core.score import TRIGGER, Score, fraction
 from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath, display_path
-from skilleval._io.text import decode
+from skilleval._parsing.reading import decode_file
 from skilleval._record.trial import Trial
 
 if TYPE_CHECKING:
@@ -162,10 +162,12 @@ def read_feedback(path: Path) -> tuple[list[str], list[dict[str, Any]]]:
     """The ids of the runs that the reviewer had before them, and the checked entries."""
     file = display_path(path)
     try:
-        data = json.loads(decode(path.read_bytes()))
+        data = json.loads(decode_file(path.read_bytes(), path))
     except OSError as error:
         fix = 'Press "Save feedback" in the report, then move the file here or give its path.'
         raise ConfigError(Problem(f"cannot be read ({error.strerror}). {fix}", file)) from None
+    except ConfigError:
+        raise
     except (ValueError, RecursionError) as error:
         raise ConfigError(Problem(f"is not JSON ({error}). {_SAVE_IT}", file)) from None
     version = data.get("format") if isinstance(data, dict) else None
