@@ -50,6 +50,10 @@ def test_a_file_that_is_not_unicode_gives_a_warning(content):
         read(content)
 
 
+def test_a_stray_nul_is_kept():
+    assert read('["tea\0"]').plain() == ["tea\0"]
+
+
 def test_a_markdown_fence_is_dropped():
     document = read(f"```json\n{JSON}```\n")
 

@@ -43,7 +43,9 @@ def read_text(path: Path, *, quiet: bool = False) -> str:
 def decode_file(data: bytes, path: Path, *, quiet: bool = False) -> str:
     """The text in the bytes of the file at `path`. Unless `quiet`, it warns if they were read as Windows-1252."""
     text, is_unicode = decode_with_encoding(data)
-    if "\0" in text[:200]:
+    # Such a file is valid UTF-8, with a NUL beside each Latin letter. An occasional NUL is allowed.
+    start = text[:200]
+    if start.count("\0") > len(start) / 3:
         message = "is UTF-16 or UTF-32 without a byte order mark (BOM), or is not text. Save it as UTF-8."
         raise ConfigError(Problem(message, display_path(path)))
     if not is_unicode and not quiet:
