@@ -22,7 +22,7 @@ def _texts(key: str, given: object) -> tuple[str, ...]:
     items = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else (given,)
     texts = tuple(each for each in items if isinstance(each, str) and each.strip())
     if len(texts) < len(items):
-        raise ConfigError(Problem(f"must be a list of non-blank strings, not {given!r:.60}.", key=key))
+        raise ConfigError(Problem(f"must be a list of texts with no blank ones, not {given!r:.60}.", key=key))
     return texts
 
 

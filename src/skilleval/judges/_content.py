@@ -59,7 +59,7 @@ def searched(ctx: Context, path: str | None) -> dict[str, str]:
     if path is not None:
         return {path: readable(files[path]) or ""}
     can_read_pdf = find_spec("pypdf") is not None
-    texts = {name: readable(each) for name, each in files.items() if can_read_pdf or not is_pdf(each)}
+    texts = {name: readable(data) for name, data in files.items() if can_read_pdf or not is_pdf(data)}
     return {"the reply": ctx.outputs.reply} | {name: text for name, text in texts.items() if text}
 
 
@@ -121,7 +121,7 @@ def unwritten(ctx: Context, path: str | None) -> Score | None:
     """The failure for a file that the agent did not write."""
     if path is None or path in ctx.outputs.files:
         return None
-    if any(is_under(each, path) for each in ctx.outputs.files):
+    if any(is_under(name, path) for name in ctx.outputs.files):
         return Score(False, f"{path} is a folder, where a file was expected")
     written = ", ".join(list(ctx.outputs.files)[:10]) or "none"
     return Score(False, f"{path} was not written. Collected files: {written}")

@@ -184,7 +184,7 @@ def _members(header: Row, row: Row) -> dict[str, Value]:
             # ="007" is how an export keeps a spreadsheet from dropping the zeros.
             kept = re.fullmatch(r'="([^"]*)"', cell)
             members[name if name in keys.KNOWN else heading] = Value(kept[1] if kept else cell, row.line)
-    if any(each.data for each in inputs.values()):
+    if any(value.data for value in inputs.values()):
         if "input" in members:
             members.setdefault("prompt", members["input"])
         members["input"] = Value(inputs, row.line)
