@@ -51,7 +51,8 @@ def exhibited(files: Mapping[str, Path]) -> str:
         with files[name].open("rb") as file:
             start = file.read(_LARGEST_FILE)
         is_text = name == SKILL_FILE or files[name].suffix in _DOC_SUFFIXES or isinstance(text_or_bytes(start), str)
-        exhibits.append(Exhibit(name, decode(start) if is_text else "(not text)"))
+        text = decode(start, truncated=len(start) == _LARGEST_FILE) if is_text else "(not text)"
+        exhibits.append(Exhibit(name, text))
     if rest := names[_MOST_FILES:]:
         exhibits.append(Exhibit("the names of the other files", "\n".join(rest)))
     return "\n\n".join(fenced(exhibits, MOST_CHARACTERS))

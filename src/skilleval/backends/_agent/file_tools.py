@@ -20,7 +20,7 @@ from skilleval._io.environment import inherited
 from skilleval._io.media import image_type
 from skilleval._io.process.run import run_process
 from skilleval._io.sync import in_thread
-from skilleval._io.text import decode, encode, text_or_bytes
+from skilleval._io.text import decode, decode_if_text, encode
 from skilleval.backends._agent.rules import Rules, matches_glob
 from skilleval.backends._tools.files import inside, open_inside
 
@@ -186,7 +186,7 @@ class FileTools:
 
 def _is_text(content: bytes) -> bool:
     """Whether a file starts with text, in any encoding that `decode` reads."""
-    return isinstance(text_or_bytes(encode(decode(content[:_SAMPLE_BYTES]))), str)
+    return decode_if_text(content[:_SAMPLE_BYTES], truncated=True) is not None
 
 
 def _listing(found: list[str]) -> str:

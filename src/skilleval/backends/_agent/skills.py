@@ -44,7 +44,8 @@ def read_workspace_text(workspace: Path, name: str) -> str | None:
     """The text of a file in the workspace, or None if it cannot be read."""
     try:
         with open_inside(workspace, name, "rb") as file:
-            return decode(file.read(_MOST_BYTES))
+            start = file.read(_MOST_BYTES)
+        return decode(start, truncated=len(start) == _MOST_BYTES)
     except OSError:
         return None
 
