@@ -4,6 +4,8 @@ import typing as _typing
 
 from skilleval._core.lazy import lazy_names as _lazy_names
 
+__version__ = "0.1.0"
+
 if _typing.TYPE_CHECKING:
     from skilleval import backends, events, export, improve, judges, models, stats
     from skilleval._collect.collector import Collector
@@ -19,10 +21,10 @@ if _typing.TYPE_CHECKING:
     from skilleval._record.gate import Gate
     from skilleval._record.run import Run
     from skilleval._record.trial import Trial
-    from skilleval._runner.cluster.executor import RayExecutor
-    from skilleval._runner.many import run_all, run_all_sync
+    from skilleval._runner.execute.ray.executor import RayExecutor
     from skilleval._runner.run_set import RunSet
     from skilleval._runner.runner import Runner
+    from skilleval._runner.suites import run_all, run_all_sync
     from skilleval._suite.config import Config
     from skilleval._suite.dataset import Dataset
     from skilleval._suite.discovery import discover
@@ -52,8 +54,8 @@ else:
             "_record.gate": ["Gate"],
             "_record.run": ["Run"],
             "_record.trial": ["Trial"],
-            "_runner.cluster.executor": ["RayExecutor"],
-            "_runner.many": ["run_all", "run_all_sync"],
+            "_runner.execute.ray.executor": ["RayExecutor"],
+            "_runner.suites": ["run_all", "run_all_sync"],
             "_runner.run_set": ["RunSet"],
             "_runner.runner": ["Runner"],
             "_suite.config": ["Config"],

@@ -1,7 +1,7 @@
 """What a backend reports with `task.emit`, and what a Runner's `on_event` is told."""
 
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage
-from skilleval._runner.progress import Progress, RunFinished, RunStarted, TrialFinished, TrialStarted
+from skilleval._runner.schedule.progress import Progress, RunFinished, RunStarted, TrialFinished, TrialStarted
 
 __all__ = [
     "Event",

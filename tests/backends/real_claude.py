@@ -3,7 +3,7 @@
 from attrs import evolve
 
 from skilleval import ToolRule
-from skilleval._runner.guard import make_guard
+from skilleval._runner.execute.tool_rules import make_guard
 from skilleval.events import ToolCall, ToolResult
 
 LOAD_TEA = ToolCall("Skill", {"skill": "tea"})
@@ -33,7 +33,7 @@ def refused(events):
 
 def guarded(task):
     rules = [ToolRule("Bash", input_filters="forbidden")]
-    guard = make_guard(rules, env={}, notes=("", ""), input={}, model=None, ledger=None, emit=task.emit)
+    guard = make_guard(rules, env={}, notes=("", ""), input={}, model=None, journal=None, emit=task.emit)
     return evolve(task, guard=guard)
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import skilleval as se
-from skilleval._runner.cluster import parcels
+from skilleval._runner.execute.ray import parcels
 from tests.support import always, run
 
 
@@ -28,7 +28,7 @@ def test_a_missing_extra_gives_the_install_line_before_anything_is_spent(monkeyp
     [("address", 6379), ("address", ""), ("cpus", -1), ("cpus", 1.5), ("cpus", 1e-9), ("memory_mb", "1GB")],
 )
 def test_an_option_that_ray_cannot_take_is_refused(name, value):
-    with pytest.raises(se.ConfigError, match=f"{name}: .* will not do"):
+    with pytest.raises(se.ConfigError, match=f"{name}: must be .*, not "):
         se.RayExecutor(**{name: value})
 
 

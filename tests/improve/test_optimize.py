@@ -7,7 +7,7 @@ import pytest
 
 import skilleval as se
 from skilleval import events, improve
-from skilleval.improve._library import ALPHA
+from skilleval._compare.comparison import ALPHA
 from skilleval.improve._outcomes import SCREEN, gain
 from skilleval.improve._pasting import Giveaways
 from skilleval.judges import Contains, Golden

@@ -12,7 +12,7 @@ from skilleval._record.journal import Effect, Effects
 from skilleval._record.manifest import Manifest
 from skilleval._record.trial import Trial
 from skilleval._record.wire import EVENT_TYPES, FORMAT
-from skilleval._runner.lifecycle import StoredRules
+from skilleval._runner.schedule.suite_hooks import StoredRules
 
 FOLDER = Path(__file__).parents[2] / "docs/schemas"
 

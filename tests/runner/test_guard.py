@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import skilleval as se
 from skilleval import ToolRule, events, models
 from skilleval._record.wire import structure, unstructure
-from skilleval._runner.guard import make_guard
-from skilleval._runner.guard_answers import read_notes
-from skilleval._runner.guard_prose import resolve_rules
+from skilleval._runner.execute.questions import read_notes
+from skilleval._runner.execute.tool_rules import make_guard
+from skilleval._runner.execute.tool_rules_prose import resolve_rules
 from skilleval._suite.tool_rules import needs_model
 from skilleval.backends import TransientError
 from tests.support import judge_model, write
@@ -26,7 +26,7 @@ SIZES = ["Small", "Large"]
 
 
 def guard(*rules, env=None, model=None, emit=lambda event: None, **more):
-    given = {"env": env or {}, "notes": read_notes(Path()), "input": {"guest": "Ada"}, "ledger": None}
+    given = {"env": env or {}, "notes": read_notes(Path()), "input": {"guest": "Ada"}, "journal": None}
     return make_guard(rules, model=model, emit=emit, **given, **more)
 
 

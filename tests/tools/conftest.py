@@ -13,7 +13,7 @@ class Attempt:
         self.workspace = folder / "workspace"
         self.workspace.mkdir(parents=True)
         self.journal = Journal(journal, Redactor({}))
-        self.ledger = self.journal.ledger("cup")
+        self.ledger = self.journal.for_trial("cup")
         self.attached = {}
         self.tools = bind_tools(
             as_tools(tools), workspace=self.workspace, journal=self.ledger, attach=self.attached.__setitem__

@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 import skilleval as se
-from skilleval._runner.identity import Hasher
+from skilleval._runner.plan.hashing import Hasher
 from tests.support import write
 
 pytestmark = pytest.mark.anyio

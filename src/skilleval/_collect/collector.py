@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from skilleval._collect.outputs import Outputs
 from skilleval._collect.walk import Snapshot, has_changed, mark, walk
 from skilleval._core.attempt import Attempt
 from skilleval._core.errors import ConfigError
-from skilleval._core.events import Event, Message
+from skilleval._core.events import Event, last_message
 from skilleval._core.paths import is_under
 from skilleval._core.wording import format_list
 from skilleval._io.files import StrPath
@@ -104,7 +104,7 @@ class Collector:
             files=Files(found),
             edited=edited,
             declared=self.outputs,
-            attempt=Attempt(reply=reply or _last_said(events), notes=notes),
+            attempt=Attempt(reply=reply or last_message(events), notes=notes),
             read_transcript=lambda: events,
             folder=root,
         )
@@ -115,11 +115,6 @@ class Collector:
         if total + size > self.max_bytes:
             return f"the outputs are over {self.max_bytes:,} bytes"
         return f"there are over {self.max_files:,} files" if count >= self.max_files else None
-
-
-def _last_said(events: Sequence[Event]) -> str:
-    said = (each for each in reversed(events) if isinstance(each, Message))
-    return next((each.text for each in said if each.role == "assistant" and each.parent is None), "")
 
 
 def _is_work(path: str) -> bool:

@@ -11,10 +11,9 @@ from attrs import frozen
 from skilleval._core.attempt import MEASURED
 from skilleval._core.score import TRIGGER
 from skilleval._record.info import CaseInfo
-from skilleval._record.reward import Reward
+from skilleval._record.reward import Reward, trial_score
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.scoring import trial_score
 from skilleval._record.trial import Status, Trial, evolve_trial
 
 WhyLeftOut: TypeAlias = Literal["trigger only", "not in both", "changed", "no shared judge", "not measured"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from attrs import field, fields, frozen
@@ -97,3 +97,11 @@ def with_results(events: Iterable[Event]) -> list[tuple[ToolCall, ToolResult | N
                 waiting.remove(answered)
                 results[answered] = event
     return [(call, results.get(n)) for n, call in enumerate(calls)]
+
+
+def last_message(events: Sequence[Event]) -> str:
+    """The last thing that the main agent said to the user."""
+    for event in reversed(events):
+        if isinstance(event, Message) and event.role == "assistant" and event.parent is None:
+            return event.text
+    return ""

@@ -20,23 +20,23 @@ from skilleval._core.logs import Log
 from skilleval._core.paths import is_under
 from skilleval._io.text import encode, json_bytes
 from skilleval._record import wire
-from skilleval._record.folder import Batch
+from skilleval._record.folder import Transaction
 
 
 def attempt_name(key: str) -> str:
     return f"transcripts/{key}/attempt.json"
 
 
-def store_transcript(batch: Batch, key: str, events: Sequence[Event], logs: Mapping[str, Log]) -> None:
+def store_transcript(writer: Transaction, key: str, events: Sequence[Event], logs: Mapping[str, Log]) -> None:
     if events:
-        lines = (json_bytes(batch.redactor.record(wire.event_to_json(event))) for event in events)
-        batch.write(f"transcripts/{key}/events.jsonl", b"".join(lines))
+        lines = (json_bytes(writer.redactor.record(wire.event_to_json(event))) for event in events)
+        writer.write(f"transcripts/{key}/events.jsonl", b"".join(lines))
     for name, log in logs.items():
         if log.size:
-            batch.write_text(f"transcripts/{key}/{name}.log", log.text())
+            writer.write_text(f"transcripts/{key}/{name}.log", log.text())
 
 
-def store_files(batch: Batch, key: str, outputs: Outputs, paths: Iterable[str], attempt: Attempt) -> Attempt:
+def store_files(writer: Transaction, key: str, outputs: Outputs, paths: Iterable[str], attempt: Attempt) -> Attempt:
     """Copies the collected files into the record, and lists them in the attempt."""
     stored, notes = [], [*attempt.notes, *outputs.notes]
     for path in paths:
@@ -49,18 +49,10 @@ def store_files(batch: Batch, key: str, outputs: Outputs, paths: Iterable[str], 
         except OSError as error:
             notes.append(f"Not collected, because it cannot be read: {path} ({error})")
             continue
-        try:
-            for name in names:
-                batch.write(f"cases/{key}/{name}", content)
-        except OSError as error:
-            if error.errno not in (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL):
-                raise
-            notes.append(f"Not collected, because the record's file system refuses the name: {path}")
-            continue
-        if secrets := batch.redactor.found_in(content) or batch.redactor.found_in(encode(path)):
-            notes.append(secret_note(path, secrets))
-        edited = path in outputs.modified_files
-        stored.append(StoredFile(path=path, places=names, edited=edited, holds_secret=bool(secrets)))
+        file = StoredFile(path=path, places=names, edited=path in outputs.modified_files)
+        entry, remarks = store_file(writer, key, file, content)
+        stored += [entry] if entry else []
+        notes += remarks
     return evolve(attempt, files=tuple(stored), notes=tuple(notes))
 
 
@@ -68,19 +60,19 @@ def secret_note(holder: str, secrets: Iterable[str]) -> str:
     return f"{holder} holds the secret {', '.join(secrets)}. Do not share or commit this run."
 
 
-def commit_attempts(batch: Batch, attempts: Mapping[str, Attempt]) -> list[Attempt]:
+def commit_attempts(writer: Transaction, attempts: Mapping[str, Attempt]) -> list[Attempt]:
     # A batch's calls are journalled under its first key, so that one says last that the work is done.
-    return [_commit_attempt(batch, key, attempts[key]) for key in reversed(list(attempts))][::-1]
+    return [_commit_attempt(writer, key, attempts[key]) for key in reversed(list(attempts))][::-1]
 
 
-def _commit_attempt(batch: Batch, key: str, attempt: Attempt) -> Attempt:
+def _commit_attempt(writer: Transaction, key: str, attempt: Attempt) -> Attempt:
     """Marks the agent's work as safe on disk. Gives the attempt as stored, which is with secrets redacted."""
-    data = batch.redactor.record(wire.unstructure(attempt))
+    data = writer.redactor.record(wire.unstructure(attempt))
     if data["reply"] != attempt.reply:
-        secrets = ", ".join(batch.redactor.found_in(encode(attempt.reply)))
+        secrets = ", ".join(writer.redactor.found_in(encode(attempt.reply)))
         data["notes"] = [*data["notes"], f"The reply held the secret {secrets}, which judges see redacted."]
-    batch.write(f"transcripts/{key}/usage.json", json_bytes(data["usage"]))
-    batch.commit_bytes(attempt_name(key), json_bytes(data))
+    writer.write(f"transcripts/{key}/usage.json", json_bytes(data["usage"]))
+    writer.commit_bytes(attempt_name(key), json_bytes(data))
     return wire.structure(data, Attempt)
 
 
@@ -111,3 +103,23 @@ def stored_outputs(folder: Path, key: str, attempt: Attempt, declared: tuple[Out
         folder=files,
         case=case,
     )
+
+
+def store_attachment(writer: Transaction, name: str, content: bytes, label: str) -> list[str]:
+    """Stores a file under attachments/ as it is. Gives a note if it holds a secret."""
+    writer.write(f"attachments/{name}", content)
+    secrets = writer.redactor.found_in(content)
+    return [secret_note(label, secrets)] if secrets else []
+
+
+def store_file(writer: Transaction, key: str, file: StoredFile, content: bytes) -> tuple[StoredFile | None, list[str]]:
+    """Stores one collected file as it is. Gives its entry, or None if it cannot be stored, and notes for the trial."""
+    try:
+        for place in file.places:
+            writer.write(f"cases/{key}/{place}", content)
+    except OSError as error:
+        if error.errno not in (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL):
+            raise
+        return None, [f"Not collected, because the record's file system refuses the name: {file.path}"]
+    secrets = writer.redactor.found_in(content) or writer.redactor.found_in(encode(file.path))
+    return evolve(file, holds_secret=bool(secrets)), [secret_note(file.path, secrets)] if secrets else []

@@ -41,15 +41,15 @@ class RunFolder:
                 sync_folder(folder)
                 self._synced_at[folder] = started_at
 
-    def batch(self) -> Batch:
-        return Batch(self)
+    def transaction(self) -> Transaction:
+        return Transaction(self)
 
     def commit(self, name: str, data: Any) -> None:
-        self.batch().commit(name, data)
+        self.transaction().commit(name, data)
 
 
-class Batch:
-    """Files that count only once the last, which marks them as whole, is committed."""
+class Transaction:
+    """A group of files that count only once the last of them is committed. The others reach the disk first."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder

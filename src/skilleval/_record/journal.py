@@ -69,8 +69,8 @@ class Journal:
         with self._lock:
             return tuple(self._effects.values())
 
-    def ledger(self, trial: str) -> TrialLedger:
-        return TrialLedger(self, trial)
+    def for_trial(self, trial: str) -> _TrialJournal:
+        return _TrialJournal(self, trial)
 
     def body(self, effect_id: str, part: Literal["request", "result"]) -> Receipt | None:
         if (offset := self._offsets.get((effect_id, part))) is None:
@@ -156,7 +156,7 @@ class Journal:
 
 
 @frozen
-class TrialLedger:
+class _TrialJournal:
     _journal: Journal
     _trial: str
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from skilleval._io.files import file_sha256, replace_file, sha256
-from skilleval._io.text import json_bytes
+from skilleval._io.text import encode
 from skilleval._record import wire
 
 NAME = "manifest.json"
@@ -40,18 +41,9 @@ def read(folder: Path) -> Mapping[str, Entry]:
 
 
 def write(folder: Path, entries: Mapping[str, Entry]) -> None:
-    # A line at a time: as one JSON value, a large run's manifest takes more memory than its results.
-    content = bytearray(b'{"format": %d, "files": {' % wire.FORMAT)
-    for position, name in enumerate(sorted(entries)):
-        entry, key = entries[name], json_bytes(name).rstrip()
-        content += b'%b\n%b: {"size": %d, "sha256": "%b"}' % (
-            b"," * bool(position),
-            key,
-            entry.size,
-            entry.sha256.encode(),
-        )
-    content += b"\n}}\n"
-    replace_file(folder / NAME, content)
+    files = {name: entries[name] for name in sorted(entries)}
+    text = json.dumps({"format": wire.FORMAT, "files": files}, default=asdict, ensure_ascii=False)
+    replace_file(folder / NAME, encode(text + "\n"))
 
 
 def adopt(folder: Path, *, was_killed: bool) -> dict[str, Entry]:

@@ -70,11 +70,11 @@ class Store:
             raise ConfigError(f"{path} exists and is not a run. Use another run_id.")
         draft = RunFolder(self.private / "draft", self.folder.redactor)
         remove_tree(draft.path)
-        batch = draft.batch()
+        writer = draft.transaction()
         for name, source in files.items():
-            batch.copy(name, source)
-        batch.write("suite.json", json_bytes(batch.redactor.record(wire.unstructure(suite))))
-        batch.commit("run.json", wire.unstructure(info))
+            writer.copy(name, source)
+        writer.write("suite.json", json_bytes(writer.redactor.record(wire.unstructure(suite))))
+        writer.commit("run.json", wire.unstructure(info))
         if (stale := journal_path(path)).exists():
             # A run of this id was removed or moved. Its receipts must not answer for this one.
             stale.rename(stale.with_stem(f"journal-{os.urandom(4).hex()}"))
@@ -94,7 +94,7 @@ class Store:
     def save(self, case: CaseInfo, trial: Trial) -> Trial:
         """Marks the trial as done. Gives it as stored, which is with secrets redacted."""
         data = self.folder.redactor.record(wire.unstructure(trial))
-        self.folder.batch().commit_bytes(result_name(case.trial_key(trial.index)), json_bytes(data))
+        self.folder.transaction().commit_bytes(result_name(case.trial_key(trial.index)), json_bytes(data))
         stored = with_location(wire.structure(data, Trial), Location(self.folder.path, case, self.info.outputs))
         self.trials[trial.case_id, trial.index] = stored
         return stored
@@ -129,7 +129,7 @@ class Store:
         content = self._changed_info(state="finished" if is_whole else "unfinished", stop_reason=stop_reason)
         # The manifest goes first, so that a run which says that it was closed always has a true one.
         manifest.write(self.folder.path, self.folder.entries | {"run.json": manifest.entry_of(content)})
-        self.folder.batch().commit_bytes("run.json", content)
+        self.folder.transaction().commit_bytes("run.json", content)
 
     def release(self) -> None:
         self._lock.release()
@@ -138,7 +138,7 @@ class Store:
         return Run(self.folder.path, self.info, self.suite, self.trials.values())
 
     def _set_info(self, **changes: object) -> None:
-        self.folder.batch().commit_bytes("run.json", self._changed_info(**changes))
+        self.folder.transaction().commit_bytes("run.json", self._changed_info(**changes))
 
     def _changed_info(self, **changes: object) -> bytes:
         data = self.folder.redactor.record(wire.unstructure(self.info) | changes | {"updated_at": timestamp()})

@@ -1,1 +1,1 @@
-"""Running a config: planning, workspaces, executors, judging and progress."""
+"""Running a config, in three stages: plan, schedule and execute."""

@@ -6,65 +6,65 @@ import json
 import traceback
 from collections.abc import Mapping
 from functools import partial
+from itertools import count
+from typing import Any
 
 import anyio
-from attrs import evolve, frozen
+from attrs import asdict, evolve
 
 from skilleval._collect.outputs import Outputs, attempt_in
 from skilleval._core.attempt import MEASURED, Attempt
-from skilleval._core.effects import TrialJournal
+from skilleval._core.chat import Model, Reply, Request
+from skilleval._core.effects import Call, TrialJournal, journalled
 from skilleval._core.errors import SkillEvalError, UnavailableError, describe
-from skilleval._core.events import NO_USAGE
+from skilleval._core.events import NO_USAGE, Event, Usage, total_usage
 from skilleval._core.logs import shorten
 from skilleval._core.score import TRIGGER, Check, Score, checked_value, to_score
 from skilleval._io.scratch import ScratchDir
-from skilleval._io.sync import call
+from skilleval._io.sync import call, in_thread
 from skilleval._record import wire
-from skilleval._record.reward import Reward
-from skilleval._record.scoring import trial_score
+from skilleval._record.reward import Reward, trial_score
 from skilleval._record.trial import Status, Trial
-from skilleval._runner.meter import Meter
-from skilleval._runner.plan import PlannedCase, Seat
-from skilleval._runner.trigger import trigger_score
-from skilleval.judges._base import BaseJudge, requirements_of
+from skilleval._runner.plan.judge_models import BoundJudge
+from skilleval._runner.plan.plan import PlannedCase
+from skilleval.backends._base import Backend
+from skilleval.backends._task import Settings, Task, settings_in_use
+from skilleval.judges._agent import written_verdict
+from skilleval.judges._base import BaseJudge
 from skilleval.judges._context import Context
 from skilleval.judges._expectations import Expectations
+from skilleval.models._journalled import ask_model
 
 JUDGE_TIMEOUT = 300
 _LONGEST_REASON = 8000
 _NOT_JUDGED = "Not judged: the agent did not finish."
 
 
-@frozen(kw_only=True)
-class Hearing:
-    """What judging one trial takes, besides its attempt."""
-
-    outputs: Outputs
-    reward: Reward | None
-    site: ScratchDir
-    ledger: TrialJournal
-    known: Mapping[str, Score]
-    """Scores that stand already."""
-
-
-async def grade(planned: PlannedCase, attempt: Attempt, hearing: Hearing) -> Trial:
+async def grade(
+    planned: PlannedCase,
+    outputs: Outputs,
+    *,
+    known_scores: Mapping[str, Score],
+    reward: Reward | None,
+    journal: TrialJournal,
+    scratch: ScratchDir,
+) -> Trial:
+    """Judges one stored attempt. A judge that has a score in `known_scores` is not asked again."""
+    attempt = attempt_in(outputs)
     scores: dict[str, Score] = {}
     if planned.info.should_trigger is not None:
-        scores[TRIGGER] = trigger_score(planned.info.should_trigger, attempt.triggered)
-    for name, seat in planned.judges.items():
+        scores[TRIGGER] = _trigger_score(planned.info.should_trigger, attempt.triggered)
+    for name, bound in planned.judges.items():
         if attempt.ending == "finished":
-            ctx = Context(planned.case, hearing.outputs, prompt=attempt.prompt, site=hearing.site)
-            scores[name] = hearing.known.get(name) or await _metered(name, seat, ctx, hearing.ledger)
+            ctx = Context(planned.case, outputs, prompt=attempt.prompt, site=scratch)
+            scores[name] = known_scores.get(name) or await _score_with_usage(name, bound, ctx, journal)
         else:
-            # The sentences are kept, so that each counts against a rate of expectations.
-            sentences = seat.judge.sentences if isinstance(seat.judge, Expectations) else ()
-            forfeited = [Check(each, False, reason=_NOT_JUDGED) for each in sentences if attempt.ending in MEASURED]
-            scores[name] = Score(None, _NOT_JUDGED, score_range=seat.judge.score_range, checks=forfeited)
+            scores[name] = _not_judged(bound.judge, attempt)
     status, error = _status(attempt, scores)
     if status == "error" or not planned.judges:
         score = None
     else:
-        score = trial_score(scores, hearing.reward) if attempt.ending == "finished" else 0.0
+        score = trial_score(scores, reward) if attempt.ending == "finished" else 0.0
     return Trial(
         case_id=attempt.case_id,
         index=attempt.index,
@@ -81,17 +81,34 @@ async def grade(planned: PlannedCase, attempt: Attempt, hearing: Hearing) -> Tri
     )
 
 
-async def _metered(name: str, seat: Seat, ctx: Context, ledger: TrialJournal) -> Score:
-    if not seat.is_paid:
-        return await ask(seat.judge, ctx)
-    meter = Meter(ledger, name)
-    model = partial(meter.ask, seat.model) if seat.model else None
-    agent = partial(meter.delegate, seat.agent) if seat.agent else None
-    return evolve(await ask(seat.judge, evolve(ctx, model=model, agent=agent)), usage=meter.usage)
+def _trigger_score(should_trigger: bool, triggered: bool | None) -> Score:
+    if triggered is None:
+        return Score(None, "Not measured: the agent reported no events, or was cut short.")
+    happened = "The skill was loaded" if triggered else "The skill was not loaded"
+    if triggered == should_trigger:
+        return Score(True, f"{happened}, as expected.")
+    return Score(False, f"{happened}, but should {'' if should_trigger else 'not '}have been.")
 
 
-async def ask(judge: BaseJudge, ctx: Context) -> Score:
-    """One judge's score. Whatever goes wrong in it is that judge's error, save what must stop the run."""
+def _not_judged(judge: BaseJudge, attempt: Attempt) -> Score:
+    # The sentences are kept, so that each counts against a rate of expectations.
+    sentences = judge.sentences if isinstance(judge, Expectations) and attempt.ending in MEASURED else ()
+    checks = [Check(sentence, False, reason=_NOT_JUDGED) for sentence in sentences]
+    return Score(None, _NOT_JUDGED, score_range=judge.score_range, checks=checks)
+
+
+async def _score_with_usage(name: str, bound: BoundJudge, ctx: Context, journal: TrialJournal) -> Score:
+    if bound.model is None and bound.agent is None:
+        return await _score(bound, ctx)
+    calls = JudgeCalls(journal, name)
+    model = partial(calls.ask_model, bound.model) if bound.model else None
+    agent = partial(calls.ask_agent, bound.agent) if bound.agent else None
+    return evolve(await _score(bound, evolve(ctx, model=model, agent=agent)), usage=calls.usage)
+
+
+async def _score(bound: BoundJudge, ctx: Context) -> Score:
+    """One judge's score. Any fault in it is that judge's error, except an UnavailableError, which stops the run."""
+    judge = bound.judge
     timeout = JUDGE_TIMEOUT if judge.timeout is None else judge.timeout
     with anyio.move_on_after(timeout):
         try:
@@ -100,7 +117,7 @@ async def ask(judge: BaseJudge, ctx: Context) -> Score:
                 ctx = evolve(ctx, outputs=outputs, prompt=attempt_in(outputs).prompt)
             if judge.when is not None and not await call(judge.when, ctx):
                 return Score(None, "Skipped: its condition is false.")
-            return _validated(to_score(await call(requirements_of(judge).call, ctx)), judge)
+            return _validated(to_score(await call(bound.needs.call, ctx)), judge)
         except UnavailableError:
             raise
         except SkillEvalError as error:
@@ -122,9 +139,8 @@ def _validated(score: Score, judge: BaseJudge) -> Score:
     if scale and value is not None and not isinstance(value, bool) and not scale[0] <= value <= scale[1]:
         error = f"The judge gave {value:g}, which is off its scale of {scale[0]:g} to {scale[1]:g}."
         return evolve(score, value=None, error=error, score_range=scale)
-    return evolve(
-        score, value=value, reason=shorten(str(score.reason), _LONGEST_REASON), score_range=scale, weight=judge.weight
-    )
+    reason = shorten(str(score.reason), _LONGEST_REASON)
+    return evolve(score, value=value, reason=reason, score_range=scale, weight=judge.weight)
 
 
 def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str | None]:
@@ -139,3 +155,43 @@ def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str 
         return "passed", None
     skipped = " ".join(f"{name}: {score.reason}" for name, score in scores.items())
     return "error", f"Nothing judged this trial. {skipped or 'Give its case a judge or an expectation.'}"
+
+
+def judge_scope(name: str) -> str:
+    """How the journal's scopes for one judge's calls start."""
+    return f"judge {name}/"
+
+
+class JudgeCalls:
+    """The paid calls of one judge on one trial. Each is written in the journal, and its usage is added up."""
+
+    def __init__(self, journal: TrialJournal, judge_name: str) -> None:
+        self._journal = journal
+        self._usages: list[Event] = []
+        # Numbered, so that samples of the same request are never served from one answer.
+        self._scopes = (f"{judge_scope(judge_name)}{number}" for number in count(1))
+
+    @property
+    def usage(self) -> Usage:
+        return total_usage(self._usages)
+
+    async def ask_model(self, model: Model, request: Request) -> Reply:
+        reply = await ask_model(model, request, self._journal, next(self._scopes))
+        self._usages.append(reply.usage)
+        return reply
+
+    async def ask_agent(self, agent: Backend, task: Task) -> str:
+        """An agent that cannot be limited to a list of tools is asked to be read-only instead."""
+        events: list[Event] = []
+        honoured = {name: getattr(task.settings, name) for name in settings_in_use(task.settings) & set(agent.supports)}
+        task = evolve(task, settings=Settings(**honoured), read_only="allow" not in honoured, emit=events.append)
+
+        async def send() -> Any:
+            reply = await agent(task)
+            answer = await in_thread(written_verdict, task.workspace) or reply or ""
+            return {"answer": answer, "usage": asdict(total_usage(events))}
+
+        entry = Call(kind="model", name=agent.name, request=task.prompt, scope=next(self._scopes))
+        result = await journalled(self._journal, entry, send)
+        self._usages.append(Usage(**result["usage"]))
+        return str(result["answer"])

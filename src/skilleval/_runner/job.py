@@ -1,17 +1,17 @@
-"""One workspace's worth of work. It holds nothing that judges it."""
+"""A job, and what it is made of. These values can be pickled, and hold nothing that judges the job."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
 from skilleval._collect.collector import Collector
 from skilleval._core.chat import Model
+from skilleval._core.paths import trial_key
 from skilleval._parsing.skill import Skill
-from skilleval._runner.sandbox import Sandbox
 from skilleval._suite.hooks import Hooks
 from skilleval._suite.steps import Step
 from skilleval._suite.tool_rules import ToolRule
@@ -19,38 +19,46 @@ from skilleval.backends._base import Backend
 from skilleval.backends._task import Settings
 from skilleval.backends._tools.tool import Tool
 
+Sandbox: TypeAlias = Callable[[Sequence[str], Path], Sequence[str]]
+"""A function from a command line and the trial's workspace to the command line that runs it confined."""
+
 
 @frozen(kw_only=True)
-class Invocation:
+class AgentRequest:
     """What the agent is sent, and how it is to run."""
 
-    prompt: str
-    arguments: str | None
-    timeout: float
-    env: Mapping[str, str]
-    settings: Settings
+    prompt: str = ""
+    arguments: str | None = None
+    timeout: float = 0
+    env: Mapping[str, str] = field(factory=dict)
+    settings: Settings = field(factory=Settings)
 
 
 @frozen(kw_only=True)
 class PlannedStep:
+    """One of the config's steps, as it applies to one case."""
+
     step: Step
-    backend: Backend
     command: str | None
     """The name that invokes the step's skill. None for a prompt, and in a baseline that lacks the skill."""
-    invocation: Invocation
+    request: AgentRequest
     """Its prompt is filled in when the step's turn comes."""
 
 
 @frozen(kw_only=True)
 class StagedSkill:
+    """A skill, and those of its files that the agent gets."""
+
     skill: Skill
     files: Mapping[str, Path]
-    homes: tuple[str, ...] = ()
-    """Workspace folders that get a copy too, besides the one where the agent looks for skills."""
+    project_folders: tuple[str, ...] = ()
+    """Where the project keeps the skill. These get a copy too, besides the folder where the agent looks."""
 
 
 @frozen(kw_only=True)
 class HookOutputs:
+    """What hooks hand on: variables for the agent, and data for the judges."""
+
     env: Mapping[str, str] = field(factory=dict, repr=False)
     data: Mapping[str, Any] = field(factory=dict)
 
@@ -60,12 +68,11 @@ class HookOutputs:
 
 @frozen(kw_only=True, eq=False)
 class Setup:
-    """What every job of one run shares."""
+    """What all the jobs of one run share."""
 
-    run_id: str = ""
-    backend: Backend
-    step_backends: tuple[Backend, ...] = ()
     collector: Collector
+    backends: tuple[Backend, ...] = ()
+    """One for each step or, with no steps, just one. A run that only judges stored attempts has none."""
     skill: StagedSkill | None = None
     other_skills: tuple[StagedSkill, ...] = ()
     plugins: Mapping[str, Mapping[str, Path]] = field(factory=dict)
@@ -77,42 +84,54 @@ class Setup:
     tool_rules: tuple[ToolRule, ...] = ()
     hook_model: Model | None = None
     hooks: Hooks = field(factory=dict)
-    hook_variables: Mapping[str, str] = field(factory=dict)
-    hook_outputs: HookOutputs = HookOutputs()
-    """What the hooks before the whole run gave."""
     sandbox: Sandbox | None = None
     answers: frozenset[Path] = frozenset()
-    """Files and folders that the agent has no business reading."""
+    """The files and folders that the agent must not read."""
 
-    @property
-    def backends(self) -> tuple[Backend, ...]:
-        """Those that run."""
-        return self.step_backends or (self.backend,)
+    # These are known only once the run has started.
+    run_id: str = ""
+    hook_variables: Mapping[str, str] = field(factory=dict)
+    hook_outputs: HookOutputs = HookOutputs()
 
 
 @frozen(kw_only=True)
-class Job:
-    setup: Setup
-    keys: Mapping[str, str]
-    """Case id -> the key of its trial in the record."""
-    index: int = 1
+class JobSpec:
+    """What the agent is given for one case, or for a batch of them. It is the same for every trial."""
+
+    case_keys: Mapping[str, str]
+    """Case id -> that id as a file name."""
+    request: AgentRequest = AgentRequest()
+    steps: tuple[PlannedStep, ...] = ()
+    input: Mapping[str, Any] = field(factory=dict)
+    files: Mapping[str, Path | bytes] = field(factory=dict)
+    judged_paths: tuple[str, ...] = ()
+    """The files that a judge will look for."""
     entry_counts: Mapping[str, int] | None = None
     """For a batch: how many of its entries each case has."""
-    invocation: Invocation
-    steps: tuple[PlannedStep, ...] = ()
-    input: Mapping[str, Any]
-    files: Mapping[str, Path | bytes]
-    judged_paths: tuple[str, ...]
-    """Files that a judge will look for."""
-    source: Path | None = None
+    case_folder: Path | None = None
     """The case's own folder, for hooks."""
     stops_at_trigger: bool = False
 
+
+@frozen
+class Job:
+    """One visit of the agent to a workspace: one trial, or one trial of every case in a batch."""
+
+    setup: Setup
+    spec: JobSpec
+    index: int
+    """The trial's number, from 1."""
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """Case id -> the name of its trial's files in the record."""
+        return {case_id: trial_key(key, self.index) for case_id, key in self.spec.case_keys.items()}
+
     @property
     def case_id(self) -> str:
-        return next(iter(self.keys))
+        """The first case, under which a batch keeps its transcript and its journal."""
+        return next(iter(self.spec.case_keys))
 
     @property
     def key(self) -> str:
-        """Where its transcript and its effects are kept."""
-        return self.keys[self.case_id]
+        return trial_key(self.spec.case_keys[self.case_id], self.index)

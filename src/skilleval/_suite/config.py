@@ -36,6 +36,9 @@ _T = TypeVar("_T")
 MODES = ("case", "batch")
 TRACES = ("stdout", "stderr", "events")
 
+# Marks the fields that are not hashed as settings: they say where or how a run happens, or have hashes of their own.
+_NO_SETTING = {"setting": False}
+
 
 def _as_dataset(cases: Dataset | Iterable[Case] | StrPath) -> Dataset:
     if isinstance(cases, str | os.PathLike):
@@ -65,8 +68,8 @@ class Config:
     With neither `skill` nor `prompt`, each case's own prompt is sent.
     """
 
-    name: str = ""
-    skill: str | os.PathLike[str] | Skill | None = None
+    name: str = field(default="", metadata=_NO_SETTING)
+    skill: str | os.PathLike[str] | Skill | None = field(default=None, metadata=_NO_SETTING)
     """A skill's folder, or its name to look for under `root`."""
     prompt: str | None = None
     """A template that is sent in place of a skill."""
@@ -75,16 +78,16 @@ class Config:
     steps: tuple[Step, ...] = field(default=(), converter=_as_steps)
     """Several things to ask in turn, in place of one prompt. `skill` is then the one that is under test."""
     mode: Literal["case", "batch"] = "case"
-    dataset: Dataset = field(factory=Dataset, converter=_as_dataset)
+    dataset: Dataset = field(factory=Dataset, converter=_as_dataset, metadata=_NO_SETTING)
     input: Mapping[str, Any] = field(factory=dict)
     """Fields that are laid over every case's own input."""
     outputs: tuple[Output, ...] = field(default=(), converter=as_outputs)
-    judges: tuple[Judge, ...] = field(default=(), converter=as_judges)
+    judges: tuple[Judge, ...] = field(default=(), converter=as_judges, metadata=_NO_SETTING)
     thresholds: Mapping[str, Threshold] = field(factory=dict, converter=as_thresholds)
     """Judge name, or "trials" for the whole run -> limits such as {"min_pass_rate": 0.9}."""
     reward: Reward | None = field(default=None, converter=as_reward)
     """How a trial's score is worked out, in place of the mean: a mapping like `eval.yaml`'s block."""
-    pairwise: Rubric | None = None
+    pairwise: Rubric | None = field(default=None, metadata=_NO_SETTING)
     """What `Runner.pairwise` judges by when it is given nothing."""
     timeout: float = 600
     """Seconds for each invocation of the agent."""
@@ -106,36 +109,36 @@ class Config:
     """Tools that are lent to the agent, such as mocks of real ones."""
     tool_rules: tuple[ToolRule, ...] = field(default=(), converter=_as_rules)
     hooks: Hooks = field(factory=dict, converter=as_hooks)
-    other_skills: tuple[StrPath, ...] = field(default=(), converter=as_paths)
+    other_skills: tuple[StrPath, ...] = field(default=(), converter=as_paths, metadata=_NO_SETTING)
     """Skills to install beside the one under test. A baseline has them too."""
-    plugins: tuple[StrPath, ...] = field(default=(), converter=as_paths)
+    plugins: tuple[StrPath, ...] = field(default=(), converter=as_paths, metadata=_NO_SETTING)
     resources: tuple[str, ...] = field(default=(), converter=as_strings)
     """Files and folders under `root` to copy into every workspace, without eval material. "." is all."""
     folders: tuple[str, ...] = field(default=(), converter=as_strings)
     """Empty folders to make in every workspace, besides those of the declared outputs."""
     traces: tuple[str, ...] = field(default=TRACES, converter=as_strings)
     """What to record. Without "events", tool calls are kept but messages and tool output are not."""
-    matrix: Mapping[str, Any] = field(factory=dict)
+    matrix: Mapping[str, Any] = field(factory=dict, metadata=_NO_SETTING)
     """`factors` (name -> levels) and `replications`, for `Runner.matrix`."""
-    generation: Mapping[str, Any] = field(factory=dict)
+    generation: Mapping[str, Any] = field(factory=dict, metadata=_NO_SETTING)
     """`strategy`, `context` and `seeds`, for `improve.generate`."""
-    mlflow: Mapping[str, Any] | None = None
+    mlflow: Mapping[str, Any] | None = field(default=None, metadata=_NO_SETTING)
     """Arguments for `export.mlflow`, which is then called after each run."""
 
-    judge_model: str | None = None
+    judge_model: str | None = field(default=None, metadata=_NO_SETTING)
     """The name of the judge model to use when the Runner is given none."""
     hook_model: str | None = None
     """The name of the model that follows tool rules in prose and plays users. By default, the judge model."""
-    backend: AnyBackend | str | None = None
+    backend: AnyBackend | str | None = field(default=None, metadata=_NO_SETTING)
     """The backend to use when the Runner is given none, or its name."""
-    concurrency: int | None = None
-    root: Path = field(factory=Path.cwd, converter=absolute)
+    concurrency: int | None = field(default=None, metadata=_NO_SETTING)
+    root: Path = field(factory=Path.cwd, converter=absolute, metadata=_NO_SETTING)
     """The project's folder. Relative paths start here."""
-    source: Path | None = None
+    source: Path | None = field(default=None, metadata=_NO_SETTING)
     """The file that it was loaded from."""
-    hidden: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = field(default=(), metadata=_NO_SETTING)
     """Eval material that must never reach a workspace, such as the file that this was loaded from."""
-    blockers: tuple[Problem, ...] = ()
+    blockers: tuple[Problem, ...] = field(default=(), metadata=_NO_SETTING)
     """What the file asks for that cannot be done. They do not stop a load, but they stop a run."""
 
     def __attrs_post_init__(self) -> None:

@@ -1,8 +1,8 @@
 """Write the cases, test the tests, and improve the skill."""
 
+from skilleval._io.sync import sync_twin as _sync_twin
 from skilleval.improve._analyze import Analysis, analyze
 from skilleval.improve._generate import Generation, generate
-from skilleval.improve._library import sync_twin as _sync_twin
 from skilleval.improve._optimization import Attempt, Optimization
 from skilleval.improve._optimize import optimize
 from skilleval.improve._sabotage import Mutant, Sabotage, sabotage

@@ -11,25 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
+from skilleval._core.display import Reported
+from skilleval._core.errors import ConfigError
+from skilleval._core.paths import absolute, as_paths
+from skilleval._core.wording import pluralize
+from skilleval._io.files import StrPath, display_path, repository_root
+from skilleval._io.sync import in_thread
+from skilleval._io.text import encode
+from skilleval._io.yaml_text import yaml_text
+from skilleval._parsing.reading import read_text
+from skilleval._parsing.skill import Skill
+from skilleval._runner.plan.judge_models import AnyModel
+from skilleval._suite.config import Config
 from skilleval.improve._blueprint import DOCS_SCHEMA, SKILL_SCHEMA, docs_question, eval_yaml, skill_question
-from skilleval.improve._library import (
-    AnyModel,
-    Config,
-    ConfigError,
-    Reported,
-    Skill,
-    StrPath,
-    absolute,
-    agent_files,
-    as_paths,
-    display_path,
-    encode,
-    in_thread,
-    pluralize,
-    read_text,
-    repository_root,
-    yaml_text,
-)
+from skilleval.improve._inspecting import agent_files
 from skilleval.improve._reading import docs_among, exhibited
 from skilleval.improve._saving import check_new, create
 from skilleval.improve._writer import writer

@@ -6,9 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from skilleval._core.paths import relative_path
 from skilleval.improve._briefs import BUILT_IN, NEGATIVE
-from skilleval.improve._library import closed_object, relative_path
 from skilleval.improve._writer import TEXT
+from skilleval.models._json_reply import closed_object
 
 _KINDS = {
     "file_exists": '"value" is the path or glob of a file that every right result has.',

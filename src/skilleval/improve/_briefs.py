@@ -7,22 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from skilleval.improve._library import (
-    Config,
-    ConfigError,
-    Exhibit,
-    Problem,
-    Run,
-    StrPath,
-    fenced,
-    raise_problems,
-    read_text,
-    read_trace,
-    require_int,
-    suggest,
-    yaml_text,
-)
+from skilleval._core.errors import ConfigError, Problem, raise_problems, require_int, suggest
+from skilleval._io.files import StrPath
+from skilleval._io.yaml_text import yaml_text
+from skilleval._parsing.reading import read_text
+from skilleval._record.run import Run
+from skilleval._suite.config import Config
+from skilleval.export._atif_reader import read_trace
 from skilleval.improve._proposal import trial_story
+from skilleval.judges._evidence import Exhibit, fenced
 
 Trace: TypeAlias = Run | StrPath
 

@@ -7,20 +7,17 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 from typing import Any
 
+from skilleval._core.case import Case
+from skilleval._core.wording import format_list
+from skilleval._io.text import encode
+from skilleval._io.yaml_text import yaml_text
+from skilleval._suite.config import Config
+from skilleval._suite.dataset import Dataset
+from skilleval._suite.templates import case_fields, render
 from skilleval.improve._briefs import Brief
-from skilleval.improve._library import (
-    Case,
-    Config,
-    Dataset,
-    case_fields,
-    closed_object,
-    encode,
-    format_list,
-    render,
-    yaml_text,
-)
 from skilleval.improve._writer import TEXT, TEXTS
 from skilleval.judges import Contains
+from skilleval.models._json_reply import closed_object
 
 MODEL_WRITTEN = "model-written"
 

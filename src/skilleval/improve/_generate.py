@@ -11,28 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
+from skilleval._core.case import Case
+from skilleval._core.display import Reported
+from skilleval._core.errors import ConfigError, SkillEvalError, warn
+from skilleval._core.paths import absolute
+from skilleval._core.wording import pluralize
+from skilleval._io.files import StrPath, display_path
+from skilleval._io.sync import in_thread, in_thread_regardless
+from skilleval._parsing.skill import Skill, skill_file
+from skilleval._runner.plan.judge_models import AnyModel
+from skilleval._suite.config import Config
+from skilleval._suite.dataset import Dataset
+from skilleval._suite.lint import Finding
 from skilleval.improve._briefs import Brief, Trace, briefs_for
 from skilleval.improve._drafting import Drafter
-from skilleval.improve._library import (
-    AnyModel,
-    Case,
-    Config,
-    ConfigError,
-    Dataset,
-    Finding,
-    Reported,
-    Skill,
-    SkillEvalError,
-    StrPath,
-    absolute,
-    agent_files,
-    display_path,
-    in_thread,
-    in_thread_regardless,
-    pluralize,
-    skill_file,
-    warn,
-)
+from skilleval.improve._inspecting import agent_files
 from skilleval.improve._reading import docs_among, exhibited
 from skilleval.improve._saving import check_new, create
 from skilleval.improve._writer import Unusable, Writer, writer

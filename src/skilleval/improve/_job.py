@@ -8,15 +8,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from skilleval.improve._library import (
-    ConfigError,
-    SkillEvalError,
-    format_list,
-    in_thread,
-    json_bytes,
-    private_folder,
-    replace_file,
-)
+from skilleval._core.errors import ConfigError, SkillEvalError
+from skilleval._core.wording import format_list
+from skilleval._io.files import replace_file
+from skilleval._io.sync import in_thread
+from skilleval._io.text import json_bytes
+from skilleval._record.store import private_folder
 from skilleval.improve._writer import Answers
 
 

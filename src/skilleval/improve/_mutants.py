@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
-from skilleval.improve._library import encode
+from skilleval._io.text import encode
 from skilleval.improve._skill_text import SKILL_FILE, Section, head_and_body, sections_of, with_description
 
 Kind: TypeAlias = Literal["body", "description", "section", "file"]

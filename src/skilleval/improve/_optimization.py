@@ -9,18 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import field, frozen
 
-from skilleval.improve._library import (
-    Comparison,
-    History,
-    Reported,
-    Run,
-    SkillEvalError,
-    display_path,
-    format_list,
-    pluralize,
-    replace_file,
-    verdict_line,
-)
+from skilleval._compare.comparison import Comparison
+from skilleval._compare.history import History
+from skilleval._compare.sentences import verdict_line
+from skilleval._core.display import Reported
+from skilleval._core.errors import SkillEvalError
+from skilleval._core.wording import format_list, pluralize
+from skilleval._io.files import display_path, replace_file
+from skilleval._record.run import Run
 from skilleval.improve._subject import Source, Target, Texts, diff_of
 from skilleval.stats import Difference
 

@@ -10,44 +10,33 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
+from skilleval._compare.comparison import ALPHA, Comparison, compare
+from skilleval._compare.history import History
+from skilleval._compare.sentences import p_text
+from skilleval._core.case import Case
+from skilleval._core.errors import ConfigError, SkillEvalError, require_int, warn
+from skilleval._core.events import known_sum
+from skilleval._core.paths import as_paths
+from skilleval._core.wording import format_list, pluralize
+from skilleval._io.files import StrPath, sha256
+from skilleval._io.progress import announce
+from skilleval._io.scratch import temporary_folder
+from skilleval._io.sync import in_thread
+from skilleval._io.text import json_bytes
+from skilleval._record.review import Review
+from skilleval._record.run import Run
+from skilleval._runner.plan.judge_models import AnyModel
+from skilleval._runner.runner import Runner
+from skilleval._runner.schedule.open_run import checked_run_id, new_run_id
+from skilleval.improve._inspecting import usual_model, with_answers_hidden
 from skilleval.improve._job import Job, open_job
-from skilleval.improve._library import (
-    ALPHA,
-    AnyModel,
-    Case,
-    Comparison,
-    ConfigError,
-    Exhibit,
-    History,
-    Review,
-    Run,
-    Runner,
-    SkillEvalError,
-    StrPath,
-    announce,
-    as_paths,
-    checked_run_id,
-    compare,
-    format_list,
-    in_thread,
-    json_bytes,
-    known_sum,
-    new_run_id,
-    p_text,
-    pluralize,
-    require_int,
-    sha256,
-    temporary_folder,
-    usual_model,
-    warn,
-    with_answers_hidden,
-)
 from skilleval.improve._optimization import Attempt, Optimization
 from skilleval.improve._outcomes import SCREEN, gain, outcomes
 from skilleval.improve._pasting import Giveaways
 from skilleval.improve._proposal import question, remarks, shortfalls
 from skilleval.improve._subject import Subject, Target, Texts, diff_of, subject_of
 from skilleval.improve._writer import Unusable, Writer, writer
+from skilleval.judges._evidence import Exhibit
 from skilleval.stats import Difference
 
 _ROUNDING = 1e-9

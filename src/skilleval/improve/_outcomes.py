@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
-from skilleval.improve._library import TRIGGER, Run, Trial
+from skilleval._core.score import TRIGGER
+from skilleval._record.run import Run
+from skilleval._record.trial import Trial
 from skilleval.stats import Difference, compare_scores
 
 SCREEN = 0.2

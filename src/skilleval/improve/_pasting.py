@@ -8,7 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from skilleval.improve._library import Case, annotated_files, decode, has_phrase
+from skilleval._collect.keys import annotated_files
+from skilleval._core.case import Case
+from skilleval._io.text import decode
+from skilleval._suite.lint import has_phrase
 from skilleval.judges import Contains, Golden
 
 _ANSWER_KEY = re.compile(r"expect(?!ed_files)|answer|gold|reference", re.IGNORECASE)

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from skilleval.improve._library import Exhibit, Review, Run, Trial, fenced, shorten
+from skilleval._core.logs import shorten
+from skilleval._record.review import Review
+from skilleval._record.run import Run
+from skilleval._record.trial import Trial
 from skilleval.improve._outcomes import outcome
 from skilleval.improve._reading import MOST_CHARACTERS
 from skilleval.improve._subject import Target, Texts
+from skilleval.judges._evidence import Exhibit, fenced
 
 _MOST_TRIALS = 12
 _MOST_EVIDENCE = 40_000

@@ -5,17 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from skilleval.improve._library import (
-    ConfigError,
-    Exhibit,
-    StrPath,
-    absolute,
-    decode,
-    fenced,
-    format_list,
-    text_or_bytes,
-)
+from skilleval._core.errors import ConfigError
+from skilleval._core.paths import absolute
+from skilleval._core.wording import format_list
+from skilleval._io.files import StrPath
+from skilleval._io.text import decode, text_or_bytes
 from skilleval.improve._skill_text import SKILL_FILE
+from skilleval.judges._evidence import Exhibit, fenced
 
 MOST_CHARACTERS = 120_000
 

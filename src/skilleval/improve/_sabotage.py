@@ -11,32 +11,26 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
-from skilleval.improve._library import (
-    ALPHA,
-    Case,
-    Cases,
-    ConfigError,
-    Reported,
-    Run,
-    Runner,
-    agent_files,
-    announce,
-    format_list,
-    holm,
-    in_thread,
-    interleaver,
-    known_sum,
-    new_run_id,
-    pluralize,
-    read_text,
-    require_int,
-    temporary_folder,
-    with_answers_hidden,
-)
+from skilleval._compare.comparison import ALPHA
+from skilleval._core.case import Case
+from skilleval._core.display import Reported
+from skilleval._core.errors import ConfigError, require_int
+from skilleval._core.events import known_sum
+from skilleval._core.wording import format_list, pluralize
+from skilleval._io.progress import announce
+from skilleval._io.scratch import temporary_folder
+from skilleval._io.sync import in_thread
+from skilleval._parsing.reading import read_text
+from skilleval._record.run import Run
+from skilleval._runner.comparing import run_matrix
+from skilleval._runner.runner import Cases, Runner
+from skilleval._runner.schedule.open_run import new_run_id
+from skilleval.improve._inspecting import agent_files, with_answers_hidden
 from skilleval.improve._mutants import Break, Kind, breaks_of
 from skilleval.improve._outcomes import Outcomes, outcomes
 from skilleval.improve._skill_text import SKILL_FILE, Section, write_copy
 from skilleval.stats import compare_scores
+from skilleval.stats._planning import holm
 
 if TYPE_CHECKING:
     from skilleval._report import Summary
@@ -148,8 +142,8 @@ async def sabotage(
         # The repeats go last, so that each mutant keeps its run's id when a job is resumed with more trials.
         versions = [intact, *broken, *[intact] * (repeats - 1)]
         # Runs that were broken on purpose must not join the skill's tracked results.
-        untracked = interleaver(runner, config.evolve(mlflow=None))
-        matrix = await untracked.matrix(versions=versions, trials=trials, cases=chosen, run_id=name)
+        untracked = runner.evolve(config.evolve(mlflow=None))
+        matrix = await run_matrix(untracked, {"version": versions}, trials, chosen, name, gives_verdicts=False)
     first, *runs = (cell.run for cell in matrix.cells)
     controls = (first, *runs[len(breaks) :])
     mutants = await in_thread(_judged, breaks, runs[: len(breaks)], outcomes(*controls), chosen)

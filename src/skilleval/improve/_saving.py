@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from skilleval.improve._library import ConfigError, display_path
+from skilleval._core.errors import ConfigError
+from skilleval._io.files import display_path
 
 
 def check_new(path: Path, suffixes: tuple[str, ...]) -> None:

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from skilleval.improve._library import copy_file, split_front_matter
+from skilleval._io.files import copy_file
+from skilleval._parsing.frontmatter import split_front_matter
 
 SKILL_FILE = "SKILL.md"
 

@@ -11,26 +11,21 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from attrs import frozen
 
-from skilleval.improve._library import (
-    Case,
-    Config,
-    ConfigError,
-    Run,
-    Runner,
-    StrPath,
-    agent_files,
-    case_fields,
-    closed_object,
-    decode,
-    encode,
-    in_thread,
-    render,
-    split_front_matter,
-    suggest,
-)
+from skilleval._core.case import Case
+from skilleval._core.errors import ConfigError, suggest
+from skilleval._io.files import StrPath
+from skilleval._io.sync import in_thread
+from skilleval._io.text import decode, encode
+from skilleval._parsing.frontmatter import split_front_matter
+from skilleval._record.run import Run
+from skilleval._runner.runner import Runner
+from skilleval._suite.config import Config
+from skilleval._suite.templates import case_fields, render
+from skilleval.improve._inspecting import agent_files
 from skilleval.improve._reading import MOST_CHARACTERS, docs_among
 from skilleval.improve._skill_text import SKILL_FILE, front_fields, head_and_body, with_description, write_copy
 from skilleval.improve._writer import TEXT
+from skilleval.models._json_reply import closed_object
 
 Target: TypeAlias = Literal["skill", "description", "docs", "prompt"]
 Texts: TypeAlias = Mapping[str, str]

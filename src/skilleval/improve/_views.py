@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from skilleval._compare.sentences import p_text
+from skilleval._core.case import Case
+from skilleval._core.wording import format_list, pluralize
+from skilleval._io.files import display_path
 from skilleval._report import Bullets, Diff, Heading, Line, Passage, Summary, Table, Tone
 from skilleval._report import wording as say
-from skilleval.improve._library import Case, display_path, format_list, p_text, pluralize
 from skilleval.improve._skill_text import head_and_body, sections_of
 from skilleval.judges import Contains
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from itertools import count
@@ -13,27 +12,19 @@ from typing import Any, TypeVar
 import anyio
 from attrs import frozen
 
-from skilleval.improve._library import (
-    AnyModel,
-    Call,
-    ConfigError,
-    EffectState,
-    Panel,
-    Receipt,
-    SkillEvalError,
-    UnavailableError,
-    Usage,
-    announce,
-    ask_json,
-    ask_model,
-    installed_program,
-    json_bytes,
-    known_sum,
-    model_name,
-    open_scratch_dir,
-    replace_file,
-)
+from skilleval._core.chat import model_name
+from skilleval._core.effects import Call, EffectState, Receipt
+from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError
+from skilleval._core.events import Usage, known_sum
+from skilleval._io.files import replace_file
+from skilleval._io.progress import announce
+from skilleval._io.scratch import open_scratch_dir
+from skilleval._io.text import json_bytes
+from skilleval._runner.plan.judge_models import AnyModel, JudgeModels, default_model
+from skilleval.backends._registry import installed_program
 from skilleval.models import Model, Reply, Request, Turn
+from skilleval.models._journalled import ask_model
+from skilleval.models._json_reply import ask_json
 
 _T = TypeVar("_T")
 
@@ -106,7 +97,7 @@ class Writer:
 @asynccontextmanager
 async def writer(model: AnyModel | None, answers: Answers | None = None) -> AsyncIterator[Writer]:
     """A missing key or login shows here, before anything is spent."""
-    model = model or os.environ.get("EVAL_JUDGE_MODEL") or None
+    model = default_model(model)
     if model is None:
         if (model := installed_program()) is None:
             raise UnavailableError(
@@ -115,10 +106,12 @@ async def writer(model: AnyModel | None, answers: Answers | None = None) -> Asyn
             )
         announce(f"no model was given, so the installed {model.name} does the writing, which spends money.")
     if not isinstance(model, str) and (not callable(model) or isinstance(model, type)):
-        raise ConfigError(f'model: {model!r:.60} is not one. Give models.Anthropic("..."), a backend, or a name.')
-    panel = Panel(model, None, None)
-    chosen = panel.model(model)
-    if panel.notices:
+        raise ConfigError(
+            f'model: must be a name, a backend or a model like models.Anthropic("..."), not {model!r:.60}'
+        )
+    models = JudgeModels(model, None, None)
+    chosen = models.model(model)
+    if models.notices:
         announce(f"there is no key for {model}, so the installed {model_name(chosen)} does the writing.")
-    async with open_scratch_dir() as site, panel.seated(site):
+    async with open_scratch_dir() as scratch, models.entered(scratch):
         yield Writer(chosen, answers)

@@ -72,7 +72,7 @@ class BaseJudge(ABC):
 
 
 @frozen
-class Function(BaseJudge):
+class FunctionJudge(BaseJudge):
     """A plain callable as a judge."""
 
     function: Judge
@@ -119,7 +119,7 @@ def requirements_of(judge: BaseJudge) -> Requirements:
         agent=getattr(judge, "backend", None),
         has_own_budget=not isinstance(getattr(judge, "max_budget_usd", None), IfSupported | None),
         reads=tuple(judge._reads()),
-        call=judge.function if isinstance(judge, Function) else judge,
+        call=judge.function if isinstance(judge, FunctionJudge) else judge,
     )
 
 
@@ -138,7 +138,7 @@ def as_judge(function: Judge) -> BaseJudge:
         return function
     named: Any = function.func if isinstance(function, functools.partial) else function
     name = getattr(named, "__name__", None) or getattr(named, "name", None) or type(named).__name__
-    return Function(function, name=str(name).strip("<>"))
+    return FunctionJudge(function, name=str(name).strip("<>"))
 
 
 @overload

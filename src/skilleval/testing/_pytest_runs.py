@@ -13,10 +13,10 @@ from skilleval._io.files import replace_file, sha256
 from skilleval._io.sync import run_sync
 from skilleval._io.text import encode
 from skilleval._record.run import Run
-from skilleval._runner.arm import new_run_id
-from skilleval._runner.backend_choice import to_backend
-from skilleval._runner.panel import AnyModel
-from skilleval._runner.runner import Runner
+from skilleval._runner.plan.backend_choice import to_backend
+from skilleval._runner.plan.judge_models import AnyModel
+from skilleval._runner.runner import Runner, plan_of
+from skilleval._runner.schedule.open_run import new_run_id
 from skilleval._suite.config import Config
 from skilleval.backends._base import Backend
 from skilleval.backends._programs.base import Program
@@ -101,17 +101,17 @@ def _run_in_one_worker(runner: Runner, trials: int, shared: Path) -> Run:
 def _refuse_others(runner: Runner, backend: Backend, judge_model: AnyModel | None) -> None:
     """A suite can name models and agents of its own, and an agent judge falls back on an installed program."""
     try:
-        plan = run_sync(lambda: runner._arm(runner.config, "unused", 1)).plan
+        plan = run_sync(lambda: plan_of(runner))
     except UnavailableError as error:
         raise UnavailableError(f"{error}\nUnder pytest: {_CHOOSE_A_JUDGE}") from None
-    chosen = [None, *(plan.panel.model(each) for each in (judge_model, backend) if each is not None)]
+    chosen = [None, *(plan.judge_models.model(each) for each in (judge_model, backend) if each is not None)]
     has_program = isinstance(judge_model, Program) or isinstance(backend, Program)
     others = ["a step"] if any(each is not backend for each in plan.setup.backends) else []
     if not any(plan.setup.hook_model is each for each in chosen):
         others.append("tool rules or a played user")
-    for name, seat in (each for case in plan.cases for each in case.judges.items()):
-        is_other_agent = seat.agent is not None and (getattr(seat.judge, "backend", None) or not has_program)
-        if is_other_agent or not any(seat.model is each for each in chosen):
+    for name, bound in (each for case in plan.cases.values() for each in case.judges.items()):
+        is_other_agent = bound.agent is not None and (bound.needs.agent or not has_program)
+        if is_other_agent or not any(bound.model is each for each in chosen):
             others.append(f'the judge "{name}"')
     if others:
         fix = f" For a judge that names no model itself: {_CHOOSE_A_JUDGE}" if judge_model is None else ""

@@ -8,7 +8,7 @@ from skilleval._compare import gradings
 from skilleval._compare.checks import checks_by_trial
 from skilleval._core.score import Check
 from skilleval._io.text import json_bytes
-from skilleval._record.folder import Batch
+from skilleval._record.folder import Transaction
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 
@@ -19,7 +19,7 @@ def all_checks(run: Run) -> list[Check]:
     ]
 
 
-def write_evals(batch: Batch, prefix: str, run: Run) -> None:
+def write_evals(writer: Transaction, prefix: str, run: Run) -> None:
     for case_id, trials in record_of(run).by_case.items():
         if not trials:
             continue
@@ -36,4 +36,4 @@ def write_evals(batch: Batch, prefix: str, run: Run) -> None:
             "outputs/metrics.json": gradings.metrics(trials),
         }
         for name, data in files.items():
-            batch.write(f"{prefix}/eval-{record_of(run).cases[case_id].key}/{name}", json_bytes(data, indent=2))
+            writer.write(f"{prefix}/eval-{record_of(run).cases[case_id].key}/{name}", json_bytes(data, indent=2))

@@ -18,8 +18,8 @@ from skilleval._io.text import encode
 from skilleval._parsing.document import Findings, Node
 from skilleval._parsing.reading import read_document
 from skilleval._record.info import AgentInfo, CaseInfo, RunInfo, SuiteInfo
+from skilleval._record.reward import mean_score
 from skilleval._record.run import Run
-from skilleval._record.scoring import mean_score
 from skilleval._record.trial import Location, Trial, with_location
 
 _GRADER = "skill-creator"

@@ -14,7 +14,7 @@ from skilleval._io.files import display_path, sha256, source_files
 from skilleval._io.text import json_bytes
 from skilleval._parsing.skill import digest_of
 from skilleval._record import wire
-from skilleval._record.folder import Batch
+from skilleval._record.folder import Transaction
 from skilleval._record.info import AgentInfo, RunInfo, SuiteInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -74,17 +74,17 @@ def path_from(history: Path, run: Run) -> str | None:
         return None
 
 
-def write_version(batch: Batch, prefix: str, run: Run, info: VersionInfo) -> None:
+def write_version(writer: Transaction, prefix: str, run: Run, info: VersionInfo) -> None:
     for name, source in _skill_of(run).items():
-        batch.copy(f"{prefix}/{SKILL}/{name}", source)
+        writer.copy(f"{prefix}/{SKILL}/{name}", source)
     # A history is meant to be committed, and a traceback is full of local paths.
     trials = tuple(
         evolve(trial, scores={name: evolve(score, traceback=None) for name, score in trial.scores.items()})
         for trial in run.trials
     )
     scores = VersionScores(run=run.info, suite=record_of(run).suite, trials=trials)
-    batch.write(f"{prefix}/{SCORES_FILE}", json_bytes(wire.unstructure(scores)))
-    batch.commit_bytes(f"{prefix}/{VERSION_FILE}", version_bytes(info))
+    writer.write(f"{prefix}/{SCORES_FILE}", json_bytes(wire.unstructure(scores)))
+    writer.commit_bytes(f"{prefix}/{VERSION_FILE}", version_bytes(info))
 
 
 def version_bytes(info: VersionInfo) -> bytes:

@@ -46,10 +46,10 @@ def commit(folder: Path, timeline: Timeline, version: str, run: Run, info: Versi
     """Builds the version out of sight and moves it in. It counts once history.json lists it."""
     draft = RunFolder(folder / _PRIVATE / "draft", Redactor())
     (draft.path / RUNS).mkdir(parents=True)
-    batch = draft.batch()
-    write_version(batch, VERSIONS, run, info)
-    write_evals(batch, RUNS, run)
-    batch.commit_bytes(_CLAIM, version.encode())
+    writer = draft.transaction()
+    write_version(writer, VERSIONS, run, info)
+    write_evals(writer, RUNS, run)
+    writer.commit_bytes(_CLAIM, version.encode())
     # In this order, so that a reader never takes our runs/<version> for one of skill-creator's.
     for top in (VERSIONS, RUNS):
         (folder / top).mkdir(exist_ok=True)

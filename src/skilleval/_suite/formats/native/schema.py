@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from skilleval._io.type_schema import DIALECT, schema_of
-from skilleval.judges._base import BaseJudge, Function
+from skilleval.judges._base import BaseJudge, FunctionJudge
 
 VERSION = 1
 SCHEMA_FILE = "skilleval.schema.json"
@@ -31,7 +31,7 @@ def judge_types() -> dict[str, type[BaseJudge]]:
         if each.__module__.startswith("skilleval.")
         and getattr(sys.modules[each.__module__], each.__name__, None) is each
         and not each.__abstractmethods__
-        and each is not Function
+        and each is not FunctionJudge
     }
 
 

@@ -1,0 +1,201 @@
+"""Several versions in one call: the work behind `Runner.compare` and `Runner.matrix`."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from skilleval._compare.comparison import ALPHA, Comparison, compare
+from skilleval._compare.matrix import Matrix, matrix_of
+from skilleval._core.errors import ConfigError, warn
+from skilleval._core.wording import pluralize
+from skilleval._io.files import StrPath
+from skilleval._io.scratch import temporary_folder
+from skilleval._io.sync import in_thread
+from skilleval._record.info import SkillInfo
+from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
+from skilleval._runner.plan.plan import Plan
+from skilleval._runner.plan.staging import OWN_VERSION
+from skilleval._runner.plan.versions import find_version
+from skilleval._runner.schedule.open_run import OpenRun
+from skilleval._suite.config import Config
+from skilleval.backends._as_model import on_model
+from skilleval.backends._base import Backend, Function
+from skilleval.backends._programs.base import Program
+from skilleval.stats._planning import allows_a_verdict
+
+if TYPE_CHECKING:
+    from skilleval._runner.runner import Cases, Runner
+
+_DEFAULT_TRIALS = 3
+_SETTING_OF_FACTOR = {
+    "model": "model",
+    "effort": "effort",
+    "subagent": "subagent_model",
+    "subagent_model": "subagent_model",
+}
+
+
+async def run_comparison(
+    runner: Runner,
+    baseline: Run | Config | StrPath | None,
+    trials: int | None,
+    cases: Cases | None,
+    run_id: str,
+    *,
+    retry_errors: bool,
+) -> Comparison:
+    config = runner._selected(cases)
+    if not isinstance(baseline, Run | Config | str | os.PathLike | None):
+        raise ConfigError(f'baseline: must be a folder, "git:<ref>", a Run or a Config, not {baseline!r:.60}.')
+    if isinstance(baseline, str | os.PathLike):
+        baseline = await in_thread(_stored_run, baseline, runner.runs_dir) or baseline
+    trials = runner._trials(f"{run_id}-candidate", trials, _DEFAULT_TRIALS)
+    new = OpenRun(await runner._plan(config), f"{run_id}-candidate", trials, retry_errors=retry_errors)
+    if isinstance(baseline, Run):
+        _check_shared_cases(baseline, new.plan)
+        _warn_if_too_small(new, baseline.info.trials_per_case, baseline.info.skill)
+        runs = [baseline, *await runner._schedule([new], run_id)]
+    else:
+        async with temporary_folder() as folder:
+            if isinstance(baseline, Config):
+                other = runner.evolve(baseline)
+                plan = await other._plan(other._selected(cases))
+            else:
+                plan = await runner._plan(config, await in_thread(find_version, baseline, config, folder))
+            _warn_if_too_small(new, trials, plan.skill)
+            old = OpenRun(plan, f"{run_id}-baseline", trials, retry_errors=retry_errors)
+            runs = await runner._schedule([old, new], run_id)
+    comparison = await in_thread(compare, *runs)
+    if config.pairwise is not None and all(run.state == "finished" for run in runs):
+        spent = sum(run.cost_usd or 0 for run in runs if run is not baseline)
+        return evolve(comparison, pairwise=await runner._judge_pairs(runs[0], runs[1], None, spent))
+    return comparison
+
+
+async def run_matrix(
+    runner: Runner,
+    factors: Mapping[str, Sequence[Any]],
+    trials: int | None,
+    cases: Cases | None,
+    run_id: str,
+    *,
+    retry_errors: bool = False,
+    gives_verdicts: bool = True,
+) -> Matrix:
+    """Runs every combination of the factors or, with none, of the config's.
+
+    Without `gives_verdicts` the caller only wants the runs interleaved, and tests them in its own way.
+    """
+    config = runner._selected(cases)
+    default_trials = _DEFAULT_TRIALS if factors else config.matrix.get("replications", _DEFAULT_TRIALS)
+    combinations = _combinations(factors or config.matrix.get("factors", {}))
+    judging_backend = factors["backend"][0] if "backend" in factors else None
+    runs = []
+    async with temporary_folder() as folder:
+        for number, (_, levels) in enumerate(combinations, 1):
+            cell_id = f"{run_id}-{number}"
+            cell_trials = runner._trials(cell_id, trials, default_trials)
+            version = OWN_VERSION
+            if "version" in factors:
+                version = await in_thread(find_version, levels["version"], config, folder)
+            backend = levels["backend"] if "backend" in factors else runner._chosen_backend()
+            cell_config = _with_levels(config, levels, as_inputs=not factors)
+            plan = await runner._plan(cell_config, version, _on_level_model(backend, levels), judging_backend)
+            runs.append(OpenRun(plan, cell_id, cell_trials, retry_errors=retry_errors))
+        if gives_verdicts:
+            _warn_if_too_small(runs[-1], runs[0].trials, runs[0].plan.skill, comparisons=len(runs) - 1)
+        results = await runner._schedule(runs, run_id)
+    return await in_thread(matrix_of, [(labels, run) for (labels, _), run in zip(combinations, results, strict=True)])
+
+
+def _stored_run(name: StrPath, runs_dir: Path) -> Run | None:
+    """The run in this folder or, where there is no such folder, the run with this id."""
+    folder = Path(name) if os.path.exists(name) else runs_dir / name  # noqa: PTH110
+    return Run.load(folder) if os.path.isfile(folder / "suite.json") else None  # noqa: PTH113
+
+
+def _check_shared_cases(baseline: Run, plan: Plan) -> None:
+    stored = record_of(baseline).cases
+    same = [case for case in plan.suite.cases if case.id in stored and stored[case.id].digest == case.digest]
+    if not same:
+        raise ConfigError(f'baseline: the run "{baseline.id}" has none of these cases as they are now. Choose another.')
+    if not any(stored[case.id].judges.items() & case.judges.items() for case in same):
+        raise ConfigError(
+            f'baseline: the run "{baseline.id}" was judged by other judges, or by another model. '
+            "Give runner.rescore(run), which judges it again without running the agent."
+        )
+
+
+def _warn_if_too_small(
+    candidate: OpenRun, baseline_trials: int, baseline_skill: SkillInfo | None, comparisons: int = 1
+) -> None:
+    """Says, before anything is spent, that no result could be significant."""
+    planned, alpha = candidate.plan.cases.values(), ALPHA / comparisons
+    # Two versions of a skill can also be compared on their triggering alone.
+    triggers = sum(case.info.should_trigger is not None for case in planned) if baseline_skill else 0
+    cases = sum(bool(case.judges) for case in planned) or triggers
+    if not cases:
+        warn("No case has a judge besides the trigger check, so there will be no lift to measure.")
+    elif not allows_a_verdict([(baseline_trials, candidate.trials)] * cases, alpha):
+        enough = next(trials for trials in count(1) if allows_a_verdict([(trials, trials)] * cases, alpha))
+        warn(
+            f"With {pluralize(cases, 'scored case')} and {pluralize(candidate.trials, 'trial')} each, no result can be "
+            f"significant, so the verdict will be inconclusive. Use trials={enough} or more, or add cases."
+        )
+
+
+def _combinations(factors: Mapping[str, Sequence[Any]]) -> list[tuple[dict[str, str], dict[str, Any]]]:
+    """For each cell of the matrix, its labels and its levels, both by factor."""
+    for name, levels in factors.items():
+        if isinstance(levels, str) or not levels:
+            raise ConfigError(f"matrix: give a list for {name}, with one or more in it.")
+    label_rows = product(*(list(_labels(name, levels)) for name, levels in factors.items()))
+    cells = [
+        (dict(zip(factors, labels, strict=True)), dict(zip(factors, levels, strict=True)))
+        for labels, levels in zip(label_rows, product(*factors.values()), strict=True)
+    ]
+    if len(cells) < 2:
+        raise ConfigError(
+            "matrix: there is nothing to compare. Give two or more models, backends, versions or efforts."
+        )
+    return cells
+
+
+def _labels(factor: str, levels: Sequence[Any]) -> Iterator[str]:
+    seen: Counter[str] = Counter()
+    for level in levels:
+        if isinstance(level, Function):
+            label = getattr(level.function, "__name__", level.name)
+        elif isinstance(level, Backend):
+            label = f"{level.name} ({level.model})" if level.model else level.name
+        elif level is None:
+            label = "no skill" if factor == "version" else "default"
+        else:
+            label = os.fspath(level) if isinstance(level, os.PathLike) else str(level)
+        seen[label] += 1
+        yield label if seen[label] == 1 else f"{label} #{seen[label]}"
+
+
+def _with_levels(config: Config, levels: Mapping[str, Any], *, as_inputs: bool) -> Config:
+    """The config for one cell. With `as_inputs`, a factor that is not a setting is a field of the cases' input."""
+    settings: dict[str, Any] = {
+        _SETTING_OF_FACTOR[name]: level for name, level in levels.items() if name in _SETTING_OF_FACTOR
+    }
+    inputs = {name: level for name, level in levels.items() if as_inputs and name not in _SETTING_OF_FACTOR}
+    return config.evolve(**settings, input={**config.input, **inputs})
+
+
+def _on_level_model(backend: Backend, levels: Mapping[str, Any]) -> Backend:
+    if "model" not in levels or backend.model is None:
+        return backend
+    if not isinstance(backend, Program):
+        raise ConfigError(f"models: the {backend.name} backend has a model of its own. List backends instead.")
+    return on_model(backend, levels["model"])

@@ -1,0 +1,144 @@
+"""Runs one job on this machine: prepare a workspace, run the agent, save what it left."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import anyio
+from attrs import evolve
+
+from skilleval._core.attempt import MEASURED, Attempt
+from skilleval._core.effects import TrialJournal
+from skilleval._core.errors import describe
+from skilleval._core.events import total_usage
+from skilleval._io.files import is_disk_full
+from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
+from skilleval._io.scratch import ScratchDir
+from skilleval._io.sync import in_thread, in_thread_regardless
+from skilleval._io.text import timestamp
+from skilleval._record.folder import RunFolder
+from skilleval._runner.execute.agent_caller import AgentCaller
+from skilleval._runner.execute.hooks import HookRunner
+from skilleval._runner.execute.observations import answer_notes, skill_was_loaded
+from skilleval._runner.execute.save import save_error, save_job
+from skilleval._runner.execute.steps import StepRunner
+from skilleval._runner.execute.trace import Trace
+from skilleval._runner.execute.workspace import Workspace, prepare_workspace
+from skilleval._runner.job import Job
+from skilleval._runner.prompts import INPUT_FILES
+from skilleval._suite.hooks import HookContext
+
+
+async def run_job(
+    job: Job,
+    record: RunFolder,
+    journal: TrialJournal,
+    *,
+    scratch: ScratchDir,
+    keep_workspace: bool = False,
+    savers: anyio.CapacityLimiter | None = None,
+) -> list[Attempt]:
+    """Gives an attempt for each case of the job, once they are safe in the record."""
+    started_at = timestamp()
+    try:
+        workspace = await in_thread(prepare_workspace, job, scratch.root)
+    except OSError as error:
+        if is_disk_full(error):
+            raise
+        return await in_thread(save_error, job, record, f"The workspace could not be set up: {error}")
+
+    owner = new_owner(scratch.env.get(OWNER_VARIABLE))
+    scratch = ScratchDir(root=scratch.root, env={**scratch.env, OWNER_VARIABLE: owner})
+    trace = Trace(job.setup, journal)
+    hooks = _hook_runner(job, workspace, trace, scratch, record)
+    try:
+        attempt = await _run_agent(AgentCaller(job, workspace, trace, scratch.env), hooks)
+    finally:
+        trace.close()
+        await hooks.run("after_each")
+
+    def save_and_clean_up() -> list[Attempt]:
+        if attempt.ending == "timeout" or job.setup.hooks or job.spec.stops_at_trigger:
+            kill_owned(owner)
+        complete = _completed(attempt, job, workspace, trace, hooks, started_at)
+        if keep_workspace:
+            complete = complete.noting(f"The workspace is kept at {workspace.path}")
+        attempts = save_job(job, workspace, complete, trace, record)
+        if attempt.ending in MEASURED:
+            trace.confirm_real_calls()
+        if not keep_workspace:
+            workspace.remove()
+        return attempts
+
+    return await in_thread_regardless(save_and_clean_up, limiter=savers)
+
+
+async def _run_agent(caller: AgentCaller, hooks: HookRunner) -> Attempt:
+    job = caller.job
+    try:
+        await hooks.run("before_each")
+        if "before_each" in job.setup.hooks:
+            # What the hooks made is input, not output.
+            await in_thread(caller.workspace.mark, job.setup.collector)
+        if job.spec.steps:
+            return await StepRunner(caller, hooks).run()
+        (backend,) = job.setup.backends
+        task = await caller.task(backend, job.spec.request, hooks.outputs.env)
+    except Exception as error:
+        if isinstance(error, OSError) and is_disk_full(error):
+            raise
+        return Attempt(ending="error", error=describe(error), duration=0)
+    return await caller.call(partial(backend, task), job.spec.request.timeout)
+
+
+def _hook_runner(job: Job, workspace: Workspace, trace: Trace, scratch: ScratchDir, record: RunFolder) -> HookRunner:
+    setup, path = job.setup, workspace.path
+    variables = dict(setup.hook_variables)
+    if setup.hooks:
+        input_file = next((name for name in job.spec.files if name in INPUT_FILES), None)
+        variables |= {
+            "CASE_ID": job.case_id,
+            "CASE_WORKSPACE": str(path),
+            "CASE_SOURCE_DIR": str(job.spec.case_folder or ""),
+            "CASE_INPUT": str(path / input_file) if input_file else "",
+        }
+    return HookRunner(
+        hooks=setup.hooks,
+        context=HookContext(phase="", run_id=setup.run_id, workspace=path, case_id=job.case_id, trial=job.index),
+        cwd=path,
+        variables=variables,
+        scratch=scratch,
+        redactors=[record.redactor],
+        outputs=setup.hook_outputs,
+        log=trace.hook_log,
+    )
+
+
+def _completed(
+    attempt: Attempt, job: Job, workspace: Workspace, trace: Trace, hooks: HookRunner, started_at: str
+) -> Attempt:
+    """The attempt, which so far says only how the agent ended, with all that the trace and the hooks add."""
+    setup, events = job.setup, trace.events
+    triggered = None
+    if setup.skill is not None and skill_was_loaded(events, setup.skill.skill):
+        triggered = True
+    elif attempt.ending == "finished" and events and all(backend.shows_skill_use for backend in setup.backends):
+        triggered = False
+    notes = list(trace.logs.notes)
+    if trace.dropped:
+        notes.append(f"{trace.dropped:,} events past the limit were not recorded.")
+    if setup.sandbox is None:
+        notes += answer_notes(events, setup.answers, workspace.path)
+    return evolve(
+        attempt,
+        index=job.index,
+        prompt=job.spec.request.prompt,
+        triggered=triggered,
+        usage=total_usage(events),
+        model=trace.logs.model,
+        exit_code=trace.logs.exit_code,
+        started_at=started_at,
+        notes=(*notes, *hooks.notes),
+        steps=tuple(trace.steps),
+        hook_outputs=hooks.outputs.data,
+    )

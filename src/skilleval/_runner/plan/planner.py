@@ -1,0 +1,225 @@
+"""Makes a plan from a config. A ConfigError from here lists every problem that was found."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from skilleval._collect.collector import Collector
+from skilleval._core.case import Case
+from skilleval._core.errors import Problem, raise_problems, suggest, warn
+from skilleval._core.paths import safe_names
+from skilleval._core.score import TRIGGER
+from skilleval._core.wording import format_list
+from skilleval._io.text import to_jsonable
+from skilleval._parsing.skill import digest_of
+from skilleval._record.info import CaseInfo, SkillInfo, SuiteInfo
+from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
+from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
+from skilleval._runner.job import JobSpec, Sandbox, Setup
+from skilleval._runner.plan.backend_choice import to_backend
+from skilleval._runner.plan.hashing import Hasher
+from skilleval._runner.plan.jobs import job_specs
+from skilleval._runner.plan.judge_models import BoundJudge, JudgeModels
+from skilleval._runner.plan.plan import Plan, PlannedCase
+from skilleval._runner.plan.revision import case_digest, judge_digests, revision_of, settings_digests
+from skilleval._runner.plan.staging import Staging, Version
+from skilleval._suite.config import Config
+from skilleval._suite.config_parts import provenance_of, request_spec_of, workspace_spec_of
+from skilleval._suite.dataset import answer_files
+from skilleval._suite.hooks import TRIAL_PHASES
+from skilleval._suite.tool_rules import needs_model
+from skilleval.backends._base import Backend
+from skilleval.judges._base import BaseJudge, as_judge, problems_of, source_files_of
+from skilleval.judges._expectations import Expectations
+
+_AGREES_WITH_REFERENCE = "The result agrees in substance with the reference for a good answer."
+_JUDGING_PHASES = ("before_scoring", "before_report")
+
+
+def make_plan(
+    config: Config,
+    backend: Backend,
+    judge_models: JudgeModels,
+    version: Version,
+    collector: Collector | None,
+    make_sandbox: Callable[[frozenset[Path]], Sandbox | None],
+) -> Plan:
+    """The plan for running one version. `make_sandbox` is given the answers that the sandbox is to hide."""
+    planner = _Planner(config, judge_models)
+    cases = planner.cases(has_skill=config.skill is not None and version.has_skill)
+    if not version.has_skill and config.mode == "case":
+        # With no skill there is no trigger to check, and so no reason to pay for cases that check nothing else.
+        cases = [case for case in cases if case.judges]
+    backends = tuple(to_backend(step.backend or backend) for step in config.steps) or (backend,)
+    takes_plugins = all("plugins" in backend.supports for backend in backends)
+    staging = Staging(workspace_spec_of(config), version, hidden_files(config), takes_plugins=takes_plugins)
+    needs_hook_model = any(step.persona for step in config.steps) or needs_model(config.tool_rules)
+    uses_hook_model = needs_hook_model or (config.hook_model and config.tool_rules)
+    trial_hooks = {phase: hooks for phase, hooks in config.hooks.items() if phase in TRIAL_PHASES}
+    answers = staging.answers
+    setup = Setup(
+        collector=collector or Collector(config.outputs),
+        backends=backends,
+        skill=staging.skill,
+        other_skills=staging.other_skills,
+        plugins=staging.plugins,
+        project_files=staging.project_files,
+        folders=config.folders,
+        traces=config.traces,
+        tools=config.tools,
+        tool_rules=config.tool_rules,
+        hook_model=judge_models.hook_model(config.hook_model) if uses_hook_model else None,
+        hooks=trial_hooks if config.mode == "case" else {},
+        sandbox=make_sandbox(answers),
+        answers=answers,
+    )
+    specs, job_problems = job_specs(request_spec_of(config), setup, cases, staging.commands)
+    planner.problems += [*staging.problems, *job_problems, *_hook_problems(config)]
+    skill = SkillInfo(name=setup.skill.skill.name, digest=digest_of(setup.skill.files)) if setup.skill else None
+    plan = planner.plan(cases, setup, specs, skill)
+    # A baseline with no skill would only repeat the candidate's warnings, or miss the trigger check.
+    return plan if version.has_skill else evolve(plan, warnings=())
+
+
+def make_rescore_plan(config: Config, source: Run, judge_models: JudgeModels) -> Plan:
+    """The plan for judging the attempts of `source` with the config's judges."""
+    stored = record_of(source).cases
+    current = {case.id: case for case in config.dataset}
+    judging = config.evolve(
+        dataset=[current.get(info.id) or info.as_case() for info in stored.values()],
+        mode="case",
+        hooks={phase: hooks for phase, hooks in config.hooks.items() if phase in _JUDGING_PHASES},
+        blockers=[problem for problem in config.blockers if "judges" in str(problem.key)],
+    )
+    planner = _Planner(judging, judge_models)
+    cases, edited = [], []
+    for case in planner.cases(has_skill=source.info.skill is not None):
+        as_it_ran = stored[case.info.id]
+        if as_it_ran.id in current and as_it_ran.digest != case.info.digest:
+            edited.append(as_it_ran.id)
+        info = evolve(case.info, key=as_it_ran.key, digest=as_it_ran.digest, prompt=as_it_ran.prompt)
+        cases.append(evolve(case, info=info))
+    if edited:
+        warn(f"The agent saw another prompt or other fixtures for {format_list(edited)} than the config has now.")
+    specs = [JobSpec(case_keys={case.info.id: case.info.key}) for case in cases]
+    setup = Setup(collector=Collector(source.info.outputs))
+    return evolve(planner.plan(cases, setup, specs, source.info.skill), source=source)
+
+
+def hidden_files(config: Config) -> list[Path]:
+    """The config's eval material: its own files, its cases' folders and what its judges judge by."""
+    return [*config.hidden, *answer_files(config.dataset), *source_files_of(config.judges)]
+
+
+class _Planner:
+    """The part of planning that a run and a rescore share: binding judges, hashing, and gathering problems."""
+
+    def __init__(self, config: Config, judge_models: JudgeModels) -> None:
+        self._config, self._judge_models = config, judge_models
+        self._hasher = Hasher()
+        self.problems: list[Problem] = list(config.blockers)
+        self._shared_judges = [self._bind(as_judge(judge), "") for judge in config.judges]
+
+    def cases(self, *, has_skill: bool) -> list[PlannedCase]:
+        keys = safe_names(case.id for case in self._config.dataset)
+        return [self._case(case, keys[case.id], has_skill) for case in self._config.dataset]
+
+    def plan(
+        self, cases: Sequence[PlannedCase], setup: Setup, specs: Sequence[JobSpec], skill: SkillInfo | None
+    ) -> Plan:
+        config = self._config
+        names = {name for case in cases for name in case.info.judges}
+        if config.reward and cases:
+            for name in sorted(config.reward.judges - names):
+                self.problems.append(Problem(f'no judge is called "{name}". {suggest(name, names)}', key="reward"))
+        raise_problems(self.problems)
+        settings = settings_digests(self._hasher, config, setup)
+        suite = SuiteInfo(settings=settings, cases=tuple(case.info for case in cases))
+        return Plan(
+            name=config.name,
+            provenance=provenance_of(config),
+            setup=setup,
+            job_specs=tuple(specs),
+            cases={case.info.id: case for case in cases},
+            judge_models=self._judge_models,
+            model=config.model,
+            hooks=config.hooks,
+            reward=config.reward,
+            thresholds=config.thresholds,
+            mlflow=config.mlflow,
+            skill=skill,
+            suite=suite,
+            revision=revision_of(self._hasher, suite, skill),
+            warnings=tuple(_warnings(config, setup, cases, names)),
+        )
+
+    def _case(self, case: Case, key: str, has_skill: bool) -> PlannedCase:
+        judges = self._judges(case)
+        should_trigger = case.should_trigger if has_skill else None
+        info = CaseInfo(
+            id=case.id,
+            key=key,
+            judges=judge_digests(self._hasher, case, judges, should_trigger),
+            digest=case_digest(self._hasher, case),
+            prompt=case.prompt,
+            input=to_jsonable(case.input),
+            annotations=to_jsonable(case.annotations),
+            should_trigger=should_trigger,
+            tags=case.tags,
+        )
+        return PlannedCase(case=case, info=info, judges=judges)
+
+    def _judges(self, case: Case) -> dict[str, BoundJudge]:
+        own = [as_judge(judge) for judge in case.judges]
+        if case.expectations:
+            own.append(Expectations(case.expectations))
+        elif case.reference and not own and not self._shared_judges:
+            own.append(Expectations((_AGREES_WITH_REFERENCE,)))
+        named: dict[str, BoundJudge] = {}
+        for bound in (*self._shared_judges, *(self._bind(judge, f"case {case.id}: ") for judge in own)):
+            name, repeat = bound.judge.name, 1
+            while name in named:
+                repeat += 1
+                name = f"{bound.judge.name}#{repeat}"
+            named[name] = bound
+        return named
+
+    def _bind(self, judge: BaseJudge, place: str) -> BoundJudge:
+        faults = problems_of(judge)
+        if judge.name in (TRIGGER, ALL_TRIALS, PAIRWISE):
+            faults.append("that name is reserved. Choose another.")
+        step_ids = [step.id for step in self._config.steps]
+        if judge.step is not None and judge.step not in step_ids:
+            faults.append(f'there is no step "{judge.step}". {suggest(judge.step, step_ids)}')
+        bound = self._judge_models.bind(judge)
+        agent = bound.agent
+        if agent is not None and bound.needs.has_own_budget and "max_budget_usd" not in agent.supports:
+            faults.append(f"the {agent.name} backend cannot honour max_budget_usd. Remove it, or use one that can.")
+        self.problems += [Problem(fault, key=f"{place}judge {judge.name}") for fault in faults]
+        return bound
+
+
+def _hook_problems(config: Config) -> Iterator[Problem]:
+    hooks = (hook for phase in config.hooks.values() for hook in phase)
+    if any(isinstance(hook.command, str) or hook.condition for hook in hooks) and not shutil.which("bash"):
+        yield Problem("their commands need bash, which is not on PATH. Install it, or use functions.", key="hooks")
+
+
+def _warnings(config: Config, setup: Setup, cases: Sequence[PlannedCase], judge_names: set[str]) -> Iterator[str]:
+    if setup.skill is not None and config.arguments is None and not any(step.skill for step in config.steps):
+        yield from filter(None, (backend.trigger_caveat for backend in setup.backends))
+    unused_phases = {"before_step", "after_step"} if config.mode == "case" else set(TRIAL_PHASES)
+    skipped = sorted(unused_phases & config.hooks.keys())
+    if skipped and not config.steps:
+        reason = "a batch is one invocation" if config.mode == "batch" else "there are no steps"
+        yield f"The {format_list(skipped)} hooks do not run, because {reason}."
+    if unjudged := [case.info.id for case in cases if not case.info.judges]:
+        yield f"Nothing judges {format_list(unjudged)}, so those trials will be errors."
+    for name in sorted(config.thresholds.keys() - judge_names - {ALL_TRIALS, PAIRWISE}):
+        fix = suggest(name, sorted(judge_names))
+        yield f'There is a threshold for "{name}", but no such judge, so the gate cannot be green. {fix}'

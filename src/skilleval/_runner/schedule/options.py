@@ -1,0 +1,90 @@
+"""A Runner's options."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypedDict
+
+from attrs import field, frozen
+
+from skilleval._collect.collector import Collector
+from skilleval._core.errors import ConfigError, require_int
+from skilleval._io.files import StrPath
+from skilleval._io.progress import is_watched
+from skilleval._runner.execute.executor import Executor, local_executor
+from skilleval._runner.execute.ray.executor import RayExecutor
+from skilleval._runner.job import Sandbox
+from skilleval._runner.plan.judge_models import AnyModel
+from skilleval._runner.schedule.progress import OnEvent
+from skilleval.backends._base import AnyBackend
+
+
+class RunnerKeywords(TypedDict, total=False):
+    """The keywords of `Runner`, for the functions that pass them on."""
+
+    backend: AnyBackend | str | None
+    judge_model: AnyModel | None
+    collector: Collector | None
+    runs_dir: StrPath
+    concurrency: int | None
+    max_cost_usd: float | None
+    retries: int
+    sandbox: bool | Sandbox
+    executor: Executor | str | None
+    progress: bool | None
+    on_event: OnEvent | None
+    keep_workspaces: bool
+    payload: Mapping[str, Any] | None
+
+
+def _as_executor(given: Executor | str | None) -> Executor:
+    if given is None or given == "local":
+        return local_executor
+    if given == "ray":
+        return RayExecutor()
+    if isinstance(given, str | type) or not callable(given):
+        raise ConfigError(f'executor: must be "local", "ray" or RayExecutor(...), not {given!r}.')
+    return given
+
+
+def _as_folder(given: StrPath) -> Path:
+    return Path(given).absolute()
+
+
+@frozen(kw_only=True)
+class RunOptions:
+    """Where and how runs happen: a Runner's keywords, checked."""
+
+    backend: AnyBackend | str | None
+    judge_model: AnyModel | None
+    collector: Collector | None
+    runs_dir: Path = field(converter=_as_folder)
+    concurrency: int | None
+    max_cost_usd: float | None
+    retries: int
+    sandbox: bool | Sandbox
+    executor: Executor = field(converter=_as_executor)
+    progress: bool | None
+    on_event: OnEvent | None
+    keep_workspaces: bool
+    payload: Mapping[str, Any] | None
+
+    def __attrs_post_init__(self) -> None:
+        backend, ceiling = self.backend, self.max_cost_usd
+        if not isinstance(backend, str | None) and (not callable(backend) or isinstance(backend, type)):
+            raise ConfigError(f"backend: must be like backends.ClaudeCode(), or a function of a Task, not {backend!r}.")
+        if not isinstance(self.collector, Collector | None):
+            raise ConfigError(f"collector: must be a skilleval.Collector([...]), not {self.collector!r:.60}.")
+        if ceiling is not None and not (isinstance(ceiling, int | float) and 0 <= ceiling <= math.inf):
+            raise ConfigError(f"max_cost_usd: must be a number of dollars, not {ceiling!r}.")
+        if not isinstance(self.sandbox, bool) and not callable(self.sandbox):
+            raise ConfigError(
+                "sandbox: give True, or a function from a command line and a workspace to a command line."
+            )
+        require_int("retries", self.retries, least=0)
+
+    @property
+    def shows_bar(self) -> bool:
+        return is_watched() if self.progress is None else self.progress

@@ -1,0 +1,142 @@
+"""Where a stored attempt, and any score that still stands, comes from.
+
+A resumed run finds them in its own folder. A rescore copies them from another run. Everything here blocks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import get_args
+
+from attrs import evolve, field, frozen
+
+from skilleval._core.attempt import MEASURED, Ending
+from skilleval._core.errors import ConfigError, SkillEvalError, warn
+from skilleval._core.events import NO_USAGE, known_sum
+from skilleval._core.score import Score
+from skilleval._core.wording import format_list
+from skilleval._record import manifest
+from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
+from skilleval._record.store import Store
+from skilleval._record.trial import key_of
+from skilleval._runner.execute.conversation import PLAYED_USER
+from skilleval._runner.grading import judge_scope
+from skilleval._runner.plan.plan import Plan
+
+
+@frozen(kw_only=True)
+class StoredWork:
+    """The work that a run does not have to do again. By default there is none."""
+
+    files: Mapping[str, Path] = field(factory=dict)
+    """The files of another run to copy into this one, by their names in the record."""
+    endings: Collection[Ending] = ()
+    """A stored attempt is used if it ended in one of these ways."""
+    scores: Mapping[tuple[str, int], Mapping[str, Score]] = field(factory=dict)
+    """(case id, trial number) -> the scores that still stand."""
+
+
+def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: bool) -> StoredWork:
+    """Reopens a run's own record, and drops the results that are to be made again."""
+    if changes := list(_changes(stored, plan, trials)):
+        raise ConfigError(
+            f'The run "{stored.id}" cannot be resumed, because its revision differs: '
+            f"{format_list(changes, 10, '; ')}. Undo that, or use a new run_id."
+        )
+    store.resume(stored, trials)
+    standing = {}
+    for trial in stored.trials:
+        broken = [name for name, score in trial.scores.items() if score.error is not None]
+        is_retried = retry_errors and (broken or trial.ending not in MEASURED)
+        # A refused key says nothing about the case, so that trial is always made again.
+        if not is_retried and trial.ending != "unavailable":
+            continue
+        if trial.ending == "error":
+            store.journal.supersede(key_of(trial), PLAYED_USER)
+        wasted = [name for name in broken if store.journal.supersede(key_of(trial), judge_scope(name))]
+        store.add_other_cost(known_sum(trial.scores[name].usage.cost_usd for name in wasted))
+        if trial.ending == "finished":
+            sound = {name: score for name, score in trial.scores.items() if name not in broken}
+            standing[trial.case_id, trial.index] = sound
+        store.discard(record_of(stored).cases[trial.case_id], trial.index, keep_attempt=True)
+    return StoredWork(endings=MEASURED if retry_errors else (*MEASURED, "error"), scores=standing)
+
+
+def rescore(source: Run, plan: Plan, runs_dir: Path) -> StoredWork:
+    """All the attempts of another run, and the model judgments of them that have not changed."""
+    names = [name for name in manifest.recorded_files(source.path) if not name.startswith(("results/", "hooks/"))]
+    _warn_of_uncollected(source, plan, names)
+    scores: dict[tuple[str, int], dict[str, Score]] = {}
+    for run in (source, *_runs_of_same_attempts(source, runs_dir)):
+        for case_id, index, name, score in _paid_scores(run, plan):
+            scores.setdefault((case_id, index), {})[name] = evolve(score, usage=NO_USAGE)
+    return StoredWork(files={name: source.path / name for name in names}, endings=get_args(Ending), scores=scores)
+
+
+def original_id(run: Run) -> str:
+    """The id of the run whose agent did this run's work."""
+    return run.info.rescored_from or run.id
+
+
+def _changes(stored: Run, plan: Plan, trials: int) -> Iterator[str]:
+    """How the plan differs from what the run began with."""
+    record = record_of(stored)
+    if stored.info.skill != plan.skill:
+        yield "the skill changed"
+    before, after = record.suite.settings, plan.suite.settings
+    yield from (f"the config's {name} changed" for name in {**before, **after} if before.get(name) != after.get(name))
+    yield from (f'case "{case_id}" was removed' for case_id in record.cases if case_id not in plan.cases)
+    for case in plan.suite.cases:
+        old = record.cases.get(case.id)
+        if old is None:
+            yield f'case "{case.id}" was added'
+        elif old.digest != case.digest:
+            yield f'the prompt, input or fixtures of case "{case.id}" changed'
+        elif old.judges != case.judges and old.annotations != case.annotations:
+            yield f'the annotations of case "{case.id}" changed'
+        else:
+            for name in {**old.judges, **case.judges}:
+                if old.judges.get(name) != case.judges.get(name):
+                    yield f'the judge "{name}" (or its golden or model) changed for case "{case.id}"'
+    if (stored.info.agent.name, stored.info.agent.model) != (plan.agent.name, plan.agent.model):
+        yield f"the agent was {stored.info.agent} and is now {plan.agent}"
+    if trials < stored.info.trials_per_case:
+        yield f"trials was {stored.info.trials_per_case} and is now {trials}"
+
+
+def _runs_of_same_attempts(source: Run, runs_dir: Path) -> Iterator[Run]:
+    original = original_id(source)
+    for path in sorted(runs_dir.iterdir() if runs_dir.is_dir() else ()):
+        if path.name == original or path.name.startswith(f"{original}-rescored-"):
+            with suppress(SkillEvalError):
+                yield Run.load(path)
+
+
+def _paid_scores(run: Run, plan: Plan) -> Iterator[tuple[str, int, str, Score]]:
+    """The run's scores from judges that are the same in the plan. A judge that costs nothing is always asked again."""
+    same_models = run.info.judge_model == plan.judge_models.label()
+    for trial in run.trials:
+        planned = plan.cases.get(trial.case_id)
+        if planned is None:
+            continue
+        stored_digests = record_of(run).cases[trial.case_id].judges
+        for name, bound in planned.judges.items():
+            score = trial.scores.get(name)
+            if score is None or score.value is None or stored_digests.get(name) != planned.info.judges[name]:
+                continue
+            if (score.usage != NO_USAGE and same_models) or bound.needs.model_use in ("needs", "agent"):
+                yield trial.case_id, trial.index, name, score
+
+
+def _warn_of_uncollected(source: Run, plan: Plan, names: Collection[str]) -> None:
+    declared = tuple(f"{output.path}/" for output in source.info.outputs if output.path)
+    wanted = {path for case in plan.cases.values() for bound in case.judges.values() for path in bound.needs.reads}
+    kept = {name.split("/", 2)[2] for name in names if name.startswith("cases/")}
+    outside = sorted(path for path in wanted - kept if not f"{path}/".startswith(declared))
+    if declared and outside:
+        warn(
+            f"The run did not collect {format_list(outside)}, so judges will find no such file even if it was written."
+        )

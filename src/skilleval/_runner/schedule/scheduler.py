@@ -1,0 +1,289 @@
+"""Works through one or more runs under one concurrency limit and one cost ceiling."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
+from functools import partial
+from itertools import zip_longest
+from typing import TypeVar
+
+import anyio
+import anyio.lowlevel
+
+from skilleval._core.attempt import MEASURED, Attempt
+from skilleval._core.errors import SkillEvalError, UnavailableError, warn
+from skilleval._core.wording import format_list
+from skilleval._io.progress import announce
+from skilleval._io.scratch import ScratchDir, open_scratch_dir
+from skilleval._io.sync import in_own_task, in_parallel, in_thread, in_thread_regardless
+from skilleval._record.run import Run
+from skilleval._record.trial import judge_usage_of
+from skilleval._runner.execute.executor import Execute
+from skilleval._runner.execute.hooks import HookFailed
+from skilleval._runner.execute.observations import READ_ANSWERS
+from skilleval._runner.grading import grade
+from skilleval._runner.job import Job
+from skilleval._runner.schedule.cost_limit import CostLimit
+from skilleval._runner.schedule.open_run import OpenRun
+from skilleval._runner.schedule.options import RunOptions
+from skilleval._runner.schedule.progress import Reporter, RunFinished, RunStarted, TrialStarted
+from skilleval._runner.schedule.retries import with_retries
+from skilleval._runner.schedule.suite_hooks import SuiteHooks
+from skilleval._runner.schedule.tracking import check_tracking, track
+
+_Item = TypeVar("_Item")
+
+
+class Scheduler:
+    """Interleaves the jobs of the runs of one call.
+
+    Args:
+        runs: The runs to make or resume.
+        options: The Runner's options.
+        concurrency: How many jobs may run at once.
+        run_id: What the user passes to resume the call, if it can be resumed.
+        independent: Whether a run that cannot start goes into `refused`, and does not stop the others.
+    """
+
+    _scratch: ScratchDir
+    _execute: Execute
+
+    def __init__(
+        self,
+        runs: Sequence[OpenRun],
+        options: RunOptions,
+        concurrency: int,
+        run_id: str | None,
+        *,
+        independent: bool = False,
+    ) -> None:
+        self._runs, self._options, self._concurrency, self._independent = runs, options, concurrency, independent
+        self._how_to_resume = f' To resume, make the same call with run_id="{run_id}".' if run_id else ""
+        self._reporter = Reporter(options.on_event, show_bar=options.shows_bar)
+        self._cost_limit = CostLimit(options.max_cost_usd)
+        self.refused: dict[OpenRun, str] = {}
+        self._stop_reason: str | None = None
+        self._stopped: dict[OpenRun, str] = {}
+        """The runs that go no further while the others do, each with the reason."""
+        self._uncertain: dict[OpenRun, list[str]] = defaultdict(list)
+        """For each run, the cases with a trial that waits for `Run.resolve`."""
+        self._ungraded: list[tuple[OpenRun, list[Attempt]]] = []
+
+    async def run(self) -> list[Run]:
+        try:
+            return await in_own_task(self._run_all)
+        except anyio.get_cancelled_exc_class():
+            if self._options.shows_bar:
+                announce(f"stopped.{self._how_to_resume}")
+            raise
+
+    async def _run_all(self) -> list[Run]:
+        self._announce_plans()
+        async with open_scratch_dir(keep=self._options.keep_workspaces) as self._scratch:
+            async with AsyncExitStack() as stack:
+                await self._open(stack)
+                suites = SuiteHooks.for_each_suite(self._runs, self._scratch)
+                for suite in suites:
+                    stack.push_async_callback(self._stopping_on_faults, suite.end)
+                    await self._stopping_on_faults(partial(self._start_suite, suite))
+                await self._for_each(self._jobs(), self._run_job)
+                await self._grade_after_hooks(suites)
+            for suite in suites:
+                await suite.run("before_report")
+        results = [run.store.as_run() for run in self._runs]
+        self._warn_of(results)
+        for run, result in zip(self._runs, results, strict=True):
+            await track(result, run.plan.mlflow)
+            await self._reporter.tell(RunFinished(result))
+        return results
+
+    # The path of one trial.
+
+    async def _run_job(self, run: OpenRun, job: Job) -> None:
+        for case_id in job.spec.case_keys:
+            await self._reporter.tell(TrialStarted(run.id, case_id, job.index))
+        attempts = await self._stored_attempts(run, job) or await self._new_attempts(run, job)
+        if attempts and attempts[0].ending in MEASURED:
+            self._cost_limit.learn_price()
+        if attempts and attempts[0].ending == "finished" and "before_scoring" in run.plan.hooks:
+            self._ungraded.append((run, attempts))
+        else:
+            await self._grade(run, attempts)
+
+    async def _stored_attempts(self, run: OpenRun, job: Job) -> list[Attempt]:
+        attempts = await in_thread(run.stored_attempts, job) if run.stored.endings else []
+        if run.runs_agent:
+            # This run paid for them, but its total counts only the trials that have been graded.
+            self._cost_limit.charge_attempts(attempts)
+        return attempts
+
+    async def _new_attempts(self, run: OpenRun, job: Job) -> list[Attempt]:
+        attempts = await with_retries(self._execute, run, job, self._options.retries, self._cost_limit)
+        if not attempts:
+            self._uncertain[run].append(job.case_id)
+        elif attempts[0].ending == "unavailable":
+            self._stop(attempts[0].error or "The agent is not available.")
+        return attempts
+
+    async def _grade(self, run: OpenRun, attempts: Sequence[Attempt]) -> None:
+        for attempt in attempts:
+            if (attempt.case_id, attempt.index) in run.store.trials:
+                continue
+            planned = run.plan.cases[attempt.case_id]
+            trial = await grade(
+                planned,
+                run.outputs(attempt),
+                known_scores=run.stored.scores.get((attempt.case_id, attempt.index), {}),
+                reward=run.plan.reward,
+                journal=run.store.journal.for_trial(planned.info.trial_key(attempt.index)),
+                scratch=self._scratch,
+            )
+            trial = await in_thread_regardless(run.store.save, planned.info, trial)
+            self._cost_limit.charge_judge(judge_usage_of(trial))
+            await self._reporter.finished(run.id, trial)
+
+    # The order of the jobs, and when to stop.
+
+    def _jobs(self) -> Iterator[tuple[OpenRun, Job]]:
+        for index in range(1, max((run.trials for run in self._runs), default=0) + 1):
+            yield from self._round(index)
+
+    def _round(self, index: int) -> Iterator[tuple[OpenRun, Job]]:
+        """One trial of every case. The runs take turns to go first, so that drift in the agent hits all alike."""
+        for turn, jobs in enumerate(zip_longest(*(run.jobs(index) for run in self._runs)), index):
+            row = [(run, job) for run, job in zip(self._runs, jobs, strict=True) if job is not None]
+            yield from row if turn % 2 else reversed(row)
+
+    async def _for_each(
+        self, queue: Iterator[tuple[OpenRun, _Item]], handle: Callable[[OpenRun, _Item], Awaitable[None]]
+    ) -> None:
+        """Handles the items of the queue, as many at once as the concurrency and the cost ceiling allow."""
+
+        async def worker() -> None:
+            while not self._stop_reason:
+                is_admitted = await self._cost_limit.admit()
+                try:
+                    entry = next(((run, item) for run, item in queue if run not in self._stopped), None)
+                    if entry is None or self._stop_reason:
+                        return
+                    if not is_admitted:
+                        self._stop(self._cost_limit.explanation)
+                        return
+                    await self._stopping_on_faults(partial(handle, *entry))
+                finally:
+                    if is_admitted:
+                        self._cost_limit.release()
+
+        await in_parallel(worker, min(self._concurrency, sum(run.planned for run in self._runs)))
+
+    async def _stopping_on_faults(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except UnavailableError as error:
+            self._stop(str(error))
+        except OSError as error:
+            self._stop(f"The record could not be written: {error}")
+
+    def _stop(self, reason: str) -> None:
+        """Starts nothing more. The jobs that are running have been paid for, and are left to finish."""
+        self._stop_reason = self._stop_reason or reason
+
+    # Before the first job.
+
+    def _announce_plans(self) -> None:
+        for message in dict.fromkeys(message for run in self._runs for message in run.plan.warnings):
+            warn(message)
+        for message in dict.fromkeys(message for run in self._runs for message in run.plan.judge_models.notices):
+            announce(message)
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        """Whatever can be unavailable is entered before any record is made."""
+        options = self._options
+        await self._enter_agents_and_models(stack)
+        executor = options.executor(self._scratch, keep_workspaces=options.keep_workspaces)
+        self._execute = await stack.enter_async_context(executor)
+        for run in self._runs:
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            with anyio.CancelScope(shield=True), self._refusing([run]):
+                if run not in self.refused:
+                    await in_thread(run.open, options.runs_dir, options.payload or {})
+                    stack.push_async_callback(self._close, run)
+        self._runs = runs = [run for run in self._runs if run not in self.refused]
+        self._cost_limit.start_from(sum(run.store.as_run().cost_usd or 0 for run in runs))
+        stack.callback(self._reporter.end)
+        names = dict.fromkeys(run.plan.name for run in runs)
+        title = next(iter(names)) if len(names) == 1 else f"{len(names)} suites"
+        self._reporter.begin(title, sum(len(run.store.trials) for run in runs), sum(run.planned for run in runs))
+        for run in runs:
+            await self._reporter.tell(RunStarted(run.id, len(run.store.trials), run.planned))
+
+    async def _enter_agents_and_models(self, stack: AsyncExitStack) -> None:
+        needed: dict[int, tuple[AbstractAsyncContextManager[object], list[OpenRun]]] = {}
+        for run in self._runs:
+            with self._refusing([run]):
+                check_tracking(run.plan.mlflow)
+            models = run.plan.judge_models
+            needed.setdefault(id(models), (models.entered(self._scratch), []))[1].append(run)
+            for backend in run.setup.backends:
+                needed.setdefault(id(backend), (backend, []))[1].append(run)
+        for manager, runs in needed.values():
+            with self._refusing(runs):
+                await stack.enter_async_context(manager)
+
+    @contextmanager
+    def _refusing(self, runs: Sequence[OpenRun]) -> Iterator[None]:
+        try:
+            yield
+        except SkillEvalError as error:
+            if not self._independent:
+                raise
+            self.refused |= dict.fromkeys(runs, str(error))
+
+    async def _start_suite(self, suite: SuiteHooks) -> None:
+        """A hook that fails stops the runs of its suite, and no others."""
+        try:
+            for run, setup in zip(suite.runs, await suite.start(), strict=True):
+                run.setup = setup
+        except SkillEvalError as error:
+            if not self._independent and not isinstance(error, HookFailed):
+                raise
+            self._stopped |= dict.fromkeys(suite.runs, str(error))
+
+    # After the last job.
+
+    async def _grade_after_hooks(self, suites: Sequence[SuiteHooks]) -> None:
+        """Grades the attempts that had to wait for a `before_scoring` hook."""
+        if self._stop_reason or not self._ungraded:
+            return
+        for suite in suites:
+            try:
+                await suite.run("before_scoring")
+            except HookFailed as error:
+                self._stopped |= dict.fromkeys(suite.runs, str(error))
+        await self._for_each(iter(self._ungraded), self._grade)
+
+    async def _close(self, run: OpenRun) -> None:
+        # On a full disk the state cannot be written. The run then opens as unfinished.
+        with anyio.CancelScope(shield=True), suppress(OSError):
+            await in_thread(run.close, self._why_unfinished(run))
+
+    def _why_unfinished(self, run: OpenRun) -> str | None:
+        trials = run.store.trials.values()
+        if len(trials) == run.planned and all(trial.ending != "unavailable" for trial in trials):
+            return None
+        reasons = [self._stopped.get(run), self._stop_reason]
+        if self._uncertain[run]:
+            reasons.append(
+                f"A call with side effects may have happened in {format_list(self._uncertain[run])}. "
+                "Look at run.uncertain, settle each with run.resolve(), and resume."
+            )
+        return " ".join(filter(None, reasons)) or "It was interrupted."
+
+    def _warn_of(self, results: Sequence[Run]) -> None:
+        for reason in dict.fromkeys(filter(None, (result.info.stop_reason for result in results))):
+            warn(f"The run stopped early. {reason}{self._how_to_resume}")
+        trials = (trial for result in results for trial in result.trials)
+        if cases := [trial.case_id for trial in trials if any(READ_ANSWERS in note for note in trial.notes)]:
+            warn(f"The agent looked at the suite's own files in {format_list(cases)}. Use Runner(sandbox=True).")

@@ -1,0 +1,126 @@
+"""Running many suites in one call."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Unpack
+
+from skilleval._core.errors import SkillEvalError, require_int
+from skilleval._core.paths import safe_name
+from skilleval._io.files import StrPath, display_path, sha256
+from skilleval._io.sync import in_thread, sync_twin
+from skilleval._io.text import encode
+from skilleval._record import wire
+from skilleval._record.info import RunInfo
+from skilleval._record.run import Run
+from skilleval._runner.plan.backend_choice import installed_backend, to_backend
+from skilleval._runner.plan.plan import Plan
+from skilleval._runner.run_set import RunSet
+from skilleval._runner.runner import Runner
+from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
+from skilleval._runner.schedule.options import RunnerKeywords
+from skilleval._runner.schedule.scheduler import Scheduler
+from skilleval._suite.config import Config
+from skilleval._suite.discovery import discover
+
+
+async def run_all(
+    suites: StrPath | Iterable[Config | StrPath] = ".",
+    *,
+    trials: int | None = None,
+    skip_green: bool = False,
+    run_id: str | None = None,
+    retry_errors: bool = False,
+    **options: Unpack[RunnerKeywords],
+) -> RunSet:
+    """Runs every suite under a folder, or the given ones, under one concurrency limit and one cost ceiling.
+
+    `options` are a Runner's. With `skip_green`, a suite does not run if `runs_dir` has a green run of the same
+    revision on the same agent. A suite that cannot start stops no other, but keeps the gate from being green.
+    """
+    shared = Runner(Config(), **options)
+    prefix = checked_run_id(run_id or new_run_id("all"))
+    least_trials = 1 if trials is None else require_int("trials", trials)
+    configs = await in_thread(_by_name, suites)
+    earlier = await in_thread(_earlier_runs, shared.runs_dir) if skip_green else {}
+    # One of each kind, so that a program is looked for and checked once.
+    given = options.get("backend") and shared._chosen_backend()
+    named, installed = cache(to_backend), cache(installed_backend)
+    to_run: dict[str, OpenRun] = {}
+    green: dict[str, Run] = {}
+    refused: dict[str, str] = {}
+    for name, config in configs.items():
+        try:
+            own = named(config.backend) if isinstance(config.backend, str) and not given else config.backend
+            runner = shared.evolve(config, backend=given or own or installed())
+            own_id = f"{prefix}-{_slug(name)}"
+            own_trials = runner._trials(own_id, trials, default=1)
+            plan = await runner._plan(config)
+        except SkillEvalError as error:
+            refused[name] = str(error)
+            continue
+        if run := await in_thread(_green_run, plan, least_trials, earlier.get(plan.revision, [])):
+            green[name] = run
+        else:
+            to_run[name] = OpenRun(plan, own_id, own_trials, retry_errors=retry_errors)
+    scheduler = Scheduler(list(to_run.values()), shared._options, shared._concurrency, prefix, independent=True)
+    made = await scheduler.run() if to_run else []
+    refused |= {name: scheduler.refused[open_run] for name, open_run in to_run.items() if open_run in scheduler.refused}
+    runs = green | dict(zip((name for name in to_run if name not in refused), made, strict=True))
+    return RunSet({name: runs[name] for name in configs if name in runs}, tuple(green), refused)
+
+
+run_all_sync = sync_twin(run_all)
+
+
+def _by_name(suites: StrPath | Iterable[Config | StrPath]) -> dict[str, Config]:
+    if isinstance(suites, str | os.PathLike):
+        configs = discover(suites)
+    else:
+        configs = [suite if isinstance(suite, Config) else Config.load(suite) for suite in suites]
+    counts = Counter(config.name for config in configs)
+    named: dict[str, Config] = {}
+    for config in configs:
+        name = (
+            f"{config.name} ({display_path(config.source)})"
+            if counts[config.name] > 1 and config.source
+            else config.name
+        )
+        named[f"{name} #{len(named) + 1}" if name in named else name] = config
+    return named
+
+
+def _slug(name: str) -> str:
+    is_plain = name == safe_name(name) == name.lower() and len(name) <= 60
+    return name if is_plain else f"{safe_name(name).partition('~')[0][:40]}-{sha256(encode(name))[:6]}"
+
+
+def _earlier_runs(runs_dir: Path) -> dict[str, list[Path]]:
+    """By revision, the newest first."""
+    found: dict[str, list[Path]] = {}
+    for info, folder in sorted(_infos(runs_dir), key=lambda pair: pair[0].created_at, reverse=True):
+        found.setdefault(info.revision, []).append(folder)
+    return found
+
+
+def _infos(runs_dir: Path) -> Iterator[tuple[RunInfo, Path]]:
+    for file in runs_dir.glob("*/run.json"):
+        with suppress(SkillEvalError):
+            # A rescored run has its config's revision, though its agent may have run under another.
+            if (info := wire.read(file, RunInfo)).rescored_from is None:
+                yield info, file.parent
+
+
+def _green_run(plan: Plan, trials: int, folders: Iterable[Path]) -> Run | None:
+    """Only the newest such run counts: a red one after a green one is news."""
+    for folder in folders:
+        with suppress(SkillEvalError):
+            run = Run.load(folder)
+            if (run.info.agent.name, run.info.agent.model) == (plan.agent.name, plan.agent.model):
+                return run if run.gate.passed and run.info.trials_per_case >= trials else None
+    return None
