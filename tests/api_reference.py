@@ -7,6 +7,8 @@ from types import FunctionType, MethodType
 
 import attrs
 
+from skilleval import results
+
 PAGE = Path(__file__).parent.parent / "docs/api.md"
 GUIDES = {
     "skilleval": "concepts.md",
@@ -14,6 +16,7 @@ GUIDES = {
     "skilleval.judges": "judges.md",
     "skilleval.models": "models.md",
     "skilleval.events": "concepts.md",
+    "skilleval.results": "concepts.md",
     "skilleval.stats": "statistics.md",
     "skilleval.export": "exports.md",
     "skilleval.improve": "improve.md",
@@ -23,6 +26,7 @@ GIVEN_TO_YOU = {
     *("Comparison", "Context", "Gate", "HookContext", "Matrix", "Outputs", "Run", "RunSet", "Skill", "Task", "Trial"),
     *("RunFinished", "RunStarted", "TrialFinished", "TrialStarted", "Difference", "ModelRequest", "Judge", "Model"),
     *("Analysis", "Attempt", "Generation", "Mutant", "Optimization", "Sabotage"),
+    *({*results.__all__} - {"Check", "Reward", "Threshold"}),
 }
 SET_ON_INSTANCES = {
     "Outputs": ["files", "modified_files", "reply", "notes", "declared"],

@@ -15,7 +15,7 @@ NAMES = {
         Case Collector Comparison Config ConfigError Context Dataset Gate History Hook HookContext Judge Matrix
         Output Outputs RayExecutor Run RunSet Runner Score Skill SkillEvalError SkillEvalWarning Step Task Tool
         ToolRule Trial UnavailableError backends compare discover events export improve install_examples judge
-        judges models run_all run_all_sync stats
+        judges models results run_all run_all_sync stats
     """,
     "skilleval.backends": """
         Agent AgentFailed Backend ClaudeCode Codex Command Gemini Local OpenCode Settings TransientError
@@ -30,6 +30,11 @@ NAMES = {
     "skilleval.events": """
         Event Message Progress RunFinished RunStarted SkillLoaded ToolCall ToolResult TrialFinished TrialStarted
         Usage
+    """,
+    "skilleval.results": """
+        AgentInfo Agreement BoundTool CaseChange Change Check FileState Files Finding Guard InstalledExamples
+        Iteration JudgeChange Log Logs MatrixCell Origin Pair Pairwise Problem Review Reward RunInfo SkillInfo Tally
+        Threshold TrialReview Triggering UncertainCall
     """,
     "skilleval.stats": """
         Difference compare_scores pass_all_k pass_at_k

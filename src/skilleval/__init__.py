@@ -7,7 +7,7 @@ from skilleval._core.lazy import lazy_names as _lazy_names
 __version__ = "0.1.0"
 
 if _typing.TYPE_CHECKING:
-    from skilleval import backends, events, export, improve, judges, models, stats
+    from skilleval import backends, events, export, improve, judges, models, results, stats
     from skilleval._collect.collector import Collector
     from skilleval._collect.output import Output
     from skilleval._collect.outputs import Outputs
@@ -69,7 +69,7 @@ else:
             "backends._tools.tool": ["Tool"],
             "judges._base": ["judge"],
         },
-        modules=["backends", "events", "export", "improve", "judges", "models", "stats"],
+        modules=["backends", "events", "export", "improve", "judges", "models", "results", "stats"],
     )
 
 __all__ = [
@@ -112,6 +112,7 @@ __all__ = [
     "judge",
     "judges",
     "models",
+    "results",
     "run_all",
     "run_all_sync",
     "stats",

@@ -21,13 +21,14 @@ TEXT = "tea " * 256
 
 
 def copy_input(workspace):
-    (workspace / "output").mkdir(exist_ok=True)
-    shutil.copyfile(workspace / "in.txt", workspace / "output/out.txt")
+    shutil.copyfile(f"{workspace}/in.txt", f"{workspace}/output/out.txt")
 
 
 def floor(workload, count, home):
     """The least that a harness with a durable record can do."""
-    threads = ThreadPoolExecutor(8)
+    # With os calls and plain strings: pathlib and mkdtemp would pad it by a fifth or more.
+    threads, home = ThreadPoolExecutor(8), str(home)
+    os.mkdir(f"{home}/run")
 
     def sync(path):
         descriptor = os.open(path, os.O_RDONLY)
@@ -35,34 +36,41 @@ def floor(workload, count, home):
         os.close(descriptor)
 
     def record(number, workspace):
-        folder = home / "run" / str(number)
-        folder.mkdir(parents=True)
-        shutil.move(workspace / "output/out.txt", folder / "out.txt")
-        passed = (folder / "out.txt").read_text() == TEXT
-        sync(folder / "out.txt")
+        folder = f"{home}/run/{number}"
+        os.mkdir(folder)
+        os.rename(f"{workspace}/output/out.txt", f"{folder}/out.txt")
+        with open(f"{folder}/out.txt") as output:
+            passed = output.read() == TEXT
+        sync(f"{folder}/out.txt")
         for name in ("events", "usage", "attempt", "result"):
-            (folder / "partial").write_text(json.dumps({"case": number, "passed": passed}))
-            sync(folder / "partial")
-            (folder / "partial").rename(folder / f"{name}.json")
-        sync(folder), sync(folder.parent)
+            descriptor = os.open(f"{folder}/partial", os.O_WRONLY | os.O_CREAT)
+            os.write(descriptor, json.dumps({"case": number, "passed": passed}).encode())
+            os.fsync(descriptor)
+            os.close(descriptor)
+            os.rename(f"{folder}/partial", f"{folder}/{name}.json")
+        sync(folder), sync(f"{home}/run")
         shutil.rmtree(workspace)
         return passed
 
-    async def trial(number, limit):
-        async with limit:
-            workspace = Path(tempfile.mkdtemp())
-            shutil.copyfile(home / "in.txt", workspace / "in.txt")
-            if workload == "W2":
-                process = await asyncio.create_subprocess_exec(*COPY, cwd=workspace, stdout=-1, stderr=-1)
-                await process.communicate()
-            else:
-                await asyncio.sleep(1 if workload == "W3" else 0)
-                copy_input(workspace)
-            return await asyncio.get_running_loop().run_in_executor(threads, record, number, workspace)
+    async def trial(number):
+        workspace = f"{home}/{number}"
+        os.mkdir(workspace)
+        shutil.copyfile(f"{home}/in.txt", f"{workspace}/in.txt")
+        if workload == "W2":
+            process = await asyncio.create_subprocess_exec(*COPY, cwd=workspace, stdout=-1, stderr=-1)
+            await process.communicate()
+        else:
+            await asyncio.sleep(1 if workload == "W3" else 0)
+            os.mkdir(f"{workspace}/output")
+            copy_input(workspace)
+        return await asyncio.get_running_loop().run_in_executor(threads, record, number, workspace)
+
+    async def worker(numbers):
+        return sum([await trial(number) for number in numbers])
 
     async def work():
-        limit = asyncio.Semaphore(AT_ONCE[workload])
-        return sum(await asyncio.gather(*(trial(number, limit) for number in range(count))))
+        numbers = iter(range(count))
+        return sum(await asyncio.gather(*(worker(numbers) for _ in range(AT_ONCE[workload]))))
 
     return work
 

@@ -11,7 +11,7 @@ from tests.release import api
 from tests.release.pin import RELEASES
 from tests.support import write
 
-RENAMED = {"LentTool": "BoundTool"}
+RENAMED = {"Cell": "MatrixCell", "Mark": "FileState", "LentTool": "BoundTool"}
 """Types that users were handed but could not import: the name in a release -> the present name."""
 
 

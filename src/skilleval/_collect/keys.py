@@ -14,7 +14,8 @@ from skilleval._core.attempt import Attempt, exit_code_of
 from skilleval._core.case import Case
 from skilleval._core.events import Message, ToolCall, ToolResult, with_results
 from skilleval._core.paths import is_under
-from skilleval._io.text import decode, to_jsonable
+from skilleval._io.json_data import to_jsonable
+from skilleval._io.text import decode
 
 if TYPE_CHECKING:
     from skilleval._collect.outputs import Outputs

@@ -13,7 +13,7 @@ from skilleval._io.files import read_regular, sha256
 _LARGEST_HASHED = 256 * 2**10
 
 
-class Mark(NamedTuple):
+class FileState(NamedTuple):
     """Enough about a file to tell later whether it changed."""
 
     size: int
@@ -21,7 +21,7 @@ class Mark(NamedTuple):
     digest: str | None
 
 
-Snapshot: TypeAlias = Mapping[str, Mark]
+Snapshot: TypeAlias = Mapping[str, FileState]
 
 
 def walk(folder: Path, enter: Callable[[str], bool]) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
@@ -46,12 +46,12 @@ def walk(folder: Path, enter: Callable[[str], bool]) -> Iterator[tuple[str, os.D
                 waiting.append(path + "/")
 
 
-def mark(entry: os.DirEntry[str]) -> Mark:
+def mark(entry: os.DirEntry[str]) -> FileState:
     status = entry.stat(follow_symlinks=False)
     digest = sha256(read_regular(entry.path)) if status.st_size <= _LARGEST_HASHED else None
-    return Mark(status.st_size, status.st_mtime_ns, digest)
+    return FileState(status.st_size, status.st_mtime_ns, digest)
 
 
-def has_changed(entry: os.DirEntry[str], before: Mark) -> bool:
+def has_changed(entry: os.DirEntry[str], before: FileState) -> bool:
     now = mark(entry)
     return now != before if now.digest is None else now.digest != before.digest

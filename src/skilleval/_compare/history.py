@@ -22,7 +22,7 @@ from skilleval._core.errors import ConfigError, SkillEvalError, suggest
 from skilleval._core.paths import absolute, safe_name
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath, display_path, replace_file, source_files
-from skilleval._io.text import timestamp
+from skilleval._io.json_data import timestamp
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 

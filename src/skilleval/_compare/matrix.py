@@ -24,7 +24,7 @@ _ROUNDING = 1e-12
 
 
 @frozen(kw_only=True, eq=False)
-class Cell:
+class MatrixCell:
     """One combination. Its score and its means per trial are over the cases that the cells share."""
 
     label: str
@@ -50,12 +50,12 @@ class Cell:
 class Matrix(Reported):
     """Every combination of backends, models, versions and efforts that was run, each against the first."""
 
-    cells: tuple[Cell, ...]
+    cells: tuple[MatrixCell, ...]
     notes: tuple[str, ...]
     """What to know before trusting the verdicts. Each cell's comparison has its own notes too."""
 
     @property
-    def reference(self) -> Cell:
+    def reference(self) -> MatrixCell:
         return self.cells[0]
 
     @property
@@ -63,7 +63,7 @@ class Matrix(Reported):
         return tuple({name: None for cell in self.cells for name in cell.factors})
 
     @property
-    def frontier(self) -> tuple[Cell, ...]:
+    def frontier(self) -> tuple[MatrixCell, ...]:
         """The cells that nothing beats on both score and cost, cheapest first. It describes; it is not a test."""
         return tuple(sorted((cell for cell in self.cells if cell.on_frontier), key=lambda cell: cell.cost_usd or 0))
 
@@ -90,7 +90,7 @@ class Matrix(Reported):
         )
         return gate_of(red, unmeasured if gates else [self.verdict_line])
 
-    def cell(self, **levels: str) -> Cell:
+    def cell(self, **levels: str) -> MatrixCell:
         """The one cell with these levels, such as `cell(model="haiku")`."""
         for name, level in levels.items():
             if name not in self.factors:
@@ -139,7 +139,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
     arms: dict[int, Arm] = dict(zip(scored, shared.arms, strict=False))
     comparisons = [None, *_corrected([compare(runs[0], run) for run in runs[1:]])]
     plain = [
-        Cell(
+        MatrixCell(
             label=labels[position],
             factors=dict(factors),
             run=run,
@@ -190,7 +190,7 @@ def _corrected(comparisons: Sequence[Comparison]) -> Iterator[Comparison]:
         yield evolve(each, difference=difference, family=count)
 
 
-def _is_on_frontier(cell: Cell, cells: Sequence[Cell]) -> bool | None:
+def _is_on_frontier(cell: MatrixCell, cells: Sequence[MatrixCell]) -> bool | None:
     if cell.score is None or cell.cost_usd is None:
         return None
     edges = [
@@ -201,7 +201,7 @@ def _is_on_frontier(cell: Cell, cells: Sequence[Cell]) -> bool | None:
     return not any(min(edge) >= -_ROUNDING and max(edge) > _ROUNDING for edge in edges)
 
 
-def _gaps(cells: Sequence[Cell]) -> Iterator[str]:
+def _gaps(cells: Sequence[MatrixCell]) -> Iterator[str]:
     if broken := [f"{cell.label} ({cell.run.tally.errors:,})" for cell in cells if cell.run.tally.errors]:
         yield f"Trials that could not be measured: {format_list(broken, separator='; ')}."
     if unpriced := [cell.label for cell in cells if cell.score is not None and cell.cost_usd is None]:

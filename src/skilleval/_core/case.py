@@ -12,11 +12,7 @@ from attrs import Attribute, field, frozen
 import skilleval
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.paths import absolute, relative_path
-
-
-def as_strings(value: str | Iterable[str]) -> tuple[str, ...]:
-    """A lone string is one item, not its letters."""
-    return (value,) if isinstance(value, str) else tuple(value)
+from skilleval._core.values import as_strings
 
 
 def as_judges(value: skilleval.Judge | Iterable[skilleval.Judge]) -> tuple[skilleval.Judge, ...]:

@@ -51,7 +51,7 @@ class UnavailableError(SkillEvalError):
 
 
 class TransientError(SkillEvalError):
-    """A fault that may pass, such as a rate limit. The trial is tried again."""
+    """A temporary fault, such as a rate limit. The trial is tried again."""
 
 
 class AgentFailed(SkillEvalError):
@@ -60,6 +60,12 @@ class AgentFailed(SkillEvalError):
 
 class SkillEvalWarning(UserWarning):
     """Something that does not stop the work but may change how to read it."""
+
+
+# Tracebacks show the path that users import them by.
+SkillEvalError.__module__ = ConfigError.__module__ = UnavailableError.__module__ = "skilleval"
+SkillEvalWarning.__module__ = "skilleval"
+TransientError.__module__ = AgentFailed.__module__ = "skilleval.backends"
 
 
 def warn(message: Problem | str) -> None:
@@ -111,5 +117,5 @@ def missing_extra(extra: str, purpose: str) -> UnavailableError:
 
 def require_int(name: str, value: int, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise ConfigError(f"{name}: {value!r} will not do. Give a whole number, {least} or more.")
+        raise ConfigError(f"{name}: {value!r} must be a whole number, {least} or more.")
     return value

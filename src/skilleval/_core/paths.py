@@ -1,7 +1,6 @@
 """Rules for names that become paths."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here, so that those which attrs copies into an __init__ can be resolved.
 import hashlib
 import os
 import re

@@ -1,7 +1,6 @@
 """What a judge says about a trial."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here: attrs copies them into the __init__ of classes in other modules.
 import math
 from collections.abc import Iterable
 from numbers import Real

@@ -1,7 +1,7 @@
-"""Looking into frozen values."""
+"""Helpers for frozen values."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here, so that those which attrs copies into an __init__ can be resolved.
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -10,8 +10,13 @@ import attrs
 def changed_fields(value: Any) -> dict[str, Any]:
     """The fields that are not at their default. Adding an option therefore changes no file and no hash."""
 
-    def default(attribute: attrs.Attribute[Any]) -> object:
+    def default(attribute: "attrs.Attribute[Any]") -> object:
         return attribute.default.factory() if hasattr(attribute.default, "factory") else attribute.default  # type: ignore[union-attr]
 
     fields = (each for each in attrs.fields(type(value)) if each.init)
     return {each.name: held for each in fields if (held := getattr(value, each.name)) != default(each)}
+
+
+def as_strings(value: str | Iterable[str]) -> tuple[str, ...]:
+    """A lone string is one item, not its letters."""
+    return (value,) if isinstance(value, str) else tuple(value)

@@ -6,13 +6,16 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import wait
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
 import anyio.from_thread
 import anyio.to_thread
 
+from skilleval._core.errors import first_error
+
 _P = ParamSpec("_P")
+_Self = TypeVar("_Self")
 _T = TypeVar("_T")
 
 
@@ -38,6 +41,19 @@ def sync_twin(function: Callable[_P, Awaitable[_T]]) -> Callable[_P, _T]:
     twin.__name__ += "_sync"
     twin.__qualname__ += "_sync"
     return twin
+
+
+def sync_method(
+    method: Callable[Concatenate[_Self, _P], Awaitable[_T]],
+) -> Callable[Concatenate[_Self, _P], _T]:
+    """The sync twin of a method. It looks the method up on each call, so that a subclass's own is used."""
+
+    @functools.wraps(method)
+    def overridable(self: _Self, /, *args: _P.args, **kwargs: _P.kwargs) -> Awaitable[_T]:
+        result: Awaitable[_T] = getattr(self, method.__name__)(*args, **kwargs)
+        return result
+
+    return sync_twin(overridable)
 
 
 async def in_thread(work: Callable[..., _T], *args: Any) -> _T:
@@ -103,4 +119,4 @@ async def in_parallel(worker: Callable[[], Coroutine[Any, Any, None]], count: in
             for _ in range(count):
                 workers.start_soon(worker)
     except BaseExceptionGroup as group:
-        raise group.exceptions[0] from None
+        raise first_error(group) from None

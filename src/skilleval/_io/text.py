@@ -5,10 +5,6 @@ from __future__ import annotations
 import codecs
 from typing import NamedTuple
 
-from skilleval._io.json_data import json_bytes as json_bytes
-from skilleval._io.json_data import timestamp as timestamp
-from skilleval._io.json_data import to_jsonable as to_jsonable
-
 # Latin-1 accepts any bytes, including the five that Windows-1252 leaves undefined. With it last, UnicodeDammit never
 # goes on to an XML declaration or to chardet, so the result does not depend on which packages are installed.
 _ENCODINGS = ("utf-8", "windows-1252", "iso-8859-1")

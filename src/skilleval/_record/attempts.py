@@ -18,7 +18,8 @@ from skilleval._core.case import Case
 from skilleval._core.events import Event, Transcript
 from skilleval._core.logs import Log
 from skilleval._core.paths import is_under
-from skilleval._io.text import encode, json_bytes
+from skilleval._io.json_data import json_bytes
+from skilleval._io.text import encode
 from skilleval._record import wire
 from skilleval._record.folder import Transaction
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from skilleval._io.files import replace_file, sync_folder, write_synced
-from skilleval._io.text import encode, json_bytes
+from skilleval._io.json_data import json_bytes
+from skilleval._io.text import encode
 from skilleval._record.manifest import Entry, entry_of
 from skilleval._record.redaction import Redactor
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from attrs import evolve, field, frozen
 
+import skilleval
 from skilleval._core.attempt import MEASURED
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally
 from skilleval._record.thresholds import ALL_TRIALS, Threshold
 from skilleval._record.trial import Trial
-
-if TYPE_CHECKING:
-    from skilleval._record.run import Run
 
 _ROUNDING = 1e-9
 _NOTHING = Tally(passed=None, measured=0, errors=0, mean=None)
@@ -27,7 +25,7 @@ class Gate:
 
     exit_code: Literal[0, 1, 2]
     reasons: tuple[str, ...] = ()
-    run: Run | None = field(default=None, kw_only=True, eq=False, repr=False)
+    run: skilleval.Run | None = field(default=None, kw_only=True, eq=False, repr=False)
     """The run that was judged. None when there was none, or more than one."""
 
     @property
@@ -42,7 +40,7 @@ class Gate:
         return "\n".join([f"Gate: {colour} (exit code {self.exit_code})", *(f"- {each}" for each in self.reasons)])
 
 
-def gate_of(red: Sequence[str], unmeasured: Sequence[str], run: Run | None = None) -> Gate:
+def gate_of(red: Sequence[str], unmeasured: Sequence[str], run: skilleval.Run | None = None) -> Gate:
     return Gate(1 if red else 2 if unmeasured else 0, (*red, *unmeasured), run=run)
 
 
@@ -54,7 +52,7 @@ def expecting_failure(gate: Gate) -> Gate:
     return gate
 
 
-def decide(run: Run, contests: Mapping[str, Tally] | None = None) -> Gate:
+def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> Gate:
     """`contests` are pairwise results, with wins counted as passes."""
     contests = contests or {}
     thresholds = run.info.thresholds

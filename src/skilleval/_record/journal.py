@@ -13,7 +13,8 @@ from attrs import evolve, frozen
 
 from skilleval._core.effects import Call, EffectState, OutcomeUnknown, Receipt
 from skilleval._io.files import sha256, sync_folder
-from skilleval._io.text import encode, json_bytes, timestamp
+from skilleval._io.json_data import json_bytes, timestamp
+from skilleval._io.text import encode
 from skilleval._record import wire
 from skilleval._record.redaction import Redactor
 

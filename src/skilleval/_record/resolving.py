@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from skilleval._core.errors import ConfigError
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 from skilleval._record import manifest
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run

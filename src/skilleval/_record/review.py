@@ -6,10 +6,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from attrs import field, frozen
 
+import skilleval
 from skilleval._core.display import Displayed
 from skilleval._core.errors import ConfigError, Problem, nearest, raise_problems, suggest, warn
 from skilleval._core.score import TRIGGER, Score, fraction
@@ -17,9 +18,6 @@ from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath, display_path
 from skilleval._parsing.reading import decode_file
 from skilleval._record.trial import Trial
-
-if TYPE_CHECKING:
-    from skilleval._record.run import Run
 
 FEEDBACK = "feedback.json"
 FEEDBACK_FORMAT = 1
@@ -85,7 +83,7 @@ class TrialReview:
 class Review(Displayed):
     """A feedback file, read against a run. It changes neither the run's statuses nor its gate."""
 
-    run: Run
+    run: skilleval.Run
     trials: tuple[TrialReview, ...]
     """The trials that were reviewed, in the run's order."""
 
@@ -135,7 +133,7 @@ def _opinions(trial: Trial) -> dict[str, bool]:
     return {name: said for name, score in trial.scores.items() if (said := opinion(name, score)) is not None}
 
 
-def read_review(run: Run, feedback: StrPath | None) -> Review:
+def read_review(run: skilleval.Run, feedback: StrPath | None) -> Review:
     path = run.path if feedback is None else Path(feedback).expanduser()
     path = path / FEEDBACK if path.is_dir() else path
     covered, entries = read_feedback(path)

@@ -10,9 +10,9 @@ from typing import Any
 
 from attrs import field, fields_dict, frozen
 
-from skilleval._core.case import as_strings
 from skilleval._core.errors import Problem, raise_problems, suggest
 from skilleval._core.score import TRIGGER, Score, as_range, fraction
+from skilleval._core.values import as_strings
 
 _FUNCTIONS: dict[str, Any] = {"min": min, "max": max, "abs": abs, "round": round, "sum": sum, "len": len, "mean": fmean}
 _SYNTAX = (

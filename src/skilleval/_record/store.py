@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._io.files import remove_tree, replace_file, sync_folder
-from skilleval._io.text import json_bytes, timestamp
+from skilleval._io.json_data import json_bytes, timestamp
 from skilleval._record import manifest, wire
 from skilleval._record.attempts import attempt_name
 from skilleval._record.folder import RunFolder

@@ -11,7 +11,7 @@ import cattrs
 
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 
 _T = TypeVar("_T")
 

@@ -11,9 +11,11 @@ from typing import Any
 
 from attrs import asdict, evolve
 
-from skilleval._core.case import Case, as_strings
+from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError
-from skilleval._io.text import encode, json_bytes, to_jsonable
+from skilleval._core.values import as_strings
+from skilleval._io.json_data import json_bytes, to_jsonable
+from skilleval._io.text import encode
 from skilleval._io.yaml_text import yaml_text
 from skilleval._runner.job import AgentRequest, PlannedStep
 from skilleval._suite.config_parts import RequestSpec

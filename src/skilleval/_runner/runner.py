@@ -17,7 +17,7 @@ from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
 from skilleval._core.errors import SkillEvalError, require_int
 from skilleval._io.files import StrPath
-from skilleval._io.sync import in_thread, sync_twin
+from skilleval._io.sync import in_thread, sync_method
 from skilleval._record import wire
 from skilleval._record.gate import Gate, expecting_failure
 from skilleval._record.info import RunInfo
@@ -211,12 +211,12 @@ class Runner:
         """A model picks the better of each pair of trials, blind and in both orders."""
         return await self._judge_pairs(await _loaded(baseline), await _loaded(candidate), rubric, spent=0)
 
-    rescore_sync = sync_twin(rescore)
-    pairwise_sync = sync_twin(pairwise)
-    run_sync = sync_twin(run)
-    compare_sync = sync_twin(compare)
-    matrix_sync = sync_twin(matrix)
-    check_sync = sync_twin(check)
+    rescore_sync = sync_method(rescore)
+    pairwise_sync = sync_method(pairwise)
+    run_sync = sync_method(run)
+    compare_sync = sync_method(compare)
+    matrix_sync = sync_method(matrix)
+    check_sync = sync_method(check)
 
     async def _plan(
         self,

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from attrs import evolve, field, fields_dict, frozen
 
 from skilleval._collect.collector import as_outputs
 from skilleval._collect.output import Output
-from skilleval._core.case import Case, as_judges, as_strings
+from skilleval._core.case import Case, as_judges
 from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
 from skilleval._core.paths import absolute, as_paths, relative_path
+from skilleval._core.values import as_strings
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._parsing.skill import Skill
@@ -46,6 +47,10 @@ def _as_dataset(cases: Dataset | Iterable[Case] | StrPath) -> Dataset:
     return cases if isinstance(cases, Dataset) else Dataset(cases)
 
 
+def _as_judges(judges: Judge | Iterable[Judge]) -> tuple[Judge, ...]:
+    return as_judges(judges)
+
+
 def _as_steps(steps: Iterable[Step]) -> tuple[Step, ...]:
     return _all_of(Step, steps, "steps")
 
@@ -59,6 +64,55 @@ def _all_of(kind: type[_T], values: Iterable[_T], key: str) -> tuple[_T, ...]:
     wrong = (each for each in listed if not isinstance(each, kind))
     raise_problems(Problem(f"{each!r:.60} is not a skilleval.{kind.__name__}.", key=key) for each in wrong)
     return listed
+
+
+class ConfigKeywords(TypedDict, total=False):
+    """The keywords of `Config`, so that a type checker can check those of `Config.evolve`."""
+
+    name: str
+    skill: StrPath | Skill | None
+    prompt: str | None
+    arguments: str | None
+    steps: Iterable[Step]
+    mode: Literal["case", "batch"]
+    dataset: Dataset | Iterable[Case] | StrPath
+    input: Mapping[str, Any]
+    outputs: Iterable[Output | str]
+    judges: Judge | Iterable[Judge]
+    thresholds: Mapping[str, Threshold | Mapping[str, float]]
+    reward: Reward | Mapping[str, Any] | None
+    pairwise: Rubric | None
+    timeout: float
+    env: Mapping[str, str]
+    model: str | None
+    subagent_model: str | None
+    effort: str | None
+    system_prompt: str | None
+    max_turns: int | None
+    max_budget_usd: float | None
+    allow: str | Iterable[str]
+    deny: str | Iterable[str]
+    permission_mode: str | None
+    agent_settings: Mapping[str, Any] | None
+    tools: Iterable[Tool | Callable[..., Any]]
+    tool_rules: Iterable[ToolRule]
+    hooks: Mapping[str, Any]
+    other_skills: StrPath | Iterable[StrPath]
+    plugins: StrPath | Iterable[StrPath]
+    resources: str | Iterable[str]
+    folders: str | Iterable[str]
+    traces: str | Iterable[str]
+    matrix: Mapping[str, Any]
+    generation: Mapping[str, Any]
+    mlflow: Mapping[str, Any] | None
+    judge_model: str | None
+    hook_model: str | None
+    backend: AnyBackend | str | None
+    concurrency: int | None
+    root: StrPath
+    source: Path | None
+    hidden: tuple[Path, ...]
+    blockers: tuple[Problem, ...]
 
 
 @frozen(kw_only=True, repr=False)
@@ -82,7 +136,7 @@ class Config:
     input: Mapping[str, Any] = field(factory=dict)
     """Fields that are laid over every case's own input."""
     outputs: tuple[Output, ...] = field(default=(), converter=as_outputs)
-    judges: tuple[Judge, ...] = field(default=(), converter=as_judges, metadata=_NO_SETTING)
+    judges: tuple[Judge, ...] = field(default=(), converter=_as_judges, metadata=_NO_SETTING)
     thresholds: Mapping[str, Threshold] = field(factory=dict, converter=as_thresholds)
     """Judge name, or "trials" for the whole run -> limits such as {"min_pass_rate": 0.9}."""
     reward: Reward | None = field(default=None, converter=as_reward)
@@ -154,7 +208,7 @@ class Config:
 
         return load_config(path)
 
-    def evolve(self, **changes: Any) -> Config:
+    def evolve(self, **changes: Unpack[ConfigKeywords]) -> Config:
         """A copy with some fields changed."""
         known = fields_dict(Config)
         raise_problems(Problem(f"unknown field. {suggest(key, known)}", key=key) for key in changes if key not in known)

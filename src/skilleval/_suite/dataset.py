@@ -11,10 +11,11 @@ from typing import Any, overload
 
 from attrs import asdict, evolve, field, frozen
 
-from skilleval._core.case import Case, as_strings
+from skilleval._core.case import Case
 from skilleval._core.display import Displayed
 from skilleval._core.errors import ConfigError, raise_problems, suggest
 from skilleval._core.paths import absolute
+from skilleval._core.values import as_strings
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._suite.lint import Finding, lint

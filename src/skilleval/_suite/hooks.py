@@ -1,7 +1,6 @@
 """Your own commands and functions, run at fixed points of a run."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here, so that those which attrs copies into an __init__ can be resolved.
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal, TypeAlias

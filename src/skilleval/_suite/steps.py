@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import field, frozen
 
-from skilleval._core.case import as_strings
 from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
+from skilleval._core.values import as_strings
 from skilleval._io.files import StrPath
 from skilleval._io.schema import check_schema
 from skilleval._suite.templates import check_template

@@ -11,8 +11,8 @@ from typing import Any
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.wording import format_list
 from skilleval._io.files import replace_file
+from skilleval._io.json_data import json_bytes
 from skilleval._io.sync import in_thread
-from skilleval._io.text import json_bytes
 from skilleval._record.store import private_folder
 from skilleval.improve._writer import Answers
 

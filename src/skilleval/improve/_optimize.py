@@ -19,10 +19,10 @@ from skilleval._core.events import known_sum
 from skilleval._core.paths import as_paths
 from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath, sha256
+from skilleval._io.json_data import json_bytes
 from skilleval._io.progress import announce
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
-from skilleval._io.text import json_bytes
 from skilleval._record.review import Review
 from skilleval._record.run import Run
 from skilleval._runner.plan.judge_models import AnyModel

@@ -17,9 +17,9 @@ from skilleval._core.effects import Call, EffectState, Receipt
 from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError
 from skilleval._core.events import Usage, known_sum
 from skilleval._io.files import replace_file
+from skilleval._io.json_data import json_bytes
 from skilleval._io.progress import announce
 from skilleval._io.scratch import open_scratch_dir
-from skilleval._io.text import json_bytes
 from skilleval._runner.plan.judge_models import AnyModel, JudgeModels, default_model
 from skilleval.backends._registry import installed_program
 from skilleval.models import Model, Reply, Request, Turn
@@ -106,9 +106,7 @@ async def writer(model: AnyModel | None, answers: Answers | None = None) -> Asyn
             )
         announce(f"no model was given, so the installed {model.name} does the writing, which spends money.")
     if not isinstance(model, str) and (not callable(model) or isinstance(model, type)):
-        raise ConfigError(
-            f'model: must be a name, a backend or a model like models.Anthropic("..."), not {model!r:.60}'
-        )
+        raise ConfigError(f'model: {model!r:.60} is not a model. Give a name, a backend or models.Anthropic("...").')
     models = JudgeModels(model, None, None)
     chosen = models.model(model)
     if models.notices:

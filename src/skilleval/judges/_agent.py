@@ -8,10 +8,10 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from skilleval._core.case import as_strings
 from skilleval._core.errors import SkillEvalError, UnavailableError
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
+from skilleval._core.values import as_strings
 from skilleval._io.files import copy_file, read_regular, source_files
 from skilleval._io.scratch import scratch_workspace
 from skilleval._io.sync import in_thread

@@ -1,7 +1,6 @@
 """What every judge that asks a model has in common."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here: attrs copies them into the __init__ of classes in other modules.
 import json
 import statistics
 from collections.abc import Callable, Mapping, Sequence

@@ -1,16 +1,16 @@
 """What the runner knows about any judge, and the decorator that tells it."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here: attrs copies them into the __init__ of classes in other modules.
 import functools
 import inspect
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, cast, overload
 
-from attrs import evolve, field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from skilleval._core.chat import Model
 from skilleval._core.errors import ConfigError
@@ -22,10 +22,23 @@ from skilleval.judges._context import Context, Judge, Judgment
 ModelUse: TypeAlias = Literal["none", "offered", "may", "needs", "agent"]
 """A Python function is "offered" the runner's model. A golden "may" use one, if any is set."""
 
+_Function = TypeVar("_Function", bound=Judge)
+
 
 def _check_weight(judge: object, attribute: object, weight: float) -> None:
     if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
-        raise ConfigError(f"weight: {weight!r} will not do. Give a number, 0 or more.")
+        raise ConfigError(f"weight: must be a number, 0 or more, not {weight!r}.")
+
+
+class JudgeKeywords(TypedDict, total=False):
+    """The options of every judge, for the judges that write their own constructor."""
+
+    name: str
+    score_range: Iterable[float] | None
+    when: Callable[[Context], object] | None
+    timeout: float | None
+    weight: float
+    step: str | None
 
 
 @frozen(kw_only=True)
@@ -71,14 +84,33 @@ class BaseJudge(ABC):
         return ()
 
 
-@frozen
+@frozen(slots=False)
 class FunctionJudge(BaseJudge):
-    """A plain callable as a judge."""
+    """A plain callable as a judge. It has the function's name, docstring and signature."""
 
     function: Judge
 
-    def __call__(self, ctx: Context, /) -> Judgment | Awaitable[Judgment]:
-        return self.function(ctx)
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        copied = [
+            name for name in ("__module__", "__name__", "__qualname__", "__doc__") if hasattr(self.function, name)
+        ]
+        vars(self).update({name: getattr(self.function, name) for name in copied}, __wrapped__=self.function)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Judgment | Awaitable[Judgment]:
+        return self.function(*args, **kwargs)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # Pickle finds a function by its name, and @judge has given that name to a FunctionJudge.
+        name: str = getattr(self.function, "__qualname__", "")
+        named: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            named = getattr(named, part, None)
+        if named is self:
+            return name
+        is_decorated = isinstance(named, FunctionJudge) and named.function is self.function
+        options = asdict(self, recurse=False, filter=lambda field, _: field.name != "function")
+        return _with_options, (named if is_decorated else self.function, options)
 
     def _model_use(self) -> ModelUse:
         return "offered"
@@ -137,12 +169,17 @@ def as_judge(function: Judge) -> BaseJudge:
     if isinstance(function, BaseJudge):
         return function
     named: Any = function.func if isinstance(function, functools.partial) else function
-    name = getattr(named, "__name__", None) or getattr(named, "name", None) or type(named).__name__
+    name = named.name if isinstance(named, BaseJudge) else getattr(named, "__name__", None)
+    name = name or getattr(named, "name", None) or type(named).__name__
     return FunctionJudge(function, name=str(name).strip("<>"))
 
 
+def _with_options(function: Judge, options: dict[str, Any]) -> BaseJudge:
+    return evolve(as_judge(function), **options)
+
+
 @overload
-def judge(function: Judge, /) -> Judge: ...
+def judge(function: _Function, /) -> _Function: ...
 @overload
 def judge(
     *,
@@ -151,7 +188,7 @@ def judge(
     when: Callable[[Context], object] | None = None,
     timeout: float | None = None,
     step: str | None = None,
-) -> Callable[[Judge], Judge]: ...
+) -> Callable[[_Function], _Function]: ...
 def judge(
     function: Judge | None = None,
     /,
@@ -161,7 +198,7 @@ def judge(
     when: Callable[[Context], object] | None = None,
     timeout: float | None = None,
     step: str | None = None,
-) -> Judge | Callable[[Judge], Judge]:
+) -> Judge | Callable[[_Function], _Function]:
     """Gives a judge a name, a scale, a condition, a time limit in seconds, or one step to look at.
 
     A value off the `score_range` is an error. Where `when` is false, the judge is skipped.
@@ -170,7 +207,8 @@ def judge(
         raise ConfigError(f"{function!r:.60} is not a function. Give options by keyword, as in judge(name=...).")
     options: dict[str, Any] = {"name": name, "score_range": score_range, "when": when, "timeout": timeout, "step": step}
 
-    def decorate(function: Judge) -> Judge:
-        return evolve(as_judge(function), **{key: each for key, each in options.items() if each is not None})
+    def decorate(function: _Function) -> _Function:
+        given = {name: value for name, value in options.items() if value is not None}
+        return cast(_Function, _with_options(function, given))
 
     return decorate if function is None else decorate(function)

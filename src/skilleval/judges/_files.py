@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from itertools import takewhile
-from typing import Any
+from typing import Unpack
 
 from attrs import field, frozen
 
@@ -14,7 +14,7 @@ from skilleval._core.errors import ConfigError, SkillEvalError, missing_extra
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._core.wording import format_list, pluralize
-from skilleval.judges._base import BaseJudge
+from skilleval.judges._base import BaseJudge, JudgeKeywords
 from skilleval.judges._content import created_files, open_pdf, unwritten
 from skilleval.judges._context import Context
 
@@ -47,8 +47,15 @@ class FileExists(BaseJudge):
     created: bool = field(default=False, kw_only=True)
     name: str = field(default="file_exists", kw_only=True)
 
-    def __init__(self, *given: str, absent: bool = False, created: bool = False, **options: Any) -> None:
-        globs = tuple(options.pop("globs", given))
+    def __init__(
+        self,
+        *given: str,
+        absent: bool = False,
+        created: bool = False,
+        globs: Iterable[str] | None = None,
+        **options: Unpack[JudgeKeywords],
+    ) -> None:
+        globs = tuple(given if globs is None else globs)
         if not globs or not all(isinstance(each, str) for each in globs):
             raise ConfigError(f'FileExists needs paths or globs, like FileExists("output/*.csv"); got {globs}.')
         inside = tuple(map(_as_file, globs))

@@ -8,11 +8,11 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from skilleval._core.case import as_strings
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.events import ToolCall, with_results
 from skilleval._core.reads import files_read, files_searched, has_suffix
 from skilleval._core.score import Score
+from skilleval._core.values import as_strings
 from skilleval._core.wording import format_list, pluralize
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import untraced

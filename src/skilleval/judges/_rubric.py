@@ -1,7 +1,6 @@
 """A model grades the work by your instructions."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here: attrs copies them into the __init__ of classes in other modules.
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal, Unpack
 
 from attrs import field, frozen
 
@@ -13,7 +13,7 @@ from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._core.wording import pluralize
-from skilleval.judges._base import BaseJudge
+from skilleval.judges._base import BaseJudge, JudgeKeywords
 from skilleval.judges._content import (
     created_files,
     pdf_problems,
@@ -48,9 +48,10 @@ class Contains(BaseJudge):
         path: str | None = None,
         ignore_case: bool = False,
         absent: bool = False,
-        **options: Any,
+        strings: Iterable[str] | None = None,
+        **options: Unpack[JudgeKeywords],
     ) -> None:
-        strings = tuple(options.pop("strings", given))
+        strings = tuple(given if strings is None else strings)
         if not strings or not all(isinstance(each, str) and each for each in strings):
             raise ConfigError(f'Contains needs strings that are not empty, like Contains("a", "b"); got {strings}.')
         self.__attrs_init__(strings, path=path, ignore_case=ignore_case, absent=absent, **options)

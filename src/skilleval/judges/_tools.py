@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Unpack
 
 from attrs import field, frozen
 
@@ -14,7 +14,7 @@ from skilleval._core.errors import ConfigError
 from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
 from skilleval._core.wording import pluralize
-from skilleval.judges._base import BaseJudge
+from skilleval.judges._base import BaseJudge, JudgeKeywords
 from skilleval.judges._content import compact_json, untraced
 from skilleval.judges._context import Context
 from skilleval.judges._operands import check_count, check_pattern
@@ -101,8 +101,15 @@ class ToolOrder(BaseJudge):
     input_patterns: tuple[str, ...] = field(default=(), kw_only=True)
     name: str = field(default="tool_order", kw_only=True)
 
-    def __init__(self, *given: str, first: bool = False, input_patterns: Iterable[str] = (), **options: Any) -> None:
-        tools, patterns = tuple(options.pop("tools", given)), tuple(input_patterns)
+    def __init__(
+        self,
+        *given: str,
+        first: bool = False,
+        input_patterns: Iterable[str] = (),
+        tools: Iterable[str] | None = None,
+        **options: Unpack[JudgeKeywords],
+    ) -> None:
+        tools, patterns = tuple(given if tools is None else tools), tuple(input_patterns)
         if not tools or not all(isinstance(each, str) and each for each in tools):
             raise ConfigError(f'ToolOrder needs tool names, like ToolOrder("Read", "Write"); got {tools}.')
         if isinstance(input_patterns, str) or len(patterns) not in (0, len(tools)):

@@ -10,8 +10,8 @@ from skilleval._core.chat import Model, Reply, Request, model_name
 from skilleval._core.effects import Call, TrialJournal, journalled
 from skilleval._core.events import ToolCall, Usage
 from skilleval._io.files import sha256
+from skilleval._io.json_data import to_jsonable
 from skilleval._io.sync import call
-from skilleval._io.text import to_jsonable
 
 
 async def ask_model(model: Model, request: Request, journal: TrialJournal | None, scope: str) -> Reply:

@@ -7,7 +7,7 @@ from typing import Any
 from skilleval._compare import gradings
 from skilleval._compare.checks import checks_by_trial
 from skilleval._core.score import Check
-from skilleval._io.text import json_bytes
+from skilleval._io.json_data import json_bytes
 from skilleval._record.folder import Transaction
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 
 from skilleval._core.errors import SkillEvalError
 from skilleval._io.files import display_path, sha256, source_files
-from skilleval._io.text import json_bytes
+from skilleval._io.json_data import json_bytes
 from skilleval._parsing.skill import digest_of
 from skilleval._record import wire
 from skilleval._record.folder import Transaction

@@ -10,7 +10,7 @@ from attrs import define, field
 from skilleval._compare.versions.imported import share
 from skilleval._core.errors import raise_problems, suggest
 from skilleval._io.files import replace_file
-from skilleval._io.text import json_bytes
+from skilleval._io.json_data import json_bytes
 from skilleval._parsing.document import Findings, Node
 from skilleval._parsing.reading import read_document
 

@@ -15,11 +15,12 @@ from attrs import define, evolve, field
 from skilleval._core.errors import ConfigError, SkillEvalError, describe
 from skilleval._core.logs import HEAD_BYTES, Log, shorten
 from skilleval._io.files import read_regular
+from skilleval._io.json_data import to_jsonable
 from skilleval._io.process.reaper import OWNER_VARIABLE
 from skilleval._io.process.run import run_process
 from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import call, in_thread, in_thread_regardless
-from skilleval._io.text import decode, encode, to_jsonable
+from skilleval._io.text import decode, encode
 from skilleval._parsing.document import Findings
 from skilleval._parsing.reading import read_document
 from skilleval._record.redaction import Redactor

@@ -14,7 +14,7 @@ from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import Event
 from skilleval._core.logs import shorten
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.document import Findings
 from skilleval._parsing.reading import parse, read_text
 from skilleval._suite.tool_rules import ASK_USER, ToolRule, covers

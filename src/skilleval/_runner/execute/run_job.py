@@ -12,10 +12,10 @@ from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import describe
 from skilleval._core.events import total_usage
 from skilleval._io.files import is_disk_full
+from skilleval._io.json_data import timestamp
 from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
 from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import in_thread, in_thread_regardless
-from skilleval._io.text import timestamp
 from skilleval._record.folder import RunFolder
 from skilleval._runner.execute.agent_caller import AgentCaller
 from skilleval._runner.execute.hooks import HookRunner

@@ -12,7 +12,7 @@ from skilleval._core.attempt import Attempt, Ending
 from skilleval._core.errors import describe
 from skilleval._core.events import Event, Message, ToolResult, Usage
 from skilleval._core.wording import format_list
-from skilleval._io.text import timestamp
+from skilleval._io.json_data import timestamp
 from skilleval._record.attempts import commit_attempts, store_attachment, store_files, store_transcript
 from skilleval._record.folder import RunFolder, Transaction
 from skilleval._runner.execute.trace import Trace

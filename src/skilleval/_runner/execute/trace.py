@@ -13,7 +13,7 @@ from skilleval._core.attempt import StepRecord
 from skilleval._core.effects import Call, TrialJournal
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval._core.logs import Log, Logs, shorten
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 from skilleval._runner.job import Setup
 from skilleval.backends._tools.tool import full_name
 

@@ -18,7 +18,8 @@ from skilleval.backends._programs.base import Program
 from skilleval.backends._programs.claude_code.backend import ClaudeCode
 from skilleval.backends._registry import installed_program
 from skilleval.judges._base import BaseJudge, Requirements, requirements_of
-from skilleval.models import Anthropic, OpenAI
+from skilleval.models import Anthropic
+from skilleval.models._http import at_same_provider
 from skilleval.models._names import from_name
 
 AnyModel: TypeAlias = Model | Backend | str
@@ -133,10 +134,8 @@ class JudgeModels:
 
     def _by_name(self, name: str) -> Model | Backend:
         model, default = from_name(name), self._default
-        if isinstance(default, Anthropic | OpenAI) and type(model) is type(default):
-            # Another model of the same provider is reached the same way.
-            assert isinstance(model, Anthropic | OpenAI)
-            return type(default)(model.model, base_url=default.base_url, api_key=default.api_key)
+        if sibling := at_same_provider(model, default):
+            return sibling
         if isinstance(model, Anthropic) and not model.api_key:
             for program in (default, self._backend, installed_program()):
                 if isinstance(program, ClaudeCode):

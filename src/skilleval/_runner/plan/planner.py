@@ -14,7 +14,7 @@ from skilleval._core.errors import Problem, raise_problems, suggest, warn
 from skilleval._core.paths import safe_names
 from skilleval._core.score import TRIGGER
 from skilleval._core.wording import format_list
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.skill import digest_of
 from skilleval._record.info import CaseInfo, SkillInfo, SuiteInfo
 from skilleval._record.run import Run
@@ -94,7 +94,7 @@ def make_rescore_plan(config: Config, source: Run, judge_models: JudgeModels) ->
         dataset=[current.get(info.id) or info.as_case() for info in stored.values()],
         mode="case",
         hooks={phase: hooks for phase, hooks in config.hooks.items() if phase in _JUDGING_PHASES},
-        blockers=[problem for problem in config.blockers if "judges" in str(problem.key)],
+        blockers=tuple(problem for problem in config.blockers if "judges" in str(problem.key)),
     )
     planner = _Planner(judging, judge_models)
     cases, edited = [], []

@@ -17,7 +17,7 @@ from skilleval._core.effects import AGENT_SCOPE
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import known_sum
 from skilleval._core.paths import safe_name
-from skilleval._io.text import timestamp
+from skilleval._io.json_data import timestamp
 from skilleval._record.attempts import attempt_name, read_attempt, stored_outputs
 from skilleval._record.info import RunInfo
 from skilleval._record.redaction import Redactor

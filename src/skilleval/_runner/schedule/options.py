@@ -45,7 +45,7 @@ def _as_executor(given: Executor | str | None) -> Executor:
     if given == "ray":
         return RayExecutor()
     if isinstance(given, str | type) or not callable(given):
-        raise ConfigError(f'executor: must be "local", "ray" or RayExecutor(...), not {given!r}.')
+        raise ConfigError(f'executor: {given!r} is not an executor. Give "local", "ray" or RayExecutor(...).')
     return given
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from skilleval._core.errors import SkillEvalError
 from skilleval._io.files import repository_root
 from skilleval._io.git import git
-from skilleval._io.text import to_jsonable
+from skilleval._io.json_data import to_jsonable
 from skilleval._record.info import Origin
 
 _JOB_LINKS = ("CI_JOB_URL", "BUILDKITE_BUILD_URL", "CIRCLE_BUILD_URL", "BUILD_URL")

@@ -12,9 +12,10 @@ from typing import Any
 from skilleval._core.errors import AgentFailed, SkillEvalError, UnavailableError, raise_problems, suggest
 from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath, sha256
+from skilleval._io.json_data import to_jsonable
 from skilleval._io.process.run import run_process
 from skilleval._io.sync import in_thread, in_thread_regardless
-from skilleval._io.text import encode, to_jsonable
+from skilleval._io.text import encode
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Task
 from skilleval.backends._templated.metrics import metrics_mark, report_metrics

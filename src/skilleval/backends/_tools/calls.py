@@ -20,9 +20,10 @@ from skilleval._core.errors import describe
 from skilleval._core.events import ToolResult
 from skilleval._core.tools import BoundTool
 from skilleval._io.files import sha256
+from skilleval._io.json_data import to_jsonable
 from skilleval._io.schema import violations
 from skilleval._io.sync import call, in_thread
-from skilleval._io.text import decode, to_jsonable
+from skilleval._io.text import decode
 from skilleval.backends._tools.files import open_inside
 from skilleval.backends._tools.schema import bound_in
 

@@ -1,7 +1,6 @@
 """A tool for the agent, made from a Python function or from canned results."""
 
-from __future__ import annotations
-
+# Annotations are evaluated here, so that those which attrs copies into an __init__ can be resolved.
 import os
 import re
 from collections import Counter
@@ -15,8 +14,8 @@ from skilleval._core.chat import ToolSpec
 from skilleval._core.errors import ConfigError, Problem, SkillEvalError, raise_problems
 from skilleval._core.paths import absolute, relative_path
 from skilleval._io.files import StrPath, display_path
+from skilleval._io.json_data import to_jsonable
 from skilleval._io.schema import check_schema
-from skilleval._io.text import to_jsonable
 from skilleval.backends._tools.schema import dangling_references, description_of, input_schema_of
 
 _DEFAULT_SERVER = "tools"

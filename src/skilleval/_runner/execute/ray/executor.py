@@ -5,16 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from skilleval._core.errors import missing_extra, raise_problems
 from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import call
-
-if TYPE_CHECKING:
-    from skilleval._runner.execute.executor import Execute
+from skilleval._runner.execute.executor import Execute
 
 # The least share of a resource that Ray can reserve.
 _FEWEST_CPUS = 0.0001

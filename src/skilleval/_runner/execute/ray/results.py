@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from attrs import evolve
 
 from skilleval._core.attempt import Attempt, StoredFile
-from skilleval._io.text import json_bytes
+from skilleval._io.json_data import json_bytes
 from skilleval._record.attempts import attempt_name, commit_attempts, store_attachment, store_file
 from skilleval._record.folder import RunFolder
 from skilleval._runner.execute.ray.messages import Done

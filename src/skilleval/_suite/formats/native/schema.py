@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from skilleval import judges
 from skilleval._io.type_schema import DIALECT, schema_of
-from skilleval.judges._base import BaseJudge, FunctionJudge
+from skilleval.judges._base import BaseJudge
+from skilleval.judges._check import ModuleCheck
+from skilleval.judges._expectations import Expectations
 
 VERSION = 1
 SCHEMA_FILE = "skilleval.schema.json"
@@ -19,20 +20,9 @@ _OBJECT = {"type": "object"}
 
 
 def judge_types() -> dict[str, type[BaseJudge]]:
-    def below(kind: type[BaseJudge]) -> Iterator[type[BaseJudge]]:
-        for each in kind.__subclasses__():
-            yield each
-            yield from below(each)
-
-    # attrs replaces a class to give it slots, and the first one may linger.
-    return {
-        each.__name__: each
-        for each in sorted(below(BaseJudge), key=lambda kind: kind.__name__)  # type: ignore[type-abstract]
-        if each.__module__.startswith("skilleval.")
-        and getattr(sys.modules[each.__module__], each.__name__, None) is each
-        and not each.__abstractmethods__
-        and each is not FunctionJudge
-    }
+    """The judges that a saved dataset can hold, by name."""
+    kinds = [*(getattr(judges, name) for name in judges.__all__), Expectations, ModuleCheck]
+    return {kind.__name__: kind for kind in sorted(kinds, key=lambda kind: kind.__name__)}
 
 
 def _judge(name: str, kind: type[BaseJudge]) -> dict[str, Any]:
