@@ -18,6 +18,8 @@ _P = ParamSpec("_P")
 _Self = TypeVar("_Self")
 _T = TypeVar("_T")
 
+_FILE_THREADS = 2
+
 
 def run_sync(work: Callable[[], Awaitable[_T]]) -> _T:
     """Runs `work` on its own thread and loop, so it works inside a notebook's. Ctrl-C cancels it."""
@@ -56,9 +58,17 @@ def sync_method(
     return sync_twin(overridable)
 
 
-async def in_thread(work: Callable[..., _T], *args: Any) -> _T:
+def file_threads() -> anyio.CapacityLimiter:
+    """A limit for file work that every trial does.
+
+    Each system call hands the interpreter to another waiting thread, so more threads cost CPU and gain little.
+    """
+    return anyio.CapacityLimiter(_FILE_THREADS)
+
+
+async def in_thread(work: Callable[..., _T], *args: Any, limiter: anyio.CapacityLimiter | None = None) -> _T:
     """Runs our own blocking work off the loop. Once started it is waited for, even on cancel."""
-    return await anyio.to_thread.run_sync(work, *args)
+    return await anyio.to_thread.run_sync(work, *args, limiter=limiter)
 
 
 async def in_thread_regardless(work: Callable[..., _T], *args: Any, limiter: anyio.CapacityLimiter | None = None) -> _T:

@@ -7,16 +7,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Protocol, TypeAlias
 
-import anyio
-
 from skilleval._core.attempt import Attempt
 from skilleval._core.effects import TrialJournal
 from skilleval._io.scratch import ScratchDir
+from skilleval._io.sync import file_threads
 from skilleval._record.folder import RunFolder
 from skilleval._runner.execute.run_job import run_job
 from skilleval._runner.job import Job
-
-_SAVING_AT_ONCE = 6
 
 Execute: TypeAlias = Callable[[Job, RunFolder, TrialJournal], Awaitable[list[Attempt]]]
 """Runs the job's agent, and returns once its attempts are in the record. Judging is the caller's work.
@@ -33,6 +30,6 @@ class Executor(Protocol):
 
 @asynccontextmanager
 async def local_executor(scratch: ScratchDir, *, keep_workspaces: bool) -> AsyncIterator[Execute]:
-    # A queue of their own, so that when many agents finish at once, the next ones start without waiting for them all.
-    savers = anyio.CapacityLimiter(_SAVING_AT_ONCE)
-    yield partial(run_job, scratch=scratch, keep_workspace=keep_workspaces, savers=savers)
+    # Two queues, so that when many agents finish at once, the next ones start without waiting for all to be saved.
+    preparing, saving = file_threads(), file_threads()
+    yield partial(run_job, scratch=scratch, keep_workspace=keep_workspaces, preparing=preparing, saving=saving)

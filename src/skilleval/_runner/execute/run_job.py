@@ -36,12 +36,13 @@ async def run_job(
     *,
     scratch: ScratchDir,
     keep_workspace: bool = False,
-    savers: anyio.CapacityLimiter | None = None,
+    preparing: anyio.CapacityLimiter | None = None,
+    saving: anyio.CapacityLimiter | None = None,
 ) -> list[Attempt]:
     """Gives an attempt for each case of the job, once they are safe in the record."""
     started_at = timestamp()
     try:
-        workspace = await in_thread(prepare_workspace, job, scratch.root)
+        workspace = await in_thread(prepare_workspace, job, scratch.root, limiter=preparing)
     except OSError as error:
         if is_disk_full(error):
             raise
@@ -70,7 +71,7 @@ async def run_job(
             workspace.remove()
         return attempts
 
-    return await in_thread_regardless(save_and_clean_up, limiter=savers)
+    return await in_thread_regardless(save_and_clean_up, limiter=saving)
 
 
 async def _run_agent(caller: AgentCaller, hooks: HookRunner) -> Attempt:

@@ -17,7 +17,7 @@ from skilleval._core.errors import SkillEvalError, UnavailableError, warn
 from skilleval._core.wording import format_list
 from skilleval._io.progress import announce
 from skilleval._io.scratch import ScratchDir, open_scratch_dir
-from skilleval._io.sync import in_own_task, in_parallel, in_thread, in_thread_regardless
+from skilleval._io.sync import file_threads, in_own_task, in_parallel, in_thread, in_thread_regardless
 from skilleval._record.run import Run
 from skilleval._record.trial import judge_usage_of
 from skilleval._runner.execute.executor import Execute
@@ -63,6 +63,7 @@ class Scheduler:
         self._how_to_resume = f' To resume, make the same call with run_id="{run_id}".' if run_id else ""
         self._reporter = Reporter(options.on_event, show_bar=options.shows_bar)
         self._cost_limit = CostLimit(options.max_cost_usd)
+        self._saving = file_threads()
         self.refused: dict[OpenRun, str] = {}
         self._stop_reason: str | None = None
         self._stopped: dict[OpenRun, str] = {}
@@ -140,7 +141,7 @@ class Scheduler:
                 journal=run.store.journal.for_trial(planned.info.trial_key(attempt.index)),
                 scratch=self._scratch,
             )
-            trial = await in_thread_regardless(run.store.save, planned.info, trial)
+            trial = await in_thread_regardless(run.store.save, planned.info, trial, limiter=self._saving)
             self._cost_limit.charge_judge(judge_usage_of(trial))
             await self._reporter.finished(run.id, trial)
 
