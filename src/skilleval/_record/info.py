@@ -63,6 +63,7 @@ class RunInfo:
     """What no trial shows: attempts and judgments that were made again, and reading tool rules in prose."""
     rescored_from: str | None = None
     """The id of the run whose agent did the work."""
+    notes: tuple[str, ...] = ()
 
 
 @frozen(kw_only=True)

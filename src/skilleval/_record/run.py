@@ -61,6 +61,11 @@ class Run(Reported):
         is_whole = self.info.state == "finished" and len(self.trials) == self._record.planned
         return "finished" if is_whole else "unfinished"
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know about the run as a whole, such as what was left out of it."""
+        return self.info.notes
+
     @cached_property
     def tally(self) -> Tally:
         """How many trials passed, were measured and errored, and their mean score."""

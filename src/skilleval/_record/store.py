@@ -120,6 +120,13 @@ class Store:
             with self._info_lock:
                 self._set_info(other_cost_usd=(self.info.other_cost_usd or 0) + cost_usd)
 
+    def add_note(self, *notes: str) -> None:
+        """Adds to the run's notes those that it does not have yet."""
+        with self._info_lock:
+            merged = list(dict.fromkeys((*self.info.notes, *map(self.folder.redactor.text, notes))))
+            if len(merged) > len(self.info.notes):
+                self._set_info(notes=merged)
+
     def write_effects(self) -> None:
         self.folder.commit("effects.json", wire.unstructure(Effects(effects=self.journal.effects)))
 

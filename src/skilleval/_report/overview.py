@@ -86,7 +86,7 @@ def _run(run: Run) -> Overview:
         name=run.info.name,
         facts=facts(run),
         verdict=Line(("Passed", "Failed", "Could not measure")[gate.exit_code], say.TONES[gate.exit_code]),
-        sentences=[f"{sentence}."],
+        sentences=[f"{sentence}.", *run.notes],
         gate=gate,
         tiles=list(_run_tiles(run)),
         rates=worst_judges(run, _MOST_METERS),

@@ -44,6 +44,7 @@ def _run(run: Run) -> Summary:
         [
             Heading(f"{run.info.name} on {run.info.agent}: {'passed ' * bool(run.tally.measured)}{run.tally}"),
             *gate_blocks(run.gate),
+            Bullets(run.notes),
         ],
         table(("case", "passed", "score", "triggered", "why not"), rows, len(cases), "case"),
         judge_results(run),

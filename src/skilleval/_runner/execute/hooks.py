@@ -47,7 +47,7 @@ class HookRunner:
     cwd: Path
     variables: Mapping[str, str]
     scratch: ScratchDir
-    """What a hook leaves running ends with the scratch folder's owner."""
+    """Its environment marks the hooks' processes, so that any left running are killed when the trial or run ends."""
     redactors: Sequence[Redactor]
     """Those of the runs that the hooks are for. Each learns the secrets that a hook hands on."""
     outputs: HookOutputs = field(factory=HookOutputs)

@@ -10,7 +10,7 @@ from attrs import evolve
 
 from skilleval._collect.collector import Collector
 from skilleval._core.case import Case
-from skilleval._core.errors import Problem, raise_problems, suggest, warn
+from skilleval._core.errors import Problem, raise_problems, suggest
 from skilleval._core.paths import safe_names
 from skilleval._core.score import TRIGGER
 from skilleval._core.wording import format_list
@@ -104,11 +104,17 @@ def make_rescore_plan(config: Config, source: Run, judge_models: JudgeModels) ->
             edited.append(as_it_ran.id)
         info = evolve(case.info, key=as_it_ran.key, digest=as_it_ran.digest, prompt=as_it_ran.prompt)
         cases.append(evolve(case, info=info))
-    if edited:
-        warn(f"The agent saw another prompt or other fixtures for {format_list(edited)} than the config has now.")
     specs = [JobSpec(case_keys={case.info.id: case.info.key}) for case in cases]
     setup = Setup(collector=Collector(source.info.outputs))
-    return evolve(planner.plan(cases, setup, specs, source.info.skill), source=source)
+    plan = planner.plan(cases, setup, specs, source.info.skill)
+    warnings = list(plan.warnings)
+    if edited:
+        warnings.append(
+            f"The agent saw another prompt or other fixtures for {format_list(edited)} than the config has now."
+        )
+    if added := [case_id for case_id in current if case_id not in stored]:
+        warnings.append(f"The run has no attempt at {format_list(added)}, so the rescore leaves those cases out.")
+    return evolve(plan, source=source, warnings=tuple(warnings))
 
 
 def hidden_files(config: Config) -> list[Path]:

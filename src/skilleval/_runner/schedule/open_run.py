@@ -54,6 +54,7 @@ class OpenRun:
                 self.store.create(self._info(payload), plan.suite, {**self.stored.files, **skill_files})
             else:
                 self.stored = reuse.resume(self.store, existing, plan, self.trials, retry_errors=self._retry_errors)
+            self.store.add_note(*plan.warnings, *self.stored.notes)
             _ = self.store.journal  # read here, off the loop
         except BaseException:
             self.store.release()

@@ -37,6 +37,7 @@ class StoredWork:
     """A stored attempt is used if it ended in one of these ways."""
     scores: Mapping[tuple[str, int], Mapping[str, Score]] = field(factory=dict)
     """(case id, trial number) -> the scores that still stand."""
+    notes: tuple[str, ...] = ()
 
 
 def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: bool) -> StoredWork:
