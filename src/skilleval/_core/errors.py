@@ -106,7 +106,10 @@ def first_error(error: BaseException) -> BaseException:
 def describe(error: BaseException) -> str:
     """One readable message for any exception."""
     error = first_error(error)
-    return str(error) if isinstance(error, SkillEvalError) else f"{type(error).__name__}: {error}"
+    try:
+        return str(error) if isinstance(error, SkillEvalError) else f"{type(error).__name__}: {error}"
+    except Exception:  # its own __str__ is broken
+        return type(error).__name__
 
 
 def missing_extra(extra: str, purpose: str) -> UnavailableError:

@@ -1,7 +1,6 @@
 """What a judge says about a trial."""
 
 # Annotations are evaluated here: attrs copies them into the __init__ of classes in other modules.
-import math
 from collections.abc import Iterable
 from numbers import Real
 
@@ -12,6 +11,9 @@ from skilleval._core.events import NO_USAGE, Usage
 
 TRIGGER = "trigger"
 """The name of the check that the skill fired when it should."""
+
+_LARGEST = 1e100
+_WHAT_TO_RETURN = "Return a bool, a finite number, (value, reason) or a Score."
 
 
 def as_range(scale: Iterable[float] | None) -> tuple[float, float] | None:
@@ -45,6 +47,7 @@ class Score:
     error: str | None = None
     score_range: tuple[float, float] | None = field(default=None, kw_only=True, converter=as_range)
     weight: float = field(default=1, kw_only=True, repr=False)
+    """How much it counts in the trial's score. What a judge returns is multiplied by the judge's own weight."""
     checks: tuple[Check, ...] = field(default=(), kw_only=True, converter=tuple[Check, ...])
     """The statements behind the value, where a judge grades several at once."""
     samples: tuple[bool | float, ...] = field(default=(), kw_only=True, repr=False)
@@ -58,17 +61,36 @@ def to_score(result: object) -> Score:
     if isinstance(result, Score):
         return result
     value, reason = result if isinstance(result, tuple | list) and len(result) == 2 else (result, "")
-    return Score(checked_value(value), "" if reason is None else str(reason))
+    value = checked_value(value)
+    if _is_another_result(reason, value):
+        raise SkillEvalError(
+            f"The judge gave two results, {result!r:.80}. {_WHAT_TO_RETURN} For several checks, return all(checks)."
+        )
+    return Score(value, "" if reason is None else str(reason))
+
+
+def _is_another_result(reason: object, value: bool | float) -> bool:
+    """Whether what stands in the place of the reason is a check or a rating. A count may explain a check."""
+    reason = _plain(reason)
+    if isinstance(reason, tuple | list) and reason:
+        return isinstance(reason[0], bool)
+    return isinstance(reason, bool | Score | Check) or (isinstance(reason, Real) and not isinstance(value, bool))
+
+
+def _plain(value: object) -> object:
+    is_numpy_scalar = type(value).__module__ == "numpy" and getattr(value, "size", None) == 1
+    return value.item() if is_numpy_scalar else value  # type: ignore[attr-defined]
 
 
 def checked_value(value: object) -> bool | float:
-    if type(value).__module__ == "numpy":
-        value = value.item()  # type: ignore[attr-defined]
+    value = _plain(value)
+    if isinstance(value, int) and abs(value) > _LARGEST:
+        raise SkillEvalError(f"The judge gave a number that is too large to add up. {_WHAT_TO_RETURN}")
     if isinstance(value, bool | int):
         return value
-    if isinstance(value, Real) and math.isfinite(value):
+    if isinstance(value, Real) and abs(float(value)) <= _LARGEST:
         return float(value)
-    raise SkillEvalError(f"The judge gave {value!r:.80}. Return a bool, a finite number, (value, reason) or a Score.")
+    raise SkillEvalError(f"The judge gave {value!r:.80}. {_WHAT_TO_RETURN}")
 
 
 def fraction(value: float, score_range: tuple[float, float] | None) -> float:

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import wait
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from contextvars import ContextVar
+from types import CodeType
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
 import anyio.from_thread
 import anyio.to_thread
 
-from skilleval._core.errors import first_error
+from skilleval._core.errors import describe, first_error
+from skilleval._io.daemon_threads import DaemonExecutor, in_daemon_thread
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 _P = ParamSpec("_P")
 _Self = TypeVar("_Self")
@@ -20,11 +28,31 @@ _T = TypeVar("_T")
 
 _FILE_THREADS = 2
 
+_is_our_loop = ContextVar("is_our_loop", default=False)
+"""Whether `run_sync` made the loop, so that none of the caller's objects belongs to it or to its thread."""
+
+
+def asyncio_loop() -> AbstractEventLoop | None:
+    """The running loop, unless it is another library's, such as Trio's."""
+    import asyncio
+
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
 
 def run_sync(work: Callable[[], Awaitable[_T]]) -> _T:
     """Runs `work` on its own thread and loop, so it works inside a notebook's. Ctrl-C cancels it."""
+
+    async def main() -> _T:
+        _is_our_loop.set(True)
+        if loop := asyncio_loop():
+            loop.set_default_executor(DaemonExecutor())
+        return await work()
+
     with anyio.from_thread.start_blocking_portal() as portal:
-        future = portal.start_task_soon(work)
+        future = portal.start_task_soon(main)
         try:
             # An endless wait cannot be interrupted on Windows.
             while not wait([future], timeout=0.1).done:
@@ -82,17 +110,32 @@ async def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls a user's function, sync or async. A sync one gets a thread, which a cancel leaves behind."""
     if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
         return await awaited(function(*args, **kwargs))
-    result = await anyio.to_thread.run_sync(
-        functools.partial(function, *args, **kwargs),
-        abandon_on_cancel=True,
-        # Its own limiter, so that slow user code never queues behind, or starves, file work.
-        limiter=anyio.CapacityLimiter(1),
-    )
+    result = await awaited(in_daemon_thread(functools.partial(function, *args, **kwargs)))
     return await awaited(result) if inspect.isawaitable(result) else result
 
 
+async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
+    """Like `call`, but an async function with no `await` in it can only block, and so gets a thread where it may."""
+    target = function if inspect.isroutine(function) else type(function).__call__
+    code = getattr(target, "__code__", None)
+    if _is_our_loop.get() and code is not None and _is_async_without_await(code):
+        return await call(anyio.run, function, *args)
+    return await call(function, *args)
+
+
+@functools.lru_cache
+def _is_async_without_await(code: CodeType) -> bool:
+    yields = (instruction.opname == "YIELD_VALUE" for instruction in dis.get_instructions(code))
+    return bool(code.co_flags & inspect.CO_COROUTINE) and not any(yields)
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether it may be the user's Ctrl-C, which only the main thread gets."""
+    return isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread()
+
+
 async def awaited(work: Awaitable[_T]) -> _T:
-    """Awaits a user's code. A CancelledError that nobody asked for is its fault, and must not end the run."""
+    """Awaits a user's code. A cancel that nobody asked for, or a `pytest.fail`, becomes an ordinary error."""
     try:
         return await work
     except anyio.get_cancelled_exc_class() as error:
@@ -102,6 +145,10 @@ async def awaited(work: Awaitable[_T]) -> _T:
         if task is None or task.cancelling() or anyio.current_effective_deadline() <= anyio.current_time():
             raise
         raise RuntimeError("something that it awaited was cancelled") from error
+    except (Exception, SystemExit, KeyboardInterrupt, GeneratorExit, BaseExceptionGroup):
+        raise
+    except BaseException as error:
+        raise RuntimeError(describe(error)) from error
 
 
 async def in_own_task(work: Callable[[], Awaitable[_T]]) -> _T:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import traceback
 from collections.abc import Mapping
 from functools import partial
 from itertools import count
 from typing import Any
 
-import anyio
+import anyio.lowlevel
 from attrs import asdict, evolve
 
 from skilleval._collect.outputs import Outputs, attempt_in
@@ -21,7 +22,8 @@ from skilleval._core.events import NO_USAGE, Event, Usage, total_usage
 from skilleval._core.logs import shorten
 from skilleval._core.score import TRIGGER, Check, Score, checked_value, to_score
 from skilleval._io.scratch import ScratchDir
-from skilleval._io.sync import call, in_thread
+from skilleval._io.supervision import within
+from skilleval._io.sync import call_off_loop, in_thread, is_interrupt
 from skilleval._record import wire
 from skilleval._record.reward import Reward, trial_score
 from skilleval._record.trial import Status, Trial
@@ -30,8 +32,8 @@ from skilleval._runner.plan.plan import PlannedCase
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Settings, Task, settings_in_use
 from skilleval.judges._agent import written_verdict
-from skilleval.judges._base import BaseJudge
-from skilleval.judges._context import Context
+from skilleval.judges._base import BaseJudge, options_of_judge
+from skilleval.judges._context import Context, Judge
 from skilleval.judges._expectations import Expectations
 from skilleval.models._journalled import ask_model
 
@@ -94,7 +96,7 @@ def _not_judged(judge: BaseJudge, attempt: Attempt) -> Score:
     # The sentences are kept, so that each counts against a rate of expectations.
     sentences = judge.sentences if isinstance(judge, Expectations) and attempt.ending in MEASURED else ()
     checks = [Check(sentence, False, reason=_NOT_JUDGED) for sentence in sentences]
-    return Score(None, _NOT_JUDGED, score_range=judge.score_range, checks=checks)
+    return Score(None, _NOT_JUDGED, score_range=options_of_judge(judge).score_range, checks=checks)
 
 
 async def _score_with_usage(name: str, bound: BoundJudge, ctx: Context, journal: TrialJournal) -> Score:
@@ -108,39 +110,56 @@ async def _score_with_usage(name: str, bound: BoundJudge, ctx: Context, journal:
 
 async def _score(bound: BoundJudge, ctx: Context) -> Score:
     """One judge's score. Any fault in it is that judge's error, except an UnavailableError, which stops the run."""
-    judge = bound.judge
-    timeout = JUDGE_TIMEOUT if judge.timeout is None else judge.timeout
-    with anyio.move_on_after(timeout):
-        try:
-            if judge.step is not None:
-                outputs = ctx.outputs.of_step(judge.step)
-                ctx = evolve(ctx, outputs=outputs, prompt=attempt_in(outputs).prompt)
-            if judge.when is not None and not await call(judge.when, ctx):
-                return Score(None, "Skipped: its condition is false.")
-            return _validated(to_score(await call(bound.needs.call, ctx)), judge)
-        except UnavailableError:
+    options = options_of_judge(bound.judge)
+    timeout = JUDGE_TIMEOUT if options.timeout is None else options.timeout
+    score = await within(timeout, _ask(bound.needs.call, options, ctx))
+    return score or Score(error=f"The judge ran out of time after {timeout:g} s.")
+
+
+async def _ask(judge: Judge, options: BaseJudge, ctx: Context) -> Score:
+    try:
+        if options.step is not None:
+            outputs = ctx.outputs.of_step(options.step)
+            ctx = evolve(ctx, outputs=outputs, prompt=attempt_in(outputs).prompt)
+        if options.when is not None and not await call_off_loop(options.when, ctx):
+            return Score(None, "Skipped: its condition is false.")
+        return _validated(to_score(await call_off_loop(judge, ctx)), options)
+    except UnavailableError:
+        raise
+    except SkillEvalError as error:
+        return Score(error=shorten(describe(error), _LONGEST_REASON))
+    except BaseException as error:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        if is_interrupt(error):
             raise
-        except SkillEvalError as error:
-            return Score(error=shorten(str(error), _LONGEST_REASON))
-        except (Exception, SystemExit) as error:
-            return Score(error=shorten(describe(error), _LONGEST_REASON), traceback=traceback.format_exc())
-    return Score(error=f"The judge ran out of time after {timeout:g} s.")
+        return Score(error=shorten(describe(error), _LONGEST_REASON), traceback=traceback.format_exc())
 
 
 def _validated(score: Score, judge: BaseJudge) -> Score:
     scale = score.score_range or judge.score_range
-    if score.checks or score.samples or score.usage is not NO_USAGE:
-        # What cannot be stored is this judge's error. Found later, it would end the run.
-        parts = Score(checks=score.checks, samples=score.samples, usage=score.usage)
-        wire.structure(json.loads(json.dumps(wire.unstructure(parts), allow_nan=False)), Score)
+    _check_storable(score)
     if score.error is not None:
         return evolve(score, value=None, error=str(score.error), reason=str(score.reason))
     value = None if score.value is None else checked_value(score.value)
     if scale and value is not None and not isinstance(value, bool) and not scale[0] <= value <= scale[1]:
         error = f"The judge gave {value:g}, which is off its scale of {scale[0]:g} to {scale[1]:g}."
-        return evolve(score, value=None, error=error, score_range=scale)
+        return evolve(score, value=None, error=error, reason=str(score.reason), score_range=scale)
     reason = shorten(str(score.reason), _LONGEST_REASON)
-    return evolve(score, value=value, reason=reason, score_range=scale, weight=judge.weight)
+    return evolve(score, value=value, reason=reason, score_range=scale, weight=judge.weight * score.weight)
+
+
+def _check_storable(score: Score) -> None:
+    """What cannot be stored or added up is this judge's error. Found later, it would end the run."""
+    if not isinstance(score.weight, int | float) or checked_value(score.weight) < 0:
+        raise SkillEvalError(f"A Score's weight must be a number, 0 or more, not {score.weight!r:.40}.")
+    for end in score.score_range or ():
+        if end not in (-math.inf, math.inf):
+            checked_value(end)
+    if score.checks or score.samples or score.usage is not NO_USAGE or score.traceback is not None:
+        parts = Score(checks=score.checks, samples=score.samples, usage=score.usage, traceback=score.traceback)
+        wire.structure(json.loads(json.dumps(wire.unstructure(parts), allow_nan=False)), Score)
+        for amount in filter(None, (*score.samples, *asdict(score.usage).values())):
+            checked_value(amount)
 
 
 def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str | None]:

@@ -6,11 +6,11 @@ import inspect
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, cast, overload
 
-from attrs import asdict, evolve, field, frozen
+from attrs import asdict, evolve, field, fields, frozen
 
 from skilleval._core.chat import Model
 from skilleval._core.errors import ConfigError
@@ -23,6 +23,14 @@ ModelUse: TypeAlias = Literal["none", "offered", "may", "needs", "agent"]
 """A Python function is "offered" the runner's model. A golden "may" use one, if any is set."""
 
 _Function = TypeVar("_Function", bound=Judge)
+
+_OPTION_TYPES: Mapping[str, Callable[[object], bool]] = {
+    "score_range": lambda value: isinstance(value, tuple | list),
+    "weight": lambda value: isinstance(value, int | float),
+    "timeout": lambda value: isinstance(value, int | float),
+    "when": lambda value: callable(value),
+}
+"""An attribute of one of these names is an option if it has the option's type. Otherwise it is the class's own."""
 
 
 def _check_weight(judge: object, attribute: object, weight: float) -> None:
@@ -155,8 +163,33 @@ def requirements_of(judge: BaseJudge) -> Requirements:
     )
 
 
+def options_of_judge(judge: BaseJudge) -> BaseJudge:
+    """The judge's options, with those that a user's class declares as attributes. It is never hashed or called."""
+    declared = {name: value for name, value in _declared_options(judge) if _OPTION_TYPES[name](value)}
+    if not declared:
+        return judge
+    own = {option.name: getattr(judge, option.name) for option in fields(BaseJudge)}
+    return FunctionJudge(judge, **own | declared)
+
+
+def _declared_options(judge: BaseJudge) -> Iterator[tuple[str, Any]]:
+    for option in fields(BaseJudge):
+        if option.name not in _OPTION_TYPES or getattr(judge, option.name) != option.default:
+            continue
+        value: Any = inspect.getattr_static(type(judge), option.name, None)
+        if isinstance(judge, FunctionJudge):
+            yield option.name, getattr(judge.function, option.name, None)
+        elif not inspect.ismemberdescriptor(value):
+            # The constructor of a built-in judge hides the attributes of a user's subclass behind its own defaults.
+            yield option.name, value.__get__(judge) if hasattr(value, "__get__") else value
+
+
 def problems_of(judge: BaseJudge) -> list[str]:
     """What would keep the judge from working. It may read files and start a process."""
+    try:
+        options_of_judge(judge)
+    except ConfigError as error:
+        return [str(error)]
     return list(judge._problems())
 
 
