@@ -21,8 +21,8 @@ NAMES = {
         Agent AgentFailed Backend ClaudeCode Codex Command Gemini Local OpenCode Settings TransientError
     """,
     "skilleval.judges": """
-        AgentJudge Budget ConsultedDocs Contains FileExists Golden InlineCheck JsonSchema MinPages NoToolErrors
-        Regex Rubric ToolCalled ToolOrder
+        AgentJudge Budget Command ConsultedDocs Contains FileExists Golden InlineCheck JsonSchema MinPages
+        NoToolErrors Regex Rubric ToolCalled ToolOrder
     """,
     "skilleval.models": """
         Anthropic Image Local Model OpenAI Prices Reply Request ToolSpec TransientError Turn

@@ -10,17 +10,16 @@ from typing import Any
 from attrs import field, frozen
 
 from skilleval._collect.files import MAX_FILE_BYTES, Files
+from skilleval._collect.omissions import NOT_REGULAR, omissions
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs
-from skilleval._collect.walk import Snapshot, has_changed, mark, walk
+from skilleval._collect.walk import Snapshot, has_changed, is_work, state_of, walk
 from skilleval._core.attempt import Attempt
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import Event, last_message
 from skilleval._core.paths import is_under
 from skilleval._core.wording import format_list
 from skilleval._io.files import StrPath
-
-_NOT_WORK = frozenset({".git", "__pycache__", "node_modules", ".venv", ".pytest_cache", ".DS_Store"})
 
 
 def as_outputs(outputs: Iterable[Output | str]) -> tuple[Output, ...]:
@@ -42,8 +41,8 @@ class Collector:
 
     def snapshot(self, folder: StrPath, *, ignore: Collection[str] = ()) -> Snapshot:
         """The state of a folder before the agent works in it, for `collect(before=...)`."""
-        entries = walk(Path(folder), lambda path: _is_work(path) and path not in ignore)
-        return {path: mark(entry) for path, entry in entries if entry and entry.is_file(follow_symlinks=False)}
+        entries = walk(Path(folder), lambda path, names: is_work(path, names) and path not in ignore)
+        return {path: state_of(entry) for path, entry in entries if entry and entry.is_file(follow_symlinks=False)}
 
     def collect(
         self,
@@ -68,20 +67,23 @@ class Collector:
         found: dict[str, Path] = {}
         edited: list[str] = []
         left: dict[str, list[str]] = {}
+        unread_folders: list[str] = []
         total = 0
 
-        def enter(path: str) -> bool:
-            return path not in ignore and (_is_work(path) or any(is_under(each, path) for each in wanted))
+        def enter(path: str, names: Collection[str]) -> bool:
+            return path not in ignore and (is_work(path, names) or any(is_under(each, path) for each in wanted))
 
         for path, entry in walk(root, enter):
             named = any(is_under(path, each) for each in wanted)
-            if not named and (path not in before if declared else not _is_work(path)):
+            may_hold_wanted = entry is None and any(is_under(each, path) for each in (*wanted, *before))
+            if not named and not may_hold_wanted and (path not in before if declared else not is_work(path)):
                 continue
             try:
                 if entry is None:
+                    unread_folders.append(path)
                     raise OSError
                 if not entry.is_file(follow_symlinks=False):
-                    left.setdefault("they are links, pipes or devices", []).append(path)
+                    left.setdefault(NOT_REGULAR, []).append(path)
                     continue
                 changed = path in before and has_changed(entry, before[path])
                 size = entry.stat(follow_symlinks=False).st_size
@@ -104,7 +106,7 @@ class Collector:
             files=Files(found),
             edited=edited,
             declared=self.outputs,
-            attempt=Attempt(reply=reply or last_message(events), notes=notes),
+            attempt=Attempt(reply=reply or last_message(events), notes=notes, omitted=omissions(left, unread_folders)),
             read_transcript=lambda: events,
             folder=root,
         )
@@ -115,7 +117,3 @@ class Collector:
         if total + size > self.max_bytes:
             return f"the outputs are over {self.max_bytes:,} bytes"
         return f"there are over {self.max_files:,} files" if count >= self.max_files else None
-
-
-def _is_work(path: str) -> bool:
-    return path.rpartition("/")[2] not in _NOT_WORK

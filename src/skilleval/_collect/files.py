@@ -14,8 +14,10 @@ MAX_FILE_BYTES = 50 * 2**20
 class Files(Mapping[str, str | bytes]):
     """Workspace path -> text, or bytes for a binary file."""
 
-    def __init__(self, locations: Mapping[str, Path]) -> None:
+    def __init__(self, locations: Mapping[str, Path], unlisted: Mapping[str, Path] | None = None) -> None:
+        """An `unlisted` file can be read by its name, but is not among the keys."""
         self._locations = dict(sorted(locations.items()))
+        self._unlisted = unlisted or {}
 
     def __getitem__(self, path: str) -> str | bytes:
         return text_or_bytes(self.read_bytes(path))
@@ -33,11 +35,11 @@ class Files(Mapping[str, str | bytes]):
         return f"Files({list(self._locations)})"
 
     def read_bytes(self, path: str) -> bytes:
-        return read_regular(self._locations[path], MAX_FILE_BYTES)
+        return read_regular(self.location(path), MAX_FILE_BYTES)
 
     def location(self, path: str) -> Path:
         """Where the file is on disk."""
-        return self._locations[path]
+        return self._locations.get(path) or self._unlisted[path]
 
     def only(self, paths: Iterable[str]) -> Files:
         return Files({path: self._locations[path] for path in paths})

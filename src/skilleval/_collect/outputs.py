@@ -10,6 +10,7 @@ from typing import Any
 from attrs import evolve
 
 from skilleval._collect.files import Files
+from skilleval._collect.inputs import Inputs
 from skilleval._collect.keys import Source, lookups
 from skilleval._collect.output import Output, tool_matches
 from skilleval._core.attempt import Attempt
@@ -32,6 +33,7 @@ class Outputs(Mapping[str, Any]):
         folder: Path,
         read_log: Callable[[str], str] = lambda name: "",
         case: Case | None = None,
+        inputs: Inputs | None = None,
     ) -> None:
         self.files = files
         """Every collected file, by its workspace path."""
@@ -42,7 +44,7 @@ class Outputs(Mapping[str, Any]):
         """What could not be collected, and other remarks."""
         self.declared = declared
         self._source = Source(attempt, case, folder, read_log)
-        self._read_transcript = read_transcript
+        self._read_transcript, self._inputs = read_transcript, inputs
 
     @cached_property
     def transcript(self) -> Transcript:
@@ -80,6 +82,7 @@ class Outputs(Mapping[str, Any]):
             read_transcript=lambda: events,
             folder=self._source.folder,
             case=self._source.case,
+            inputs=self._inputs,
         )
 
     @cached_property
@@ -107,3 +110,8 @@ class Outputs(Mapping[str, Any]):
 def attempt_in(outputs: Outputs) -> Attempt:
     """The attempt that these outputs are from."""
     return outputs._source.attempt
+
+
+def inputs_of(outputs: Outputs) -> Inputs | None:
+    """The files that the agent started with. None when they were not kept, as in the runs of 0.1.0."""
+    return outputs._inputs

@@ -17,12 +17,44 @@ MEASURED: tuple[Ending, ...] = ("finished", "failed", "timeout")
 
 @frozen(kw_only=True)
 class StoredFile:
+    """A collected file in the record."""
+
     path: str
     """Where it was in the workspace."""
     places: tuple[str, ...]
     """Where it is under cases/<key>/."""
     edited: bool = False
     holds_secret: bool = False
+    is_input: bool = False
+    """True when it was there before the agent started, and has not changed."""
+
+
+@frozen
+class Omission:
+    """A part of what the agent did that was not kept. A check that depends on it cannot be decided."""
+
+    part: Literal["file", "folder", "events", "messages"]
+    """A "folder" stands for any files in it. "events" came past the limit; "messages" were not to be recorded."""
+    reason: str
+    """Completes the sentence "... was not kept, because"."""
+    path: str = ""
+    """The file or folder. For the whole workspace it is empty."""
+
+
+@frozen(kw_only=True)
+class WorkspaceChanges:
+    """With the inputs and the collected files, all that it takes to make the workspace again as the agent left it."""
+
+    archived: tuple[str, ...] = ()
+    """The other new or changed files, which are in workspaces/<key>.zip. Those in dependency folders are not listed."""
+    has_archive: bool = False
+    deleted: tuple[str, ...] = ()
+    executable: tuple[str, ...] = ()
+    links: Mapping[str, str] = field(factory=dict)
+    empty_folders: tuple[str, ...] = ()
+    omitted: tuple[Omission, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """The dependency folders that are not in the archive, such as node_modules or .git."""
 
 
 @frozen(kw_only=True)
@@ -60,6 +92,11 @@ class Attempt:
     hook_outputs: Mapping[str, Any] = field(factory=dict)
     transcript_key: str | None = None
     """The trial that holds the transcript, where a batch shares one."""
+    asked_for: tuple[str, ...] = ()
+    """The paths that judges named, which were collected whether or not they were declared."""
+    omitted: tuple[Omission, ...] = ()
+    workspace: WorkspaceChanges | None = None
+    """None when the workspace was not kept, as in the runs of 0.1.0."""
 
     def noting(self, *notes: str) -> Attempt:
         return evolve(self, notes=(*self.notes, *notes))

@@ -32,7 +32,7 @@ def _as_id(value: str | int) -> str:
     return str(value)
 
 
-def _as_files(files: Mapping[str, str | os.PathLike[str] | bytes]) -> Mapping[str, Path | bytes]:
+def as_files(files: Mapping[str, str | os.PathLike[str] | bytes]) -> Mapping[str, Path | bytes]:
     if not isinstance(files, Mapping):
         raise ConfigError('files: give a mapping of workspace path to source path, like {"a.csv": "data/a.csv"}.')
     try:
@@ -64,7 +64,7 @@ class Case:
     prompt: str = field(default="", validator=_check_texts)
     input: Mapping[str, Any] = field(factory=dict, kw_only=True)
     """Fields for the config's `prompt` or `arguments` template."""
-    files: Mapping[str, Path | bytes] = field(factory=dict, kw_only=True, converter=_as_files)
+    files: Mapping[str, Path | bytes] = field(factory=dict, kw_only=True, converter=as_files)
     """Workspace path -> a source file or folder, or the content itself as bytes."""
     annotations: Mapping[str, Any] = field(factory=dict, kw_only=True)
     expectations: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings, validator=_check_texts)

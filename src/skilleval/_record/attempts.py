@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from attrs import evolve
@@ -12,8 +12,8 @@ from attrs import evolve
 from skilleval._collect.files import Files
 from skilleval._collect.keys import MODIFIED, places
 from skilleval._collect.output import Output
-from skilleval._collect.outputs import Outputs
-from skilleval._core.attempt import Attempt, StoredFile
+from skilleval._collect.outputs import Outputs, attempt_in
+from skilleval._core.attempt import Attempt, Omission, StoredFile
 from skilleval._core.case import Case
 from skilleval._core.events import Event, Transcript
 from skilleval._core.logs import Log
@@ -22,6 +22,8 @@ from skilleval._io.json_data import json_bytes
 from skilleval._io.text import encode
 from skilleval._record import wire
 from skilleval._record.folder import Transaction
+from skilleval._record.info import CaseInfo
+from skilleval._record.inputs import stored_inputs
 
 
 def attempt_name(key: str) -> str:
@@ -37,24 +39,59 @@ def store_transcript(writer: Transaction, key: str, events: Sequence[Event], log
             writer.write_text(f"transcripts/{key}/{name}.log", log.text())
 
 
-def store_files(writer: Transaction, key: str, outputs: Outputs, paths: Iterable[str], attempt: Attempt) -> Attempt:
-    """Copies the collected files into the record, and lists them in the attempt."""
-    stored, notes = [], [*attempt.notes, *outputs.notes]
+def store_files(
+    writer: Transaction, key: str, outputs: Outputs, paths: Iterable[str], attempt: Attempt, inputs: Collection[str]
+) -> Attempt:
+    """Copies the collected files into the record, and lists them in the attempt. `inputs` were there before it."""
+    attempt = evolve(attempt, omitted=(*attempt.omitted, *attempt_in(outputs).omitted)).noting(*outputs.notes)
+    files = StoredFiles(writer, key)
     for path in paths:
         names = places(outputs, path)
         if is_under(path, MODIFIED):
             # The agent's own folder of that name must not pass for edits.
             names = tuple(f"_{name}" for name in names)
+        edited = path in outputs.modified_files
         try:
             content = outputs.files.read_bytes(path)
         except OSError as error:
-            notes.append(f"Not collected, because it cannot be read: {path} ({error})")
-            continue
-        file = StoredFile(path=path, places=names, edited=path in outputs.modified_files)
-        entry, remarks = store_file(writer, key, file, content)
-        stored += [entry] if entry else []
-        notes += remarks
-    return evolve(attempt, files=tuple(stored), notes=tuple(notes))
+            files.omit(path, "it cannot be read", f" ({error})")
+        else:
+            files.add(
+                StoredFile(path=path, places=names, edited=edited, is_input=path in inputs and not edited), content
+            )
+    return files.listed_in(attempt)
+
+
+class StoredFiles:
+    """The collected files of one trial, while they are written into the record as they are."""
+
+    def __init__(self, writer: Transaction, key: str) -> None:
+        self._writer, self._key = writer, key
+        self._files: list[StoredFile] = []
+        self._omitted: list[Omission] = []
+        self._notes: list[str] = []
+
+    def add(self, file: StoredFile, content: bytes) -> None:
+        try:
+            for place in file.places:
+                self._writer.write(f"cases/{self._key}/{place}", content)
+        except OSError as error:
+            if error.errno not in (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL):
+                raise
+            self.omit(file.path, "the record's file system refuses the name")
+            return
+        secrets = self._writer.redactor.found_in(content) or self._writer.redactor.found_in(encode(file.path))
+        if secrets:
+            self._notes.append(secret_note(file.path, secrets))
+        self._files.append(evolve(file, holds_secret=bool(secrets)))
+
+    def omit(self, path: str, reason: str, detail: str = "") -> None:
+        self._omitted.append(Omission("file", reason, path))
+        self._notes.append(f"Not collected, because {reason}: {path}{detail}")
+
+    def listed_in(self, attempt: Attempt) -> Attempt:
+        notes, omitted = (*attempt.notes, *self._notes), (*attempt.omitted, *self._omitted)
+        return evolve(attempt, files=tuple(self._files), notes=notes, omitted=omitted)
 
 
 def secret_note(holder: str, secrets: Iterable[str]) -> str:
@@ -82,7 +119,8 @@ def read_attempt(folder: Path, key: str) -> Attempt | None:
     return wire.read(path, Attempt) if path.is_file() else None
 
 
-def stored_outputs(folder: Path, key: str, attempt: Attempt, declared: tuple[Output, ...], case: Case) -> Outputs:
+def stored_outputs(folder: Path, info: CaseInfo, attempt: Attempt, declared: tuple[Output, ...], case: Case) -> Outputs:
+    key = info.trial_key(attempt.index)
     files = folder.joinpath("cases", key)
 
     def read(name: str) -> bytes:
@@ -103,6 +141,7 @@ def stored_outputs(folder: Path, key: str, attempt: Attempt, declared: tuple[Out
         read_log=lambda name: read(f"{name}.log").decode("utf-8", "replace"),
         folder=files,
         case=case,
+        inputs=stored_inputs(folder, info, attempt.transcript_key or key),
     )
 
 
@@ -111,16 +150,3 @@ def store_attachment(writer: Transaction, name: str, content: bytes, label: str)
     writer.write(f"attachments/{name}", content)
     secrets = writer.redactor.found_in(content)
     return [secret_note(label, secrets)] if secrets else []
-
-
-def store_file(writer: Transaction, key: str, file: StoredFile, content: bytes) -> tuple[StoredFile | None, list[str]]:
-    """Stores one collected file as it is. Gives its entry, or None if it cannot be stored, and notes for the trial."""
-    try:
-        for place in file.places:
-            writer.write(f"cases/{key}/{place}", content)
-    except OSError as error:
-        if error.errno not in (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL):
-            raise
-        return None, [f"Not collected, because the record's file system refuses the name: {file.path}"]
-    secrets = writer.redactor.found_in(content) or writer.redactor.found_in(encode(file.path))
-    return evolve(file, holds_secret=bool(secrets)), [secret_note(file.path, secrets)] if secrets else []

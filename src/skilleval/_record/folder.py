@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import itertools
 import os
-import stat
 import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skilleval._io.files import replace_file, sync_folder, write_synced
+from skilleval._io.files import copy_file, replace_file, sync_folder, write_synced
 from skilleval._io.json_data import json_bytes
 from skilleval._io.text import encode
-from skilleval._record.manifest import Entry, entry_of
+from skilleval._record.manifest import Entry, entry_of, measure
 from skilleval._record.redaction import Redactor
 
 _SHARED_BY_TRIALS = ("cases", "transcripts", "results")
@@ -55,20 +54,20 @@ class Transaction:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._unsynced: set[str] = set()
-        self.redactor = folder.redactor
+        self.path, self.redactor = folder.path, folder.redactor
 
     def write(self, name: str, content: bytes) -> None:
-        path = self._located(name)
-        if (parent := os.path.dirname(path)) not in self._unsynced:
-            self._make_folder(parent)
-            self._unsynced.add(parent)
-        write_synced(path, content)
+        write_synced(self._prepared(name), content)
         self._folder.entries[name] = entry_of(content)
 
-    def copy(self, name: str, source: Path) -> None:
-        self.write(name, source.read_bytes())
-        if source.stat().st_mode & stat.S_IXUSR:
-            os.chmod(self._located(name), 0o755)
+    def copy(self, name: str, source: Path) -> str:
+        """Copies a file of any size, with its time and whether it is executable. Gives the copy's SHA-256."""
+        path = self._prepared(name)
+        copy_file(source, path)
+        with open(path, "rb+") as file:
+            os.fsync(file.fileno())
+        self._folder.entries[name] = entry = measure(Path(path))
+        return entry.sha256
 
     def write_text(self, name: str, text: str) -> None:
         self.write(name, encode(self.redactor.text(text)))
@@ -89,6 +88,15 @@ class Transaction:
         self._unsynced.clear()
         replace_file(path, content, self._folder.sync)
         self._folder.entries[name] = entry_of(content)
+
+    def _prepared(self, name: str) -> str:
+        """The path for a new file, whose folder is made now and synced at the commit."""
+        path = self._located(name)
+        parent = os.path.dirname(path)
+        if parent not in self._unsynced:
+            self._make_folder(parent)
+            self._unsynced.add(parent)
+        return path
 
     def _located(self, name: str) -> str:
         return os.path.join(self._folder.path, *name.split("/"))

@@ -80,6 +80,8 @@ class CaseInfo:
     annotations: Mapping[str, Any] = field(factory=dict)
     should_trigger: bool | None = None
     tags: tuple[str, ...] = ()
+    files: Mapping[str, str] | None = None
+    """Workspace path -> the fixture's name under inputs/. None when the run kept no inputs."""
 
     def trial_key(self, index: int) -> str:
         return trial_key(self.key, index)

@@ -17,7 +17,7 @@ NAME = "manifest.json"
 RULES_FILE = "tool_rules.json"
 
 _WRITTEN_ONCE = ("suite.json", RULES_FILE)
-_RECORD_FOLDERS = ("skill", "results", "cases", "transcripts", "steps", "attachments", "hooks")
+_RECORD_FOLDERS = ("skill", "results", "cases", "transcripts", "steps", "attachments", "hooks", "inputs", "workspaces")
 
 
 @frozen
@@ -56,12 +56,12 @@ def adopt(folder: Path, *, was_killed: bool) -> dict[str, Entry]:
         known = {name: entry for name, entry in known.items() if name not in newer}
     for partial in folder.glob(".*.partial"):
         partial.unlink()
-    entries = {name: _measure(folder / name) for name in _WRITTEN_ONCE if (folder / name).is_file()}
+    entries = {name: measure(folder / name) for name in _WRITTEN_ONCE if (folder / name).is_file()}
     for name in recorded_files(folder):
         if name.endswith(".partial") and name.rpartition("/")[2].startswith("."):
             (folder / name).unlink()
         else:
-            entries[name] = known.get(name) or _measure(folder / name)
+            entries[name] = known.get(name) or measure(folder / name)
     return entries | {name: entry for name, entry in known.items() if "/" not in name}
 
 
@@ -73,7 +73,7 @@ def verify(folder: Path) -> list[str]:
     for name, entry in listed.items():
         if not (folder / name).is_file():
             faults.append(f"{name}: missing")
-        elif _measure(folder / name) != entry:
+        elif measure(folder / name) != entry:
             faults.append(f"{name}: changed")
     return faults + [f"{name}: not in the manifest" for name in recorded_files(folder) if name not in listed]
 
@@ -86,5 +86,5 @@ def recorded_files(folder: Path) -> Iterator[str]:
             yield from (f"{prefix}/{name}" for name in sorted(names))
 
 
-def _measure(path: Path) -> Entry:
+def measure(path: Path) -> Entry:
     return Entry(path.stat().st_size, file_sha256(path))

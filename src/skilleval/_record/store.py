@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from skilleval._io.files import remove_tree, replace_file, sync_folder
 from skilleval._io.json_data import json_bytes, timestamp
 from skilleval._record import manifest, wire
 from skilleval._record.attempts import attempt_name
-from skilleval._record.folder import RunFolder
+from skilleval._record.folder import RunFolder, Transaction
 from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
+from skilleval._record.inputs import archive_name, stored_path
 from skilleval._record.journal import PRIVATE, Effects, Journal, journal_path, stored_effects
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run, result_name
@@ -63,16 +64,15 @@ class Store:
     def existing(self) -> Run | None:
         return Run.load(self.folder.path) if (self.folder.path / "run.json").is_file() else None
 
-    def create(self, info: RunInfo, suite: SuiteInfo, files: Mapping[str, Path]) -> None:
-        """Builds the folder out of sight and renames it, so that a run that exists always opens."""
+    def create(self, info: RunInfo, suite: SuiteInfo, fill: Callable[[Transaction], None]) -> None:
+        """Builds the folder out of sight and renames it, so that a run that exists always opens. `fill` adds files."""
         path = self.folder.path
         if path.exists() and any(path.iterdir()):
             raise ConfigError(f"{path} exists and is not a run. Use another run_id.")
         draft = RunFolder(self.private / "draft", self.folder.redactor)
         remove_tree(draft.path)
         writer = draft.transaction()
-        for name, source in files.items():
-            writer.copy(name, source)
+        fill(writer)
         writer.write("suite.json", json_bytes(writer.redactor.record(wire.unstructure(suite))))
         writer.commit("run.json", wire.unstructure(info))
         if (stale := journal_path(path)).exists():
@@ -109,6 +109,8 @@ class Store:
             self.folder.entries.pop(name, None)
         if keep_attempt:
             return
+        stored_path(self.folder.path, archive_name(key)).unlink(missing_ok=True)
+        self.folder.entries.pop(archive_name(key), None)
         for path in filter(Path.is_dir, (self.folder.path / top / key for top in _TRIAL_FOLDERS)):
             for file in path.rglob("*"):
                 self.folder.entries.pop(file.relative_to(self.folder.path).as_posix(), None)

@@ -60,7 +60,7 @@ class Trial(Displayed):
     def outputs(self) -> Outputs:
         """Read from the run's folder each time, so that a large run stays small in memory."""
         folder, case, declared = location_of(self)
-        return stored_outputs(folder, key_of(self), attempt_of(self), declared, case.as_case())
+        return stored_outputs(folder, case, attempt_of(self), declared, case.as_case())
 
     @property
     def transcript(self) -> Transcript:
@@ -125,7 +125,7 @@ def attempt_of(trial: Trial) -> Attempt:
     folder = location_of(trial).folder
     if not folder.is_dir():
         raise SkillEvalError(f"{folder} is gone. If the run was moved, open it again with Run.load().")
-    return read_attempt(folder, key_of(trial)) or Attempt()
+    return read_attempt(folder, key_of(trial)) or Attempt(index=trial.index)
 
 
 def judge_usage_of(trial: Trial) -> Usage:

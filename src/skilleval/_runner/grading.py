@@ -14,6 +14,7 @@ import anyio.lowlevel
 from attrs import asdict, evolve
 
 from skilleval._collect.outputs import Outputs, attempt_in
+from skilleval._collect.views import seen_by_judge
 from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.chat import Model, Reply, Request
 from skilleval._core.effects import Call, TrialJournal, journalled
@@ -27,13 +28,14 @@ from skilleval._io.sync import call_off_loop, in_thread, is_interrupt
 from skilleval._record import wire
 from skilleval._record.reward import Reward, trial_score
 from skilleval._record.trial import Status, Trial
+from skilleval._runner.job import Sandbox
 from skilleval._runner.plan.judge_models import BoundJudge
 from skilleval._runner.plan.plan import PlannedCase
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Settings, Task, settings_in_use
 from skilleval.judges._agent import written_verdict
 from skilleval.judges._base import BaseJudge, options_of_judge
-from skilleval.judges._context import Context, Judge
+from skilleval.judges._context import Context, Judge, doubted
 from skilleval.judges._expectations import Expectations
 from skilleval.models._journalled import ask_model
 
@@ -50,6 +52,7 @@ async def grade(
     reward: Reward | None,
     journal: TrialJournal,
     scratch: ScratchDir,
+    sandbox: Sandbox | None,
 ) -> Trial:
     """Judges one stored attempt. A judge that has a score in `known_scores` is not asked again."""
     attempt = attempt_in(outputs)
@@ -58,7 +61,8 @@ async def grade(
         scores[TRIGGER] = _trigger_score(planned.info.should_trigger, attempt.triggered)
     for name, bound in planned.judges.items():
         if attempt.ending == "finished":
-            ctx = Context(planned.case, outputs, prompt=attempt.prompt, site=scratch)
+            view = seen_by_judge(outputs, bound.needs.reads)
+            ctx = Context(planned.case, view, prompt=attempt.prompt, site=scratch, sandbox=sandbox)
             scores[name] = known_scores.get(name) or await _score_with_usage(name, bound, ctx, journal)
         else:
             scores[name] = _not_judged(bound.judge, attempt)
@@ -123,7 +127,7 @@ async def _ask(judge: Judge, options: BaseJudge, ctx: Context) -> Score:
             ctx = evolve(ctx, outputs=outputs, prompt=attempt_in(outputs).prompt)
         if options.when is not None and not await call_off_loop(options.when, ctx):
             return Score(None, "Skipped: its condition is false.")
-        return _validated(to_score(await call_off_loop(judge, ctx)), options)
+        return doubted(_validated(to_score(await call_off_loop(judge, ctx)), options), ctx)
     except UnavailableError:
         raise
     except SkillEvalError as error:

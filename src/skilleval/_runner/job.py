@@ -111,6 +111,8 @@ class JobSpec:
     case_folder: Path | None = None
     """The case's own folder, for hooks."""
     stops_at_trigger: bool = False
+    keeps_workspace: bool = False
+    """Whether a judge is known to need the whole workspace, with its dependencies."""
 
 
 @frozen

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
@@ -200,7 +200,7 @@ class Runner:
         A model judgment that has not changed is taken over, not paid for again.
         """
         source = await _loaded(run)
-        plan = await in_thread(make_rescore_plan, self.config, source, self._judge_models())
+        plan = await in_thread(make_rescore_plan, self.config, source, self._judge_models(), self._sandbox(self.config))
         run_id = f"{original_id(source)}-rescored-{os.urandom(4).hex()}"
         (rescored,) = await self._schedule([OpenRun(plan, run_id, source.info.trials_per_case)], None)
         return rescored
@@ -226,9 +226,13 @@ class Runner:
         judging_backend: Backend | None = None,
     ) -> Plan:
         backend, options = backend or self._chosen_backend(), self._options
-        sandbox = partial(make_sandbox, options.sandbox, config.root, config.load_skill, options.runs_dir)
         judge_models = self._judge_models(judging_backend)
-        return await in_thread(make_plan, config, backend, judge_models, version, options.collector, sandbox)
+        return await in_thread(
+            make_plan, config, backend, judge_models, version, options.collector, self._sandbox(config)
+        )
+
+    def _sandbox(self, config: Config) -> Callable[[frozenset[Path]], Sandbox | None]:
+        return partial(make_sandbox, self._options.sandbox, config.root, config.load_skill, self.runs_dir)
 
     async def _schedule(self, runs: Sequence[OpenRun], run_id: str | None) -> list[Run]:
         return await Scheduler(runs, self._options, self._concurrency, run_id).run()

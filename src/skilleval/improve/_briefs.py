@@ -66,7 +66,7 @@ def briefs_for(config: Config, count: int | None, traces: Trace | Iterable[Trace
         else block.get("strategy") or ("synthetic" if block.get("seeds") else "skill")
     )
     if strategy not in _STRATEGIES:
-        raise ConfigError(f'generation.strategy: "{strategy}" is not one. {suggest(str(strategy), _STRATEGIES)}')
+        raise ConfigError(f'generation.strategy: "{strategy}" is not a strategy. {suggest(str(strategy), _STRATEGIES)}')
     if traces is None and block.get("seeds") and strategy != "synthetic":
         raise ConfigError("generation.seeds: only the synthetic strategy has seeds. Change it, or remove them.")
     # A skill that is invoked by name always fires.
@@ -116,7 +116,7 @@ def _faults(seed: object) -> Iterator[tuple[str, str]]:
     elif not isinstance(seed[given[0]], str | os.PathLike):
         yield f".{given[0]}", "expected text."
     elif given == ["builtin"] and seed["builtin"] not in BUILT_IN:
-        yield ".builtin", f'"{seed["builtin"]}" is not one. {suggest(str(seed["builtin"]), BUILT_IN)}'
+        yield ".builtin", f'"{seed["builtin"]}" is not a built-in seed. {suggest(str(seed["builtin"]), BUILT_IN)}'
 
 
 def _instruction(seed: Mapping[str, Any], config: Config) -> str:

@@ -63,7 +63,7 @@ async def optimize(
     whole job, and the `run_id` of a job that stopped resumes it.
     """
     if not isinstance(runner, Runner):
-        raise ConfigError(f"runner: {runner!r:.60} is not one. Give Runner(config, backend=...).")
+        raise ConfigError(f"runner: {runner!r:.60} is not a Runner. Give Runner(config, backend=...).")
     reviews = list(feedback) if isinstance(feedback, Iterable) else [feedback]
     if not all(isinstance(each, Review) for each in reviews):
         raise ConfigError("feedback: give what run.review() gives, or a list of those.")

@@ -116,7 +116,7 @@ async def sabotage(
     `run_id` of a job that stopped resumes it.
     """
     if not isinstance(runner, Runner):
-        raise ConfigError(f"runner: {runner!r:.60} is not one. Give Runner(config, backend=...).")
+        raise ConfigError(f"runner: {runner!r:.60} is not a Runner. Give Runner(config, backend=...).")
     require_int("trials", trials)
     if (skill := await in_thread(runner.config.load_skill)) is None:
         raise ConfigError("There is no skill to sabotage. Give the config one.")

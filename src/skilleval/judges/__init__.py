@@ -8,6 +8,7 @@ if _typing.TYPE_CHECKING:
     from skilleval.judges._agent import AgentJudge
     from skilleval.judges._budget import Budget
     from skilleval.judges._check import InlineCheck
+    from skilleval.judges._command import Command
     from skilleval.judges._files import FileExists, MinPages
     from skilleval.judges._golden import Golden
     from skilleval.judges._process import ConsultedDocs, NoToolErrors
@@ -22,6 +23,7 @@ else:
             "judges._agent": ["AgentJudge"],
             "judges._budget": ["Budget"],
             "judges._check": ["InlineCheck"],
+            "judges._command": ["Command"],
             "judges._files": ["FileExists", "MinPages"],
             "judges._golden": ["Golden"],
             "judges._process": ["ConsultedDocs", "NoToolErrors"],
@@ -35,6 +37,7 @@ else:
 __all__ = [
     "AgentJudge",
     "Budget",
+    "Command",
     "ConsultedDocs",
     "Contains",
     "FileExists",

@@ -91,6 +91,9 @@ class BaseJudge(ABC):
         """The user's files that it judges by. They are kept from the agent."""
         return ()
 
+    def _uses_workspace(self) -> bool:
+        return False
+
 
 @frozen(slots=False)
 class FunctionJudge(BaseJudge):
@@ -101,7 +104,9 @@ class FunctionJudge(BaseJudge):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         copied = [
-            name for name in ("__module__", "__name__", "__qualname__", "__doc__") if hasattr(self.function, name)
+            name
+            for name in ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
+            if hasattr(self.function, name)
         ]
         vars(self).update({name: getattr(self.function, name) for name in copied}, __wrapped__=self.function)
 
@@ -122,6 +127,12 @@ class FunctionJudge(BaseJudge):
 
     def _model_use(self) -> ModelUse:
         return "offered"
+
+    def _uses_workspace(self) -> bool:
+        # A hint, by which dependencies are kept too. A call from a helper function gets all the other files.
+        function = self.function.func if isinstance(self.function, functools.partial) else self.function
+        code = getattr(inspect.unwrap(function), "__code__", None) or getattr(type(function).__call__, "__code__", None)
+        return code is not None and "workspace" in code.co_names
 
     def _problems(self) -> Iterable[str]:
         if isinstance(self.function, type):
@@ -148,6 +159,7 @@ class Requirements:
     """Whether the user set a budget that its agent must keep to."""
     reads: tuple[str, ...]
     """The workspace paths that must be collected for it."""
+    uses_workspace: bool
     call: Judge
     """What to call. For a function this is the function itself, so that the runner can see whether it is async."""
 
@@ -159,6 +171,7 @@ def requirements_of(judge: BaseJudge) -> Requirements:
         agent=getattr(judge, "backend", None),
         has_own_budget=not isinstance(getattr(judge, "max_budget_usd", None), IfSupported | None),
         reads=tuple(judge._reads()),
+        uses_workspace=judge._uses_workspace(),
         call=judge.function if isinstance(judge, FunctionJudge) else judge,
     )
 
@@ -203,6 +216,9 @@ def as_judge(function: Judge) -> BaseJudge:
         return function
     named: Any = function.func if isinstance(function, functools.partial) else function
     name = named.name if isinstance(named, BaseJudge) else getattr(named, "__name__", None)
+    if isinstance(getattr(named, "__wrapped__", None), BaseJudge) and inspect.isfunction(named):
+        # In 0.1.0 a wrapper could not take over a judge's name, and stored runs know it by its own.
+        name = named.__code__.co_name
     name = name or getattr(named, "name", None) or type(named).__name__
     return FunctionJudge(function, name=str(name).strip("<>"))
 

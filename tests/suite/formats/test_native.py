@@ -52,6 +52,7 @@ def test_every_built_in_judge_loads_back_equal_and_fits_the_schema():
     every = [
         judges.AgentJudge("Look", references=["docs"], allow=["Read"]),
         judges.Budget(max_tokens=5),
+        judges.Command(["pytest", "-q"], files={"tests": "hidden", "conftest.py": b"X = 1"}),
         judges.ConsultedDocs(match="exact"),
         judges.Contains("a", "b", path="out.txt"),
         judges.FileExists("*.md", absent=True),

@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from attrs import asdict, evolve
 
 from skilleval._collect.batch import share_out
-from skilleval._collect.outputs import Outputs
-from skilleval._core.attempt import Attempt, Ending
+from skilleval._collect.omissions import PAST_EVENT_LIMIT, hides
+from skilleval._collect.outputs import Outputs, attempt_in
+from skilleval._collect.workspace_changes import find_changes
+from skilleval._core.attempt import Attempt, Ending, Omission
 from skilleval._core.errors import describe
 from skilleval._core.events import Event, Message, ToolResult, Usage
 from skilleval._core.wording import format_list
 from skilleval._io.json_data import timestamp
 from skilleval._record.attempts import commit_attempts, store_attachment, store_files, store_transcript
 from skilleval._record.folder import RunFolder, Transaction
+from skilleval._record.inputs import store_archive
 from skilleval._runner.execute.trace import Trace
 from skilleval._runner.execute.workspace import Workspace
 from skilleval._runner.job import Job
@@ -27,13 +30,15 @@ def save_job(job: Job, workspace: Workspace, attempt: Attempt, trace: Trace, rec
     outputs, attempt = _collect(job, workspace, attempt, trace.events)
     if outputs is None:
         return commit_attempts(writer, _by_key(job, attempt))
+    attempt = _store_workspace(job, workspace, outputs, attempt, writer)
     paths: Mapping[str, Sequence[str]] = {job.case_id: list(outputs.files)}
     if job.spec.entry_counts is not None:
         paths, attempt = _share_files(job, outputs, attempt, writer)
-    attempts = _by_key(job, attempt).items()
-    return commit_attempts(
-        writer, {key: store_files(writer, key, outputs, paths[own.case_id], own) for key, own in attempts}
-    )
+    attempts = {
+        key: store_files(writer, key, outputs, paths[own.case_id], own, workspace.before)
+        for key, own in _by_key(job, attempt).items()
+    }
+    return commit_attempts(writer, attempts)
 
 
 def save_error(job: Job, record: RunFolder, error: str, ending: Ending = "error") -> list[Attempt]:
@@ -45,9 +50,12 @@ def save_error(job: Job, record: RunFolder, error: str, ending: Ending = "error"
 
 def _store_trace(job: Job, attempt: Attempt, trace: Trace, writer: Transaction) -> Attempt:
     wanted, events = job.setup.traces, trace.events
+    if trace.dropped:
+        attempt = evolve(attempt, omitted=(Omission("events", PAST_EVENT_LIMIT),))
     if "events" not in wanted:
         steps = (evolve(step, first_event=len(_calls_only(events[: step.first_event]))) for step in attempt.steps)
-        attempt = evolve(attempt, steps=tuple(steps))
+        omission = Omission("messages", 'the config\'s traces leave out "events"')
+        attempt = evolve(attempt, steps=tuple(steps), omitted=(*attempt.omitted, omission))
         events = _calls_only(events)
     logs = {name: getattr(trace.logs, name) for name in ("stdout", "stderr") if name in wanted}
     store_transcript(writer, job.key, events, logs | {"hooks": trace.hook_log})
@@ -83,6 +91,30 @@ def _collect(
         is_lost = attempt.ending == "finished"
         return None, evolve(attempt, ending="error", error=fault) if is_lost else attempt.noting(fault)
     return outputs, attempt
+
+
+def _store_workspace(
+    job: Job, workspace: Workspace, outputs: Outputs, attempt: Attempt, writer: Transaction
+) -> Attempt:
+    """Keeps what the collector did not take, so that a judge can have the workspace as the agent left it."""
+    omitted = attempt_in(outputs).omitted
+    known = {
+        path
+        for path, state in workspace.staged.items()
+        if workspace.before.get(path) == state and not any(hides(omission, path) for omission in omitted)
+    }
+    # The collected files of a batch are spread over its cases, so its archive has them too.
+    known = known | {*outputs.files} if job.spec.entry_counts is None else known - {*outputs.modified_files}
+    changes, archive = find_changes(
+        workspace.path,
+        inputs=[*job.setup.project_files, *job.spec.files],
+        known=known,
+        ignored=workspace.ignored,
+        room=job.setup.collector.max_bytes if job.spec.keeps_workspace else None,
+    )
+    if archive:
+        store_archive(writer, job.key, archive)
+    return evolve(attempt, workspace=changes, asked_for=job.spec.judged_paths)
 
 
 def _by_key(job: Job, attempt: Attempt) -> dict[str, Attempt]:

@@ -24,6 +24,8 @@ class Workspace:
     ignored: tuple[str, ...]
     plugins: tuple[Path, ...]
     before: Snapshot = field(factory=dict)
+    staged: Snapshot = field(factory=dict)
+    """The inputs as they were put there, before any hook ran."""
 
     def mark(self, collector: Collector) -> None:
         """What changes from here on is the agent's work."""
@@ -64,6 +66,7 @@ def _fill(job: Job, path: Path) -> Workspace:
     workspace = Workspace(path, tuple(skill_folders), tuple(plugins))
     # Before the empty folders are made, as there is nothing to see in those.
     workspace.mark(setup.collector)
+    workspace.staged = workspace.before
     folders = {folder_to_prepare(output.path) for output in setup.collector.outputs if output.path}
     for name in folders | {*setup.folders} | {str(PurePosixPath(judged).parent) for judged in job.spec.judged_paths}:
         with suppress(FileExistsError):

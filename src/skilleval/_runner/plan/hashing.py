@@ -32,7 +32,7 @@ class Hasher:
     """Remembers what it has hashed, so that a fixture or judge shared by many cases costs once."""
 
     def __init__(self) -> None:
-        self._files: dict[Path, object] = {}
+        self._files: dict[Path, str] = {}
         self._objects: dict[int, tuple[object, object]] = {}
 
     def digest(self, value: object) -> str:
@@ -46,7 +46,7 @@ class Hasher:
         if isinstance(value, bytes):
             return sha256(value)
         if isinstance(value, Path):
-            return self._content(value)
+            return self.content(value)
         if isinstance(value, Mapping):
             return [(str(key), self._describe(value[key])) for key in sorted(value, key=str)]
         if isinstance(value, list | tuple):
@@ -59,8 +59,8 @@ class Hasher:
             self._objects[id(value)] = value, self.digest(self._parts(value))
         return self._objects[id(value)][1]
 
-    def _content(self, path: Path) -> object:
-        """By content, so that a project can move."""
+    def content(self, path: Path) -> str:
+        """A file's SHA-256, or a hash of a folder's files. Paths count by content, so that a project can move."""
         if path not in self._files:
             if path.is_dir():
                 self._files[path] = self.digest(dict(source_files(path)))

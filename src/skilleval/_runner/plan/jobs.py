@@ -76,6 +76,7 @@ def _job_spec(
         input=case_fields(case) if steps else case.input,
         judged_paths=tuple(dict.fromkeys(judged_paths)),
         case_folder=case.folder,
+        keeps_workspace=any(bound.needs.uses_workspace for planned in group for bound in planned.judges.values()),
         stops_at_trigger=checks_only_trigger and not steps and setup.skill is not None,
     )
 

@@ -14,6 +14,7 @@ from skilleval._record.reward import Reward
 from skilleval._record.run import Run
 from skilleval._record.thresholds import Threshold
 from skilleval._runner.job import JobSpec, Setup
+from skilleval._runner.plan.inputs import PlannedInputs
 from skilleval._runner.plan.judge_models import BoundJudge, JudgeModels
 from skilleval._suite.config_parts import Provenance
 from skilleval._suite.hooks import Hooks
@@ -26,6 +27,8 @@ class PlannedCase:
     case: Case
     info: CaseInfo
     judges: Mapping[str, BoundJudge]
+    sources: Mapping[Path, str]
+    """The files that its judges judge by, each with a hash of the content that was planned."""
 
 
 @frozen(kw_only=True, eq=False)
@@ -37,6 +40,7 @@ class Plan:
     setup: Setup
     job_specs: tuple[JobSpec, ...]
     cases: Mapping[str, PlannedCase]
+    inputs: PlannedInputs
     judge_models: JudgeModels
     model: str | None
     """The config's model for the agent."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from skilleval._collect.collector import Collector
+from skilleval._collect.keys import annotated_files
 from skilleval._core.case import Case
 from skilleval._core.errors import Problem, raise_problems, suggest
 from skilleval._core.paths import safe_names
@@ -23,6 +24,7 @@ from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._runner.job import JobSpec, Sandbox, Setup
 from skilleval._runner.plan.backend_choice import to_backend
 from skilleval._runner.plan.hashing import Hasher
+from skilleval._runner.plan.inputs import plan_inputs
 from skilleval._runner.plan.jobs import job_specs
 from skilleval._runner.plan.judge_models import BoundJudge, JudgeModels
 from skilleval._runner.plan.plan import Plan, PlannedCase
@@ -35,6 +37,7 @@ from skilleval._suite.hooks import TRIAL_PHASES
 from skilleval._suite.tool_rules import needs_model
 from skilleval.backends._base import Backend
 from skilleval.judges._base import BaseJudge, as_judge, problems_of, source_files_of
+from skilleval.judges._command import Command
 from skilleval.judges._expectations import Expectations
 
 _AGREES_WITH_REFERENCE = "The result agrees in substance with the reference for a good answer."
@@ -86,7 +89,9 @@ def make_plan(
     return plan if version.has_skill else evolve(plan, warnings=())
 
 
-def make_rescore_plan(config: Config, source: Run, judge_models: JudgeModels) -> Plan:
+def make_rescore_plan(
+    config: Config, source: Run, judge_models: JudgeModels, make_sandbox: Callable[[frozenset[Path]], Sandbox | None]
+) -> Plan:
     """The plan for judging the attempts of `source` with the config's judges."""
     stored = record_of(source).cases
     current = {case.id: case for case in config.dataset}
@@ -102,10 +107,16 @@ def make_rescore_plan(config: Config, source: Run, judge_models: JudgeModels) ->
         as_it_ran = stored[case.info.id]
         if as_it_ran.id in current and as_it_ran.digest != case.info.digest:
             edited.append(as_it_ran.id)
-        info = evolve(case.info, key=as_it_ran.key, digest=as_it_ran.digest, prompt=as_it_ran.prompt)
+        info = evolve(
+            case.info, key=as_it_ran.key, digest=as_it_ran.digest, prompt=as_it_ran.prompt, files=as_it_ran.files
+        )
         cases.append(evolve(case, info=info))
     specs = [JobSpec(case_keys={case.info.id: case.info.key}) for case in cases]
-    setup = Setup(collector=Collector(source.info.outputs))
+    runs_commands = any(isinstance(bound.judge, Command) for case in cases for bound in case.judges.values())
+    sandbox = (
+        make_sandbox(frozenset(path.resolve() for path in answer_files(config.dataset))) if runs_commands else None
+    )
+    setup = Setup(collector=Collector(source.info.outputs), sandbox=sandbox)
     plan = planner.plan(cases, setup, specs, source.info.skill)
     warnings = list(plan.warnings)
     if edited:
@@ -145,6 +156,11 @@ class _Planner:
                 self.problems.append(Problem(f'no judge is called "{name}". {suggest(name, names)}', key="reward"))
         raise_problems(self.problems)
         settings = settings_digests(self._hasher, config, setup)
+        inputs = plan_inputs(self._hasher, setup, specs if setup.backends else ())
+        cases = [
+            evolve(case, info=evolve(case.info, files=inputs.by_case.get(case.info.id, case.info.files)))
+            for case in cases
+        ]
         suite = SuiteInfo(settings=settings, cases=tuple(case.info for case in cases))
         return Plan(
             name=config.name,
@@ -152,6 +168,7 @@ class _Planner:
             setup=setup,
             job_specs=tuple(specs),
             cases={case.info.id: case for case in cases},
+            inputs=inputs,
             judge_models=self._judge_models,
             model=config.model,
             hooks=config.hooks,
@@ -178,7 +195,10 @@ class _Planner:
             should_trigger=should_trigger,
             tags=case.tags,
         )
-        return PlannedCase(case=case, info=info, judges=judges)
+        files = [*source_files_of(bound.judge for bound in judges.values()), *dict(annotated_files(case)).values()]
+        return PlannedCase(
+            case=case, info=info, judges=judges, sources={file: self._hasher.content(file) for file in files}
+        )
 
     def _judges(self, case: Case) -> dict[str, BoundJudge]:
         own = [as_judge(judge) for judge in case.judges]

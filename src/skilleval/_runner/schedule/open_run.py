@@ -14,15 +14,22 @@ from skilleval import __version__
 from skilleval._collect.outputs import Outputs
 from skilleval._core.attempt import Attempt
 from skilleval._core.effects import AGENT_SCOPE
-from skilleval._core.errors import ConfigError
+from skilleval._core.errors import ConfigError, UnavailableError
 from skilleval._core.events import known_sum
 from skilleval._core.paths import safe_name
-from skilleval._io.json_data import timestamp
+from skilleval._io.files import copy_file, display_path
+from skilleval._io.json_data import json_bytes, timestamp
+from skilleval._parsing.skill import digest_of
+from skilleval._record import wire
 from skilleval._record.attempts import attempt_name, read_attempt, stored_outputs
+from skilleval._record.folder import Transaction
 from skilleval._record.info import RunInfo
+from skilleval._record.inputs import SHARED_FILE, SharedInputs, changed_error, private_path, store_inputs, stored_path
 from skilleval._record.redaction import Redactor
 from skilleval._record.store import Store
-from skilleval._runner.job import Job
+from skilleval._record.trial import Trial
+from skilleval._runner.job import Job, Setup
+from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.schedule import reuse
 from skilleval._runner.schedule.origin import find_origin
@@ -33,6 +40,7 @@ class OpenRun:
     """A run that is being written: its plan, its locked record and the jobs that remain. Its methods block."""
 
     store: Store
+    _copies: Mapping[Path | bytes, Path]
 
     def __init__(self, plan: Plan, run_id: str, trials: int, *, retry_errors: bool = False) -> None:
         self.plan, self.id, self.trials = plan, run_id, trials
@@ -43,26 +51,26 @@ class OpenRun:
 
     def open(self, runs_dir: Path, payload: Mapping[str, Any]) -> None:
         """Locks the record, and makes it or resumes it."""
-        plan, skill = self.plan, self.plan.setup.skill
+        plan = self.plan
         if plan.source is not None:
             self.stored = reuse.rescore(plan.source, plan, runs_dir)
         self.store = Store(runs_dir, self.id, _redactor(plan))
         try:
             existing = self.store.existing()
             if existing is None:
-                skill_files = {f"skill/{name}": path for name, path in skill.files.items()} if skill else {}
-                self.store.create(self._info(payload), plan.suite, {**self.stored.files, **skill_files})
+                self.store.create(self._info(payload), plan.suite, self._fill)
             else:
                 self.stored = reuse.resume(self.store, existing, plan, self.trials, retry_errors=self._retry_errors)
-            self.store.add_note(*plan.warnings, *self.stored.notes)
+                self._store_inputs(self.store.folder.transaction())
+            self.store.add_note(*plan.warnings)
             _ = self.store.journal  # read here, off the loop
         except BaseException:
             self.store.release()
             raise
-        if skill is not None:
-            # Every trial gets the recorded copy, whatever happens to the original meanwhile.
-            skill = evolve(skill, files={name: self.store.folder.path / "skill" / name for name in skill.files})
-        self.setup = evolve(plan.setup, run_id=self.id, skill=skill, answers=plan.setup.answers | {runs_dir.resolve()})
+        self._copies = {
+            source: stored_path(self.store.folder.path, f"inputs/{name}") for source, name in plan.inputs.names.items()
+        }
+        self.setup = self._recorded_setup(runs_dir)
 
     def close(self, stop_reason: str | None) -> None:
         try:
@@ -82,7 +90,7 @@ class OpenRun:
     def jobs(self, index: int) -> Iterator[Job]:
         """The jobs of one round that still lack a result."""
         for spec in self.plan.job_specs if index <= self.trials else ():
-            job = Job(self.setup, spec, index)
+            job = Job(self.setup, evolve(spec, files=self._recorded(spec.files)), index)
             is_done = all((case_id, index) in self.store.trials for case_id in spec.case_keys)
             if not is_done and (self.runs_agent or attempt_name(job.key) in self.stored.files):
                 yield job
@@ -96,8 +104,15 @@ class OpenRun:
     def outputs(self, attempt: Attempt) -> Outputs:
         """What a stored attempt produced. Its files are read only when a judge asks for them."""
         planned = self.plan.cases[attempt.case_id]
-        key = planned.info.trial_key(attempt.index)
-        return stored_outputs(self.store.folder.path, key, attempt, self.setup.collector.outputs, planned.case)
+        return stored_outputs(self.store.folder.path, planned.info, attempt, self.setup.collector.outputs, planned.case)
+
+    def save(self, trial: Trial) -> Trial:
+        """Marks a trial as done, unless what it was judged by is no longer what was planned."""
+        planned, hasher = self.plan.cases[trial.case_id], Hasher()
+        for path, digest in planned.sources.items():
+            if hasher.content(path) != digest:
+                raise UnavailableError(f"{display_path(path)} changed during the run. Undo that, or start a new run.")
+        return self.store.save(planned.info, trial)
 
     def discard(self, job: Job) -> float | None:
         """Removes what an earlier try of the job left, so that the agent can run again. Gives what that try cost."""
@@ -109,6 +124,41 @@ class OpenRun:
         for case_id in job.keys:
             self.store.discard(self.plan.cases[case_id].info, job.index, keep_attempt=False)
         return cost
+
+    def _fill(self, writer: Transaction) -> None:
+        """Gives a new record its copies of the skill, the inputs and any other run's attempts."""
+        for name, path in self.stored.files.items():
+            writer.copy(name, path)
+        for name, path in self.stored.private_files.items():
+            copy_file(path, private_path(self.store.folder.path, name))
+        if (skill := self.plan.setup.skill) is not None and self.plan.skill is not None:
+            for name, path in skill.files.items():
+                writer.copy(f"skill/{name}", path)
+            if digest_of({name: writer.path / "skill" / name for name in skill.files}) != self.plan.skill.digest:
+                raise changed_error(skill.skill.path)
+        self._store_inputs(writer)
+
+    def _store_inputs(self, writer: Transaction) -> None:
+        inputs = self.plan.inputs
+        store_inputs(writer, self.store.folder.path, {name: source for source, name in inputs.names.items()})
+        if inputs.shared:
+            writer.commit_bytes(SHARED_FILE, json_bytes(wire.unstructure(SharedInputs(files=inputs.shared))))
+
+    def _recorded_setup(self, runs_dir: Path) -> Setup:
+        """The plan's setup with the record's copies, so that an edit to an original cannot reach a trial."""
+        setup, skill_folder = self.plan.setup, self.store.folder.path / "skill"
+        return evolve(
+            setup,
+            run_id=self.id,
+            answers=setup.answers | {runs_dir.resolve()},
+            skill=setup.skill and evolve(setup.skill, files={name: skill_folder / name for name in setup.skill.files}),
+            other_skills=tuple(evolve(other, files=self._recorded(other.files)) for other in setup.other_skills),
+            plugins={name: self._recorded(files) for name, files in setup.plugins.items()},
+            project_files=self._recorded(setup.project_files),
+        )
+
+    def _recorded(self, files: Mapping[str, Path | bytes]) -> dict[str, Path]:
+        return {path: self._copies[source] for path, source in files.items()}
 
     def _read_attempts(self, job: Job) -> list[Attempt]:
         return list(filter(None, (read_attempt(self.store.folder.path, key) for key in job.keys.values())))

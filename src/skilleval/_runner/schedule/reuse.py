@@ -13,11 +13,12 @@ from typing import get_args
 from attrs import evolve, field, frozen
 
 from skilleval._core.attempt import MEASURED, Ending
-from skilleval._core.errors import ConfigError, SkillEvalError, warn
+from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import NO_USAGE, known_sum
 from skilleval._core.score import Score
 from skilleval._core.wording import format_list
 from skilleval._record import manifest
+from skilleval._record.inputs import private_path
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import Store
@@ -33,11 +34,12 @@ class StoredWork:
 
     files: Mapping[str, Path] = field(factory=dict)
     """The files of another run to copy into this one, by their names in the record."""
+    private_files: Mapping[str, Path] = field(factory=dict)
+    """Those that hold a secret, and go to the private folder."""
     endings: Collection[Ending] = ()
     """A stored attempt is used if it ended in one of these ways."""
     scores: Mapping[tuple[str, int], Mapping[str, Score]] = field(factory=dict)
     """(case id, trial number) -> the scores that still stand."""
-    notes: tuple[str, ...] = ()
 
 
 def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: bool) -> StoredWork:
@@ -69,12 +71,17 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
 def rescore(source: Run, plan: Plan, runs_dir: Path) -> StoredWork:
     """All the attempts of another run, and the model judgments of them that have not changed."""
     names = [name for name in manifest.recorded_files(source.path) if not name.startswith(("results/", "hooks/"))]
-    _warn_of_uncollected(source, plan, names)
     scores: dict[tuple[str, int], dict[str, Score]] = {}
     for run in (source, *_runs_of_same_attempts(source, runs_dir)):
         for case_id, index, name, score in _paid_scores(run, plan):
             scores.setdefault((case_id, index), {})[name] = evolve(score, usage=NO_USAGE)
-    return StoredWork(files={name: source.path / name for name in names}, endings=get_args(Ending), scores=scores)
+    private = [path for top in ("inputs", "workspaces") for path in private_path(source.path, top).glob("*")]
+    return StoredWork(
+        files={name: source.path / name for name in names},
+        private_files={f"{path.parent.name}/{path.name}": path for path in private},
+        endings=get_args(Ending),
+        scores=scores,
+    )
 
 
 def original_id(run: Run) -> str:
@@ -130,14 +137,3 @@ def _paid_scores(run: Run, plan: Plan) -> Iterator[tuple[str, int, str, Score]]:
                 continue
             if (score.usage != NO_USAGE and same_models) or bound.needs.model_use in ("needs", "agent"):
                 yield trial.case_id, trial.index, name, score
-
-
-def _warn_of_uncollected(source: Run, plan: Plan, names: Collection[str]) -> None:
-    declared = tuple(f"{output.path}/" for output in source.info.outputs if output.path)
-    wanted = {path for case in plan.cases.values() for bound in case.judges.values() for path in bound.needs.reads}
-    kept = {name.split("/", 2)[2] for name in names if name.startswith("cases/")}
-    outside = sorted(path for path in wanted - kept if not f"{path}/".startswith(declared))
-    if declared and outside:
-        warn(
-            f"The run did not collect {format_list(outside)}, so judges will find no such file even if it was written."
-        )

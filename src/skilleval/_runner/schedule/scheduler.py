@@ -140,8 +140,9 @@ class Scheduler:
                 reward=run.plan.reward,
                 journal=run.store.journal.for_trial(planned.info.trial_key(attempt.index)),
                 scratch=self._scratch,
+                sandbox=run.setup.sandbox,
             )
-            trial = await in_thread_regardless(run.store.save, planned.info, trial, limiter=self._saving)
+            trial = await in_thread_regardless(run.save, trial, limiter=self._saving)
             self._cost_limit.charge_judge(judge_usage_of(trial))
             await self._reporter.finished(run.id, trial)
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 
-from attrs import evolve
-
-from skilleval._core.attempt import Attempt, StoredFile
+from skilleval._core.attempt import Attempt
 from skilleval._io.json_data import json_bytes
-from skilleval._record.attempts import attempt_name, commit_attempts, store_attachment, store_file
+from skilleval._record.attempts import StoredFiles, attempt_name, commit_attempts, store_attachment
 from skilleval._record.folder import RunFolder
+from skilleval._record.inputs import archive_name, store_archive
 from skilleval._runner.execute.ray.messages import Done
 from skilleval._runner.execute.ray.parcels import PIECE_BYTES
 from skilleval._runner.job import Job
@@ -27,8 +26,8 @@ class ResultWriter:
             for key, attempt in self._attempts.items()
             for file in attempt.files
         }
-        self._stored: dict[str, list[StoredFile]] = {key: [] for key in self._attempts}
-        self._notes: dict[str, list[str]] = {key: [] for key in self._attempts}
+        self._files = {key: StoredFiles(self._writer, key) for key in self._attempts}
+        self._notes: list[str] = []
 
     def groups(self) -> Iterator[list[str]]:
         """The files to fetch, a few at a time. Those that `commit` writes are not among them."""
@@ -54,14 +53,12 @@ class ResultWriter:
         for name, content in zip(names, contents, strict=True):
             if name in self._collected:
                 key, file = self._collected[name]
-                entry, notes = store_file(writer, key, file, content)
-                self._stored[key] += [entry] if entry else []
-                self._notes[key] += notes
+                self._files[key].add(file, content)
             elif name.startswith("attachments/"):
                 place = name.removeprefix("attachments/")
-                notes = store_attachment(writer, place, content, f"The attachment {place.partition('/')[2]}")
-                for own_notes in self._notes.values():
-                    own_notes += notes
+                self._notes += store_attachment(writer, place, content, f"The attachment {place.partition('/')[2]}")
+            elif name == archive_name(self._job.key):
+                store_archive(writer, self._job.key, content)
             elif name.endswith(".json"):
                 writer.write_json(name, json.loads(content))
             elif name.endswith(".jsonl"):
@@ -72,7 +69,6 @@ class ResultWriter:
 
     def commit(self) -> list[Attempt]:
         attempts = {
-            key: evolve(attempt, files=tuple(self._stored[key])).noting(*self._notes[key])
-            for key, attempt in self._attempts.items()
+            key: self._files[key].listed_in(attempt.noting(*self._notes)) for key, attempt in self._attempts.items()
         }
         return commit_attempts(self._writer, attempts)

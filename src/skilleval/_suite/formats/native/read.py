@@ -94,6 +94,8 @@ def _judge(node: Node) -> BaseJudge | None:
         annotation = "" if name == "type" else str(attrs.fields_dict(kind)[name].type)
         if name == "when":
             fields[name] = Condition(each.text() or "")
+        elif name == "files":
+            fields[name] = {path: _source(source) for path, source in each.fields().items()}
         elif "Path" in annotation and each.is_set:
             fields[name] = tuple(map(_path, each.items())) if each.is_list else _path(each)
         elif annotation:

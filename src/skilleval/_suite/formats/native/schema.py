@@ -17,6 +17,8 @@ SCHEMA_FILE = "skilleval.schema.json"
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
 _OBJECT = {"type": "object"}
+_CONTENT = {"type": "object", "properties": {"text": _TEXT, "base64": _TEXT}, "minProperties": 1, "maxProperties": 1}
+_FILES = {"type": "object", "additionalProperties": {"anyOf": [_TEXT, _CONTENT | {"additionalProperties": False}]}}
 
 
 def judge_types() -> dict[str, type[BaseJudge]]:
@@ -28,6 +30,8 @@ def judge_types() -> dict[str, type[BaseJudge]]:
 def _judge(name: str, kind: type[BaseJudge]) -> dict[str, Any]:
     schema = schema_of(kind)
     schema["properties"] |= {"type": {"const": name}, "when": _TEXT}
+    if "files" in schema["properties"]:
+        schema["properties"]["files"] = _FILES
     return {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": schema}
 
 
@@ -40,15 +44,11 @@ def file_schema() -> dict[str, Any]:
         "required": ["type"],
         "allOf": [_judge(name, kind) for name, kind in kinds.items()],
     }
-    content = {"type": "object", "properties": {"text": _TEXT, "base64": _TEXT}, "minProperties": 1, "maxProperties": 1}
     case = {
         "id": {"type": ["string", "number"]},
         "prompt": _TEXT,
         "input": _OBJECT,
-        "files": {
-            "type": "object",
-            "additionalProperties": {"anyOf": [_TEXT, content | {"additionalProperties": False}]},
-        },
+        "files": _FILES,
         "annotations": _OBJECT,
         "expectations": _TEXTS,
         "reference": _TEXT,

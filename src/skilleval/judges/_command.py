@@ -1,0 +1,122 @@
+"""A program, such as a test suite, as a judge."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import anyio
+from attrs import field, frozen
+
+from skilleval._collect.workspace_changes import lay_over
+from skilleval._core.case import as_files
+from skilleval._core.errors import ConfigError
+from skilleval._core.logs import Log
+from skilleval._core.paths import as_paths
+from skilleval._core.score import Score
+from skilleval._io.environment import inherited
+from skilleval._io.files import StrPath, display_path, source_files
+from skilleval._io.process.run import run_process
+from skilleval._io.sync import in_thread, in_thread_regardless
+from skilleval.judges._base import BaseJudge
+from skilleval.judges._context import Context
+
+_OUTPUT_SHOWN = 3000
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_SHELL_COULD_NOT_START = (126, 127)
+
+
+def _as_argv(argv: Sequence[StrPath]) -> tuple[str, ...]:
+    words = list(argv) if isinstance(argv, list | tuple) else []
+    if not words or not all(isinstance(word, str | os.PathLike) for word in words):
+        raise ConfigError(f'argv: must be a list of words, like ["pytest", "-q"], not {argv!r:.60}.')
+    return tuple(map(os.fspath, words))
+
+
+def _as_hidden_files(files: Mapping[str, StrPath | bytes] | StrPath | Iterable[StrPath]) -> Mapping[str, Path | bytes]:
+    return as_files(files if isinstance(files, Mapping) else {Path(path).name: path for path in as_paths(files)})
+
+
+@frozen
+class Command(BaseJudge):
+    """Runs a program in a copy of the workspace as the agent left it. Exit code 0 passes.
+
+    It runs in the Runner's sandbox, if there is one. A program that cannot start or runs out of time is an error.
+
+    Args:
+        argv: The program and its arguments. No shell reads them.
+        files: Hidden tests to lay over the copy: workspace path -> a file, a folder or bytes. A path, or a list of
+            paths, puts each at the top under its own name. The agent never gets them.
+    """
+
+    argv: tuple[str, ...] = field(converter=_as_argv)
+    files: Mapping[str, Path | bytes] = field(factory=dict, kw_only=True, converter=_as_hidden_files)
+    name: str = field(default="command", kw_only=True)
+    timeout: float | None = field(default=300, kw_only=True, repr=False)
+
+    async def __call__(self, ctx: Context, /) -> Score:
+        stack = ExitStack()
+        try:
+            folder = await in_thread(stack.enter_context, ctx.workspace())
+            await in_thread(lambda: lay_over(folder, dict(self._hidden_files())))
+            return await self._run(ctx, folder)
+        finally:
+            await in_thread_regardless(stack.close)
+
+    async def _run(self, ctx: Context, folder: Path) -> Score:
+        env, shown, output = dict(ctx._scratch.env or inherited()), shlex.join(self.argv), Log()
+        # Last, so that pytest is found when this Python's virtual environment has not been activated.
+        env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+        name = self.argv[0]
+        program = shutil.which(folder / name if Path(name).name != name else name, path=env["PATH"])
+        if program is None:
+            return Score(error=f"`{shown}` could not start: {name} was not found, or is not executable.")
+        argv: Sequence[str] = [str(program), *self.argv[1:]]
+        argv = [str(word) for word in ctx._sandbox(argv, folder)] if ctx._sandbox else argv
+        # Just before the judge's own timeout, so that there is time to show what the program printed.
+        deadline = anyio.current_effective_deadline() - min(0.5, (self.timeout or 0) / 10)
+        with anyio.CancelScope(deadline=deadline):
+            try:
+                code = await run_process(argv, cwd=folder, env=env, stdout=output, stderr=output)
+            except OSError as error:
+                return Score(error=f"`{shown}` could not start: {error}")
+            ending = output.ending(_OUTPUT_SHOWN)
+            if self._did_not_start(code, ending, is_confined=ctx._sandbox is not None):
+                return Score(error=f"`{shown}` could not start.\n{ending}")
+            return Score(code == 0, f"`{shown}` exited with {code}.\n{ending}".strip())
+        return Score(
+            error=f"`{shown}` ran out of time after {self.timeout:g} s.\n{output.ending(_OUTPUT_SHOWN)}".strip()
+        )
+
+    def _did_not_start(self, code: int, output: str, *, is_confined: bool) -> bool:
+        """Whether a shell, Python or the sandbox started, but could not start what it was told to."""
+        program, *arguments = self.argv
+        if Path(program).name in _SHELLS and code in _SHELL_COULD_NOT_START:
+            return arguments[:1] == ["-c"]
+        if code != 0 and arguments[:1] == ["-m"] and len(arguments) > 1:
+            return re.fullmatch(rf".*: No module named {re.escape(arguments[1])}", output) is not None
+        return is_confined and code != 0 and output.startswith("bwrap: ")
+
+    def _hidden_files(self) -> Iterable[tuple[str, Path | bytes]]:
+        for path, source in self.files.items():
+            if isinstance(source, Path) and source.is_dir():
+                yield from ((f"{path}/{name}", file) for name, file in source_files(source))
+            else:
+                yield path, source
+
+    def _problems(self) -> Iterable[str]:
+        for source in self._sources():
+            if not source.exists():
+                yield f"its file {display_path(source)} does not exist. Create it, or correct the path."
+
+    def _sources(self) -> Iterable[Path]:
+        return [source for source in self.files.values() if isinstance(source, Path)]
+
+    def _uses_workspace(self) -> bool:
+        return True
