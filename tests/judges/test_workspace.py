@@ -35,7 +35,7 @@ def listing(root):
 def act(root, action, name):
     path = root / name
     if any(parent.is_symlink() or parent.is_file() for parent in path.parents):
-        return None
+        return
     if action == "chmod":
         if path.is_file() and not path.is_symlink():
             path.chmod(0o755)
