@@ -20,7 +20,7 @@ AGENT_PROGRAMS = [
 ]
 MYPY = "mypy==2.5.0"
 LINTERS = ["ruff==0.17.8", MYPY, "import-linter==2.18"]
-STUBS = ["types-jsonschema", "types-psutil", "types-tqdm", "pandas-stubs"]
+STUBS = ["types-jsonschema", "types-lxml", "types-openpyxl", "types-psutil", "types-tqdm", "pandas-stubs"]
 PEERS = ["inspect-ai==0.3.298", "pydantic-evals==2.82.0"]
 
 
@@ -38,7 +38,7 @@ def without_network(*command: str) -> list[str]:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Style, types and layers."""
-    session.install("-e", ".[local,mlflow,pandas,ray,test]", *LINTERS, *STUBS)
+    session.install("-e", ".[documents,local,mlflow,pandas,ray,test]", *LINTERS, *STUBS)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
@@ -81,6 +81,14 @@ def browser(session: nox.Session) -> None:
     """The report, in a real browser. Needs chromium on PATH."""
     session.install("-e", ".[test]", "playwright")
     session.run(*without_network("pytest", "-q", "-m", "browser", *session.posargs), external=True)
+
+
+@nox.session
+def office(session: nox.Session) -> None:
+    """Calculating and drawing office files. Needs LibreOffice's Writer, Calc and Impress."""
+    session.install("-e", ".[test]")
+    command = without_network("pytest", "-q", "-n", "2", "-m", "office and not agents", *session.posargs)
+    session.run(*command, external=True)
 
 
 @nox.session

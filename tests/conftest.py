@@ -1,5 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+from skilleval._documents import libreoffice
 
 settings.register_profile(
     "seeded",
@@ -12,6 +16,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Here, and not in a fixture, so that it also holds for the fixtures of a module.
+os.environ[libreoffice.OFF_VARIABLE] = "1"
 
 
 @pytest.fixture
@@ -33,3 +39,12 @@ def in_empty_folder(tmp_path, monkeypatch):
         "EVAL_JUDGE_MODEL",
     ):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def libreoffice_if_marked(request, monkeypatch):
+    """Only a test with the `office` marker finds LibreOffice."""
+    if request.node.get_closest_marker("office"):
+        monkeypatch.delenv(libreoffice.OFF_VARIABLE)
+        if libreoffice.find_program() is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("LibreOffice is not installed.")
