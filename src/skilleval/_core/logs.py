@@ -1,11 +1,21 @@
-"""Raw output, kept within a fixed amount of memory."""
+"""Cutting text, and raw output kept within a fixed amount of memory.
+
+Every cut leaves a mark. The redactor looks beside each mark for what remains of a secret.
+"""
 
 from __future__ import annotations
+
+import re
 
 from attrs import define, field
 
 HEAD_BYTES = 4 * 2**20
 TAIL_BYTES = 256 * 2**10
+
+_CLIPPED = "[...]"
+# A notice may stand in JSON or in a repr, or in text that was put on one line.
+_SPACE = r"(?:\n|\\{1,4}n| )?"
+CUT_MARK = re.compile(rf"{_SPACE}\[(?:\.\.\.(?: [\d,]+ \w+ cut by skilleval \.\.\.)?|[\d,]+ more characters)\]{_SPACE}")
 
 
 def cut_notice(amount: int, unit: str) -> str:
@@ -18,6 +28,16 @@ def shorten(text: str, limit: int) -> str:
         return text
     tail = limit // 4
     return text[: limit - tail] + cut_notice(len(text) - limit, "characters") + text[len(text) - tail :]
+
+
+def start_of(text: str, limit: int) -> str:
+    """The first characters of a text, to quote in a message."""
+    return text if len(text) <= limit else text[:limit] + _CLIPPED
+
+
+def end_of(text: str, limit: int) -> str:
+    """The last characters of a text, to quote in a message."""
+    return text if len(text) <= limit else _CLIPPED + text[-limit:]
 
 
 @define
@@ -41,7 +61,7 @@ class Log:
         return (self._head + notice + self._tail).decode("utf-8", "replace")
 
     def ending(self, characters: int = 600) -> str:
-        return self.text()[-characters:].strip()
+        return end_of(self.text().strip(), characters)
 
 
 @define

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from skilleval._core.errors import ConfigError
+from skilleval._core.logs import start_of
 
 _MOST_SHOWN = 5
 
@@ -30,4 +31,4 @@ def violations(data: Any, schema: Mapping[str, Any]) -> str:
 
     validator = validators.validator_for(schema)(schema, registry=Registry())
     errors = islice(validator.iter_errors(data), _MOST_SHOWN)
-    return "; ".join(f"{error.json_path}: {error.message[:300]}" for error in errors)
+    return "; ".join(f"{error.json_path}: {start_of(error.message, 300)}" for error in errors)

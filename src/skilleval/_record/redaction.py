@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attrs import define
 
-_SECRET_NAME = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|CREDS|COOKIE|AUTHORIZATION)(_|$)"
-    r"|(^|_)(AUTH|PAT|PASS|DSN|HEADERS)(_|$)",
-    re.IGNORECASE,
-)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_NOT_A_SECRET = re.compile(r"/[\w.-]+(/[\w.-]+)+|https?://[^?@]*")
-_SHORTEST_SECRET = 8
+from skilleval._core.logs import CUT_MARK
+from skilleval._record.secret_forms import secret_forms
+
+_SHORTEST_PART = 4
+"""Of a secret, beside the mark of a cut."""
+_SHORTEST_UNMARKED_PART = 16
+"""Of a secret's start or end, anywhere else. Keys of one provider share a shorter start."""
+# Lower-case words, a header's name and a URL's host also occur in ordinary text.
+_KEY_LIKE = re.compile(r"(?=.*(?:\d|[a-z][A-Z]))[\w+/=-]+")
 # The record is looked up by these. A password such as "postgres" must not rename the case "postgres-1".
 _NAMES = frozenset(
     {"id", "case_id", "key", "transcript_key", "trial", "parent", "rescored_from", "path", "places", "scope"}
@@ -38,14 +39,29 @@ class Redactor:
         return redactor
 
     def add(self, variables: Iterable[tuple[str, str]]) -> None:
-        found = {form: name for name, value in variables for form in _secret_forms(name, value)}
+        found = {form: name for name, value in variables for form in secret_forms(name, value)}
         self._secrets = tuple(sorted((dict(self._secrets) | found).items(), key=lambda pair: -len(pair[0])))
 
     def text(self, text: str) -> str:
-        if len(text) >= _SHORTEST_SECRET:
-            for secret, name in self._secrets:
-                text = text.replace(secret, f"[redacted {name}]")
-        return text
+        """Redacts each secret, and each part of one that a cut has left."""
+        if len(text) < _SHORTEST_PART or not self._secrets:
+            return text
+        pieces, done = [], 0
+        for start, end, name in sorted(self._places(text), key=lambda place: (place[0], -place[1])):
+            if start >= done:
+                pieces += [text[done:start], f"[redacted {name}]"]
+            done = max(done, end)
+        return "".join([*pieces, text[done:]])
+
+    def _places(self, text: str) -> Iterator[tuple[int, int, str]]:
+        cuts = (
+            [_cut_span(text, mark) for mark in CUT_MARK.finditer(text)]
+            if "...]" in text or "characters]" in text
+            else []
+        )
+        for secret, name in self._secrets:
+            for start, end in (*_wholes_and_long_parts(text, secret), *_parts_beside(cuts, text, secret)):
+                yield start, end, name
 
     def data(self, value: Any) -> Any:
         """Redacts every string in JSON data."""
@@ -68,15 +84,52 @@ class Redactor:
         return [self.record(each, field) for each in value] if isinstance(value, list | tuple) else value
 
     def found_in(self, content: bytes) -> list[str]:
-        return sorted({name for secret, name in self._secrets if secret.encode(errors="replace") in content})
+        """The variables whose secrets, or parts of them, are in the content."""
+        return sorted({name for _, _, name in self._places(content.decode(errors="replace"))}) if self._secrets else []
 
 
-def _secret_forms(name: str, value: str) -> Iterator[str]:
-    secrets = _URL_PASSWORD.findall(value)
-    if _SECRET_NAME.search(name) and not _NOT_A_SECRET.fullmatch(value):
-        secrets.append(value.strip())
-    for secret in secrets:
-        if len(secret) >= _SHORTEST_SECRET:
-            yield secret
-            # As it would stand in a raw JSON log.
-            yield json.dumps(secret)[1:-1]
+def _cut_span(text: str, mark: re.Match[str]) -> tuple[int, int]:
+    """The mark, with the remains of any character that a cut between bytes has split."""
+    start, end = mark.span()
+    before, after = text[max(0, start - 3) : start], text[end : end + 3]
+    return start - len(before) + len(before.rstrip("\ufffd")), end + len(after) - len(after.lstrip("\ufffd"))
+
+
+def _parts_beside(cuts: Iterable[tuple[int, int]], text: str, secret: str) -> Iterator[tuple[int, int]]:
+    for start, end in cuts:
+        before, after = text[max(0, start - len(secret)) : start], text[end : end + len(secret)]
+        if size := _overlap(before, secret):
+            yield start - size, start
+        if size := _overlap(secret, after):
+            yield end, end + size
+
+
+def _overlap(left: str, right: str) -> int:
+    """The length of the longest end of `left` that is a start of `right`, or 0 if that is too short to matter."""
+    starts = _positions(left, right[:_SHORTEST_PART]) if len(right) >= _SHORTEST_PART else ()
+    return next((len(left) - start for start in starts if right.startswith(left[start:])), 0)
+
+
+def _wholes_and_long_parts(text: str, secret: str) -> Iterator[tuple[int, int]]:
+    """The long parts are what an agent's own tools, or a user's judge, leave when they cut without a mark."""
+    for start in _positions(text, secret):
+        yield start, start + len(secret)
+    if len(secret) <= _SHORTEST_UNMARKED_PART:
+        return
+    head, tail = secret[:_SHORTEST_UNMARKED_PART], secret[-_SHORTEST_UNMARKED_PART:]
+    for start in _positions(text, head) if _KEY_LIKE.fullmatch(head) else ():
+        yield start, start + _shared_length(secret, text[start : start + len(secret)])
+    for start in _positions(text, tail) if _KEY_LIKE.fullmatch(tail) else ():
+        end = start + len(tail)
+        yield end - _shared_length(secret[::-1], text[max(0, end - len(secret)) : end][::-1]), end
+
+
+def _shared_length(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071  (these are no paths)
+
+
+def _positions(text: str, part: str) -> Iterator[int]:
+    position = text.find(part)
+    while position >= 0:
+        yield position
+        position = text.find(part, position + 1)

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import field, frozen
 
 from skilleval._core.errors import SkillEvalError, UnavailableError
+from skilleval._core.logs import start_of
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
 from skilleval._core.values import as_strings
@@ -74,7 +75,7 @@ class AgentJudge(Rubric):
             try:
                 return self._read(answer)
             except ValueError as error:
-                fault = f"{error}. It said: {answer[:300]!r}"
+                fault = f"{error}. It said: {start_of(answer, 300)!r}"
         raise SkillEvalError(f"The judging agent's answer was unusable twice: {fault}")
 
     def _read(self, answer: str) -> Score:

@@ -10,6 +10,7 @@ from typing import Literal, Unpack
 from attrs import field, frozen
 
 from skilleval._core.errors import ConfigError, suggest
+from skilleval._core.logs import start_of
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._core.wording import pluralize
@@ -120,7 +121,7 @@ class Regex(BaseJudge):
             return doubt or Score(count == self.times, f"{found}; expected {self.times}")
         for place, text in texts.items():
             if match := pattern.search(text):
-                return Score(not self.absent, f'/{self.pattern}/ matches "{match[0][:200]}" in {place}')
+                return Score(not self.absent, f'/{self.pattern}/ matches "{start_of(match[0], 200)}" in {place}')
         return self._unseen(ctx) or Score(self.absent, f"/{self.pattern}/ matches nothing in {where}")
 
     def _unseen(self, ctx: Context) -> Score | None:

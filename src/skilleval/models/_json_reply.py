@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 from skilleval._core.chat import Model, Request, Turn
 from skilleval._core.errors import SkillEvalError
+from skilleval._core.logs import start_of
 from skilleval._io.fences import code_blocks
 from skilleval._io.schema import violations
 
@@ -50,7 +51,7 @@ async def ask_json(model: Model, request: Request, read: Callable[[Any], _T]) ->
             fault = str(error)
         again = f"That answer cannot be used: {fault}. Answer again, briefly, with only the JSON that was asked for."
         turns = [*request.turns, Turn("assistant", reply.text.strip() or "(nothing)"), Turn("user", again)]
-    raise SkillEvalError(f"The model's answer was unusable twice: {fault}. It said: {reply.text[:300]!r}")
+    raise SkillEvalError(f"The model's answer was unusable twice: {fault}. It said: {start_of(reply.text, 300)!r}")
 
 
 def closed_object(**properties: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import anyio
 from attrs import define, evolve, field
 
 from skilleval._core.errors import ConfigError, SkillEvalError, describe
-from skilleval._core.logs import HEAD_BYTES, Log, shorten
+from skilleval._core.logs import HEAD_BYTES, Log, end_of, shorten
 from skilleval._io.files import read_regular
 from skilleval._io.json_data import to_jsonable
 from skilleval._io.process.reaper import OWNER_VARIABLE
@@ -80,7 +80,7 @@ class HookRunner:
                 if callable(hook.command):
                     given = await call(hook.command, context)
                 elif (ended := await self._bash(hook.command, variables))[0]:
-                    return f"it exited with {ended[0]}. {ended[1].strip()[-600:]}".strip()
+                    return f"it exited with {ended[0]}. {end_of(ended[1].strip(), 600)}".strip()
                 if context.phase in _GIVING_OUTPUTS:
                     self.outputs |= await in_thread(_take_outputs, context.workspace)
                     self.outputs |= _as_outputs(given if isinstance(given, Mapping) else {})

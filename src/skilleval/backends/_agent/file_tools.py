@@ -42,7 +42,7 @@ for name, text in map(json.loads, sys.stdin.buffer):
     for number, line in enumerate(text.split("\\n"), 1):
         if room and search(line):
             room -= 1
-            print(json.dumps(f"{name}:{number}:{line[:500]}"))
+            print(json.dumps(f"{name}:{number}:{line[:500]}" + "[...]" * (len(line) > 500)))
 """
 
 FilePath = Annotated[str, "Relative to the workspace."]

@@ -18,6 +18,7 @@ import anyio.lowlevel
 
 from skilleval._core.chat import Reply, Request
 from skilleval._core.errors import TransientError, UnavailableError
+from skilleval._core.logs import start_of
 from skilleval._io.progress import announce, is_watched, progress_bar
 from skilleval.models._openai import OpenAI
 
@@ -129,7 +130,7 @@ class ServerProcess:
                             "local", base_url=f"{address}/v1", api_key=self._key, timeout=None, max_retries=1
                         )
                     case _ if line.strip():
-                        self._last_lines.append(line.decode(errors="replace").strip()[:300])
+                        self._last_lines.append(start_of(line.decode(errors="replace").strip(), 300))
         if bar is not None:
             bar.close()
         self._process.wait()

@@ -10,6 +10,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from skilleval._core.errors import TransientError, UnavailableError
+from skilleval._core.logs import start_of
 from skilleval._io.sync import call, in_thread_regardless
 
 # Ray would kill a worker's children, our watchdog among them, and leave their children running.
@@ -57,7 +58,7 @@ class Remote:
             fault = str(error.cause)
         except RayError as error:
             reason = " ".join(each for each in str(error).splitlines() if not each.startswith("\t"))
-            raise TransientError(f"{self.name} was lost. {reason[:_LONGEST_REASON]}") from error
+            raise TransientError(f"{self.name} was lost. {start_of(reason, _LONGEST_REASON)}") from error
         if fault is not None:
             raise UnavailableError(f"{self.name} cannot run the agent. {fault}")
         return value

@@ -10,6 +10,7 @@ from attrs import evolve
 
 from skilleval._core.errors import AgentFailed, SkillEvalError, UnavailableError
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
+from skilleval._core.logs import start_of
 from skilleval.backends._programs.base import as_count, as_text, describe_exit
 from skilleval.backends._programs.session_files import SessionParser, is_invoked
 from skilleval.backends._task import Task
@@ -94,7 +95,8 @@ class OpenCodeParser(SessionParser):
     def finish(self) -> str | None:
         logs = self.task.logs
         if self._stop_reason is None and (missing := _NO_MODEL.search(logs.stderr.text())):
-            raise UnavailableError(f"OpenCode: {missing[0][:300].rstrip('.')}. Check `opencode models`. {self.sign_in}")
+            said = start_of(missing[0], 300).rstrip(".")
+            raise UnavailableError(f"OpenCode: {said}. Check `opencode models`. {self.sign_in}")
         if self._failure:
             raise self._failure
         if self._stop_reason in ("length", "content-filter"):
