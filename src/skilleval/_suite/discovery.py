@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, warn
 from skilleval._io.files import StrPath, display_path
 from skilleval._parsing.document import Findings
+from skilleval._parsing.skill import is_record, skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.formats import plugin_eval
 from skilleval._suite.formats.load import is_suite_file, load_config
-from skilleval._suite.skill_search import project_folders
+from skilleval._suite.skill_search import NOT_SEARCHED
 
 # What lies in these is data for a suite, however much it looks like one.
 _MATERIAL = frozenset({"fixtures", "goldens", "files", "outputs", "drafts"})
 _CASE_FILES = frozenset({"input.yaml", "input.yml", "input.json", "prompt.md", "case.yaml"})
+_HOMES = frozenset({"skills", "plugins", "evals", ".claude", ".agents", ".codex", ".gemini"})
 
 
 def discover(folder: StrPath = ".") -> list[Config]:
@@ -25,25 +28,77 @@ def discover(folder: StrPath = ".") -> list[Config]:
     top = Path(folder).resolve()
     if not top.is_dir():
         raise ConfigError(Problem("is not a folder. Give the repository's root.", display_path(top)))
-    configs = []
-    cases: set[Path] = set()
-    for parent, names in project_folders(top):
-        if (
-            _MATERIAL.intersection(parent.relative_to(top).parts)
-            or parent.parent in cases
-            or (parent != top and _CASE_FILES.intersection(names))
-        ):
-            cases.add(parent)
-            continue
-        configs += [_loaded(parent / name) for name in names if is_suite_file(parent / name)]
-        if parent.name == "evals" and plugin_eval.detect(parent):
-            configs.append(_loaded(parent))
-    return configs
+    search = _Search(top)
+    search.visit(top)
+    # Links come last, so that a skill that is in the folder too is found under its real path.
+    for link in search.links:
+        search.follow(link)
+    return search.configs
+
+
+class _Search:
+    """One walk through a folder."""
+
+    def __init__(self, top: Path) -> None:
+        self._top = top
+        self._visited: set[Path] = set()
+        self.links: list[Path] = []
+        self.configs: list[Config] = []
+
+    def visit(self, folder: Path) -> None:
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            if _may_hold_skills(folder) or folder == self._top:
+                self._refuse(folder, f"cannot be read: {error.strerror}. Allow reading it, or move it away.")
+            return
+        files = [entry.name for entry in entries if not os.path.isdir(entry)]  # noqa: PTH112
+        if folder != self._top and self._is_material(folder, files):
+            return
+        self._visited.add(folder.resolve())
+        self.configs += [_loaded(folder / name) for name in files if is_suite_file(folder / name)]
+        if folder.name == "evals" and plugin_eval.detect(folder):
+            self.configs.append(_loaded(folder))
+        for entry in entries:
+            if entry.name in NOT_SEARCHED:
+                continue
+            if entry.is_symlink():
+                self.links.append(folder / entry.name)
+            elif entry.is_dir() and not is_record(folder / entry.name) and not self._was_visited(folder / entry.name):
+                self.visit(folder / entry.name)
+
+    def follow(self, link: Path) -> None:
+        if not _may_hold_skills(link):
+            return
+        if not os.path.exists(link) and not link.suffix:  # noqa: PTH110
+            self._refuse(link, "is a link that leads nowhere. Correct it, or remove it.")
+        elif link.is_dir() and not self._top.is_relative_to(link.resolve()):
+            # Two skills that share their cases are two suites.
+            is_own_evals = link.name == "evals" and skill_file(link.parent) and not skill_file(link.resolve().parent)
+            if is_own_evals or not self._was_visited(link):
+                self.visit(link)
+
+    def _was_visited(self, folder: Path) -> bool:
+        return folder.resolve() in self._visited
+
+    def _is_material(self, folder: Path, files: list[str]) -> bool:
+        if folder.name in _MATERIAL:
+            return not (folder.parent.name == "skills" and skill_file(folder))
+        is_skill = skill_file(folder) and "evals" not in folder.relative_to(self._top).parts
+        return not _CASE_FILES.isdisjoint(files) and not is_skill
+
+    def _refuse(self, path: Path, fault: str) -> None:
+        self.configs.append(_refusing(path, ConfigError(Problem(fault, display_path(path)))))
+
+
+def _may_hold_skills(folder: Path) -> bool:
+    """Any other link could lead to a whole disk."""
+    return folder.name in _HOMES or folder.parent.name in ("skills", "plugins") or bool(skill_file(folder))
 
 
 def _loaded(path: Path) -> Config:
     try:
-        if path.is_file():
+        if not path.is_dir():
             return load_config(path)
         findings = Findings()
         config = plugin_eval.read(path, findings)
@@ -51,5 +106,9 @@ def _loaded(path: Path) -> Config:
         assert config is not None
         return config.evolve(source=path)
     except ConfigError as error:
-        warn(f"A suite does not load, and will refuse to run. {error}")
-        return Config(name=display_path(path), source=path, blockers=error.problems)
+        return _refusing(path, error)
+
+
+def _refusing(path: Path, error: ConfigError) -> Config:
+    warn(f"A suite does not load, and will refuse to run. {error}")
+    return Config(name=display_path(path), source=path, blockers=error.problems)

@@ -12,7 +12,7 @@ from skilleval._parsing.reading import local_path, upward
 from skilleval._parsing.skill import Skill, is_record, skill_file
 
 _USUAL_HOMES = ("", "skills", ".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
-_NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__", ".nox", ".tox"})
+NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__", ".nox", ".tox"})
 
 
 def find_skill(wanted: StrPath, root: Path) -> Skill:
@@ -53,7 +53,7 @@ def skill_folder(wanted: StrPath, root: Path, *, search: bool = True) -> Path | 
 def project_folders(top: Path) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its file names, leaving out dependencies and stored runs."""
     for parent, folders, files in os.walk(top):
-        folders[:] = sorted(each for each in folders if each not in _NOT_SEARCHED and not is_record(Path(parent, each)))
+        folders[:] = sorted(each for each in folders if each not in NOT_SEARCHED and not is_record(Path(parent, each)))
         yield Path(parent), sorted(files)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from skilleval._parsing.skill import skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.formats import eval_yaml, evals_json, native, plugin_eval, skillgate, tables, trigger_set
+from skilleval._suite.formats.loose.entries import was_meant_as_suite
 
 
 class Format(NamedTuple):
@@ -28,7 +30,7 @@ class Format(NamedTuple):
 
 FORMATS = tuple(Format(each.detect, each.read) for each in (native, skillgate, eval_yaml, trigger_set, evals_json))
 
-_SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".jsonl", ".ndjson", ".csv", ".tsv")
+SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".jsonl", ".ndjson", ".csv", ".tsv")
 _USUAL_NAMES = ("cases.yaml", "cases.yml", "evals.json", "eval.yaml", "eval.yml")
 _WORTH_PARSING = re.compile(r"prompt|query|question|task|cases|evals|judges|dataset|execution|trigger", re.IGNORECASE)
 _SUITE_BLOCK = re.compile(r'^(?:skilleval|execution|evals):|"(?:skilleval|evals)"\s*:|"should_trigger"', re.MULTILINE)
@@ -89,7 +91,7 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
     fix = "Add evals/cases.yaml or evals/evals.json" if skill_file(folder) else "Give a skill's folder or an eval file"
     fault = f"holds no cases. {fix}, or use discover() to look deeper."
     if unread := [
-        display_path(each) for each in files if each.parent.name == "evals" and each.suffix.lower() in _SUFFIXES
+        display_path(each) for each in files if each.parent.name == "evals" and each.suffix.lower() in SUFFIXES
     ]:
         fault += f" If they are in {format_list(unread)}, load that by its path to see what is wrong."
     raise ConfigError(Problem(fault, display_path(folder)))
@@ -97,8 +99,10 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
 
 def is_suite_file(path: Path) -> bool:
     """By its content. A file that cannot be parsed counts if it has a suite's name or keys, to get it reported."""
-    if path.suffix.lower() not in _SUFFIXES or not path.is_file():
+    if path.suffix.lower() not in SUFFIXES:
         return False
+    if not path.is_file():
+        return path.is_symlink() and not path.exists() and was_meant_as_suite(path, "")
     text = ""
     try:
         text = read_text(path, quiet=True)
@@ -108,5 +112,13 @@ def is_suite_file(path: Path) -> bool:
             return False
         document = parse(text, path, Findings())
     except ConfigError:
-        return path.name in _USUAL_NAMES or bool(_SUITE_BLOCK.search(text))
-    return any(each.detect(document) for each in FORMATS)
+        return path.name in _USUAL_NAMES or bool(_SUITE_BLOCK.search(text)) or was_meant_as_suite(path, text)
+    is_usual = path.name in _USUAL_NAMES and path.parent.name == "evals" and bool(skill_file(path.parent.parent))
+    return is_usual or any(each.detect(document) for each in FORMATS)
+
+
+def peek_config(path: Path) -> Config | None:
+    """As much of a suite's file as can be read. Its faults are for whoever runs that suite to hear of."""
+    with suppress(ConfigError, OSError):
+        return _from_file(path, Findings())
+    return None

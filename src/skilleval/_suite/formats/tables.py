@@ -15,7 +15,7 @@ from skilleval._parsing.parse_json import parse_json
 from skilleval._suite.config import Config
 from skilleval._suite.formats.delimited import Row, split_rows
 from skilleval._suite.formats.loose import keys
-from skilleval._suite.formats.loose.entries import Entry, look_like_cases
+from skilleval._suite.formats.loose.entries import Entry, look_like_cases, was_meant_as_suite
 from skilleval._suite.formats.loose.keys import spelled
 from skilleval._suite.formats.loose.suite import read_suite
 
@@ -47,11 +47,16 @@ def detect(path: Path, text: str) -> bool:
 
 def is_suite(path: Path, text: str) -> bool:
     """Whether the file is a table of cases, and not a fixture, a log or a table of results."""
+    if not detect(path, text):
+        return False
     found: list[Entry] = []
-    if detect(path, text):
-        with suppress(Unreadable):
-            found.extend(islice(_entries(Node(Value(None, 1), path, Findings()), text), 50))
-    return look_like_cases(found, path)
+    findings = Findings()
+    try:
+        found.extend(islice(_entries(Node(Value(None, 1), path, findings), text), 50))
+        is_broken = bool(findings.problems) or not any(entry.has_prompt for entry in found)
+    except Unreadable:
+        is_broken = True
+    return look_like_cases(found, path) or (is_broken and was_meant_as_suite(path, text))
 
 
 def read(path: Path, text: str, findings: Findings) -> Config | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import frozen
 
 from skilleval._parsing.document import Node
+from skilleval._parsing.skill import skill_file
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.keys import Fields, is_filled, is_scalar, spelled
 
@@ -18,6 +19,8 @@ _POSITIVE = re.compile(rf"(?:should_trigger|positives?|expected_matches)(?:_{_LI
 _NEGATIVE = re.compile(rf"(?:should_not_trigger|shouldnt_trigger|negatives?|expected_no_matches)(?:_{_LIST})?")
 _EVAL_NAME = re.compile(r"(?:^|_)(?:evals?|evaluations?|trigger(?:s|ing)?|(?:test)?cases|queries)(?:_|$)")
 _RECORD_NAME = re.compile(r"(?:^|_)(?:results?|grading|timing|feedback|history|metadata|report)$|^benchmark$")
+_KEY = re.compile(r'([A-Za-z][\w-]{0,40})"? ?:')
+_START = 4000
 _EVERYDAY = keys.names("answer reference expected checks criteria contains regex should must forbidden expect assert")
 _TELLING = tuple(
     name for name in (*keys.FLAG, *keys.EXPECTED_SKILL, *keys.REFERENCE, *keys.CHECKS) if name not in _EVERYDAY
@@ -114,6 +117,25 @@ def _has_prompt(node: Node) -> bool:
 
 def is_named_like_evals(path: Path) -> bool:
     return bool(_EVAL_NAME.search(spelled(path.stem))) and not _RECORD_NAME.search(spelled(path.stem))
+
+
+def was_meant_as_suite(path: Path, text: str) -> bool:
+    """For a file from which no cases can be read: whether its name, its place and its keys are a suite's."""
+    if _RECORD_NAME.search(spelled(path.stem)):
+        return False
+    is_named, is_in_evals = is_named_like_evals(path), path.parent.name.lower() in ("evals", "eval")
+    is_table = path.suffix.lower() in (".csv", ".tsv")
+    start = text.lstrip()[:_START]
+    written = re.split(r"[,;\t|]", start.partition("\n")[0]) if is_table else _KEY.findall(start)
+    names = {spelled(name.strip('" ')) for name in written}
+    if is_named and (is_in_evals or (skill_file(path.parent) and spelled(path.stem) in ("cases", "evals"))):
+        return True
+    if not names.isdisjoint(keys.RESULTS):
+        return False
+    asks, checks = not names.isdisjoint(keys.PROMPT), not names.isdisjoint((*keys.CHECKS, *_TELLING))
+    if is_named or is_in_evals:
+        return "prompt" in names or (asks and checks) or not names.isdisjoint(_TELLING)
+    return asks and not names.isdisjoint(_TELLING)
 
 
 def look_like_cases(found: Sequence[Entry], path: Path) -> bool:
