@@ -10,6 +10,7 @@ from attrs import frozen
 
 from skilleval._compare import changes, sentences
 from skilleval._compare.changes import CaseChange, Change, JudgeChange, Triggering
+from skilleval._compare.exposure import exposure_notes
 from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, scores_of, shared_by
 from skilleval._core.display import Reported
@@ -81,6 +82,7 @@ class Comparison(Reported):
         """What to know before trusting the verdict: unfinished runs, errors, and all that the runs do not share."""
         return (
             *sentences.unfinished(self._runs),
+            *exposure_notes(self._runs),
             *self._error_notes(),
             *sentences.not_shared(self._shared),
             *sentences.other_differences(self.baseline, self.candidate),

@@ -11,7 +11,7 @@ from attrs import Attribute, field, frozen
 
 import skilleval
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._core.paths import absolute, relative_path
+from skilleval._core.paths import MatchedPath, absolute, relative_path
 from skilleval._core.values import as_strings
 
 
@@ -37,7 +37,7 @@ def as_files(files: Mapping[str, str | os.PathLike[str] | bytes]) -> Mapping[str
         raise ConfigError('files: give a mapping of workspace path to source path, like {"a.csv": "data/a.csv"}.')
     try:
         return {
-            relative_path(target): source if isinstance(source, bytes) else absolute(source)
+            relative_path(target): source if isinstance(source, bytes | MatchedPath) else absolute(source)
             for target, source in files.items()
         }
     except ValueError as error:

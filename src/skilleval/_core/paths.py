@@ -13,6 +13,12 @@ from skilleval._core.errors import ConfigError, Problem, check_awaited
 _UNSAFE = re.compile(r"[^\w.+-]+")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _LONGEST_NAME = 60
+_MOST_NAME_BYTES = 240
+"""File systems allow 255, and a trial's number and a suffix are added."""
+
+
+class MatchedPath(type(Path())):  # type: ignore[misc]
+    """A fixture that a glob or a folder's listing found. Its author did not name it, so it may be held back."""
 
 
 def relative_path(path: object) -> str:
@@ -60,7 +66,8 @@ def safe_name(name: str, *, unique: bool = False) -> str:
         safe = f"_{safe}"
     if safe and safe == name and not unique:
         return name
-    return f"{safe}~{hashlib.sha256(name.encode('utf-8', 'backslashreplace')).hexdigest()[:8]}"
+    ending = f"~{hashlib.sha256(name.encode('utf-8', 'backslashreplace')).hexdigest()[:8]}"
+    return safe.encode()[: _MOST_NAME_BYTES - len(ending)].decode(errors="ignore") + ending
 
 
 def trial_key(case_key: str, index: int) -> str:

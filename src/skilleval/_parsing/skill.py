@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from skilleval._parsing.reading import read_text
 
 _SPEC_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _MAX_LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
+_SHORTEST_QUOTE = 20
 _VALID_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
 
 
@@ -64,7 +65,7 @@ class Skill:
 
     @cached_property
     def digest(self) -> str:
-        """A SHA-256 over the files that an agent gets, so not over evals/."""
+        """A SHA-256 over its files, without evals/ and stored runs. A run's digest is over what the agent got."""
         return digest_of(skill_files(self.path))
 
     def __fspath__(self) -> str:
@@ -77,26 +78,31 @@ def skill_file(folder: Path) -> Path | None:
     return next((folder / name for name in names if os.path.isfile(folder / name)), None)  # noqa: PTH113
 
 
+def quotes_skill(text: str, skill: Skill) -> bool:
+    """Whether a text holds the skill's instructions, however its lines are numbered, indented or ended."""
+    lines = [line.strip() for line in skill.body.split("\n") if line.strip()]
+    if sum(map(len, lines)) < _SHORTEST_QUOTE:
+        # So little could be anywhere, as in the right answer.
+        lines += [skill.description, "name:"]
+    return all(line in text for line in lines)
+
+
 def is_record(folder: Path) -> bool:
     """Whether a folder is a run, a runs folder, a history or a virtual environment."""
 
     def contains(name: str) -> bool:
-        return (folder / name).exists()
+        return os.path.exists(folder / name)  # noqa: PTH110
 
     is_run = contains("suite.json") and contains("run.json")
     return is_run or contains(".broker") or contains("pyvenv.cfg") or (contains("history.json") and contains("runs"))
 
 
-def skill_files(folder: Path, hidden: Collection[Path] = ()) -> dict[str, Path]:
-    """The files of a skill that an agent is given, by relative name: all but evals/, records and `hidden` paths."""
+def skill_files(folder: Path) -> dict[str, Path]:
+    """A skill's files by relative name, without evals/ and stored runs. `Admission` decides which an agent gets."""
     evals = (folder / "evals").resolve()
 
     def skip(path: Path) -> bool:
-        real = path.resolve()
-        if real.is_relative_to(evals) or real in hidden:
-            return True
-        is_linked_answer = path.is_symlink() and any(parent in hidden for parent in real.parents)
-        return is_linked_answer or (path.is_dir() and is_record(path))
+        return path.resolve().is_relative_to(evals) or (path.is_dir() and is_record(path))
 
     files = dict(source_files(folder, skip))
     return {"SKILL.md" if name.upper() == "SKILL.MD" else name: path for name, path in files.items()}

@@ -61,6 +61,8 @@ class RunInfo:
     reward: Reward | None = None
     other_cost_usd: float | None = None
     """What no trial shows: attempts and judgments that were made again, and reading tool rules in prose."""
+    held_back: tuple[str, ...] | None = None
+    """The answers and secrets that were found and kept from the agent. None if 0.1.0 ran it, which did not look."""
     rescored_from: str | None = None
     """The id of the run whose agent did the work."""
     notes: tuple[str, ...] = ()

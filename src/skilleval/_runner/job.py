@@ -87,6 +87,8 @@ class Setup:
     sandbox: Sandbox | None = None
     answers: frozenset[Path] = frozenset()
     """The files and folders that the agent must not read."""
+    withheld_skill: Skill | None = None
+    """In a baseline: the skill that the agent is to go without."""
 
     # These are known only once the run has started.
     run_id: str = ""

@@ -96,7 +96,7 @@ def _by_name(suites: StrPath | Iterable[Config | StrPath]) -> dict[str, Config]:
 
 
 def _slug(name: str) -> str:
-    is_plain = name == safe_name(name) == name.lower() and len(name) <= 60
+    is_plain = name == safe_name(name) == name.lower() and len(name) <= 60 and len(encode(name)) <= 200
     return name if is_plain else f"{safe_name(name).partition('~')[0][:40]}-{sha256(encode(name))[:6]}"
 
 
@@ -121,6 +121,8 @@ def _green_run(plan: Plan, trials: int, folders: Iterable[Path]) -> Run | None:
     for folder in folders:
         with suppress(SkillEvalError):
             run = Run.load(folder)
+            if plan.held_back and run.info.held_back is None:
+                continue  # Its agent could see what is now held back.
             if (run.info.agent.name, run.info.agent.model) == (plan.agent.name, plan.agent.model):
                 return run if run.gate.passed and run.info.trials_per_case >= trials else None
     return None

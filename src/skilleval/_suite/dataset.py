@@ -141,7 +141,7 @@ class Dataset(Sequence[Case], Displayed):
 
     def lint(self) -> list[Finding]:
         """Advice on the cases, each with a `code`, a `case_id` and a `message` that gives the fix."""
-        return lint(self._cases, self.drafts, self._origin)
+        return lint(self._cases, self.drafts, self._origin, answer_files(self))
 
     def to_records(self) -> list[dict[str, Any]]:
         """One flat row for each pinned case."""

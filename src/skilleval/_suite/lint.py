@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,17 +14,20 @@ from attrs import frozen
 
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError
-from skilleval._core.wording import pluralize
+from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import display_path, file_sha256, sha256, source_files
 from skilleval._io.text import decode_if_text
-from skilleval._parsing.skill import Skill
+from skilleval._parsing.skill import Skill, quotes_skill
 from skilleval._suite.personal_data import personal_data
 from skilleval._suite.skill_search import find_skill
-from skilleval.judges import Budget, Contains, Golden
+from skilleval.judges import Budget, Contains, FileExists, Golden
+from skilleval.judges._base import source_files_of
 from skilleval.judges._content import compact_json
 from skilleval.judges._context import Judge
+from skilleval.judges._files import glob_matches
 
 if TYPE_CHECKING:
+    from skilleval._suite.admission import Admission
     from skilleval._suite.dataset import DatasetOrigin
 
 LARGEST_FIXTURE = 100_000
@@ -56,13 +60,17 @@ class _Content:
     personal: tuple[str, ...]
 
 
-def lint(cases: Sequence[Case], drafts: Sequence[Case], origin: DatasetOrigin) -> list[Finding]:
-    return list(_Linter(origin).findings(cases, drafts))
+def lint(
+    cases: Sequence[Case], drafts: Sequence[Case], origin: DatasetOrigin, answers: Iterable[Path]
+) -> list[Finding]:
+    """`answers` is the eval material of the cases."""
+    fixtures = {source for case in (*cases, *drafts) for source in case.files.values() if isinstance(source, Path)}
+    return list(_Linter(origin, [*answers, *source_files_of(origin.judges)], fixtures).findings(cases, drafts))
 
 
 class _Linter:
-    def __init__(self, origin: DatasetOrigin) -> None:
-        self._origin = origin
+    def __init__(self, origin: DatasetOrigin, answers: Sequence[Path], fixture_paths: set[Path]) -> None:
+        self._origin, self._answers, self._fixture_paths = origin, answers, fixture_paths
         # A dataset that no Config holds yet may well be meant for a skill.
         self._may_trigger = origin.skill is not None or origin.root is None
         self._contents: dict[Path | bytes, _Content | None] = {}
@@ -74,6 +82,7 @@ class _Linter:
             yield Finding(code, None, message)
         for n, case in enumerate((*cases, *drafts)):
             found = [*self._leaks(case), *self._fixtures(case), *self._goldens(case.judges), *self._repeats(case)]
+            found += self._inputs(case)
             if n < len(cases) and not self._is_judged(case):
                 found.append(("unjudged", "nothing judges it. Add a judge, an expectation or should_trigger."))
             yield from (Finding(code, case.id, message) for code, message in dict.fromkeys(found))
@@ -155,6 +164,40 @@ class _Linter:
                     yield "oversized-fixture", f"{place} is {content.size:,} bytes. {fix}"
                 yield from (("personal-data", f"{place} has {each}") for each in content.personal)
 
+    def _inputs(self, case: Case) -> Iterator[tuple[str, str]]:
+        """What the files that the agent is given would give away, or pass by themselves."""
+        given = self._admission.case_files(case.files)
+        for path, kind in given.named_answers.items():
+            yield "answer-in-fixture", f"the fixture {display_path(path)} is given to the agent ({kind}). Remove it."
+        if held := format_list(map(display_path, given.held_back)):
+            yield "fixture-held-back", f"its fixtures take in {held}, which the agent will not get. Name only inputs."
+        texts = {name: content.text for name, source in given.files.items() if (content := self._content(source))}
+        for name, text in texts.items():
+            if self._skill is not None and quotes_skill(text, self._skill):
+                yield "skill-in-fixture", f"the fixture {name} holds the skill, so a baseline has it too. Remove it."
+        for judge in (*self._origin.judges, *case.judges):
+            if isinstance(judge, FileExists) and _passes_on_names(judge, texts):
+                fix = "Check for a file that the agent has to write, or set created=True."
+                yield "input-satisfies-check", f'the inputs alone satisfy the check "{judge.name}". {fix}'
+            elif isinstance(judge, Contains) and _passes_on_texts(judge, texts):
+                fix = "Give the path of a file that the agent has to write, or check for what it has to work out."
+                yield "input-satisfies-check", f'the inputs alone satisfy the check "{judge.name}". {fix}'
+
+    @cached_property
+    def _skill(self) -> Skill | None:
+        with suppress(ConfigError):
+            return find_skill(self._origin.skill, self._origin.root or Path.cwd()) if self._origin.skill else None
+        return None
+
+    @cached_property
+    def _admission(self) -> Admission:
+        # The readers of other suites need Dataset, which needs this module.
+        from skilleval._suite.admission import Admission
+        from skilleval._suite.other_suites import answers_near
+
+        homes = [self._origin.root or Path.cwd(), *([self._skill.path] if self._skill else [])]
+        return Admission(self._answers, partial(answers_near, self._fixture_paths, (), ()), homes)
+
     def _goldens(self, judges: Sequence[Judge]) -> Iterator[tuple[str, str]]:
         for golden in (each.expected for each in judges if isinstance(each, Golden)):
             place = f"the golden {display_path(golden)}"
@@ -186,6 +229,18 @@ class _Linter:
             with suppress(OSError, ValueError):
                 self._contents[source] = _read(source)
         return self._contents[source]
+
+
+def _passes_on_names(judge: FileExists, names: Iterable[str]) -> bool:
+    if judge.absent or judge.created:
+        return False
+    return all(any(glob_matches(glob, name) or name.startswith(f"{glob}/") for name in names) for glob in judge.globs)
+
+
+def _passes_on_texts(judge: Contains, texts: Mapping[str, str]) -> bool:
+    fold = str.casefold if judge.ignore_case else str
+    searched = [fold(text) for name, text in texts.items() if judge.path in (None, name)]
+    return not judge.absent and all(any(fold(wanted) in text for text in searched) for wanted in judge.strings)
 
 
 def _read(source: Path | bytes) -> _Content | None:

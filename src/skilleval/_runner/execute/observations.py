@@ -7,12 +7,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from skilleval._core.events import Event, SkillLoaded, with_results
+from skilleval._core.events import Event, SkillLoaded, ToolResult, with_results
 from skilleval._core.reads import was_read
 from skilleval._core.wording import format_list
-from skilleval._parsing.skill import Skill
-
-READ_ANSWERS = "The agent looked at the suite's own files, so this result may be worthless"
+from skilleval._parsing.skill import Skill, quotes_skill
+from skilleval._record.exposure import READ_ANSWERS as READ_ANSWERS
+from skilleval._record.exposure import READ_SKILL
+from skilleval._runner.job import Setup
 
 _OUTSIDE_PATH = re.compile(r"""(?<![\w.])(?:[A-Za-z]:\\|/|\.\.[/\\]|~/)[^\s'"`;|&<>()]+""")
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
@@ -20,17 +21,34 @@ _LONGEST_SEARCHED = 20_000
 _SKILL_TOOLS = ("skill", "activate_skill")
 
 
-def answer_notes(events: Iterable[Event], answers: Collection[Path], workspace: Path) -> list[str]:
-    """A note for the trial, if a tool call that did not fail names one of the answers."""
-    seen = {
-        str(path): None
-        for call, result in with_results(events)
-        if result is None or not result.is_error
-        for text in _texts(call.input)
-        for path in _paths(text[:_LONGEST_SEARCHED], workspace)
-        if any(each in answers for each in (path, *path.parents))
-    }
-    return [f"{READ_ANSWERS}: {format_list(seen)}"] if seen else []
+def exposure_notes(events: Sequence[Event], setup: Setup, workspace: Path) -> Iterator[str]:
+    """Notes for the trial, if the agent got at the answers, or at a skill that its run is to go without."""
+    # In a sandbox the files are out of sight, so naming one gives nothing away.
+    outside = list(_outside_paths(events, workspace)) if setup.sandbox is None else []
+    if seen := _among(outside, setup.answers):
+        yield f"{READ_ANSWERS}: {format_list(seen)}"
+    if (skill := setup.withheld_skill) is None:
+        return
+    place = skill.path.resolve()
+    # Where the skill's folder is the whole repository, its other files say nothing.
+    ways = _among(outside, {place / "SKILL.md"} if (place / ".git").exists() else {place})
+    if setup.skill is None and skill_was_loaded(events, skill, surely=True):
+        ways.append("it loaded a skill of that name")
+    if any(isinstance(event, ToolResult) and quotes_skill(event.content, skill) for event in events):
+        ways.append("a tool gave it the skill's text")
+    if ways:
+        yield f"{READ_SKILL}: {format_list(ways)}"
+
+
+def _outside_paths(events: Iterable[Event], workspace: Path) -> Iterator[Path]:
+    """The paths outside the workspace that are named in tool calls which did not fail."""
+    for call, result in with_results(events):
+        for text in _texts(call.input) if result is None or not result.is_error else ():
+            yield from _paths(text[:_LONGEST_SEARCHED], workspace)
+
+
+def _among(paths: Iterable[Path], places: Collection[Path]) -> list[str]:
+    return [str(path) for path in paths if any(folder in places for folder in (path, *path.parents))]
 
 
 def _texts(value: object) -> Iterator[str]:

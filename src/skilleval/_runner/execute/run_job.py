@@ -19,7 +19,7 @@ from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._record.folder import RunFolder
 from skilleval._runner.execute.agent_caller import AgentCaller
 from skilleval._runner.execute.hooks import HookRunner
-from skilleval._runner.execute.observations import answer_notes, skill_was_loaded
+from skilleval._runner.execute.observations import exposure_notes, skill_was_loaded
 from skilleval._runner.execute.save import save_error, save_job
 from skilleval._runner.execute.steps import StepRunner
 from skilleval._runner.execute.trace import Trace
@@ -128,8 +128,7 @@ def _completed(
     notes = list(trace.logs.notes)
     if trace.dropped:
         notes.append(f"{trace.dropped:,} events past the limit were not recorded.")
-    if setup.sandbox is None:
-        notes += answer_notes(events, setup.answers, workspace.path)
+    notes += exposure_notes(events, setup, workspace.path)
     return evolve(
         attempt,
         index=job.index,

@@ -8,12 +8,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
 
-from skilleval._core.errors import UnavailableError
+from skilleval._core.errors import SkillEvalError, UnavailableError
 from skilleval._io.files import repository_root
+from skilleval._io.git import git
 from skilleval._parsing.skill import Skill
 from skilleval._runner.job import Sandbox
 
@@ -57,10 +59,24 @@ def make_sandbox(
     check_bubblewrap()
     skill = load_skill()
     folders = [root.resolve(), *([skill.path.resolve()] if skill else [])]
-    projects = {*folders, *filter(None, map(repository_root, folders))}
+    projects = {*folders, *(place for folder in folders for place in _repository_places(folder))}
     # The agent's login is in the home folder, which must stay in sight.
     hidden = {project for project in projects if not Path.home().resolve().is_relative_to(project)}
     return Bubblewrap(frozenset(hidden | answers | {runs_dir.resolve()}))
+
+
+def _repository_places(folder: Path) -> Iterator[Path]:
+    """Every place that holds a version of the folder's repository: its worktrees, its history, and any around it."""
+    if (top := repository_root(folder)) is None:
+        return
+    yield from (top, (top / ".git").resolve())
+    with suppress(SkillEvalError):
+        yield (top / os.fsdecode(git(top, "rev-parse", "--git-common-dir").removesuffix(b"\n"))).resolve()
+        for line in git(top, "worktree", "list", "--porcelain").split(b"\n"):
+            if line.startswith(b"worktree "):
+                yield Path(os.fsdecode(line.removeprefix(b"worktree "))).resolve()
+        if outer := git(top, "rev-parse", "--show-superproject-working-tree").removesuffix(b"\n"):
+            yield from _repository_places(Path(os.fsdecode(outer)))
 
 
 def check_bubblewrap() -> None:

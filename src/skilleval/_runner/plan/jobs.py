@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 from attrs import evolve
 
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._io.files import display_path, source_files
+from skilleval._io.files import display_path
 from skilleval._runner import prompts
 from skilleval._runner.job import JobSpec, PlannedStep, Setup
 from skilleval._runner.plan.plan import PlannedCase
+from skilleval._suite.admission import Admission
 from skilleval._suite.config_parts import RequestSpec
 from skilleval._suite.templates import case_fields
 from skilleval.backends._base import case_problems, unsupported_options
@@ -22,7 +20,11 @@ from skilleval.backends._task import settings_in_use
 
 
 def job_specs(
-    request_spec: RequestSpec, setup: Setup, cases: Sequence[PlannedCase], commands: Sequence[str | None]
+    request_spec: RequestSpec,
+    setup: Setup,
+    cases: Sequence[PlannedCase],
+    commands: Sequence[str | None],
+    admission: Admission,
 ) -> tuple[list[JobSpec], list[Problem]]:
     """A spec for each case, or one for the whole batch, and the problems that were found.
 
@@ -32,16 +34,17 @@ def job_specs(
     used = [name for name, value in options.items() if value]
     problems = [problem for backend in setup.backends for problem in unsupported_options(backend, used)]
     is_batch = request_spec.mode == "batch"
-    list_folder = cache(lambda folder: dict(source_files(folder)))
     specs = []
     for group in [cases] if is_batch and cases else [[case] for case in cases]:
         place = "batch" if is_batch else f"case {group[0].info.id}"
         try:
             given = [prompts.with_input(planned.case, request_spec.input) for planned in group]
             case = prompts.batch_case(given) if is_batch else given[0]
-            files, missing = _input_files(case, list_folder)
-            problems += [Problem(fault, key=place) for fault in missing]
-            spec = evolve(_job_spec(request_spec, setup, group, case, commands), files=files)
+            fixtures = admission.case_files(case.files)
+            for source in fixtures.missing:
+                fault = f"the fixture {display_path(source)} does not exist. Create it, or correct the path."
+                problems.append(Problem(fault, key=place))
+            spec = evolve(_job_spec(request_spec, setup, group, case, commands), files=fixtures.files)
         except ConfigError as error:
             problems.append(Problem(str(error), key=place))
             continue
@@ -79,22 +82,6 @@ def _job_spec(
         keeps_workspace=any(bound.needs.uses_workspace for planned in group for bound in planned.judges.values()),
         stops_at_trigger=checks_only_trigger and not steps and setup.skill is not None,
     )
-
-
-def _input_files(
-    case: Case, list_folder: Callable[[Path], dict[str, Path]]
-) -> tuple[dict[str, Path | bytes], list[str]]:
-    """The case's fixtures file by file, and a message for each that is missing."""
-    files: dict[str, Path | bytes] = {}
-    missing = []
-    for name, source in case.files.items():
-        if isinstance(source, bytes) or os.path.isfile(source):  # noqa: PTH113
-            files[name] = source
-        elif os.path.isdir(source):  # noqa: PTH112
-            files |= {f"{name}/{inner}": file for inner, file in list_folder(source).items()}
-        else:
-            missing.append(f"the fixture {display_path(source)} does not exist. Create it, or correct the path.")
-    return files, missing
 
 
 def _backend_problems(setup: Setup, spec: JobSpec, case: Case, place: str) -> Iterator[Problem]:

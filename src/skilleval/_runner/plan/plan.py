@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,12 @@ class Plan:
     suite: SuiteInfo
     revision: str
     warnings: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    """For the record, like the warnings, but not raised."""
+    held_back: tuple[str, ...] = ()
+    """What the agent does not get, though 0.1.0 would have staged it."""
+    as_released: Callable[[], Plan] | None = None
+    """Where something is held back: makes the plan that 0.1.0 would have, to check a run that it began against."""
     source: Run | None = None
     """For a rescore: the run whose attempts are judged. No agent runs then."""
 

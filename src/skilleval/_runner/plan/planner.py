@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve
@@ -27,6 +28,7 @@ from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.inputs import plan_inputs
 from skilleval._runner.plan.jobs import job_specs
 from skilleval._runner.plan.judge_models import BoundJudge, JudgeModels
+from skilleval._runner.plan.leaks import held_back_paths, leak_notes, leak_warnings
 from skilleval._runner.plan.plan import Plan, PlannedCase
 from skilleval._runner.plan.revision import case_digest, judge_digests, revision_of, settings_digests
 from skilleval._runner.plan.staging import Staging, Version
@@ -51,6 +53,8 @@ def make_plan(
     version: Version,
     collector: Collector | None,
     make_sandbox: Callable[[frozenset[Path]], Sandbox | None],
+    *,
+    as_released: bool = False,
 ) -> Plan:
     """The plan for running one version. `make_sandbox` is given the answers that the sandbox is to hide."""
     planner = _Planner(config, judge_models)
@@ -60,7 +64,15 @@ def make_plan(
         cases = [case for case in cases if case.judges]
     backends = tuple(to_backend(step.backend or backend) for step in config.steps) or (backend,)
     takes_plugins = all("plugins" in backend.supports for backend in backends)
-    staging = Staging(workspace_spec_of(config), version, hidden_files(config), takes_plugins=takes_plugins)
+    fixtures = {source for case in config.dataset for source in case.files.values() if isinstance(source, Path)}
+    staging = Staging(
+        workspace_spec_of(config),
+        version,
+        hidden_files(config),
+        takes_plugins=takes_plugins,
+        fixtures=fixtures,
+        as_released=as_released,
+    )
     needs_hook_model = any(step.persona for step in config.steps) or needs_model(config.tool_rules)
     uses_hook_model = needs_hook_model or (config.hook_model and config.tool_rules)
     trial_hooks = {phase: hooks for phase, hooks in config.hooks.items() if phase in TRIAL_PHASES}
@@ -80,13 +92,23 @@ def make_plan(
         hooks=trial_hooks if config.mode == "case" else {},
         sandbox=make_sandbox(answers),
         answers=answers,
+        withheld_skill=staging.withheld_skill,
     )
-    specs, job_problems = job_specs(request_spec_of(config), setup, cases, staging.commands)
+    specs, job_problems = job_specs(request_spec_of(config), setup, cases, staging.commands, staging.admission)
     planner.problems += [*staging.problems, *job_problems, *_hook_problems(config)]
     skill = SkillInfo(name=setup.skill.skill.name, digest=digest_of(setup.skill.files)) if setup.skill else None
     plan = planner.plan(cases, setup, specs, skill)
     # A baseline with no skill would only repeat the candidate's warnings, or miss the trigger check.
-    return plan if version.has_skill else evolve(plan, warnings=())
+    warnings = (*(plan.warnings if version.has_skill else ()), *leak_warnings(staging.admission, setup, specs))
+    held_back = held_back_paths(staging.admission)
+    released = partial(make_plan, config, backend, judge_models, version, collector, make_sandbox, as_released=True)
+    return evolve(
+        plan,
+        warnings=warnings,
+        notes=tuple(leak_notes(staging.admission)),
+        held_back=held_back,
+        as_released=released if held_back else None,
+    )
 
 
 def make_rescore_plan(

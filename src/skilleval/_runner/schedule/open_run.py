@@ -62,7 +62,7 @@ class OpenRun:
             else:
                 self.stored = reuse.resume(self.store, existing, plan, self.trials, retry_errors=self._retry_errors)
                 self._store_inputs(self.store.folder.transaction())
-            self.store.add_note(*plan.warnings)
+            self.store.add_note(*plan.warnings, *plan.notes)
             _ = self.store.journal  # read here, off the loop
         except BaseException:
             self.store.release()
@@ -181,6 +181,7 @@ class OpenRun:
             skilleval_version=__version__,
             thresholds=plan.thresholds,
             outputs=plan.setup.collector.outputs,
+            held_back=plan.source.info.held_back if plan.source else plan.held_back,
             rescored_from=reuse.original_id(plan.source) if plan.source else None,
         )
 

@@ -18,6 +18,7 @@ from skilleval._core.events import NO_USAGE, known_sum
 from skilleval._core.score import Score
 from skilleval._core.wording import format_list
 from skilleval._record import manifest
+from skilleval._record.exposure import saw_held_back
 from skilleval._record.inputs import private_path
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -44,12 +45,18 @@ class StoredWork:
 
 def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: bool) -> StoredWork:
     """Reopens a run's own record, and drops the results that are to be made again."""
-    if changes := list(_changes(stored, plan, trials)):
+    changes = list(_changes(stored, plan, trials))
+    as_released = plan.as_released if stored.info.held_back is None else None
+    if changes and as_released is not None:
+        changes = list(_changes(stored, as_released(), trials))
+    if changes:
         raise ConfigError(
             f'The run "{stored.id}" cannot be resumed, because its revision differs: '
             f"{format_list(changes, 10, '; ')}. Undo that, or use a new run_id."
         )
     store.resume(stored, trials)
+    if as_released is not None:
+        store.add_note(saw_held_back(plan.held_back))
     standing = {}
     for trial in stored.trials:
         broken = [name for name, score in trial.scores.items() if score.error is not None]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from skilleval._core.paths import relative_path
+from skilleval._core.paths import MatchedPath, relative_path
 from skilleval._io.files import CLUTTER
 from skilleval._io.text import encode
 from skilleval._parsing.document import Node
@@ -40,7 +40,8 @@ class Fixtures:
             if all(map(self._is_path, each_of(node))):
                 for each in each_of(fields.use(name)):
                     self._add_workspace(each) if name == "workspace" else self._add(each)
-        sources = list(dict.fromkeys(self._unplaced))
+        named = {source: source for source in self._unplaced if not isinstance(source, MatchedPath)}
+        sources = [named.get(source, source) for source in dict.fromkeys(self._unplaced)]
         for target, source in zip(_targets(sources, prompt), sources, strict=True):
             self._place(fields.node, target, source)
         return self._placed
@@ -63,7 +64,7 @@ class Fixtures:
         for folder in self._folders:
             with suppress(ValueError, OSError, RecursionError):
                 if found := glob.glob(str(local_path(pattern)), root_dir=folder):  # noqa: PTH207
-                    return [Path(os.path.normpath(folder / each)) for each in sorted(found)]
+                    return [MatchedPath(os.path.normpath(folder / each)) for each in sorted(found)]
         return []
 
     def _add_object(self, node: Node) -> None:
@@ -105,7 +106,7 @@ class Fixtures:
             self._unplaced.append(folder)
             return
         for child in children:
-            self._place(node, child.name, child)
+            self._place(node, child.name, MatchedPath(child))
 
     def _place(self, node: Node, target: str, source: Path | bytes) -> None:
         try:
