@@ -9,6 +9,7 @@ import pytest
 import skilleval as se
 from skilleval import events
 from tests import support
+from tests.documents import files
 from tests.report import samples
 
 pytestmark = pytest.mark.browser
@@ -121,6 +122,28 @@ def test_outputs_are_rendered(visit, comparison):
     )
     pane.locator(".failed-call summary").click()
     expect(pane.get_by_text("KeyError: 'CHF'")).to_be_visible()
+
+
+def test_documents_are_shown_old_beside_new_and_downloaded(visit):
+    menu = f"<style>@font-face{{src:url(data:font/woff2;base64,{'A' * 200_000})}}h1{{color:green}}</style><h1>Menu</h1>"
+    old = {"a.xlsx": files.workbook(total=1237.5), "b.docx": files.memo(), "c.pdf": files.pdf("Old"), "d.html": menu}
+    new = old | {"a.xlsx": files.workbook(), "c.pdf": files.pdf("New"), "e.pptx": files.deck()}
+    config = se.Config(skill=support.make_skill(), dataset=support.cases("cup"), judges=[support.always])
+    runner = se.Runner(config, backend=lambda task: support.agent_that(files=new if task.skill else old)(task))
+    page = visit(runner.compare_sync(trials=3))
+
+    page.click('tr:has-text("cup") th')
+
+    before, after = page.locator('.file:has-text("a.xlsx")').all()
+    expect(before.get_by_role("cell", name="1237.5", exact=True)).to_be_visible()
+    expect(after.get_by_role("cell", name="=SUM(B2:B3)")).to_be_visible()
+    assert before.bounding_box()["y"] == after.bounding_box()["y"]
+    expect(page.locator(".pages img").last).to_have_js_property("naturalWidth", 1200)
+    expect(page.frame_locator("#panes article:last-child iframe").locator("h1")).to_have_css("color", "rgb(0, 128, 0)")
+    with page.expect_download() as started:
+        after.get_by_role("button", name="Download").click()
+    assert (started.value.suggested_filename, started.value.path().read_bytes()) == ("a.xlsx", new["a.xlsx"])
+    expect(after).to_have_attribute("open", "")
 
 
 def test_a_review_survives_a_reload_and_is_read_back(visit, comparison):

@@ -11,6 +11,7 @@ import skilleval as se
 from skilleval import events
 from skilleval._report import details, exhibits
 from skilleval._report.diffs import diff_lines
+from skilleval._report.embedded import ALL_IMAGES, Embedded
 from skilleval._report.graphs import sketch
 from tests import support
 from tests.report import samples
@@ -150,10 +151,10 @@ def test_trials_share_the_room_and_failures_get_more(monkeypatch):
 
 def test_an_image_is_held_once_and_images_have_a_limit():
     page = page_of(support.run(support.agent_that(files={"a.png": samples.CHART}), [support.always], trials=3))
-    images = exhibits.Images()
+    images = Embedded(ALL_IMAGES)
 
     assert (page.count("data:image/png"), page.count('<img data-image="0"')) == (1, 3)
-    assert [images.show(bytes([n]) * 11_000_000, "image/png").kind for n in (1, 2, 1)] == ["image", "none", "image"]
+    assert [images.add(bytes([n]) * 11_000_000, "image/png") for n in (1, 2, 1)] == [0, None, 0]
 
 
 def test_a_damaged_record_is_reported_in_place():

@@ -4,15 +4,18 @@ Every function blocks, and may be called from many threads at once. `name` is th
 the file should be, and errors start with it.
 """
 
-from skilleval._documents.content import Line
+from skilleval._documents.content import NEVER_CALCULATED, Line
 from skilleval._documents.difference import content_difference
 from skilleval._documents.errors import Damaged, NotText, Unreadable
 from skilleval._documents.formats import is_document
+from skilleval._documents.html import is_html, without_embedded_data
 from skilleval._documents.pages import page_images
 from skilleval._documents.pdf import page_count
 from skilleval._documents.reader import has_uncalculated, read_lines, read_text, searchable_text
+from skilleval._documents.unpacking import unpacked
 
 __all__ = [
+    "NEVER_CALCULATED",
     "Damaged",
     "Line",
     "NotText",
@@ -20,9 +23,12 @@ __all__ = [
     "content_difference",
     "has_uncalculated",
     "is_document",
+    "is_html",
     "page_count",
     "page_images",
     "read_lines",
     "read_text",
     "searchable_text",
+    "unpacked",
+    "without_embedded_data",
 ]

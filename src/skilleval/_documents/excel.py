@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, time
 from functools import cached_property, lru_cache
+from itertools import islice
 
 from openpyxl.styles.numbers import is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
@@ -21,9 +22,9 @@ from skilleval._documents.number_formats import show_date, show_number
 from skilleval._documents.package import Package
 
 
-def read_excel(package: Package, *, calculate: bool) -> Iterator[Line]:
+def read_excel(package: Package, *, calculate: bool, most_rows: int | None) -> Iterator[Line]:
     """With `calculate`, LibreOffice gives the results that the file does not hold."""
-    return _Reader(Workbook(package), calculate=calculate).lines()
+    return _Reader(Workbook(package), calculate=calculate).lines(most_rows)
 
 
 def calculable(workbook: Workbook) -> bool:
@@ -40,10 +41,10 @@ class _Reader:
         self._has_uncalculated = False
         self._notes: list[Line] = []
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self, most_rows: int | None) -> Iterator[Line]:
         for index, sheet in enumerate(self._workbook.sheets):
             yield section(f'Sheet "{sheet.name}"' + (" (hidden)" if sheet.is_hidden else ""), sheet.name)
-            for cells in self._workbook.rows(sheet):
+            for cells in islice(self._workbook.rows(sheet), most_rows):
                 yield self._row(index, cells)
             yield from _comments_and_drawings(self._workbook.package, sheet)
         for name, formula in self._workbook.names:

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import re
 
-_EMBEDDED_DATA = re.compile(r"(data:[\w.+/-]*)(?:;[\w=.-]+)*;base64,[A-Za-z0-9+/=%]{64,}|[A-Za-z0-9+/]{1000,}=*")
+from skilleval._documents.formats import suffix
+
+_EMBEDDED_DATA = re.compile(
+    r"(data:[\w.+/-]*)(?:;[\w=.-]+)*;base64,[A-Za-z0-9+/=%\r\n]{64,}|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000,}=*"
+)
 _BLOCKS = "address article aside blockquote br caption dd div dt figcaption footer form h1 h2 h3 h4 h5 h6 header hr"
 _BLOCKS += " label legend li main nav option p pre section summary table text title tr"
 
 
+def is_html(name: str) -> bool:
+    return suffix(name) in (".html", ".htm", ".xhtml")
+
+
 def without_embedded_data(source: str) -> str:
     """The source, with a short note in place of each font, picture or other block of base64."""
-    return _EMBEDDED_DATA.sub(lambda data: f"{data[1] or ''}({len(data[0]):,} characters of data)", source)
+    return _EMBEDDED_DATA.sub(lambda data: f"{data[1] or ''}...{len(data[0])}-characters-of-data-left-out", source)
 
 
 def read_html(source: str) -> str:

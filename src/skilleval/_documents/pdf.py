@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from skilleval._documents.content import Line, section
 from skilleval._documents.errors import Unreadable, parsing, past_limit, require
+from skilleval._io.text import encode
 
 if TYPE_CHECKING:
     from pypdf import PageObject, PdfReader
@@ -33,6 +34,20 @@ def read_pdf(content: bytes, name: str) -> Iterator[Line]:
         for number, page in enumerate(reader.pages, 1):
             yield section(f"Page {number}")
             yield from _page(page)
+
+
+def pdf_objects(content: bytes, name: str) -> Iterator[bytes]:
+    """Everything that a PDF stores but its images: page content, attachments, form fields and notes."""
+    with _opened(content, name) as reader:
+        from pypdf.generic import IndirectObject, StreamObject
+
+        stored = [(number, generation) for generation, numbers in reader.xref.items() for number in numbers]
+        for number, generation in [*stored, *((number, 0) for number in reader.xref_objStm)]:
+            item = reader.get_object(IndirectObject(number, generation, reader)) if number else None
+            if not isinstance(item, StreamObject):
+                yield encode(repr(item))
+            elif item.get("/Subtype") != "/Image":
+                yield item.get_data()
 
 
 @contextmanager

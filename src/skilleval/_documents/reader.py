@@ -10,8 +10,8 @@ from skilleval._documents import libreoffice
 from skilleval._documents.cache import Cache
 from skilleval._documents.content import Document, Line, gather
 from skilleval._documents.errors import NotText, parsing, require
-from skilleval._documents.formats import Format, document_format, is_document, suffix
-from skilleval._documents.html import read_html
+from skilleval._documents.formats import Format, document_format, is_document
+from skilleval._documents.html import is_html, read_html
 from skilleval._documents.pdf import read_pdf
 from skilleval._io.media import image_type
 from skilleval._io.text import decode_if_text, text_or_bytes
@@ -32,7 +32,7 @@ def read_text(content: bytes, name: str) -> str:
     if is_document(content, name):
         return "\n".join(line.text for line in read_lines(content, name)).strip("\n")
     text = _plain_text(content, name)
-    return read_html(text) if suffix(name) in (".html", ".htm", ".xhtml") else text
+    return read_html(text) if is_html(name) else text
 
 
 def searchable_text(content: bytes, name: str) -> str:
@@ -50,12 +50,16 @@ def has_uncalculated(content: bytes, name: str) -> bool:
     return is_document(content, name) and read_document(content, name).has_uncalculated
 
 
-def read_lines(content: bytes, name: str, *, calculate: bool = True) -> Sequence[Line]:
-    """The paragraphs and rows of an office file or a PDF. Raises Damaged or Unreadable."""
-    return [line for line in read_document(content, name, calculate=calculate).lines if line.shown]
+def read_lines(content: bytes, name: str, *, calculate: bool = True, most_rows: int | None = None) -> Sequence[Line]:
+    """The paragraphs and rows of an office file or a PDF. Raises Damaged or Unreadable.
+
+    Without `calculate`, LibreOffice is not started. `most_rows` is for each sheet of a workbook.
+    """
+    document = read_document(content, name, calculate=calculate, most_rows=most_rows)
+    return [line for line in document.lines if line.shown]
 
 
-def read_document(content: bytes, name: str, *, calculate: bool = True) -> Document:
+def read_document(content: bytes, name: str, *, calculate: bool = True, most_rows: int | None = None) -> Document:
     kind = document_format(content, name)
     # Before the cache, so that the result does not depend on what was read earlier.
     if kind == "PDF":
@@ -63,11 +67,11 @@ def read_document(content: bytes, name: str, *, calculate: bool = True) -> Docum
     else:
         require("documents", f"Reading {name}", "lxml", "openpyxl")
     calculate = calculate and kind == "Excel file" and libreoffice.find_program() is not None
-    key = (hashlib.sha256(content).digest(), kind, calculate)
-    return _documents.get(key, lambda: gather(_lines(content, name, kind, calculate), name))
+    key = (hashlib.sha256(content).digest(), kind, calculate, most_rows if kind == "Excel file" else None)
+    return _documents.get(key, lambda: gather(_lines(content, name, kind, calculate, most_rows), name))
 
 
-def _lines(content: bytes, name: str, kind: Format, calculate: bool) -> Iterator[Line]:
+def _lines(content: bytes, name: str, kind: Format, calculate: bool, most_rows: int | None) -> Iterator[Line]:
     if kind == "PDF":
         yield from read_pdf(content, name)
         return
@@ -78,7 +82,7 @@ def _lines(content: bytes, name: str, kind: Format, calculate: bool) -> Iterator
         if kind == "Excel file":
             from skilleval._documents.excel import read_excel
 
-            yield from read_excel(package, calculate=calculate)
+            yield from read_excel(package, calculate=calculate, most_rows=most_rows)
         elif kind == "Word file":
             from skilleval._documents.word import read_word
 

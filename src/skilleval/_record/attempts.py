@@ -24,6 +24,7 @@ from skilleval._record import wire
 from skilleval._record.folder import Transaction
 from skilleval._record.info import CaseInfo
 from skilleval._record.inputs import stored_inputs
+from skilleval._record.secret_search import secrets_in_file
 
 
 def attempt_name(key: str) -> str:
@@ -80,7 +81,8 @@ class StoredFiles:
                 raise
             self.omit(file.path, "the record's file system refuses the name")
             return
-        secrets = self._writer.redactor.found_in(content) or self._writer.redactor.found_in(encode(file.path))
+        redactor = self._writer.redactor
+        secrets = secrets_in_file(redactor, content, file.path) or redactor.found_in(encode(file.path))
         if secrets:
             self._notes.append(secret_note(file.path, secrets))
         self._files.append(evolve(file, holds_secret=bool(secrets)))
@@ -148,5 +150,5 @@ def stored_outputs(folder: Path, info: CaseInfo, attempt: Attempt, declared: tup
 def store_attachment(writer: Transaction, name: str, content: bytes, label: str) -> list[str]:
     """Stores a file under attachments/ as it is. Gives a note if it holds a secret."""
     writer.write(f"attachments/{name}", content)
-    secrets = writer.redactor.found_in(content)
+    secrets = secrets_in_file(writer.redactor, content, name)
     return [secret_note(label, secrets)] if secrets else []

@@ -14,14 +14,19 @@ from skilleval._core.attempt import Attempt
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Transcript
 from skilleval._core.score import TRIGGER
+from skilleval._documents import Damaged, Unreadable, is_document, is_html, unpacked
 from skilleval._io.files import read_regular
 from skilleval._io.truncation import fair_share
 from skilleval._record.redaction import Redactor
 from skilleval._record.trial import Trial, attempt_of, key_of, location_of
 from skilleval._report import exhibits
-from skilleval._report.exhibits import LARGEST_IMAGE, Exhibit, Images
+from skilleval._report.embedded import ALL_DOWNLOADS, ALL_IMAGES, LARGEST_DOWNLOAD, Embedded
+from skilleval._report.exhibits import Exhibit
 from skilleval._report.markup import macros
-from skilleval._report.timeline import moments
+from skilleval._report.office_files import OfficeFiles
+from skilleval._report.prose import ALL_MARKS, Allowance
+from skilleval._report.timeline import all_moments, shortened
+from skilleval._report.wording import size
 
 ALL_TEXT = 30_000_000
 """Roughly how many characters all the trials of a page share."""
@@ -32,7 +37,8 @@ _LONGEST_TEXT, _LONGEST_EVENT, _SHORTEST = 100_000, 6_000, 160
 _ROOM_PER_EVENT, _ROOM_PER_FILE = 600, 1_000
 _MOST_EVENTS, _MOST_FILES = 400, 60
 _ROOM_FOR_SOURCES = 40_000
-_DOCUMENTS = (".md", ".html", ".txt")
+_SIGNATURE_BYTES = 8
+_DOCUMENTS = (".md", ".html", ".txt", ".docx", ".xlsx", ".pptx", ".pdf")
 _WITHHELD = Exhibit("none", remark="Withheld: the file holds a secret.")
 
 
@@ -47,20 +53,25 @@ class File(NamedTuple):
 
 class Details:
     def __init__(self) -> None:
-        self.images = Images()
-        # Not every stored file was searched for secrets, so those that are not outputs are searched again here.
+        self.images = Embedded(ALL_IMAGES)
+        self.downloads = Embedded(ALL_DOWNLOADS)
+        self._office_files = OfficeFiles(self.images)
+        # Not every stored file was searched for secrets, and older records did not look inside documents.
         self._redactor = Redactor.of(os.environ.items())
 
     def of(self, trials: Sequence[Trial]) -> Iterator[tuple[int, Markup]]:
         """By position. Trials that did not pass come first and get more room; what one leaves goes to the rest."""
         weights = [1 if each.status == "passed" else _WEIGHT_OF_A_FAULT for each in trials]
-        room, weight = ALL_TEXT, sum(weights)
+        room, marks, weight = ALL_TEXT, ALL_MARKS, sum(weights)
         for position in sorted(range(len(trials)), key=lambda n: -weights[n]):
-            html = self._trial(trials[position], min(_MOST, max(_LEAST, room * weights[position] // weight)))
+            allowance = Allowance(max(0, marks) * weights[position] // weight)
+            marks -= allowance.marks
+            html = self._trial(trials[position], min(_MOST, max(_LEAST, room * weights[position] // weight)), allowance)
+            marks += allowance.marks
             room, weight = room - len(html), weight - weights[position]
             yield position, html
 
-    def _trial(self, trial: Trial, room: int) -> Markup:
+    def _trial(self, trial: Trial, room: int, allowance: Allowance) -> Markup:
         attempt, transcript, files, fault, case_prompt = Attempt(), Transcript(), [], "", ""
         try:
             location = location_of(trial)
@@ -71,16 +82,14 @@ class Details:
             transcript = trial.transcript
         except (SkillEvalError, OSError, ValueError, LookupError, TypeError) as error:
             fault = f"Part of this trial's record cannot be read: {error}"
-        timeline = moments(transcript, attempt, min(_MOST_EVENTS, max(6, room // _ROOM_PER_EVENT)))
+        timeline = shortened(all_moments(transcript, attempt), min(_MOST_EVENTS, max(6, room // _ROOM_PER_EVENT)))
         listed = files[: min(_MOST_FILES, max(3, room // _ROOM_PER_FILE))]
         checks = [check for score in trial.scores.values() for check in score.checks]
         verdicts = [score.error or score.reason for score in trial.scores.values()]
         first = [attempt.prompt, attempt.reply, *verdicts, *(each.evidence + each.reason for each in checks)]
         longest = _longest_shown(map(len, first), room * 2 // 3)
         events = (min(len(text or ""), _LONGEST_EVENT) for each in timeline for text in (each.text, each.result))
-        rest = _longest_shown(
-            [*events, *(each.size for each in listed)], room - sum(min(len(t), longest) for t in first)
-        )
+        rest = _longest_shown([*events, *map(_text_size, listed)], room - sum(min(len(t), longest) for t in first))
 
         def lean(exhibit: Exhibit) -> Exhibit:
             return exhibit if room >= _ROOM_FOR_SOURCES else evolve(exhibit, source="")
@@ -91,8 +100,8 @@ class Details:
                 # The trigger comes last, so that the other judges stand level with a baseline's.
                 scores=sorted(trial.scores.items(), key=lambda pair: pair[0] == TRIGGER),
                 prompt=attempt.prompt or case_prompt,
-                reply=lean(exhibits.of_text(attempt.reply, longest)) if attempt.reply.strip() else None,
-                files=[(each, lean(self._file(each, trial, rest))) for each in listed],
+                reply=lean(exhibits.of_text(attempt.reply, longest, allowance)) if attempt.reply.strip() else None,
+                files=[(each, lean(self._file(each, trial, rest, allowance))) for each in listed],
                 unlisted=len(files) - len(listed),
                 timeline=timeline,
                 fault=fault,
@@ -101,21 +110,58 @@ class Details:
             )
         )
 
-    def _file(self, file: File, trial: Trial, longest: int) -> Exhibit:
+    def _file(self, file: File, trial: Trial, longest: int, allowance: Allowance) -> Exhibit:
         try:
-            is_unmarked = file.group != "Outputs"
-            if file.holds_secret or (
-                is_unmarked and self._redactor.found_in(read_regular(file.location, LARGEST_IMAGE))
-            ):
-                return _WITHHELD
-            hint = exhibits.hint_for(file.name, location_of(trial).declared)
-            shown = exhibits.of_file(file.location, file.size, longest, hint, self.images)
+            shown = self._exhibit(file, exhibits.hint_for(file.name, location_of(trial).declared), longest, allowance)
         except OSError as error:
             return Exhibit("none", remark=f"Cannot be read: {error.strerror or 'it is not a regular file'}.")
-        if shown.remark.startswith(("Cut", "Not shown")):
+        if shown.download is None and any(word in shown.remark for word in ("Cut", "Not shown", "No download")):
             place = Path(os.path.relpath(file.location, location_of(trial).folder.parent)).as_posix()
             return evolve(shown, remark=f"{shown.remark.strip()} The file is {place}.")
         return shown
+
+    def _exhibit(self, file: File, hint: str | None, longest: int, allowance: Allowance) -> Exhibit:
+        if file.holds_secret:
+            return _WITHHELD
+        if is_document(read_regular(file.location, _SIGNATURE_BYTES), file.name):
+            return self._document(file, longest)
+        is_page = is_html(file.name)
+        content = read_regular(file.location, LARGEST_DOWNLOAD) if is_page or file.group != "Outputs" else b""
+        if self._redactor.found_in(content):
+            return _WITHHELD
+        shown = exhibits.of_file(file.location, file.size, longest, hint, self.images, allowance)
+        return self._with_download(shown, file, content) if shown.kind == "html" else shown
+
+    def _document(self, file: File, longest: int) -> Exhibit:
+        if file.size > LARGEST_DOWNLOAD:
+            return Exhibit("none", remark=f"Not shown: the document is larger than {size(LARGEST_DOWNLOAD)}.")
+        content = read_regular(file.location, LARGEST_DOWNLOAD)
+        try:
+            if any(map(self._redactor.found_in, unpacked(content, file.name))):
+                return _WITHHELD
+        except (Damaged, Unreadable) as error:
+            return self._not_shown(error, " No download: it cannot be searched for secrets.")
+        try:
+            shown = self._office_files.show(content, file.name, longest)
+        except (Damaged, Unreadable) as error:
+            shown = self._not_shown(error)
+        return self._with_download(shown, file, content)
+
+    def _not_shown(self, error: Exception, more: str = "") -> Exhibit:
+        return Exhibit("none", remark=f"Not shown: {self._redactor.text(str(error)).rstrip('.')}.{more}")
+
+    def _with_download(self, shown: Exhibit, file: File, content: bytes) -> Exhibit:
+        if file.size > LARGEST_DOWNLOAD:
+            return evolve(shown, remark=f"{shown.remark} No download: it is larger than {size(LARGEST_DOWNLOAD)}.")
+        number = self.downloads.add(content)
+        if number is None:
+            return evolve(shown, remark=f"{shown.remark} No download: the report holds at most {size(ALL_DOWNLOADS)}.")
+        return evolve(shown, download=number)
+
+
+def _text_size(file: File) -> int:
+    """A document is compressed, so its size says little about its text."""
+    return _LONGEST_TEXT if is_document(b"", file.name) else file.size
 
 
 def _files(folder: Path, key: str, attempt: Attempt) -> Iterator[File]:

@@ -32,6 +32,7 @@ def document(subject: object) -> str:
         shown=lambda section: [block for blocks in paragraphs([section.blocks]) for block in blocks],
         trials=trials,
         images=details.images.addresses,
+        downloads=details.downloads.addresses,
         data={
             "format": FEEDBACK_FORMAT,
             "columns": [

@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-import base64
+import codecs
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
-from attrs import define, evolve, field, frozen
+from attrs import evolve, frozen
 
 from skilleval._collect.output import Output
 from skilleval._core.paths import is_under
+from skilleval._documents import is_html, without_embedded_data
 from skilleval._io.files import read_regular
 from skilleval._io.media import image_type
-from skilleval._io.text import decode, decode_if_text
+from skilleval._io.text import decode, decode_if_text, encode
 from skilleval._report.blocks import Table
+from skilleval._report.embedded import ALL_IMAGES, LARGEST_DOWNLOAD, LARGEST_IMAGE, Embedded
 from skilleval._report.graphs import sketch
-from skilleval._report.prose import disarmed, from_markdown, has_markup
+from skilleval._report.prose import Allowance, disarmed, from_markdown, has_markup
 from skilleval._report.wording import one_line, size
 
-LARGEST_IMAGE = 3_000_000
-ALL_IMAGES = 20_000_000
-_MOST_ROWS, _MOST_COLUMNS, _MOST_METRICS = 200, 40, 48
+MOST_ROWS, MOST_COLUMNS, _MOST_METRICS = 200, 40, 48
 _MOST_GROWTH = 12
 
-Kind = Literal["none", "prose", "code", "markdown", "json", "table", "diff", "image", "html", "graph", "metrics"]
+Kind = Literal[
+    "none", "prose", "code", "markdown", "json", "table", "diff", "image", "html", "graph", "metrics", "document"
+]
 
 
 @frozen
@@ -40,22 +42,12 @@ class Exhibit:
     """The text as it was written, where `content` is a rendering of it."""
     remark: str = ""
     """What is not shown, and why."""
-
-
-@define
-class Images:
-    """The pictures in a page. Each is held once, however many trials made it."""
-
-    addresses: dict[str, int] = field(factory=dict)
-    _room: int = ALL_IMAGES
-
-    def show(self, content: bytes, media_type: str) -> Exhibit:
-        address = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-        if address not in self.addresses:
-            if len(content) > self._room:
-                return Exhibit("none", remark=f"Not shown: the report already holds {size(ALL_IMAGES)} of images.")
-            self._room -= len(content)
-        return Exhibit("image", self.addresses.setdefault(address, len(self.addresses)))
+    rest: str = ""
+    """The end of a long Markdown text, which is not rendered."""
+    pages: Sequence[int] = ()
+    """The numbers of the images of a document's pages."""
+    download: int | None = None
+    """The number of the file among the page's downloads."""
 
 
 def hint_for(path: str, declared: Iterable[Output]) -> str | None:
@@ -75,44 +67,65 @@ def cut(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}\n[cut: {len(text) - longest:,} more characters]"
 
 
-def of_text(text: str, longest: int) -> Exhibit:
+def of_text(text: str, longest: int, allowance: Allowance) -> Exhibit:
     """A reply or a message."""
     part = text[:longest]
     remark = f"Cut: the first {longest:,} of {len(text):,} characters are shown." if len(text) > longest else ""
     shown = _json(part) if part.lstrip().startswith(("{", "[")) else None
-    return evolve(shown or _markdown(part), remark=remark)
+    return evolve(shown or _markdown(part, allowance), remark=remark)
 
 
-def of_file(path: Path, total: int, longest: int, hint: str | None, images: Images) -> Exhibit:
+def of_file(path: Path, total: int, longest: int, hint: str | None, images: Embedded, allowance: Allowance) -> Exhibit:
     """Reads no more of the file than will be shown."""
     head = read_regular(path, longest)
     suffix = path.suffix.lower()
     if media_type := image_type(head) or ("image/svg+xml" if suffix == ".svg" and b"<svg" in head else None):
         if total > LARGEST_IMAGE:
             return Exhibit("none", remark=f"Not shown: the image is larger than {size(LARGEST_IMAGE)}.")
-        picture = images.show(head if total <= longest else read_regular(path, LARGEST_IMAGE), media_type)
-        return evolve(picture, source=decode(head)) if "svg" in media_type and total <= longest else picture
+        number = images.add(head if total <= longest else read_regular(path, LARGEST_IMAGE), media_type)
+        if number is None:
+            return Exhibit("none", remark=f"Not shown: the report already holds {size(ALL_IMAGES)} of images.")
+        return Exhibit("image", number, decode(head) if "svg" in media_type and total <= longest else "")
     if not head:
         return Exhibit("none", remark="The file is empty.")
     text = decode_if_text(head, truncated=total > longest)
-    if text is None:
+    if text is None or _is_noise(head, text):
         return Exhibit("none", remark="Not shown: a binary file.")
-    shown = _rendered(text, suffix, hint if total <= longest else None)
+    if is_html(path.name):
+        return _html(decode(read_regular(path, LARGEST_DOWNLOAD), truncated=total > LARGEST_DOWNLOAD), longest)
+    shown = _rendered(text, suffix, hint if total <= longest else None, allowance)
     if total > longest:
         return evolve(shown, remark=f"Cut: the first {size(longest)} of {size(total)} are shown. {shown.remark}")
     return shown
 
 
-def _rendered(text: str, suffix: str, hint: str | None) -> Exhibit:
+def _is_noise(head: bytes, text: str) -> bool:
+    """Any bytes decode as Windows-1252. Real text in that encoding is mostly ASCII."""
+    start = text[:400]
+    if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        return False
+    is_utf8 = all(encode(line) in head for line in start.split("\n"))
+    return not is_utf8 and sum(not "\t" <= character <= "~" for character in start) * 4 >= len(start)
+
+
+def _html(source: str, longest: int) -> Exhibit:
+    lean = without_embedded_data(source)
+    remarks = [f"Cut: the first {longest:,} of {len(lean):,} characters are shown."] if len(lean) > longest else []
+    if len(source) > longest and lean != source:
+        remarks.append("Its embedded fonts and pictures are left out of the preview.")
+    remarks.append("Scripts, links and remote content are switched off.")
+    preview = source if len(source) <= longest else lean[:longest]
+    return Exhibit("html", disarmed(preview), lean[:longest], " ".join(remarks))
+
+
+def _rendered(text: str, suffix: str, hint: str | None, allowance: Allowance) -> Exhibit:
     if hint == "graph" and (drawn := sketch(text)):
         return Exhibit("graph", drawn, text, "A sketch of the nodes and edges alone.")
     if hint == "metrics" and (figures := _metrics(text)):
         more = f"Cut: the first {_MOST_METRICS} figures are shown." if len(figures) > _MOST_METRICS else ""
         return Exhibit("metrics", figures[:_MOST_METRICS], text, more)
     if suffix in (".md", ".markdown"):
-        return _markdown(text)
-    if suffix in (".html", ".htm"):
-        return Exhibit("html", disarmed(text), text, "Scripts, links and remote content are switched off.")
+        return _markdown(text, allowance)
     if suffix in (".diff", ".patch"):
         return Exhibit("diff", text)
     if suffix in (".json", ".jsonl"):
@@ -120,11 +133,14 @@ def _rendered(text: str, suffix: str, hint: str | None) -> Exhibit:
     return (_table(text, suffix) if suffix in (".csv", ".tsv") else None) or Exhibit("code", text)
 
 
-def _markdown(text: str) -> Exhibit:
+def _markdown(text: str, allowance: Allowance) -> Exhibit:
     if not has_markup(text):
         return Exhibit("prose", text)
-    html = from_markdown(text)
-    return Exhibit("markdown", html, text) if len(html) <= 2000 + len(text) * _MOST_GROWTH else Exhibit("code", text)
+    start = allowance.take(text)
+    html = from_markdown(start)
+    if not start or len(html) > 2000 + len(start) * _MOST_GROWTH:
+        return Exhibit("code", text)
+    return Exhibit("markdown", html, text, rest=text[len(start) :].lstrip("\n"))
 
 
 def _json(text: str) -> Exhibit | None:
@@ -139,17 +155,15 @@ def _json(text: str) -> Exhibit | None:
 def _table(text: str, suffix: str) -> Exhibit | None:
     delimiter = "\t" if suffix == ".tsv" else max(",;\t", key=text.partition("\n")[0].count)
     try:
-        rows = list(
-            islice(filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)), _MOST_ROWS + 2)
-        )
+        rows = list(islice(filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)), MOST_ROWS + 2))
     except csv.Error:
         return None
     if len(rows) < 2:
         return None
     columns = max(map(len, rows))
-    is_cut = len(rows) > _MOST_ROWS + 1 or columns > _MOST_COLUMNS
-    header, *body = (row[:_MOST_COLUMNS] for row in rows[: _MOST_ROWS + 1])
-    remark = f"Cut: at most {_MOST_ROWS} rows and {_MOST_COLUMNS} columns are shown." if is_cut else ""
+    is_cut = len(rows) > MOST_ROWS + 1 or columns > MOST_COLUMNS
+    header, *body = (row[:MOST_COLUMNS] for row in rows[: MOST_ROWS + 1])
+    remark = f"Cut: at most {MOST_ROWS} rows and {MOST_COLUMNS} columns are shown." if is_cut else ""
     return Exhibit("table", Table(header, body), text, remark)
 
 

@@ -20,7 +20,9 @@ from skilleval._report.diffs import diff_lines, split_reason
 from skilleval._report.exhibits import cut
 
 # Inline styles are allowed because a previewed HTML file inherits this policy. They can load nothing.
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+_POLICY = (
+    "default-src 'none'; img-src data:; font-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+)
 _TRIAL_SCRIPTS = ("feedback.js", "grid.js", "viewer.js", "keys.js")
 
 

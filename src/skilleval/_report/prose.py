@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 from typing import Any
 
+from attrs import define
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
@@ -15,6 +17,27 @@ _MARKUP = re.compile(r"[*`|\[~]|\b_|^ {0,8}(?:[#>+-]|\d{1,9}[.)] |==)", re.MULTI
 _FRONTMATTER = re.compile(r"---\n((?:[^\n]*\n){1,60}?)---\n")
 # Chromium contacts the hosts that these name whatever the content policy says, and a frame could hide more of them.
 _REACHING_TAGS = re.compile(r"(</?)(a|area|base|link|meta|i?frame|object|embed|form)(?=[\s/>]|$)", re.IGNORECASE)
+# The parser's time goes with the number of these, at some tens of microseconds each.
+_MARK = re.compile(r"[\n*_`|\[\]~<>&!\\]")
+
+ALL_MARKS = 60_000
+"""How much Markdown a page renders, counted in line ends and markup characters."""
+
+_LEAST_MARKS, _MOST_MARKS = 60, 3_000
+
+
+@define
+class Allowance:
+    """How many marks of Markdown may still be rendered for one trial."""
+
+    marks: int
+
+    def take(self, text: str) -> str:
+        """The whole lines at the start of the text that may be rendered."""
+        most = min(_MOST_MARKS, max(_LEAST_MARKS, self.marks))
+        marks = list(islice(_MARK.finditer(text), most + 1))
+        self.marks -= min(len(marks), most)
+        return text if len(marks) <= most else text[: text.rfind("\n", 0, marks[-1].end()) + 1]
 
 
 def has_markup(text: str) -> bool:

@@ -17,10 +17,13 @@ from skilleval._record.trial import Trial, attempt_of
 from skilleval._report import wording as say
 from skilleval._report.blocks import Block, Bullets, Diff, Heading, Line, Passage, Summary, Table
 from skilleval._report.diffs import split_reason
+from skilleval._report.timeline import all_moments, shortened
 from skilleval._suite.dataset import Dataset
 
 MOST_ROWS = 40
 _LONGEST_PASSAGE = 1500
+_LONGEST_ERROR = 600
+_MOST_FAILED_CALLS = 5
 
 
 @singledispatch
@@ -75,7 +78,35 @@ def _trial(trial: Trial) -> Summary:
             *diffs,
         ],
         work,
+        *_activity(trial),
     ]
+
+
+def _activity(trial: Trial) -> Summary:
+    """The tool calls that failed, and then everything that the agent did."""
+    try:
+        transcript, attempt = trial.transcript, attempt_of(trial)
+    except (SkillEvalError, OSError, ValueError, LookupError, TypeError):
+        return []
+    timeline = all_moments(transcript, attempt)
+    failed = [moment for moment in timeline if moment.kind == "failed-call"]
+    # The last calls, and the end of each result, are the nearest to the cause.
+    failures: list[Block] = []
+    for moment in failed[-_MOST_FAILED_CALLS:]:
+        result = (moment.result or "").strip()
+        ending = result if len(result) <= _LONGEST_ERROR else f"...{result[-_LONGEST_ERROR:]}"
+        failures.append(Passage(ending, "bad", f"Failed: {moment.title} {moment.gist}".strip()))
+    if len(failed) > len(failures):
+        failures.insert(0, Line(f"The last {len(failures)} of {len(failed):,} failed tool calls:"))
+    rows = [
+        (
+            "..." if moment.kind == "gap" else "> " * moment.is_nested + moment.title,
+            Line("failed", "bad") if moment.kind == "failed-call" else "",
+            moment.title if moment.kind == "gap" else moment.gist or say.one_line(moment.text, 90),
+        )
+        for moment in shortened(timeline, MOST_ROWS)
+    ]
+    return [failures, table(("timeline", "result", "detail"), rows, len(rows), "event")]
 
 
 @summary.register

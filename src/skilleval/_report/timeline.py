@@ -25,8 +25,8 @@ class Moment(NamedTuple):
     is_nested: bool = False
 
 
-def moments(transcript: Transcript, attempt: Attempt, most: int) -> list[Moment]:
-    """The start and the end of a long one. The last message is left out where it is the reply."""
+def all_moments(transcript: Transcript, attempt: Attempt) -> list[Moment]:
+    """The last message is left out where it is the reply."""
     results = (result for _, result in with_results(transcript))
     found = []
     starts = ((step.first_event, step) for step in attempt.steps)
@@ -57,6 +57,12 @@ def moments(transcript: Transcript, attempt: Attempt, most: int) -> list[Moment]
             found.append(Moment(kind, speaker, text=event.text.strip(), is_nested=event.parent is not None))
     if found and (found[-1].kind, found[-1].text) == ("assistant", attempt.reply.strip()):
         found.pop()
-    if len(found) > most + 1:
-        found[most // 2 : -(most - most // 2)] = [Moment("gap", f"Cut: {len(found) - most:,} events are not shown.")]
     return found
+
+
+def shortened(moments: list[Moment], most: int) -> list[Moment]:
+    """The start and the end of a long timeline."""
+    if len(moments) <= most + 1:
+        return moments
+    gap = Moment("gap", f"Cut: {len(moments) - most:,} events are not shown.")
+    return [*moments[: most // 2], gap, *moments[-(most - most // 2) :]]

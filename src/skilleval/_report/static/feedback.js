@@ -3,6 +3,12 @@
 const data = JSON.parse(one("#data").textContent);
 const counted = (amount, noun) => `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
 
+function saveFile(blob, name) {
+  const address = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href: address, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(address), 60_000);
+}
+
 const feedback = {
   reviews: new Map(),
   isSaved: true,
@@ -53,9 +59,7 @@ const feedback = {
     if (this.isSaved && !this.reviews.size) return;
     const runs = data.columns.map((each) => each.run);
     const content = { format: data.format, saved_at: new Date().toISOString(), runs, reviews: [...this.reviews.values()] };
-    const address = URL.createObjectURL(new Blob([JSON.stringify(content, null, 2), "\n"], { type: "application/json" }));
-    Object.assign(document.createElement("a"), { href: address, download: "feedback.json" }).click();
-    setTimeout(() => URL.revokeObjectURL(address), 60_000);
+    saveFile(new Blob([JSON.stringify(content, null, 2), "\n"], { type: "application/json" }), "feedback.json");
     this.keep(true);
   },
 

@@ -71,6 +71,7 @@ function paneFor(square) {
   // Written by the report's own templates, which escape every text.
   one("footer", pane).insertAdjacentHTML("beforebegin", one(`#trial-${square.dataset.trial}`).textContent);
   for (const image of all("[data-image]", pane)) image.src = one(`#image-${image.dataset.image}`).textContent;
+  for (const button of all("[data-download]", pane)) button.addEventListener("click", () => download(button.dataset));
   for (const block of all("pre.json", pane)) colourJson(block);
   addReviewing(pane, trialOf(square));
   for (const event of ["pointerdown", "focusin"]) pane.addEventListener(event, () => viewer.activate(square));
@@ -128,6 +129,13 @@ function addReviewing(pane, trial) {
   note.value = feedback.of(trial).note;
   note.addEventListener("input", () => feedback.change(trial, { note: note.value }));
   show();
+}
+
+function download({ download: number, name }) {
+  const encoded = one(`#download-${number}`).textContent.split(",")[1];
+  const bytes = Uint8Array.from(atob(encoded), (character) => character.charCodeAt(0));
+  // With this type the browser saves the file, and never opens it as a page.
+  saveFile(new Blob([bytes], { type: "application/octet-stream" }), name);
 }
 
 function colourJson(block) {
