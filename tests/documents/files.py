@@ -128,6 +128,7 @@ def workbook(total="=SUM(B2:B3)", price=1234.5):
     chart.add_data(Reference(sales, 2, 1, 2, 3), titles_from_data=True)
     chart.set_categories(Reference(sales, 1, 2, 1, 3))
     sales.add_chart(chart, "A6")
+    sales.oddFooter.center.text = "R&&D draft &P"
     rates = book.create_sheet("Rates")
     rates.sheet_state = "hidden"
     rates["C5"] = 0.075

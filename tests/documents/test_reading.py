@@ -51,12 +51,13 @@ def test_a_word_file():
 def test_a_workbook():
     lines = read_text(WORKBOOK, "sales.xlsx").splitlines()
 
-    assert lines[:8] == [
+    assert lines[:9] == [
         '[Sheet "Sales"]',
         "A1: Tea | B1: Price | C1: Since",
         'A2: Sencha | B2: 1234.5 (shown as "$1,234.50") | C2: 2025-03-09 (shown as "9 Mar 2025")',
         "A3: Assam | B3: 3 | C3: TRUE",
         "A4: Total | B4: =SUM(B2:B3) (never calculated)",
+        "[header or footer] R&D draft",
         "[comment on A2] From Uji",
         "[bar chart]",
         "By tea",
@@ -71,6 +72,12 @@ def test_a_deck():
         *("[Slide 1]", "Tea in 2025", "In a group", "| Tea | Price |", "| Sencha | 4.20 |", "[notes] Speak slowly", ""),
         *("[Slide 2]", "[bar chart]", "|  | Spring | Autumn |", "| Sold | 12.5 | 30 |", "[picture: image.png]"),
     ]
+
+
+def test_a_missing_picture_does_not_hide_the_text():
+    content = files.edited(MEMO, {"word/_rels/document.xml.rels": ("media/image1.png", "NULL")})
+
+    assert "Free delivery\n[picture, missing from the file]" in read_text(content, "memo.docx")
 
 
 def test_a_pdf_is_read_with_pypdf_alone(monkeypatch):

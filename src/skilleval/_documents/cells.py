@@ -50,13 +50,18 @@ class Workbook:
         tables = package.related(part, "sharedStrings")
         self._strings = [rich_text(item) for table in tables for item in package.stream(table, "si")]
         styles = package.related(part, "styles")
+        # Sheet part -> its printed headers and footers. `rows` fills it in, because they follow the last row.
+        self.margins: dict[str, list[str]] = {}
         self._formats = _number_formats(package.xml(styles[0])) if styles else {}
 
     def rows(self, sheet: Sheet) -> Iterator[list[Cell]]:
         """The cells that are not empty, row by row."""
         shared: dict[str, Translator] = {}
         number = 0
-        for row in self.package.stream(sheet.part, "row"):
+        for row in self.package.stream(sheet.part, "row", "headerFooter"):
+            if tag(row) == "headerFooter":
+                self.margins[sheet.part] = [margin.text or "" for margin in row]
+                continue
             number = int(float(row.get("r") or number + 1))
             cells, address = [], ""
             for element in row.iterchildren("{*}c"):

@@ -33,6 +33,8 @@ def read_linked(package: Package, part: str, element: Element) -> Iterator[Line]
         return
     if link.is_external:
         yield label(f"[link to {link.target}, not followed]")
+    elif link.kind == "image" and not package.has(link.target):
+        yield label("[picture, missing from the file]")
     elif link.kind == "image":
         descriptions = element.xpath("../../*/*[local-name()='cNvPr']/@descr")
         yield picture(package.read(link.target), "".join(descriptions))

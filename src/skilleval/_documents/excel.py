@@ -21,6 +21,9 @@ from skilleval._documents.formulas import can_be_calculated, normal_formula
 from skilleval._documents.number_formats import show_date, show_number
 from skilleval._documents.package import Package
 
+# A font, a size, a colour, a position, or a field such as the page number.
+_MARGIN_CODE = re.compile(r'&(?:"[^"]*"|\d+|K[0-9A-Fa-f+-]{6}|.)')
+
 
 def read_excel(package: Package, *, calculate: bool, most_rows: int | None) -> Iterator[Line]:
     """With `calculate`, LibreOffice gives the results that the file does not hold."""
@@ -46,6 +49,7 @@ class _Reader:
             yield section(f'Sheet "{sheet.name}"' + (" (hidden)" if sheet.is_hidden else ""), sheet.name)
             for cells in islice(self._workbook.rows(sheet), most_rows):
                 yield self._row(index, cells)
+            yield from _margins(self._workbook.margins.get(sheet.part, []))
             yield from _comments_and_drawings(self._workbook.package, sheet)
         for name, formula in self._workbook.names:
             if not name.startswith("_xl"):
@@ -111,6 +115,16 @@ class _Reader:
 @lru_cache(256)
 def _is_date(code: str) -> bool:
     return is_date_format(re.sub(r"\\.", "", code)) and not is_timedelta_format(code)
+
+
+def _margins(margins: list[str]) -> Iterator[Line]:
+    for margin in dict.fromkeys(margins):
+        text = _MARGIN_CODE.sub(
+            lambda code: {"&&": "&", "&L": " ", "&C": " ", "&R": " "}.get(code[0], ""), margin
+        ).strip()
+        # LibreOffice gives every sheet the footer "Page &P".
+        if text not in ("", "Page"):
+            yield join([label("[header or footer] "), plain(text)])
 
 
 def _comments_and_drawings(package: Package, sheet: Sheet) -> Iterator[Line]:

@@ -53,6 +53,9 @@ class Package:
                 return part, root
         raise ValueError(f"it holds no {root_tag}")
 
+    def has(self, part: str) -> bool:
+        return part.lower() in self._entries
+
     def read(self, part: str) -> bytes:
         return self.archive.read(self._entry(part))
 
@@ -78,7 +81,7 @@ class Package:
         if part not in self._links:
             folder, file = posixpath.split(part)
             listing = posixpath.join(folder, "_rels", f"{file}.rels")
-            entries = self.xml(listing) if listing.lower() in self._entries else ()
+            entries = self.xml(listing) if self.has(listing) else ()
             self._links[part] = {entry.get("Id", ""): _link(entry, folder) for entry in entries}
         return self._links[part]
 
@@ -86,7 +89,7 @@ class Package:
         return [link.target for link in self.links(part).values() if link.kind == kind and not link.is_external]
 
     def _entry(self, part: str) -> zipfile.ZipInfo:
-        if part.lower() not in self._entries:
+        if not self.has(part):
             raise ValueError(f"its part {part} is missing")
         return self._entries[part.lower()]
 

@@ -20,7 +20,7 @@ _REACHING_TAGS = re.compile(r"(</?)(a|area|base|link|meta|i?frame|object|embed|f
 # The parser's time goes with the number of these, at some tens of microseconds each.
 _MARK = re.compile(r"[\n*_`|\[\]~<>&!\\]")
 
-ALL_MARKS = 60_000
+ALL_MARKS = 50_000
 """How much Markdown a page renders, counted in line ends and markup characters."""
 
 _LEAST_MARKS, _MOST_MARKS = 60, 3_000
