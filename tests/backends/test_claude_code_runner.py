@@ -2,7 +2,9 @@
 
 import json
 import shlex
+import socket
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -108,3 +110,33 @@ async def test_a_baseline_sees_no_installed_copy_of_the_skill(claude, config, ho
     assert not any("INSTALLED" in request.text for request in model.requests)
     assert [(each.status, each.triggered) for each in lift.baseline.trials] == [("failed", False)] * 2
     assert [(each.status, each.triggered) for each in lift.candidate.trials] == [("passed", True)] * 2
+
+
+@pytest.mark.parametrize("arguments", [None, "{prompt}"])
+async def test_the_model_of_a_forked_skill_is_recorded_and_a_comparison_names_it(claude, tmp_path, arguments):
+    frontmatter = "name: tea\ndescription: Tea.\ncontext: fork\nmodel: claude-opus-4-5"
+    write_files(tmp_path, {"tea/SKILL.md": f"---\n{frontmatter}\n---\nSteep it."})
+    config = se.Config(
+        skill="tea", dataset=[se.Case("cup", "Brew")], judges=se.judges.Contains("Done"), arguments=arguments
+    )
+
+    def script(request):
+        can_load = "tea: Tea." in request.text and "Steep it." not in request.text and not request.turn
+        return events.ToolCall("Skill", {"skill": "tea"}) if can_load else "Done."
+
+    with ScriptedModel(script) as server:
+        runner = se.Runner(config, backend=claude(server, model="claude-haiku-4-5"))
+        with pytest.warns(se.SkillEvalWarning, match="no result can be significant"):
+            comparison = await runner.compare(trials=1)
+
+    assert "claude-opus-4-5" in comparison.candidate.trials[0].models
+    assert comparison.baseline.trials[0].models == ("claude-haiku-4-5",)
+    assert any("The model differs" in note and "claude-opus-4-5" in note for note in comparison.notes)
+
+
+async def test_an_api_that_never_answers_is_an_error(claude, config):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        backend = claude(SimpleNamespace(url=f"http://127.0.0.1:{silent.getsockname()[1]}"))
+        (trial,) = (await se.Runner(config.evolve(timeout=20), backend=backend, retries=0).run()).trials
+
+    assert (trial.status, "gave no answer" in trial.error) == ("error", True)

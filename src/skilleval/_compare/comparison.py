@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
+from math import comb
 from typing import Any, Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skilleval._compare import changes, sentences
 from skilleval._compare.changes import CaseChange, Change, JudgeChange, Triggering
@@ -15,18 +17,23 @@ from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, scores_of, shared_by
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, check_awaited
+from skilleval._core.score import TRIGGER
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
+from skilleval._record.costs import is_agent_cost_partial
 from skilleval._record.gate import Gate, error_reasons, gate_of
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally, tally_trials
-from skilleval._record.thresholds import ALL_TRIALS
+from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._record.trial import Trial
 from skilleval.stats import Difference, compare_scores, pass_all_k, pass_at_k
+from skilleval.stats._difference import verdict_of
 from skilleval.stats._planning import allows_a_verdict
 
 ALPHA = 0.05
+
+_TOO_FEW_TRIALS = "There are too few trials for any regression to show. Run more trials, or more cases."
 
 
 @frozen(repr=False, eq=False, kw_only=True)
@@ -70,6 +77,8 @@ class Comparison(Reported):
     @property
     def verdict_line(self) -> str:
         """The verdict with its figures and, when it is inconclusive, the trials that would settle it."""
+        if self.pairwise and self._has_only_pairs:
+            return sentences.pairs_line(self.pairwise, self.difference)
         return sentences.verdict_line(self.difference)
 
     @property
@@ -84,9 +93,11 @@ class Comparison(Reported):
             *sentences.unfinished(self._runs),
             *exposure_notes(self._runs),
             *self._error_notes(),
-            *sentences.not_shared(self._shared),
+            *(() if self._has_only_pairs else sentences.not_shared(self._shared)),
             *sentences.other_differences(self.baseline, self.candidate),
             *self._trigger_notes(),
+            *sentences.partial_costs(self._runs),
+            *sentences.partial_pair_costs(self.pairwise),
             *sentences.correction(self._family),
         )
 
@@ -129,6 +140,11 @@ class Comparison(Reported):
     def cost_usd(self) -> Change:
         """The agent's, per trial."""
         return self._per_trial(lambda trial: trial.usage.cost_usd)
+
+    @property
+    def cost_is_partial(self) -> bool:
+        """Whether `cost_usd` leaves something out in either arm, such as a trial that was cut off."""
+        return any(is_agent_cost_partial(chain(*arm.values())) for arm in self._shared.arms)
 
     @property
     def duration(self) -> Change:
@@ -181,6 +197,8 @@ class Comparison(Reported):
         red = [self.verdict_line] if self.verdict == "worse" else []
         if self.trigger_difference and self.trigger_difference.verdict == "worse":
             red += self._trigger_notes()
+        if self.pairwise and self._has_only_pairs:
+            return self._gate_on_pairs(self.pairwise, red)
         return gate_of(red, list(self._blind_spots()))
 
     def to_records(self) -> list[dict[str, Any]]:
@@ -205,6 +223,20 @@ class Comparison(Reported):
     @property
     def _runs(self) -> Mapping[str, Run]:
         return {"baseline": self.baseline, "candidate": self.candidate}
+
+    @property
+    def _has_only_pairs(self) -> bool:
+        """Whether the pairs are all that there is to go by, as no case has a judge."""
+        cases = record_of(self.candidate).cases.values()
+        return self.pairwise is not None and all(case.judges.keys() <= {TRIGGER} for case in cases)
+
+    def _gate_on_pairs(self, pairwise: Pairwise, red: Sequence[str]) -> Gate:
+        own = pairwise.gate
+        unmeasured = list(own.reasons) if own.exit_code == 2 else []
+        has_threshold = PAIRWISE in self.candidate.info.thresholds
+        if not has_threshold and 0.5 ** (len(pairwise.pairs) - pairwise.errors) > ALPHA:
+            unmeasured.append(_TOO_FEW_TRIALS)
+        return gate_of([*red, *(own.reasons if own.exit_code == 1 else ())], unmeasured)
 
     @cached_property
     def _trigger_arms(self) -> tuple[Arm, Arm]:
@@ -241,7 +273,7 @@ class Comparison(Reported):
         if not self.cases and not is_trigger_suite:
             yield "No case has a score in both runs."
         elif not _allows_a_verdict(ALPHA / self._family, *(self._shared.arms if self.cases else self._trigger_arms)):
-            yield "There are too few trials for any regression to show. Run more trials, or more cases."
+            yield _TOO_FEW_TRIALS
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.verdict}>"
@@ -253,6 +285,17 @@ def compare(baseline: Run | StrPath, candidate: Run | StrPath) -> Comparison:
     shared = shared_by([old, new])
     difference = compare_scores(*map(scores_of, shared.arms), alpha=ALPHA)
     return Comparison(baseline=old, candidate=new, difference=difference, shared=shared)
+
+
+def with_pairs(comparison: Comparison, pairwise: Pairwise) -> Comparison:
+    """The comparison with a model's preferences. Where no case has a judge, a sign test on them gives the verdict."""
+    comparison = evolve(comparison, pairwise=pairwise)
+    if not comparison._has_only_pairs:
+        return comparison
+    wins, losses = pairwise.wins, pairwise.losses
+    p_value = sum(comb(wins + losses, count) for count in range(min(wins, losses) + 1)) / 2 ** (wins + losses)
+    verdict = verdict_of(wins - losses, p_value, ALPHA)
+    return evolve(comparison, difference=evolve(comparison.difference, verdict=verdict, p_value=p_value))
 
 
 def as_run(run: Run | StrPath, role: str) -> Run:

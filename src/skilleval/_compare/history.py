@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve, field, frozen
 
 from skilleval._compare.comparison import Comparison, as_run, compare
 from skilleval._compare.versions import promotion, skills, stored, writing
@@ -23,6 +23,7 @@ from skilleval._core.paths import absolute, safe_name
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath, display_path, replace_file, source_files
 from skilleval._io.json_data import timestamp
+from skilleval._record.costs import is_agent_cost_partial
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 
@@ -47,6 +48,8 @@ class Iteration:
     """The mean over its trials."""
     cost_usd: float | None = None
     """The agent's, for the whole run."""
+    cost_is_partial: bool = field(default=False, kw_only=True)
+    """Whether `cost_usd` leaves something out, such as a trial that was cut off."""
     verdict: Literal["better", "worse", "inconclusive"] | None = None
     """Against `parent`, as are `delta`, `interval`, `p_value` and `notes`."""
     delta: float | None = None
@@ -221,6 +224,7 @@ class History(Reported):
             checks=len(checks),
             errors=run.tally.errors,
             cost_usd=run.usage.cost_usd,
+            cost_is_partial=is_agent_cost_partial(run.trials),
             agent=run.info.agent,
             skill_digest=run.info.skill.digest if run.info.skill else None,
             run_id=run.id,

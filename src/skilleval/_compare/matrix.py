@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Literal
 
 from attrs import evolve, field, frozen
@@ -14,6 +15,7 @@ from skilleval._compare.shared import Arm, mean_score, scores_of, shared_by
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.wording import format_list, pluralize
+from skilleval._record.costs import is_agent_cost_partial
 from skilleval._record.gate import Gate, gate_of
 from skilleval._record.run import Run
 from skilleval.stats._difference import verdict_of
@@ -38,6 +40,8 @@ class MatrixCell:
     cost_usd: float | None
     tokens: float | None
     duration: float | None
+    cost_is_partial: bool = False
+    """Whether `cost_usd` leaves something out, such as a trial that was cut off."""
     on_frontier: bool | None = None
     """Whether no other cell scored as well for less, or better for as much. None when its cost is unknown."""
 
@@ -116,6 +120,7 @@ class Matrix(Reported):
                 "measured": cell.run.tally.measured,
                 "errors": cell.run.tally.errors,
                 "cost_usd": cell.cost_usd,
+                "cost_is_partial": cell.cost_is_partial,
                 "tokens": cell.tokens,
                 "duration": cell.duration,
                 "on_frontier": cell.on_frontier,
@@ -146,6 +151,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
             comparison=comparisons[position],
             score=mean_score(arm),
             cost_usd=mean_per_trial(arm, lambda trial: trial.usage.cost_usd),
+            cost_is_partial=is_agent_cost_partial(chain(*arm.values())),
             tokens=mean_per_trial(arm, lambda trial: trial.usage.total_tokens),
             duration=mean_per_trial(arm, lambda trial: trial.duration),
         )
@@ -156,6 +162,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
         *sentences.unfinished(dict(zip(labels, runs, strict=True))),
         *sentences.not_shared(shared),
         *_gaps(plain),
+        *sentences.partial_costs(dict(zip(labels, runs, strict=True))),
     )
     return Matrix(tuple(evolve(cell, on_frontier=_is_on_frontier(cell, plain)) for cell in plain), notes)
 

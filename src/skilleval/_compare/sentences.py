@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Shared, WhyLeftOut
 from skilleval._core.wording import format_list, pluralize
+from skilleval._record.costs import is_agent_cost_partial, lacks_agent_cost
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval.stats import Difference
@@ -79,12 +81,31 @@ def other_differences(baseline: Run, candidate: Run) -> Iterator[str]:
     if baseline.info.agent != candidate.info.agent:
         agents = f"{baseline.info.agent} in the baseline, {candidate.info.agent} in the candidate"
         yield f"The agent or its model differs, which may explain a change: {agents}."
-    elif all(models := answering_models(baseline, candidate)) and models[0].isdisjoint(models[1]):
+    elif all(models := [_every_model(run) for run in (baseline, candidate)]) and models[0] != models[1]:
         before, after = (format_list(sorted(each)) for each in models)
         yield f"The model differs, which may explain a change: {before} in the baseline, {after} in the candidate."
     old, new = record_of(baseline).suite.settings, record_of(candidate).suite.settings
     if changed := sorted(name for name in (old.keys() | new.keys()) - {"thresholds"} if old.get(name) != new.get(name)):
         yield f"The settings differ: {format_list(changed)}."
+
+
+def pairs_line(pairwise: Pairwise, difference: Difference) -> str:
+    verdict = (
+        "Inconclusive" if difference.verdict == "inconclusive" else f"{difference.verdict.capitalize()} on this suite"
+    )
+    return f"{verdict}: in pairs, {pairwise} ({p_text(difference.p_value)})."
+
+
+def partial_costs(runs: Mapping[str, Run]) -> Iterator[str]:
+    for role, run in runs.items():
+        if is_agent_cost_partial(run.trials):
+            trials = pluralize(sum(map(lacks_agent_cost, run.trials)), "trial")
+            yield f"The agent's cost in the {role} run is partial: some or all of it was not reported in {trials}."
+
+
+def partial_pair_costs(pairwise: Pairwise | None) -> Iterator[str]:
+    if pairwise and any(pair.usage.total_tokens and pair.usage.cost_usd is None for pair in pairwise.pairs):
+        yield "The model that judged the pairs reported no cost, so no total and no ceiling counts it."
 
 
 def correction(comparisons: int) -> Iterator[str]:
@@ -95,6 +116,11 @@ def correction(comparisons: int) -> Iterator[str]:
 def answering_models(*runs: Run) -> list[set[str]]:
     """The models that each run's agent said it used. They can change while the configured name stays."""
     return [{trial.model for trial in run.trials if trial.model} for run in runs]
+
+
+def _every_model(run: Run) -> set[str]:
+    """Those of sub-agents and forked skills too."""
+    return {model for trial in run.trials for model in (trial.model, *trial.models) if model}
 
 
 def _points(share: float) -> str:

@@ -82,7 +82,11 @@ class Attempt:
     reply: str = ""
     triggered: bool | None = None
     usage: Usage = NO_USAGE
+    cost_is_partial: bool = False
+    """True when the agent is known to have done work that `usage` has no price for."""
     model: str | None = None
+    models: tuple[str, ...] = ()
+    traceback: str | None = None
     exit_code: int | None = None
     started_at: str = ""
     duration: float | None = None

@@ -99,6 +99,12 @@ def with_results(events: Iterable[Event]) -> list[tuple[ToolCall, ToolResult | N
     return [(call, results.get(n)) for n, call in enumerate(calls)]
 
 
+def shows_activity(events: Iterable[Event]) -> bool:
+    """Whether the agent reported anything that it did. Its usage does not count, nor do the words of its user."""
+    reports = (event for event in events if not isinstance(event, Usage))
+    return any(not isinstance(event, Message) or event.role != "user" for event in reports)
+
+
 def last_message(events: Sequence[Event]) -> str:
     """The last thing that the main agent said to the user."""
     for event in reversed(events):

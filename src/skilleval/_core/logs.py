@@ -73,5 +73,7 @@ class Logs:
     exit_code: int | None = None
     model: str | None = None
     """The model that really answered, where the agent tells."""
+    models: list[str] = field(factory=list, kw_only=True)
+    """Any other models that answered, such as those of sub-agents."""
     notes: list[str] = field(factory=list)
     """Remarks that the reader of the trial should see."""

@@ -77,7 +77,9 @@ def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> G
     # Tolerating errors sets no bar, so it must not switch this one off.
     if failed and not any(threshold.sets_a_bar for threshold in thresholds.values()):
         red.append(f"{len(failed)} of {pluralize(run.tally.measured, 'trial')} failed: {_named(failed)}.")
-    unmeasured += error_reasons(run.trials, thresholds, tallies)
+    # A trial with no judge of its own is not an error where it was judged in a pair.
+    trials = [trial for trial in run.trials if trial.scores or trial.ending != "finished" or not contests]
+    unmeasured += error_reasons(trials, thresholds, tallies)
     for name, tally in contests.items():
         if tally.errors and thresholds.get(name, Threshold()).max_error_rate is None:
             unmeasured.append(f"{name}: {pluralize(tally.errors, 'pair')} could not be judged.")
@@ -87,7 +89,7 @@ def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> G
         unmeasured.append(
             f"The run is unfinished, with {pluralize(left, 'trial')} to go. {run.info.stop_reason or ''}".strip()
         )
-    elif not run.tally.measured and not unmeasured:
+    elif not any(tally.measured for tally in (run.tally, *contests.values())) and not unmeasured:
         unmeasured.append("Nothing was measured.")
     return gate_of(red, unmeasured, run)
 

@@ -11,8 +11,10 @@ from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import Usage, known_sum, total_usage
 from skilleval._core.paths import absolute
+from skilleval._core.wording import format_list
 from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
+from skilleval._record.costs import cost_gaps, lacks_agent_cost
 from skilleval._record.gate import Gate, decide
 from skilleval._record.info import RunInfo, SuiteInfo
 from skilleval._record.review import Review, read_review
@@ -64,7 +66,11 @@ class Run(Reported):
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know about the run as a whole, such as what was left out of it."""
-        return self.info.notes
+        if not self.cost_is_partial:
+            return self.info.notes
+        gaps = format_list(cost_gaps(self.trials, self.info.notes))
+        note = f"The cost is at least ${self.cost_usd:.4g}. It leaves out what was not reported for {gaps}."
+        return (*self.info.notes, note)
 
     @cached_property
     def tally(self) -> Tally:
@@ -93,6 +99,11 @@ class Run(Reported):
     def cost_usd(self) -> float | None:
         """All that is known to have been spent: on the agent, on judges, and on attempts that were made again."""
         return known_sum((self.usage.cost_usd, self.judge_usage.cost_usd, self.info.other_cost_usd))
+
+    @property
+    def cost_is_partial(self) -> bool:
+        """Whether `cost_usd` has a figure that leaves something out, such as a trial that was cut off."""
+        return self.cost_usd is not None and bool(cost_gaps(self.trials, self.info.notes))
 
     @property
     def uncertain(self) -> tuple[UncertainCall, ...]:
@@ -125,6 +136,7 @@ class Run(Reported):
                 "duration": trial.duration,
                 "tokens": trial.usage.total_tokens,
                 "cost_usd": trial.usage.cost_usd,
+                "cost_is_partial": lacks_agent_cost(trial),
                 "error": trial.error,
                 **{f"judge.{name}": trial.scores[name].value if name in trial.scores else None for name in self.judges},
             }

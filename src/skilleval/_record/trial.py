@@ -49,7 +49,13 @@ class Trial(Displayed):
     ending: Ending = "finished"
     usage: Usage = NO_USAGE
     """The agent's. Each judge's own is in its Score."""
+    unpriced: tuple[Literal["agent", "judges"], ...] = ()
+    """Who may have spent more than is reported, by being cut off or by giving no price."""
     model: str | None = None
+    models: tuple[str, ...] = ()
+    """Every model that answered, where the agent tells: `model`, and those of sub-agents and forked skills."""
+    traceback: str | None = None
+    """Of the exception that the backend raised."""
     duration: float | None = None
     """The agent's time, in seconds."""
     notes: tuple[str, ...] = ()

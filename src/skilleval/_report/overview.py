@@ -18,6 +18,7 @@ from skilleval._core.errors import SkillEvalError
 from skilleval._core.wording import pluralize
 from skilleval._io.files import source_files
 from skilleval._io.text import decode
+from skilleval._record.costs import is_agent_cost_partial, lacks_judge_cost
 from skilleval._record.gate import Gate
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
@@ -188,9 +189,9 @@ def about(columns: Sequence[Column]) -> Section:
         "revision": [run.info.revision[:12] for run in runs],
         "commit": [(run.info.origin.git_commit or "")[:12] for run in runs],
         "rescored from": [run.info.rescored_from for run in runs],
-        "agent's cost": [_cost(run.usage.cost_usd) for run in runs],
-        "judges' cost": [_cost(run.judge_usage.cost_usd) for run in runs],
-        "cost in all": [_cost(run.cost_usd) for run in runs],
+        "agent's cost": [_cost(run.usage.cost_usd, is_agent_cost_partial(run.trials)) for run in runs],
+        "judges' cost": [_cost(run.judge_usage.cost_usd, any(map(lacks_judge_cost, run.trials))) for run in runs],
+        "cost in all": [_cost(run.cost_usd, run.cost_is_partial) for run in runs],
         "skilleval": [run.info.skilleval_version for run in runs],
     }
     rows = [[name, *(each or say.UNKNOWN for each in values)] for name, values in lines.items() if any(values)]
@@ -223,7 +224,11 @@ def _run_tiles(run: Run) -> Iterator[Tile]:
     yield from _trigger_tile(run)
     for label, show, amounts in (
         ("Tokens", say.whole, [trial.usage.total_tokens for trial in run.trials]),
-        ("Agent cost", say.dollars, [trial.usage.cost_usd for trial in run.trials]),
+        (
+            f"Agent cost{' (partial)' * is_agent_cost_partial(run.trials)}",
+            say.dollars,
+            [trial.usage.cost_usd for trial in run.trials],
+        ),
         ("Agent time", say.seconds, [trial.duration for trial in run.trials]),
     ):
         if known := [each for each in amounts if each is not None]:
@@ -290,5 +295,5 @@ def _when(run: Run) -> str:
     return say.moment(run.info.created_at)
 
 
-def _cost(amount: float | None) -> str | None:
-    return None if amount is None else say.dollars(amount)
+def _cost(amount: float | None, is_partial: bool) -> str | None:
+    return None if amount is None else say.dollars(amount, is_partial=is_partial)

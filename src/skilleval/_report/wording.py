@@ -51,9 +51,11 @@ def whole(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
 
 
-def dollars(value: float | None) -> str:
+def dollars(value: float | None, *, is_partial: bool = False) -> str:
     if value is None:
         return UNKNOWN
+    if is_partial:
+        return f"{dollars(value)} (partial)"
     if 0 < value < 0.0001:
         return "<$0.0001"
     return f"${value:.4f}" if 0 < value < 0.1 else f"${value:,.2f}"

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attrs import evolve
-
-from skilleval._compare.comparison import ALPHA, Comparison, compare
+from skilleval._compare.comparison import ALPHA, Comparison, compare, with_pairs
 from skilleval._compare.matrix import Matrix, matrix_of
 from skilleval._core.errors import ConfigError, warn
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
-from skilleval._record.info import SkillInfo
+from skilleval._record.info import CaseInfo, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._runner.plan.plan import Plan
@@ -59,9 +57,13 @@ async def run_comparison(
         baseline = await in_thread(_stored_run, baseline, runner.runs_dir) or baseline
     trials = runner._trials(f"{run_id}-candidate", trials, _DEFAULT_TRIALS)
     new = OpenRun(await runner._plan(config), f"{run_id}-candidate", trials, retry_errors=retry_errors)
+    if config.pairwise is not None:
+        await runner._check_pairwise(config.pairwise)
+    has_only_pairs = config.pairwise is not None and not any(case.judges for case in new.plan.cases.values())
     if isinstance(baseline, Run):
-        _check_shared_cases(baseline, new.plan)
-        _warn_if_too_small(new, baseline.info.trials_per_case, baseline.info.skill)
+        _check_shared_cases(baseline, new.plan, needs_judges=not has_only_pairs)
+        if not has_only_pairs:
+            _warn_if_too_small(new, baseline.info.trials_per_case, baseline.info.skill)
         runs = [baseline, *await runner._schedule([new], run_id)]
     else:
         async with temporary_folder() as folder:
@@ -70,13 +72,18 @@ async def run_comparison(
                 plan = await other._plan(other._selected(cases))
             else:
                 plan = await runner._plan(config, await in_thread(find_version, baseline, config, folder))
-            _warn_if_too_small(new, trials, plan.skill)
+            if config.pairwise is not None and not _same_cases(plan.suite.cases, new.plan):
+                raise ConfigError(
+                    "pairwise: the two versions would run no case in common, so there is no pair to judge."
+                )
+            if not has_only_pairs:
+                _warn_if_too_small(new, trials, plan.skill)
             old = OpenRun(plan, f"{run_id}-baseline", trials, retry_errors=retry_errors)
             runs = await runner._schedule([old, new], run_id)
     comparison = await in_thread(compare, *runs)
     if config.pairwise is not None and all(run.state == "finished" for run in runs):
-        spent = sum(run.cost_usd or 0 for run in runs if run is not baseline)
-        return evolve(comparison, pairwise=await runner._judge_pairs(runs[0], runs[1], None, spent))
+        paid_for = [run for run in runs if run is not baseline]
+        return with_pairs(comparison, await runner._judge_pairs(runs[0], runs[1], None, paid_for))
     return comparison
 
 
@@ -122,12 +129,18 @@ def _stored_run(name: StrPath, runs_dir: Path) -> Run | None:
     return Run.load(folder) if os.path.isfile(folder / "suite.json") else None  # noqa: PTH113
 
 
-def _check_shared_cases(baseline: Run, plan: Plan) -> None:
+def _same_cases(others: Iterable[CaseInfo], plan: Plan) -> list[CaseInfo]:
+    """The plan's cases that are among `others`, unchanged."""
+    digests = {case.id: case.digest for case in others}
+    return [case for case in plan.suite.cases if digests.get(case.id) == case.digest]
+
+
+def _check_shared_cases(baseline: Run, plan: Plan, *, needs_judges: bool) -> None:
     stored = record_of(baseline).cases
-    same = [case for case in plan.suite.cases if case.id in stored and stored[case.id].digest == case.digest]
+    same = _same_cases(stored.values(), plan)
     if not same:
         raise ConfigError(f'baseline: the run "{baseline.id}" has none of these cases as they are now. Choose another.')
-    if not any(stored[case.id].judges.items() & case.judges.items() for case in same):
+    if needs_judges and not any(stored[case.id].judges.items() & case.judges.items() for case in same):
         raise ConfigError(
             f'baseline: the run "{baseline.id}" was judged by other judges, or by another model. '
             "Give runner.rescore(run), which judges it again without running the agent."

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Mapping
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 import anyio.lowlevel
 from attrs import asdict, evolve
@@ -57,13 +57,17 @@ async def grade(
     """Judges one stored attempt. A judge that has a score in `known_scores` is not asked again."""
     attempt = attempt_in(outputs)
     scores: dict[str, Score] = {}
+    unpriced: dict[Literal["agent", "judges"], None] = {"agent": None} if attempt.cost_is_partial else {}
     if planned.info.should_trigger is not None:
         scores[TRIGGER] = _trigger_score(planned.info.should_trigger, attempt.triggered)
     for name, bound in planned.judges.items():
         if attempt.ending == "finished":
             view = seen_by_judge(outputs, bound.needs.reads)
             ctx = Context(planned.case, view, prompt=attempt.prompt, site=scratch, sandbox=sandbox)
-            scores[name] = known_scores.get(name) or await _score_with_usage(name, bound, ctx, journal)
+            calls = JudgeCalls(journal, name)
+            scores[name] = known_scores.get(name) or await _score_with_usage(bound, ctx, calls)
+            if calls.cost_is_partial:
+                unpriced["judges"] = None
         else:
             scores[name] = _not_judged(bound.judge, attempt)
     status, error = _status(attempt, scores)
@@ -81,7 +85,10 @@ async def grade(
         error=error,
         ending=attempt.ending,
         usage=attempt.usage,
+        unpriced=tuple(unpriced),
         model=attempt.model,
+        models=attempt.models,
+        traceback=attempt.traceback,
         duration=attempt.duration,
         notes=attempt.notes,
     )
@@ -103,10 +110,9 @@ def _not_judged(judge: BaseJudge, attempt: Attempt) -> Score:
     return Score(None, _NOT_JUDGED, score_range=options_of_judge(judge).score_range, checks=checks)
 
 
-async def _score_with_usage(name: str, bound: BoundJudge, ctx: Context, journal: TrialJournal) -> Score:
+async def _score_with_usage(bound: BoundJudge, ctx: Context, calls: JudgeCalls) -> Score:
     if bound.model is None and bound.agent is None:
         return await _score(bound, ctx)
-    calls = JudgeCalls(journal, name)
     model = partial(calls.ask_model, bound.model) if bound.model else None
     agent = partial(calls.ask_agent, bound.agent) if bound.agent else None
     return evolve(await _score(bound, evolve(ctx, model=model, agent=agent)), usage=calls.usage)
@@ -190,7 +196,8 @@ class JudgeCalls:
 
     def __init__(self, journal: TrialJournal, judge_name: str) -> None:
         self._journal = journal
-        self._usages: list[Event] = []
+        self._usages: list[Usage] = []
+        self._cut_off = 0
         # Numbered, so that samples of the same request are never served from one answer.
         self._scopes = (f"{judge_scope(judge_name)}{number}" for number in count(1))
 
@@ -198,8 +205,16 @@ class JudgeCalls:
     def usage(self) -> Usage:
         return total_usage(self._usages)
 
+    @property
+    def cost_is_partial(self) -> bool:
+        return bool(self._cut_off) or any(usage.cost_usd is None for usage in self._usages)
+
     async def ask_model(self, model: Model, request: Request) -> Reply:
-        reply = await ask_model(model, request, self._journal, next(self._scopes))
+        try:
+            reply = await ask_model(model, request, self._journal, next(self._scopes))
+        except anyio.get_cancelled_exc_class():
+            self._cut_off += 1
+            raise
         self._usages.append(reply.usage)
         return reply
 
@@ -215,6 +230,11 @@ class JudgeCalls:
             return {"answer": answer, "usage": asdict(total_usage(events))}
 
         entry = Call(kind="model", name=agent.name, request=task.prompt, scope=next(self._scopes))
-        result = await journalled(self._journal, entry, send)
+        try:
+            result = await journalled(self._journal, entry, send)
+        except BaseException:
+            # An agent that broke or ran out of time was paid for too.
+            self._usages.append(total_usage(events))
+            raise
         self._usages.append(Usage(**result["usage"]))
         return str(result["answer"])

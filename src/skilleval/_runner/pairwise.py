@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import partial
 
 import anyio
@@ -19,9 +20,9 @@ from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import private_folder
 from skilleval._record.trial import Trial, key_of, location_of
-from skilleval._runner.grading import JudgeCalls, judge_scope
+from skilleval._runner.grading import JUDGE_TIMEOUT, JudgeCalls, judge_scope
 from skilleval._runner.plan.judge_models import JudgeModels
-from skilleval._runner.schedule.cost_limit import CostLimit
+from skilleval._runner.schedule.cost_limit import CostLimit, uncounted
 from skilleval._runner.schedule.options import RunOptions
 from skilleval.judges._base import problems_of
 from skilleval.judges._context import Context
@@ -39,16 +40,16 @@ async def judge_pairs(
     judge_models: JudgeModels,
     options: RunOptions,
     concurrency: int,
-    spent: float,
+    earlier: Sequence[Run],
 ) -> Pairwise:
-    """`spent` is what the call has already used of its cost ceiling."""
-    judge = rubric if isinstance(rubric, Rubric) else Rubric(rubric or _DEFAULT_RUBRIC)
-    raise_problems(f"pairwise: {problem}" for problem in problems_of(judge))
+    """`earlier` are the runs that the call has already paid for, under the same cost ceiling."""
+    judge = _checked_rubric(rubric)
     pairs = _pairs(baseline, candidate)
     model = judge_models.bind(judge).model
     assert model is not None
     cost_limit = CostLimit(options.max_cost_usd)
-    cost_limit.start_from(spent)
+    cost_limit.count_earlier(earlier)
+    cost_limit.start_stage()
 
     async def judge_all() -> list[Pair]:
         async with open_scratch_dir() as scratch, judge_models.entered(scratch):
@@ -61,7 +62,24 @@ async def judge_pairs(
     judged = await in_own_task(judge_all)
     if any(pair.reason == _OUT_OF_MONEY for pair in judged):
         warn(f"Not every pair was judged. {cost_limit.explanation}")
+    if cost_limit.ceiling is not None and any(
+        pair.usage.total_tokens and pair.usage.cost_usd is None for pair in judged
+    ):
+        warn(uncounted("The judge model"))
     return Pairwise(baseline, candidate, tuple(judged))
+
+
+async def check_pairwise(rubric: Rubric | str, judge_models: JudgeModels) -> None:
+    """Raises for whatever would keep the pairs from being judged, such as a missing key. It spends nothing."""
+    judge_models.bind(_checked_rubric(rubric))
+    async with open_scratch_dir() as scratch, judge_models.entered(scratch):
+        pass
+
+
+def _checked_rubric(rubric: Rubric | str | None) -> Rubric:
+    judge = rubric if isinstance(rubric, Rubric) else Rubric(rubric or _DEFAULT_RUBRIC)
+    raise_problems(f"pairwise: {problem}" for problem in problems_of(judge))
+    return judge
 
 
 def _pairs(baseline: Run, candidate: Run) -> list[tuple[Trial, Trial]]:
@@ -94,18 +112,19 @@ async def _judge_pair(
     # The case's own prompt, since what was sent differs between a run with the skill and one without.
     case, ask = location_of(new).case.as_case(), partial(calls.ask_model, model)
     contexts = await in_thread(lambda: [Context(case, trial.outputs, model=ask) for trial in pair])
-    if not await cost_limit.admit():
+    bill = await cost_limit.admit()
+    if bill is None:
         return result(None, _OUT_OF_MONEY)
     try:
-        with anyio.fail_after(rubric.timeout):
+        with anyio.fail_after(JUDGE_TIMEOUT if rubric.timeout is None else rubric.timeout):
             winner, reason = await preference(rubric, *contexts)
-        cost_limit.learn_price()
+        bill.shows_price = True
     except UnavailableError:
         raise
     except Exception as error:
         await in_thread(journal.supersede, key_of(new), judge_scope("pairwise"))
         return result(None, redactor.text(describe(error)), calls.usage)
     finally:
-        cost_limit.charge_judge(calls.usage)
-        cost_limit.release()
+        cost_limit.charge(bill, calls.usage.cost_usd)
+        cost_limit.release(bill)
     return result(winner, redactor.text(reason), calls.usage)

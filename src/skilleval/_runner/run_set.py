@@ -10,6 +10,7 @@ from attrs import frozen
 from skilleval._core.display import Reported
 from skilleval._core.events import known_sum
 from skilleval._core.wording import pluralize
+from skilleval._record.costs import cost_gaps
 from skilleval._record.gate import Gate, gate_of
 from skilleval._record.run import Run
 
@@ -38,15 +39,21 @@ class RunSet(Reported):
         """What the suites that ran are known to have spent."""
         return known_sum(run.cost_usd for name, run in self.runs.items() if name not in self.skipped)
 
+    @property
+    def cost_is_partial(self) -> bool:
+        """Whether `cost_usd` has a figure that leaves something out, such as a suite whose agent reports no cost."""
+        ran = (run for name, run in self.runs.items() if name not in self.skipped)
+        return self.cost_usd is not None and any(cost_gaps(run.trials, run.info.notes) for run in ran)
+
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each suite."""
         ran = [
             {"suite": name, "run_id": run.id, "exit_code": run.gate.exit_code, "skipped": name in self.skipped}
             | {"passed": run.tally.passed, "measured": run.tally.measured, "errors": run.tally.errors}
-            | {"cost_usd": run.cost_usd}
+            | {"cost_usd": run.cost_usd, "cost_is_partial": run.cost_is_partial}
             for name, run in self.runs.items()
         ]
-        unknown = dict.fromkeys(("run_id", "passed", "measured", "errors", "cost_usd"))
+        unknown = dict.fromkeys(("run_id", "passed", "measured", "errors", "cost_usd", "cost_is_partial"))
         return ran + [{"suite": name, "exit_code": 2, "skipped": False, **unknown} for name in self.refused]
 
     def _summary(self) -> Summary:
@@ -59,6 +66,8 @@ class RunSet(Reported):
         ]
         rows += ([name, _report.Line("could not start", "unsure"), "", ""] for name in self.refused)
         gate, cost = self.gate, "" if self.cost_usd is None else f"Spent: ${self.cost_usd:.2f}"
+        if self.cost_is_partial:
+            cost += " or more, as some costs were not reported"
         return [
             _report.Heading(pluralize(len(rows), "suite")),
             _report.Table(("suite", "gate", "trials", "run"), rows),

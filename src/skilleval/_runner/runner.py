@@ -15,7 +15,7 @@ from skilleval._compare.comparison import Comparison
 from skilleval._compare.matrix import Matrix
 from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
-from skilleval._core.errors import SkillEvalError, require_int
+from skilleval._core.errors import describe, require_int
 from skilleval._io.files import StrPath
 from skilleval._io.sync import in_thread, sync_method
 from skilleval._record import wire
@@ -26,7 +26,7 @@ from skilleval._runner import comparing
 from skilleval._runner.execute.executor import Executor
 from skilleval._runner.execute.sandbox import make_sandbox
 from skilleval._runner.job import Sandbox
-from skilleval._runner.pairwise import judge_pairs
+from skilleval._runner.pairwise import check_pairwise, judge_pairs
 from skilleval._runner.plan.backend_choice import installed_backend, to_backend
 from skilleval._runner.plan.judge_models import AnyModel, JudgeModels
 from skilleval._runner.plan.plan import Plan
@@ -190,8 +190,10 @@ class Runner:
         """Runs, and gives the gate. What `run` would raise is exit code 2. `expect_fail` swaps 0 and 1."""
         try:
             gate = (await self.run(trials=trials, cases=cases, run_id=run_id, retry_errors=retry_errors)).gate
-        except SkillEvalError as error:
-            return Gate(2, tuple(str(error).splitlines()))
+        except Warning:  # the caller asked for warnings to be raised
+            raise
+        except Exception as error:
+            return Gate(2, tuple(describe(error).splitlines()))
         return expecting_failure(gate) if expect_fail else gate
 
     async def rescore(self, run: Run | StrPath) -> Run:
@@ -209,7 +211,7 @@ class Runner:
         self, baseline: Run | StrPath, candidate: Run | StrPath, rubric: Rubric | str | None = None
     ) -> Pairwise:
         """A model picks the better of each pair of trials, blind and in both orders."""
-        return await self._judge_pairs(await _loaded(baseline), await _loaded(candidate), rubric, spent=0)
+        return await self._judge_pairs(await _loaded(baseline), await _loaded(candidate), rubric, earlier=())
 
     rescore_sync = sync_method(rescore)
     pairwise_sync = sync_method(pairwise)
@@ -237,9 +239,14 @@ class Runner:
     async def _schedule(self, runs: Sequence[OpenRun], run_id: str | None) -> list[Run]:
         return await Scheduler(runs, self._options, self._concurrency, run_id).run()
 
-    async def _judge_pairs(self, baseline: Run, candidate: Run, rubric: Rubric | str | None, spent: float) -> Pairwise:
+    async def _check_pairwise(self, rubric: Rubric | str) -> None:
+        await check_pairwise(rubric, self._judge_models())
+
+    async def _judge_pairs(
+        self, baseline: Run, candidate: Run, rubric: Rubric | str | None, earlier: Sequence[Run]
+    ) -> Pairwise:
         rubric, judge_models = rubric or self.config.pairwise, self._judge_models()
-        return await judge_pairs(baseline, candidate, rubric, judge_models, self._options, self._concurrency, spent)
+        return await judge_pairs(baseline, candidate, rubric, judge_models, self._options, self._concurrency, earlier)
 
     def _trials(self, run_id: str, given: int | None, default: int) -> int:
         """The trials for each case: as given, or as the run of this id began with, or the default."""

@@ -13,6 +13,7 @@ from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolRe
 from skilleval._io.files import StrPath
 from skilleval._io.json_data import json_bytes
 from skilleval._record import wire
+from skilleval._record.costs import is_agent_cost_partial
 from skilleval._record.info import RunInfo
 from skilleval._record.trial import Trial, attempt_of, key_of, location_of
 from skilleval.export._writing import expect, write
@@ -45,6 +46,7 @@ def atif(trial: Trial, path: StrPath | None = None) -> dict[str, Any]:
         triggered=trial.triggered,
         ending=trial.ending,
         error=trial.error,
+        cost_is_partial=is_agent_cost_partial([trial]) or None,
         scores={
             name: _known(value=score.value, reason=score.reason or None, error=score.error)
             for name, score in trial.scores.items()

@@ -35,7 +35,7 @@ class Outcome:
         """Reads the trial's prompt and reply from disk."""
         lines = list(self.reasons)
         if self.trial is not None:
-            lines += [score.traceback for score in self.trial.scores.values() if score.traceback]
+            lines += filter(None, (self.trial.traceback, *(score.traceback for score in self.trial.scores.values())))
             quotes = {"Prompt": self.trial.prompt, "Reply": self.trial.outputs.reply}
             lines += ["", *(_quoted(label, text) for label, text in quotes.items() if text.strip())]
             lines += [f"Note: {note}" for note in self.trial.notes]

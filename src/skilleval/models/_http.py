@@ -17,6 +17,7 @@ from attrs import evolve
 from skilleval._core.chat import Reply, Request
 from skilleval._core.errors import ConfigError, SkillEvalError, TransientError, UnavailableError
 from skilleval._io.fences import strip_fence
+from skilleval._io.time_limit import awaiting_answer, report_wait
 from skilleval.models._connections import Connections
 from skilleval.models._faults import Fault, read_fault
 from skilleval.models._prices import Prices, cost
@@ -76,6 +77,7 @@ class HttpModel(ABC):
         self._connections = Connections(self._url(), timeout)
         self._quirks: set[str] = set()
         self._paused_until = 0.0
+        self._pause_cause = ""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r}, base_url={self._display_url()!r})"
@@ -120,9 +122,13 @@ class HttpModel(ABC):
         while True:
             while (pause := self._paused_until - time.monotonic()) > 0:
                 # Jitter keeps the requests that waited together from all being sent at once.
-                await anyio.sleep(pause * random.uniform(1, 1.25))
+                pause *= random.uniform(1, 1.25)
+                report_wait(pause, self._pause_cause)
+                await anyio.sleep(pause)
             quirks = frozenset(self._quirks)
-            outcome = await self._attempt(self._body(without_rejected(request, quirks), quirks))
+            sent = time.monotonic()
+            with awaiting_answer(self.name):
+                outcome = await self._attempt(self._body(without_rejected(request, quirks), quirks))
             if isinstance(outcome, Reply):
                 return outcome
             if cause := outcome.permanent_cause:
@@ -141,6 +147,8 @@ class HttpModel(ABC):
             if retries == self._max_retries:
                 raise TransientError(f"{self._explain(outcome)} Attempts made: {retries + 1}.")
             retries += 1
+            self._pause_cause = self._explain(outcome)
+            report_wait(time.monotonic() - sent, self._pause_cause)
             self._paused_until = max(self._paused_until, time.monotonic() + wait)
 
     async def _attempt(self, request: Json) -> Reply | Fault:

@@ -43,6 +43,7 @@ class VersionInfo:
     checks: int
     errors: int
     cost_usd: float | None = None
+    cost_is_partial: bool = False
     agent: AgentInfo
     skill_digest: str | None = None
     run_id: str

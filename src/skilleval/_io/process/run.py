@@ -12,12 +12,16 @@ from anyio.abc import Process
 
 from skilleval._core.errors import first_error
 from skilleval._core.logs import Log
+from skilleval._io.capacity import is_out_of_descriptors
 from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner, owned_session
 from skilleval._io.sync import in_thread
+from skilleval._io.time_limit import report_wait
 
 MAX_LINE_BYTES = 8 * 2**20
 
 _FITS_ANY_PIPE = 4096
+_LONGEST_WAIT_TO_START = 60
+_PAUSE = 0.1
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
@@ -62,11 +66,7 @@ async def run_process(
     ended by itself left running lives on until its owner (the trial or the run) ends.
     """
     owner = new_owner(env.get(OWNER_VARIABLE))
-    # A cancel in the middle of starting would lose the process.
-    with anyio.CancelScope(shield=True):
-        process = await anyio.open_process(
-            argv, cwd=cwd, env={**env, OWNER_VARIABLE: owner}, start_new_session=os.name == "posix"
-        )
+    process = await _start(argv, cwd, {**env, OWNER_VARIABLE: owner})
     assert process.stdout is not None and process.stderr is not None
     writer = Stdin(process)
     reaped = False
@@ -100,6 +100,21 @@ async def run_process(
                     await in_thread(kill_owned, owner, process.pid)
                 await process.aclose()
     return exit_code
+
+
+async def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Process:
+    """With no file descriptors left, it waits for other programs to end."""
+    give_up_at = anyio.current_time() + _LONGEST_WAIT_TO_START
+    while True:
+        try:
+            # A cancel in the middle of starting would lose the process.
+            with anyio.CancelScope(shield=True):
+                return await anyio.open_process(argv, cwd=cwd, env=env, start_new_session=os.name == "posix")
+        except OSError as error:
+            if not is_out_of_descriptors(error) or anyio.current_time() > give_up_at:
+                raise
+        report_wait(_PAUSE, "There were too many open files to start a program.")
+        await anyio.sleep(_PAUSE)
 
 
 async def _exit_code(process: Process) -> int:

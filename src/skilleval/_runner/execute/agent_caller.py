@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import errno
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import traceback
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import anyio
 from attrs import evolve
 
-from skilleval._core.attempt import Attempt, Ending
+from skilleval._core.attempt import MEASURED, Attempt, Ending
 from skilleval._core.errors import AgentFailed, TransientError, UnavailableError, describe, first_error
-from skilleval._core.events import last_message
+from skilleval._core.events import Event, ToolResult, Usage, last_message, total_usage
 from skilleval._core.logs import shorten
 from skilleval._core.tools import Guard
+from skilleval._io.capacity import has_filled_up, is_out_of_descriptors
 from skilleval._io.process.reaper import OWNER_VARIABLE
 from skilleval._io.sync import awaited, in_thread
+from skilleval._io.time_limit import TimeLimit
 from skilleval._runner.execute.observations import skill_was_loaded
 from skilleval._runner.execute.questions import read_notes
 from skilleval._runner.execute.tool_rules import make_guard
@@ -33,6 +37,9 @@ _ENDINGS: tuple[tuple[type[Exception], Ending], ...] = (
     (UnavailableError, "unavailable"),
 )
 _POLL_SECONDS = 0.1
+_LONGEST_ERROR = 4000
+_LONGEST_TRACEBACK = 20_000
+_DISK_FULL = "The disk was full while the agent worked. Free some space, or set TMPDIR to another disk."
 
 
 class AgentCaller:
@@ -77,24 +84,30 @@ class AgentCaller:
     async def call(self, agent: Callable[[], Awaitable[str | None]], timeout: float) -> Attempt:
         """Runs the agent. However it ends, the result is an attempt with the ending, the reply and the duration."""
         started, first_event = time.monotonic(), len(self.trace.events)
-        ending: Ending = "timeout"
-        reply, fault = None, f"The agent ran out of time after {timeout:g} s."
-        with anyio.move_on_after(timeout):
-            try:
-                reply = await (self._until_triggered(agent) if self.job.spec.stops_at_trigger else awaited(agent()))
-                # A backend that blocks the loop, or swallows the cancel, is late all the same.
-                if time.monotonic() - started <= timeout:
-                    ending, fault = "finished", ""
-            except (Exception, SystemExit) as error:
-                cause = first_error(error)
-                ending = next((ending for kind, ending in _ENDINGS if isinstance(cause, kind)), "error")
-                fault = describe(cause) or type(cause).__name__
-        return Attempt(
-            ending=ending,
-            error=shorten(fault, 4000) or None,
-            reply=shorten(reply or last_message(self.trace.events[first_event:]), MAX_TEXT),
+        limit, reply = TimeLimit(timeout), None
+        try:
+            reply = await limit.run(
+                self._until_triggered(agent) if self.job.spec.stops_at_trigger else awaited(agent())
+            )
+            attempt = _on_time(limit, timeout)
+        except (Exception, SystemExit) as error:
+            attempt = _broken_by(error)
+            if not isinstance(first_error(error), AgentFailed):
+                self.trace.traceback = shorten(traceback.format_exc(), _LONGEST_TRACEBACK)
+        events = self.trace.events[first_event:]
+        self.trace.cost_is_partial |= _leaves_cost_out(attempt.ending, events)
+        if has_filled_up(self.workspace.path.parent, self._error_messages(attempt, events)):
+            attempt = evolve(attempt, ending="unavailable", error=_DISK_FULL)
+        return evolve(
+            attempt,
+            reply=shorten(reply or last_message(events), MAX_TEXT),
             duration=round(time.monotonic() - started, 3),
         )
+
+    def _error_messages(self, attempt: Attempt, events: Sequence[Event]) -> Iterator[str]:
+        yield attempt.error or ""
+        yield self.trace.logs.stderr.text()
+        yield from (event.content for event in events if isinstance(event, ToolResult))
 
     async def _until_triggered(self, agent: Callable[[], Awaitable[str | None]]) -> str | None:
         """With only the trigger to check, whatever the agent does after loading the skill is money wasted."""
@@ -110,6 +123,7 @@ class AgentCaller:
                     is_loaded = skill_was_loaded(events[:seen], staged.skill, surely=True)
                 await anyio.sleep(_POLL_SECONDS)
             self.trace.logs.notes.append("The agent was stopped once the skill had loaded, as nothing else is checked.")
+            self.trace.cost_is_partial = True
             group.cancel_scope.cancel()
 
         reply = None
@@ -139,6 +153,36 @@ class AgentCaller:
         marks = self.job.setup.collector.snapshot(self.workspace.path / ATTACHMENTS)
         if name in marks:
             self.workspace.before = {**self.workspace.before, f"{ATTACHMENTS}/{name}": marks[name]}
+
+
+def _on_time(limit: TimeLimit, timeout: float) -> Attempt:
+    """How an agent ended that raised nothing."""
+    if limit.is_kept:
+        return Attempt(ending="finished")
+    if limit.excuse:
+        return Attempt(ending="transient", error=limit.excuse)
+    return Attempt(ending="timeout", error=f"The agent ran out of time after {timeout:g} s.")
+
+
+def _broken_by(error: BaseException) -> Attempt:
+    cause = first_error(error)
+    ending: Ending = next((ending for kind, ending in _ENDINGS if isinstance(cause, kind)), "error")
+    message = shorten(describe(cause) or type(cause).__name__, _LONGEST_ERROR)
+    if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+        ending, message = "unavailable", f"{_DISK_FULL} {message}"
+    elif is_out_of_descriptors(cause):
+        ending = "transient"
+    return Attempt(ending=ending, error=message)
+
+
+def _leaves_cost_out(ending: Ending, events: Sequence[Event]) -> bool:
+    if ending == "timeout":
+        return True
+    counted = [event for event in events if isinstance(event, Usage) and event.total_tokens]
+    if total_usage(events).cost_usd is None:
+        return ending in MEASURED or bool(counted)
+    # A backend may report its tokens and its cost apart. Only where it reports them together is a lone count a gap.
+    return len({usage.cost_usd is None for usage in counted}) > 1
 
 
 def _confine(sandbox: Sandbox, workspace: Path, argv: Sequence[str]) -> Sequence[str]:

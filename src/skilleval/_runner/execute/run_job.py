@@ -10,7 +10,7 @@ from attrs import evolve
 from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import describe
-from skilleval._core.events import total_usage
+from skilleval._core.events import shows_activity, total_usage
 from skilleval._io.files import is_disk_full
 from skilleval._io.json_data import timestamp
 from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
@@ -123,7 +123,11 @@ def _completed(
     triggered = None
     if setup.skill is not None and skill_was_loaded(events, setup.skill.skill):
         triggered = True
-    elif attempt.ending == "finished" and events and all(backend.shows_skill_use for backend in setup.backends):
+    elif (
+        attempt.ending == "finished"
+        and shows_activity(events)
+        and all(backend.shows_skill_use for backend in setup.backends)
+    ):
         triggered = False
     notes = list(trace.logs.notes)
     if trace.dropped:
@@ -135,7 +139,10 @@ def _completed(
         prompt=job.spec.request.prompt,
         triggered=triggered,
         usage=total_usage(events),
+        cost_is_partial=trace.cost_is_partial,
         model=trace.logs.model,
+        models=tuple(dict.fromkeys(filter(None, (trace.logs.model, *trace.logs.models)))),
+        traceback=trace.traceback,
         exit_code=trace.logs.exit_code,
         started_at=started_at,
         notes=(*notes, *hooks.notes),

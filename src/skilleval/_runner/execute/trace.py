@@ -38,6 +38,8 @@ class Trace:
         self.steps: list[StepRecord] = []
         self.step_files: dict[str, Any] = {}
         """JSON for the record, by its name under steps/<key>/."""
+        self.traceback: str | None = None
+        self.cost_is_partial = False
         self._declared_tools = [output.tool for output in setup.collector.outputs if output.tool]
         self._mock_tools = {full_name(tool) for tool in setup.tools}
         self._real_calls: list[Call] = []

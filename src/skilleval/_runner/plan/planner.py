@@ -59,9 +59,10 @@ def make_plan(
     """The plan for running one version. `make_sandbox` is given the answers that the sandbox is to hide."""
     planner = _Planner(config, judge_models)
     cases = planner.cases(has_skill=config.skill is not None and version.has_skill)
+    for_pairs = _judged_in_pairs(config, cases)
     if not version.has_skill and config.mode == "case":
         # With no skill there is no trigger to check, and so no reason to pay for cases that check nothing else.
-        cases = [case for case in cases if case.judges]
+        cases = [case for case in cases if case.judges or case.info.id in for_pairs]
     backends = tuple(to_backend(step.backend or backend) for step in config.steps) or (backend,)
     takes_plugins = all("plugins" in backend.supports for backend in backends)
     fixtures = {source for case in config.dataset for source in case.files.values() if isinstance(source, Path)}
@@ -95,6 +96,7 @@ def make_plan(
         withheld_skill=staging.withheld_skill,
     )
     specs, job_problems = job_specs(request_spec_of(config), setup, cases, staging.commands, staging.admission)
+    specs = [evolve(spec, stops_at_trigger=False) if for_pairs & spec.case_keys.keys() else spec for spec in specs]
     planner.problems += [*staging.problems, *job_problems, *_hook_problems(config)]
     skill = SkillInfo(name=setup.skill.skill.name, digest=digest_of(setup.skill.files)) if setup.skill else None
     plan = planner.plan(cases, setup, specs, skill)
@@ -252,6 +254,14 @@ class _Planner:
         return bound
 
 
+def _judged_in_pairs(config: Config, cases: Sequence[PlannedCase]) -> set[str]:
+    """The cases whose work only `pairwise` judges. Beside cases with judges, one with a trigger check is just that."""
+    if config.pairwise is None:
+        return set()
+    triggers = (None,) if any(case.judges for case in cases) else (None, True)
+    return {case.info.id for case in cases if not case.judges and case.case.should_trigger in triggers}
+
+
 def _hook_problems(config: Config) -> Iterator[Problem]:
     hooks = (hook for phase in config.hooks.values() for hook in phase)
     if any(isinstance(hook.command, str) or hook.condition for hook in hooks) and not shutil.which("bash"):
@@ -266,7 +276,8 @@ def _warnings(config: Config, setup: Setup, cases: Sequence[PlannedCase], judge_
     if skipped and not config.steps:
         reason = "a batch is one invocation" if config.mode == "batch" else "there are no steps"
         yield f"The {format_list(skipped)} hooks do not run, because {reason}."
-    if unjudged := [case.info.id for case in cases if not case.info.judges]:
+    unjudged = [case.info.id for case in cases if not case.info.judges]
+    if unjudged and config.pairwise is None:
         yield f"Nothing judges {format_list(unjudged)}, so those trials will be errors."
     for name in sorted(config.thresholds.keys() - judge_names - {ALL_TRIALS, PAIRWISE}):
         fix = suggest(name, sorted(judge_names))

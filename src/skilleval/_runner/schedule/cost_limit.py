@@ -2,83 +2,129 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 import anyio
+from attrs import define
 
-from skilleval._core.attempt import Attempt
-from skilleval._core.errors import warn
-from skilleval._core.events import Usage
+from skilleval._core.attempt import MEASURED, Attempt
+from skilleval._core.events import known_sum
+from skilleval._core.wording import pluralize
+from skilleval._record.run import Run
+from skilleval._record.trial import Trial, judge_usage_of
 
 _ROUNDING = 1e-9
 
 
+@define(eq=False)
+class Bill:
+    """What one job has cost so far."""
+
+    cost_usd: float = 0
+    shows_price: bool = False
+    """False for a job that broke early, which says nothing of what the others will cost."""
+
+
 class CostLimit:
-    """Lets a job start only while what is spent, and what running jobs will likely cost, is below the ceiling."""
+    """Lets a job start only if the total stays below the ceiling when each running job costs as much as the dearest.
+
+    A cheap job says little about the next one. So one job runs at first, and each that shows a price makes room for
+    one more. An attempt that was cut off before it reported a cost counts as much as the dearest attempt.
+    """
 
     def __init__(self, ceiling: float | None) -> None:
-        self.ceiling = ceiling
-        self.spent = 0.0
-        self._spent_before = 0.0
-        self._running = self._finished = 0
+        self.ceiling = None if ceiling == math.inf else ceiling
+        self._spent = self._dearest = 0.0
+        self._dearest_attempt = 0.0
+        self._cut_off = 0
+        self._most_at_once = 1
+        self._running: set[Bill] = set()
         self._changed = anyio.Event()
-        self._has_warned = self._knows_price = False
 
     @property
     def is_reached(self) -> bool:
-        return self.ceiling is not None and self.spent >= self.ceiling - _ROUNDING
+        return self._reaches(self._counted)
 
     @property
     def explanation(self) -> str:
-        return (
-            f"It has spent ${self.spent:.4g}, and the cost ceiling is ${self.ceiling:g}. Raise max_cost_usd to go on."
-        )
+        spent = f"It has spent ${self._spent:.4g}"
+        if self._counted > self._spent:
+            attempts = pluralize(self._cut_off, "attempt")
+            spent += f", or about ${self._counted:.4g} with {attempts} cut off before reporting a cost"
+        return f"{spent}, and the cost ceiling is ${self.ceiling:g}. Raise max_cost_usd to go on."
 
-    def start_from(self, spent: float) -> None:
-        self.spent = self._spent_before = spent
+    def count_earlier(self, runs: Iterable[Run]) -> None:
+        """Counts what these runs have already spent."""
+        for run in runs:
+            self._spent += run.cost_usd or 0
+            for trial in run.trials:
+                self._cut_off += _was_cut_off(trial)
+                self._dearest_attempt = max(self._dearest_attempt, trial.usage.cost_usd or 0)
+                self._dearest = max(self._dearest, (trial.usage.cost_usd or 0) + (judge_usage_of(trial).cost_usd or 0))
 
-    async def admit(self) -> bool:
-        """Waits until a job may start. False when the ceiling is reached; otherwise call `release` after the job."""
+    def start_stage(self) -> None:
+        """Call this when the jobs that follow do other work, so that the prices seen so far say nothing of them."""
+        self._most_at_once, self._dearest = 1, 0
+
+    async def admit(self) -> Bill | None:
+        """Waits until a job may start. None when the ceiling is reached; otherwise call `release` after the job."""
         if self.ceiling is not None:
-            while self._running and self._likely_total() >= self.ceiling:
+            while self._running and (len(self._running) >= self._most_at_once or self._reaches(self._reserved)):
                 await self._changed.wait()
             if self.is_reached:
-                return False
-        self._running += 1
-        return True
+                return None
+        bill = Bill()
+        self._running.add(bill)
+        return bill
 
-    def release(self) -> None:
-        self._running -= 1
-        self._finished += self._knows_price
+    def release(self, bill: Bill) -> None:
+        self._running.remove(bill)
+        self._most_at_once += bill.shows_price
         if self.ceiling is not None:
             self._changed.set()
             self._changed = anyio.Event()
 
-    def learn_price(self) -> None:
-        """Call this for a job that ran to its end. One that broke early says nothing of what the rest will cost."""
-        self._knows_price = True
+    def charge(self, bill: Bill, cost_usd: float | None) -> None:
+        amount = max(0, cost_usd or 0)
+        self._spent += amount
+        bill.cost_usd += amount
+        self._dearest = max(self._dearest, bill.cost_usd)
 
-    def charge(self, cost_usd: float | None) -> None:
-        self.spent += cost_usd or 0
+    def charge_attempts(self, bill: Bill, attempts: Sequence[Attempt]) -> None:
+        """`attempts` are from one visit of the agent."""
+        cost_usd = known_sum(attempt.usage.cost_usd for attempt in attempts)
+        self.charge(bill, cost_usd)
+        self._dearest_attempt = max(self._dearest_attempt, cost_usd or 0)
+        if any(map(_was_cut_off, attempts)):
+            self._cut_off += 1
+        elif any(attempt.ending in MEASURED for attempt in attempts):
+            bill.shows_price = True
 
-    def charge_attempts(self, attempts: Iterable[Attempt]) -> None:
-        for attempt in attempts:
-            self.charge(attempt.usage.cost_usd)
+    def charge_judges(self, bill: Bill, trial: Trial) -> None:
+        cost_usd = judge_usage_of(trial).cost_usd
+        self.charge(bill, cost_usd)
+        has_broken_judge = any(score.error is not None for score in trial.scores.values())
+        if trial.ending == "finished":
+            bill.shows_price = bool(bill.cost_usd) or not has_broken_judge
 
-    def charge_judge(self, usage: Usage) -> None:
-        self.charge(usage.cost_usd)
-        if usage.cost_usd is None and usage.total_tokens:
-            self.warn_uncounted("The judge model")
+    @property
+    def _counted(self) -> float:
+        return self._spent + self._cut_off * self._dearest_attempt
 
-    def warn_uncounted(self, spender: str) -> None:
-        if self.ceiling is not None and not self._has_warned:
-            self._has_warned = True
-            warn(
-                f"{spender} reports no cost, so max_cost_usd cannot count it. Give its model prices, if it takes them."
-            )
+    @property
+    def _reserved(self) -> float:
+        return self._counted + sum(self._dearest - bill.cost_usd for bill in self._running)
 
-    def _likely_total(self) -> float:
-        # The first trial runs alone, since nothing yet says what one costs.
-        if not self._finished:
-            return float("inf")
-        return self.spent + self._running * (self.spent - self._spent_before) / self._finished + _ROUNDING
+    def _reaches(self, total: float) -> bool:
+        return self.ceiling is not None and total >= self.ceiling - _ROUNDING
+
+
+def uncounted(spender: str) -> str:
+    return f"{spender} reports no cost, so max_cost_usd cannot count it. Give its model prices, if it takes them."
+
+
+def _was_cut_off(attempt: Attempt | Trial) -> bool:
+    """Whether the agent did paid work, and was stopped before it could say what that cost."""
+    broke_midway = attempt.ending not in MEASURED and bool(attempt.usage.total_tokens)
+    return attempt.usage.cost_usd is None and (attempt.ending == "timeout" or broke_midway)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypedDict
@@ -50,6 +52,9 @@ def _as_executor(given: Executor | str | None) -> Executor:
 
 
 def _as_folder(given: StrPath) -> Path:
+    # Path("s3://bucket") has only one slash left. A Windows drive has only one letter.
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]", os.fspath(given)):
+        raise ConfigError(f'runs_dir: "{given}" is a URL. Use a local folder, and copy it there after the run.')
     return Path(given).absolute()
 
 

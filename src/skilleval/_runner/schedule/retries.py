@@ -12,14 +12,16 @@ from skilleval._io.sync import in_thread
 from skilleval._runner.execute.executor import Execute
 from skilleval._runner.execute.save import save_error
 from skilleval._runner.job import Job
-from skilleval._runner.schedule.cost_limit import CostLimit
+from skilleval._runner.schedule.cost_limit import Bill, CostLimit
 from skilleval._runner.schedule.open_run import OpenRun
 
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 60
 
 
-async def with_retries(execute: Execute, run: OpenRun, job: Job, retries: int, cost_limit: CostLimit) -> list[Attempt]:
+async def with_retries(
+    execute: Execute, run: OpenRun, job: Job, retries: int, cost_limit: CostLimit, bill: Bill
+) -> list[Attempt]:
     """The job's new attempts. There are none while the user has yet to say what became of an uncertain call."""
     folder, journal = run.store.folder, run.store.journal
     for retry in range(retries + 1):
@@ -30,7 +32,7 @@ async def with_retries(execute: Execute, run: OpenRun, job: Job, retries: int, c
             await anyio.sleep(min(_LONGEST_PAUSE, _FIRST_PAUSE * 4 ** (retry - 1)) * random.uniform(0.5, 1.5))
             await in_thread(run.discard, job)
         elif run.stored.endings:
-            cost_limit.charge(await in_thread(run.discard, job))
+            cost_limit.charge(bill, await in_thread(run.discard, job))
         for effect in effects:
             if effect.kind == "agent_tool" and effect.state == "confirmed":
                 reason = (
@@ -41,10 +43,7 @@ async def with_retries(execute: Execute, run: OpenRun, job: Job, retries: int, c
             attempts = await execute(job, folder, journal.for_trial(job.key))
         except TransientError as error:
             attempts = await in_thread(save_error, job, folder, str(error), "transient")
-        cost_limit.charge_attempts(attempts)
-        first = attempts[0]
-        if first.ending == "finished" and first.usage.cost_usd is None and not job.spec.stops_at_trigger:
-            cost_limit.warn_uncounted(f"The {run.plan.agent.name} backend")
-        if first.ending != "transient" or cost_limit.is_reached:
+        cost_limit.charge_attempts(bill, attempts)
+        if attempts[0].ending != "transient" or cost_limit.is_reached:
             break
     return attempts

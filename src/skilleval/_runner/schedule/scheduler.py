@@ -12,20 +12,22 @@ from typing import TypeVar
 import anyio
 import anyio.lowlevel
 
-from skilleval._core.attempt import MEASURED, Attempt
-from skilleval._core.errors import SkillEvalError, UnavailableError, warn
+from skilleval._core.attempt import Attempt
+from skilleval._core.errors import SkillEvalError, UnavailableError, describe, warn
 from skilleval._core.wording import format_list
 from skilleval._io.progress import announce
 from skilleval._io.scratch import ScratchDir, open_scratch_dir
 from skilleval._io.sync import file_threads, in_own_task, in_parallel, in_thread, in_thread_regardless
+from skilleval._record.costs import lacks_judge_cost
 from skilleval._record.run import Run
 from skilleval._record.trial import judge_usage_of
-from skilleval._runner.execute.executor import Execute
+from skilleval._runner.execute.executor import Execute, local_executor
 from skilleval._runner.execute.hooks import HookFailed
 from skilleval._runner.execute.observations import READ_ANSWERS
 from skilleval._runner.grading import grade
 from skilleval._runner.job import Job
-from skilleval._runner.schedule.cost_limit import CostLimit
+from skilleval._runner.schedule.concurrency import affordable_concurrency
+from skilleval._runner.schedule.cost_limit import Bill, CostLimit, uncounted
 from skilleval._runner.schedule.open_run import OpenRun
 from skilleval._runner.schedule.options import RunOptions
 from skilleval._runner.schedule.progress import Reporter, RunFinished, RunStarted, TrialStarted
@@ -70,6 +72,7 @@ class Scheduler:
         """The runs that go no further while the others do, each with the reason."""
         self._uncertain: dict[OpenRun, list[str]] = defaultdict(list)
         """For each run, the cases with a trial that waits for `Run.resolve`."""
+        self._warned: set[str] = set()
         self._ungraded: list[tuple[OpenRun, list[Attempt]]] = []
 
     async def run(self) -> list[Run]:
@@ -102,33 +105,33 @@ class Scheduler:
 
     # The path of one trial.
 
-    async def _run_job(self, run: OpenRun, job: Job) -> None:
+    async def _run_job(self, run: OpenRun, job: Job, bill: Bill) -> None:
         for case_id in job.spec.case_keys:
             await self._reporter.tell(TrialStarted(run.id, case_id, job.index))
-        attempts = await self._stored_attempts(run, job) or await self._new_attempts(run, job)
-        if attempts and attempts[0].ending in MEASURED:
-            self._cost_limit.learn_price()
+        attempts = await self._stored_attempts(run, job, bill) or await self._new_attempts(run, job, bill)
         if attempts and attempts[0].ending == "finished" and "before_scoring" in run.plan.hooks:
             self._ungraded.append((run, attempts))
         else:
-            await self._grade(run, attempts)
+            await self._grade(run, attempts, bill)
 
-    async def _stored_attempts(self, run: OpenRun, job: Job) -> list[Attempt]:
+    async def _stored_attempts(self, run: OpenRun, job: Job, bill: Bill) -> list[Attempt]:
         attempts = await in_thread(run.stored_attempts, job) if run.stored.endings else []
         if run.runs_agent:
             # This run paid for them, but its total counts only the trials that have been graded.
-            self._cost_limit.charge_attempts(attempts)
+            self._cost_limit.charge_attempts(bill, attempts)
         return attempts
 
-    async def _new_attempts(self, run: OpenRun, job: Job) -> list[Attempt]:
-        attempts = await with_retries(self._execute, run, job, self._options.retries, self._cost_limit)
+    async def _new_attempts(self, run: OpenRun, job: Job, bill: Bill) -> list[Attempt]:
+        attempts = await with_retries(self._execute, run, job, self._options.retries, self._cost_limit, bill)
         if not attempts:
             self._uncertain[run].append(job.case_id)
         elif attempts[0].ending == "unavailable":
             self._stop(attempts[0].error or "The agent is not available.")
+        elif attempts[0].ending == "finished" and attempts[0].usage.cost_usd is None and not job.spec.stops_at_trigger:
+            await self._note_uncounted(run, f"The {run.plan.agent.name} backend")
         return attempts
 
-    async def _grade(self, run: OpenRun, attempts: Sequence[Attempt]) -> None:
+    async def _grade(self, run: OpenRun, attempts: Sequence[Attempt], bill: Bill) -> None:
         for attempt in attempts:
             if (attempt.case_id, attempt.index) in run.store.trials:
                 continue
@@ -142,9 +145,23 @@ class Scheduler:
                 scratch=self._scratch,
                 sandbox=run.setup.sandbox,
             )
+            self._cost_limit.charge_judges(bill, trial)
             trial = await in_thread_regardless(run.save, trial, limiter=self._saving)
-            self._cost_limit.charge_judge(judge_usage_of(trial))
+            if lacks_judge_cost(trial) and judge_usage_of(trial).cost_usd is None and trial.status != "error":
+                await self._note_uncounted(run, "The judge model")
             await self._reporter.finished(run.id, trial)
+
+    async def _note_uncounted(self, run: OpenRun, spender: str) -> None:
+        if self._cost_limit.ceiling is not None:
+            await self._note(run, uncounted(spender))
+
+    async def _note(self, run: OpenRun, note: str) -> None:
+        """Keeps a note in the run's record, and gives it as a warning once in a call."""
+        if note not in run.store.info.notes:
+            await in_thread(run.store.add_note, note)
+        if note not in self._warned:
+            self._warned.add(note)
+            warn(note)
 
     # The order of the jobs, and when to stop.
 
@@ -159,26 +176,26 @@ class Scheduler:
             yield from row if turn % 2 else reversed(row)
 
     async def _for_each(
-        self, queue: Iterator[tuple[OpenRun, _Item]], handle: Callable[[OpenRun, _Item], Awaitable[None]]
+        self, queue: Iterator[tuple[OpenRun, _Item]], handle: Callable[[OpenRun, _Item, Bill], Awaitable[None]]
     ) -> None:
         """Handles the items of the queue, as many at once as the concurrency and the cost ceiling allow."""
 
         async def worker() -> None:
             while not self._stop_reason:
-                is_admitted = await self._cost_limit.admit()
+                bill = await self._cost_limit.admit()
                 try:
                     entry = next(((run, item) for run, item in queue if run not in self._stopped), None)
                     if entry is None or self._stop_reason:
                         return
-                    if not is_admitted:
+                    if bill is None:
                         self._stop(self._cost_limit.explanation)
                         return
-                    await self._stopping_on_faults(partial(handle, *entry))
+                    await self._stopping_on_faults(partial(handle, *entry, bill))
                 finally:
-                    if is_admitted:
-                        self._cost_limit.release()
+                    if bill is not None:
+                        self._cost_limit.release(bill)
 
-        await in_parallel(worker, min(self._concurrency, sum(run.planned for run in self._runs)))
+        await in_parallel(worker, self._concurrency)
 
     async def _stopping_on_faults(self, work: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -213,13 +230,23 @@ class Scheduler:
                     await in_thread(run.open, options.runs_dir, options.payload or {})
                     stack.push_async_callback(self._close, run)
         self._runs = runs = [run for run in self._runs if run not in self.refused]
-        self._cost_limit.start_from(sum(run.store.as_run().cost_usd or 0 for run in runs))
+        self._cost_limit.count_earlier(run.store.as_run() for run in runs)
+        await self._fit_concurrency()
         stack.callback(self._reporter.end)
         names = dict.fromkeys(run.plan.name for run in runs)
         title = next(iter(names)) if len(names) == 1 else f"{len(names)} suites"
         self._reporter.begin(title, sum(len(run.store.trials) for run in runs), sum(run.planned for run in runs))
         for run in runs:
             await self._reporter.tell(RunStarted(run.id, len(run.store.trials), run.planned))
+
+    async def _fit_concurrency(self) -> None:
+        wanted = min(self._concurrency, sum(run.planned for run in self._runs))
+        plans, is_local = [run.plan for run in self._runs], self._options.executor is local_executor
+        self._concurrency = min(wanted, affordable_concurrency(wanted, plans, is_local=is_local))
+        if self._concurrency < wanted:
+            note = f"This process may open too few files for {wanted} trials at once, so fewer ran. Raise `ulimit -n`."
+            for run in self._runs:
+                await self._stopping_on_faults(partial(self._note, run, note))
 
     async def _enter_agents_and_models(self, stack: AsyncExitStack) -> None:
         needed: dict[int, tuple[AbstractAsyncContextManager[object], list[OpenRun]]] = {}
@@ -242,6 +269,10 @@ class Scheduler:
             if not self._independent:
                 raise
             self.refused |= dict.fromkeys(runs, str(error))
+        except OSError as error:
+            if not self._independent:
+                raise
+            self.refused |= dict.fromkeys(runs, describe(error))
 
     async def _start_suite(self, suite: SuiteHooks) -> None:
         """A hook that fails stops the runs of its suite, and no others."""
@@ -264,6 +295,7 @@ class Scheduler:
                 await suite.run("before_scoring")
             except HookFailed as error:
                 self._stopped |= dict.fromkeys(suite.runs, str(error))
+        self._cost_limit.start_stage()
         await self._for_each(iter(self._ungraded), self._grade)
 
     async def _close(self, run: OpenRun) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import inspect
 import shutil
 from collections.abc import Callable, Iterable, Mapping
@@ -15,6 +16,7 @@ from skilleval._core.errors import suggest
 from skilleval._core.events import SkillLoaded, ToolCall, ToolResult
 from skilleval._core.logs import Log, shorten
 from skilleval._core.tools import BoundTool
+from skilleval._io.capacity import is_out_of_descriptors
 from skilleval._io.process.run import run_process
 from skilleval._io.schema import violations
 from skilleval._io.sync import in_thread
@@ -100,6 +102,8 @@ class Toolbox:
                 tool(**given) if inspect.iscoroutinefunction(tool) else in_thread(lambda: tool(**given))
             )
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT) or is_out_of_descriptors(error):
+                raise  # The machine's fault, and not something for the model to work around.
             path = given.get("file_path", given.get("path", call.name))
             raise ToolError(f"{path:.200}: {error.strerror}") from None
         return outcome

@@ -23,6 +23,7 @@ from skilleval._io.files import StrPath
 from skilleval._io.process.run import OnLine, Stdin, run_process
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
+from skilleval._io.time_limit import awaiting_answer
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Task
 from skilleval.backends._tools.mcp.server import McpServer, serve_tools
@@ -74,6 +75,18 @@ class Parser(ABC):
         """Adds a note to the task's logs, once."""
         if remark not in self.task.logs.notes:
             self.task.logs.notes.append(remark)
+
+    def awaits_first_answer(self) -> bool:
+        """Whether the program is known to have started, and to have heard nothing from its model yet."""
+        return False
+
+    def answered_by(self, model: str, *, is_main: bool = False) -> None:
+        """Records a model that answered the main agent, or else one of its sub-agents."""
+        logs = self.task.logs
+        if is_main:
+            logs.model = model
+        if model not in logs.models:
+            logs.models.append(model)
 
     @abstractmethod
     def read(self, record: dict[str, Any]) -> Iterable[Event]:
@@ -137,7 +150,8 @@ class Program(Backend):
         async with serve_tools(task) as servers:
             launch = await in_thread(self._launch, task, servers)
             try:
-                await self._run(task, [self._path, *launch.arguments], launch)
+                with awaiting_answer(f"The API of {self.name}", launch.parser.awaits_first_answer):
+                    await self._run(task, [self._path, *launch.arguments], launch)
             finally:
                 # A trial that timed out was paid for too.
                 if (usage := launch.parser.usage()) != NO_USAGE:

@@ -22,6 +22,7 @@ from skilleval._core.events import (
     known_sum,
     total_usage,
 )
+from skilleval._io.time_limit import SHARE_FOR_WAITING, report_wait
 from skilleval.backends._programs.base import Parser, as_text, describe_exit
 from skilleval.backends._task import Task
 
@@ -31,8 +32,6 @@ _EXPANDED_COMMAND = re.compile(r"<command-name>/?([^<\s]+)</command-name>")
 _FORKED_COMMAND = "forked-command-"
 _KILL_NOTICE = re.compile(r"^Background tasks still running.*", re.MULTILINE)
 _LIMIT_REACHED = ("error_max_turns", "error_max_budget_usd")
-# Waiting on the API for longer could turn its fault into the agent's timeout.
-_SHARE_OF_TIME_FOR_RETRIES = 0.25
 
 
 class ClaudeCodeParser(Parser):
@@ -48,6 +47,7 @@ class ClaudeCodeParser(Parser):
         self._totals: Usage | None = None
         self._result: dict[str, Any] | None = None
         self._api_error: str | None = None
+        self._has_started = False
         self._auth_failures = 0
         self._seconds_retrying = 0.0
 
@@ -67,6 +67,9 @@ class ClaudeCodeParser(Parser):
         # The program's own num_turns counts messages, and leaves sub-agents out.
         known = self._totals or total_usage(self._requests.values())
         return evolve(known, turns=len(self._requests) or None)
+
+    def awaits_first_answer(self) -> bool:
+        return self._has_started and not self._requests and self._result is None
 
     def finish(self) -> str | None:
         logs, result = self.task.logs, self._result
@@ -90,6 +93,7 @@ class ClaudeCodeParser(Parser):
     def _system(self, record: dict[str, Any]) -> None:
         match record.get("subtype"):
             case "init":
+                self._has_started = True
                 self.task.logs.model = self.task.logs.model or as_text(record["model"])
                 skill = self.task.skill
                 if self._expect_listed and skill and skill.slug not in record.get("skills", [skill.slug]):
@@ -126,11 +130,13 @@ class ClaudeCodeParser(Parser):
         # The first retry may come with a refreshed token. The rest take three minutes and change nothing.
         if self._auth_failures > 1:
             raise UnavailableError(f"Claude Code's key or login was refused (HTTP {status}). {SIGN_IN}")
-        self._seconds_retrying += record.get("retry_delay_ms", 0) / 1000
+        delay = record.get("retry_delay_ms", 0) / 1000
+        fault = f"Claude Code cannot get an answer from its API ({f'HTTP {status}' if status else 'no connection'})."
+        report_wait(delay, fault)
+        self._seconds_retrying += delay
         timeout = self.task.timeout
-        if timeout and self._seconds_retrying > timeout * _SHARE_OF_TIME_FOR_RETRIES and status != 401:
-            fault = f"HTTP {status}" if status else "no connection"
-            raise TransientError(f"Claude Code cannot get an answer from its API ({fault}).")
+        if timeout and self._seconds_retrying > timeout * SHARE_FOR_WAITING and status != 401:
+            raise TransientError(fault)
 
     def _denied(self, denial: dict[str, Any]) -> None:
         self.note(f"Claude Code was denied permission to use {denial['tool_name']}.")
@@ -143,9 +149,8 @@ class ClaudeCodeParser(Parser):
                 self._api_error = record.get("error")
             return
         self._auth_failures = 0
-        if parent is None:
-            self.task.logs.model = as_text(message["model"])
-        else:
+        self.answered_by(as_text(message["model"]), is_main=parent is None or parent.startswith(_FORKED_COMMAND))
+        if parent is not None:
             yield from self._forked_command(parent)
         # Each block repeats its message's usage, from before any output token was counted.
         opening = message.get("usage") or {}
@@ -195,7 +200,11 @@ class ClaudeCodeParser(Parser):
 
     def _read_result(self, result: dict[str, Any]) -> None:
         # modelUsage is cumulative and has the sub-agents; `usage` has one turn of the main agent.
-        if models := list((result.get("modelUsage") or {}).values()):
+        by_model = result.get("modelUsage") or {}
+        for name in by_model:
+            # A suffix such as "[1m]" chooses the size of the context, not the model.
+            self.answered_by(name.partition("[")[0])
+        if models := list(by_model.values()):
             costs = [_sum(models, "costUSD"), _sum([result], "total_cost_usd")]
             is_priced = all(model.get("costBasis") != "unknown" for model in models)
             self._totals = Usage(

@@ -67,8 +67,8 @@ class CodexParser(SessionParser):
         match record.get("type"), payload.get("type"):
             case "session_meta", _ if payload.get("parent_thread_id"):
                 self._sub_agents.setdefault(source, as_text(payload["id"]))
-            case "turn_context", _ if thread is None:
-                self.task.logs.model = as_text(payload["model"])
+            case "turn_context", _:
+                self.answered_by(as_text(payload["model"]), is_main=thread is None)
             case "token_usage_record", _:
                 self._requests[payload["response_id"]] = _usage(payload["usage"])
             case "response_item", "message" if payload["role"] == "user":

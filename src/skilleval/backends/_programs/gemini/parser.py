@@ -102,8 +102,8 @@ class GeminiParser(SessionParser):
         if tokens := record.get("tokens"):
             self._requests[message_id] = _usage(tokens, "input", "output")
             self._thought_tokens[message_id] = as_count(tokens.get("thoughts", 0))
-        if parent is None and record.get("model"):
-            self.task.logs.model = as_text(record["model"])
+        if record.get("model"):
+            self.answered_by(as_text(record["model"]), is_main=parent is None)
         if parent and message_id not in self._seen and isinstance(said := record.get("content"), str) and said:
             self._seen.add(message_id)
             yield Message(said, parent=parent)
