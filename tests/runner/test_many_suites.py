@@ -99,3 +99,62 @@ def test_a_newer_run_that_is_red_counts_even_if_it_is_unfinished():
     se.run_all_sync([config], backend=worse)
 
     assert se.run_all_sync([config], backend=agent_that(), skip_green=True).skipped == ()
+
+
+GREEN = '{"evals": [{"id": 1, "prompt": "Brew", "contains": ["ok"]}]}'
+
+
+@pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cases.csv", 'id,prompt,contains\n1,"Brew,hot\n'),
+        ("cases.csv", "id,request_text,contains\n1,Brew,hot\n"),
+        ("cases.csv", ""),
+        ("smoke.csv", "id,prompt,contains\n1,Brew, now,hot\n"),
+        ("smoke.jsonl", '{"id": 1, "prompt": "Bre'),
+        ("smoke.json", '[{"id": 1, "prompt": "Bre'),
+        ("cases.yaml", "kases: 3\n"),
+        ("evals.json", None),
+    ],
+)
+def test_a_broken_suite_is_refused_and_the_gate_is_not_green(name, text):
+    write(make_skill() / "evals/evals.json", GREEN)
+    write("skills/tea/evals/menu.csv", 'tea,price\n"oolong,3\n'), write("skills/tea/evals/log.jsonl", '{"level": ')
+    file = write(make_skill("skills/coffee") / "evals" / name, text or "")
+    if text is None:
+        file.unlink(), file.symlink_to("gone.json")
+
+    runs = se.run_all_sync(backend=lambda task: "ok")
+
+    assert (list(runs.runs), list(runs.refused), runs.gate.exit_code) == (["tea"], [str(file)], 2)
+
+
+@pytest.mark.parametrize("home", ["outside/tea", "project/vendor/tea", "project/node_modules/tea"])
+def test_a_linked_skill_is_found_once(home, tmp_path):
+    write(make_skill(home) / "evals/evals.json", GREEN)
+    for name in (".claude/skills/tea", ".agents/skills/tea", "skills/all"):
+        link = tmp_path / "project" / name
+        link.parent.mkdir(parents=True)
+        link.symlink_to(tmp_path / ("project" if name == "skills/all" else home))
+
+    runs = se.run_all_sync("project", backend=lambda task: "no")
+
+    assert (list(runs.runs), runs.refused, runs.gate.exit_code) == (["tea"], {}, 1)
+
+
+def test_a_link_to_a_skill_that_is_gone_is_refused():
+    write(make_skill() / "evals/evals.json", GREEN).parents[2].joinpath("coffee").symlink_to("gone")
+
+    with pytest.warns(se.SkillEvalWarning, match="leads nowhere"):
+        runs = se.run_all_sync(backend=lambda task: "ok")
+
+    assert (list(runs.refused), runs.gate.exit_code) == (["skills/coffee"], 2)
+
+
+def test_a_skill_is_not_taken_for_a_fixture_by_its_name_or_its_files():
+    for name in ("files", "tea"):
+        write(make_skill(f"skills/{name}") / "evals/evals.json", GREEN)
+    write("skills/tea/input.json", "{}")
+
+    assert [config.name for config in se.discover()] == ["files", "tea"]

@@ -1,7 +1,7 @@
 import pytest
 
 import skilleval as se
-from skilleval.judges import Contains, Golden
+from skilleval.judges import Contains, FileExists, Golden
 from tests.support import always, make_skill, write
 
 BALANCED = [
@@ -80,3 +80,30 @@ def test_names_and_drafts_in_a_pack():
         "Use one name everywhere. [names-disagree]",
         "Nothing will run: 1 draft only. Set status: pinned. [only-drafts]",
     ]
+
+
+@pytest.mark.parametrize(
+    ("judge", "is_named"),
+    [
+        (FileExists("data/menu.csv"), True),
+        (FileExists("**/*.csv", "data"), True),
+        (FileExists("data/menu.csv", "bill.txt"), False),
+        (FileExists("data/menu.csv", created=True), False),
+        (Contains("oolong"), True),
+        (Contains("OOLONG", path="data/menu.csv", ignore_case=True), True),
+        (Contains("oolong", path="bill.txt"), False),
+        (Contains("oolong", "sencha"), False),
+        (Contains("oolong", absent=True), False),
+    ],
+)
+def test_a_check_that_the_inputs_alone_satisfy_is_named(judge, is_named):
+    case = se.Case("a", "Write the bill", files={"data": write("in/menu.csv", "oolong,3").parent}, judges=[judge])
+
+    assert ("input-satisfies-check" in [finding.code for finding in se.Dataset([case]).lint()]) == is_named
+
+
+def test_the_skill_as_a_fixture_is_named():
+    skill = make_skill()
+    config = se.Config(skill=skill, dataset=[se.Case("a", "Brew", files={"notes.md": skill / "SKILL.md"})])
+
+    assert "skill-in-fixture" in [finding.code for finding in config.dataset.lint()]

@@ -40,7 +40,7 @@ def answers_near(staged: Iterable[Path], searched: Iterable[Path], skipped: Coll
     starts = {top if top.is_dir() else top.parent for top in tops}
     above = {parent for folder in starts for parent in upward(folder)}
     beside = {parent / name for parent in above for name in entry_names(parent) if _NEARBY.fullmatch(name)}
-    files = {file for top in tops for file in _data_files(top, skipped)}
+    files = {file for top in tops for file in _data_files(top, skipped, follows_links=True)}
     outside = {file for top in (*beside, *searched) for file in _data_files(top, skipped)} - files
     files |= {file for file in outside if is_named_like_evals(file) or not EVAL_FOLDERS.isdisjoint(file.parts[-4:])}
     answers: set[Path] = set()
@@ -60,7 +60,8 @@ def is_sample(file: Path) -> bool:
             if inside.parts[0] in _SKILL_PARTS:
                 return True
             is_eval = inside.parts[0] in EVAL_FOLDERS or file.stem in ("eval", "evals")
-            return not is_eval and os.fsencode(inside.as_posix()) in skill_text.read_bytes()
+            mention = rb"(?<![\w.-])%b(?![\w-])" % re.escape(os.fsencode(inside.as_posix()))
+            return not is_eval and file.is_file() and bool(re.search(mention, skill_text.read_bytes()))
     return False
 
 
@@ -69,14 +70,16 @@ def is_test_data(path: Path, outer: Collection[Path]) -> bool:
     return any(folder.name in _DATA_FOLDERS and folder not in outer for folder in (path, *path.parents))
 
 
-def _data_files(top: Path, skipped: Collection[Path]) -> Iterator[Path]:
+def _data_files(top: Path, skipped: Collection[Path], *, follows_links: bool = False) -> Iterator[Path]:
+    visited: set[Path] = set()
     if top.suffix.lower() in SUFFIXES and top.is_file():
         yield top
-    for parent, folders, names in os.walk(top):
-        folder = Path(parent)
-        if "pyvenv.cfg" in names or record_folder(folder, [*folders, *names]):
+    for parent, folders, names in os.walk(top, followlinks=follows_links):
+        folder = Path(parent).resolve()
+        if folder in visited or "pyvenv.cfg" in names or record_folder(folder, [*folders, *names]):
             folders.clear()
             continue
+        visited.add(folder)
         left_out = NOT_SEARCHED | _DATA_FOLDERS
         folders[:] = [name for name in folders if name not in left_out and folder / name not in skipped]
         yield from (folder / name for name in names if name.lower().endswith(SUFFIXES))

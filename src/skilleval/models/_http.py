@@ -16,6 +16,7 @@ from attrs import evolve
 
 from skilleval._core.chat import Reply, Request
 from skilleval._core.errors import ConfigError, SkillEvalError, TransientError, UnavailableError
+from skilleval._core.logs import start_of
 from skilleval._io.fences import strip_fence
 from skilleval._io.time_limit import awaiting_answer, report_wait
 from skilleval.models._connections import Connections
@@ -176,7 +177,7 @@ class HttpModel(ABC):
         if self.api_key:
             message = message.replace(self.api_key, "***")
         message = " ".join(message.split()).rstrip(".")
-        return message[:_LONGEST_MESSAGE] + ("..." if len(message) > _LONGEST_MESSAGE else ".")
+        return start_of(message, _LONGEST_MESSAGE) + "."
 
     def _display_url(self) -> str:
         parts = urlsplit(self.base_url)

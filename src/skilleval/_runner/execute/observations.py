@@ -11,8 +11,7 @@ from skilleval._core.events import Event, SkillLoaded, ToolResult, with_results
 from skilleval._core.reads import was_read
 from skilleval._core.wording import format_list
 from skilleval._parsing.skill import Skill, quotes_skill
-from skilleval._record.exposure import READ_ANSWERS as READ_ANSWERS
-from skilleval._record.exposure import READ_SKILL
+from skilleval._record.exposure import READ_ANSWERS, READ_SKILL
 from skilleval._runner.job import Setup
 
 _OUTSIDE_PATH = re.compile(r"""(?<![\w.])(?:[A-Za-z]:\\|/|\.\.[/\\]|~/)[^\s'"`;|&<>()]+""")

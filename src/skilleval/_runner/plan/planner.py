@@ -18,6 +18,7 @@ from skilleval._core.score import TRIGGER
 from skilleval._core.wording import format_list
 from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.skill import digest_of
+from skilleval._record.exposure import RUN_NOTES
 from skilleval._record.info import CaseInfo, SkillInfo, SuiteInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -149,7 +150,8 @@ def make_rescore_plan(
         )
     if added := [case_id for case_id in current if case_id not in stored]:
         warnings.append(f"The run has no attempt at {format_list(added)}, so the rescore leaves those cases out.")
-    return evolve(plan, source=source, warnings=tuple(warnings))
+    exposures = tuple(note for note in source.notes if note.startswith(RUN_NOTES))
+    return evolve(plan, source=source, warnings=tuple(warnings), notes=exposures)
 
 
 def hidden_files(config: Config) -> list[Path]:

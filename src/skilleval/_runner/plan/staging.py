@@ -90,7 +90,9 @@ class Staging:
         evals = [each.path / "evals" for each in self._under_test]
         held = self.admission.held_back | self.admission.held_back_fixtures
         found = [path for path, kind in held.items() if kind != SECRETS]
-        return frozenset({path.resolve() for path in (*self.hidden, *evals, *found)} - needed)
+        return frozenset(
+            {path.resolve() for path in (*self.hidden, *evals, *found)} - needed | self.admission.other_answers
+        )
 
     def _other_answers(self, root: Path, fixtures: Iterable[Path]) -> set[Path]:
         spec = self._spec

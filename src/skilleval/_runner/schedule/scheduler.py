@@ -19,11 +19,11 @@ from skilleval._io.progress import announce
 from skilleval._io.scratch import ScratchDir, open_scratch_dir
 from skilleval._io.sync import file_threads, in_own_task, in_parallel, in_thread, in_thread_regardless
 from skilleval._record.costs import lacks_judge_cost
+from skilleval._record.exposure import READ_ANSWERS
 from skilleval._record.run import Run
 from skilleval._record.trial import judge_usage_of
 from skilleval._runner.execute.executor import Execute, local_executor
 from skilleval._runner.execute.hooks import HookFailed
-from skilleval._runner.execute.observations import READ_ANSWERS
 from skilleval._runner.grading import grade
 from skilleval._runner.job import Job
 from skilleval._runner.schedule.concurrency import affordable_concurrency
