@@ -18,6 +18,7 @@ _EMPTY_FILES = (
     codecs.BOM_UTF32_BE,
 )
 _MAX_CHARACTER_BYTES = 4
+_STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(0x80, 0x100)}
 
 
 class Decoded(NamedTuple):
@@ -25,7 +26,7 @@ class Decoded(NamedTuple):
 
     text: str
     is_unicode: bool
-    """False if the bytes were read as Windows-1252. Other legacy encodings look the same, so the text may be wrong."""
+    """False if any byte was read as Windows-1252. Other legacy encodings look the same, so the text may be wrong."""
 
 
 def decode_with_encoding(data: bytes) -> Decoded:
@@ -36,9 +37,12 @@ def decode_with_encoding(data: bytes) -> Decoded:
 
     result = UnicodeDammit(data, user_encodings=_ENCODINGS)
     assert result.unicode_markup is not None and result.original_encoding is not None
+    is_unicode = result.original_encoding.startswith("utf")
+    # Byte by byte, so that one pasted Windows character does not garble the UTF-8 around it.
+    text = result.unicode_markup if is_unicode else data.decode("utf-8", "surrogateescape").translate(_STRAY_BYTES)
     # Some tools add a second byte order mark, and DOS tools end a file with Ctrl-Z.
-    text = result.unicode_markup.lstrip("\ufeff").removesuffix("\x1a")
-    return Decoded(text.replace("\r\n", "\n").replace("\r", "\n"), result.original_encoding.startswith("utf"))
+    text = text.lstrip("\ufeff").removesuffix("\x1a")
+    return Decoded(text.replace("\r\n", "\n").replace("\r", "\n"), is_unicode)
 
 
 def decode(data: bytes, *, truncated: bool = False) -> str:
