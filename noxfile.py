@@ -20,7 +20,15 @@ AGENT_PROGRAMS = [
 ]
 MYPY = "mypy==2.5.0"
 LINTERS = ["ruff==0.17.8", MYPY, "import-linter==2.18"]
-STUBS = ["types-jsonschema", "types-lxml", "types-openpyxl", "types-psutil", "types-tqdm", "pandas-stubs"]
+STUBS = [
+    "types-jsonschema",
+    "types-lxml",
+    "types-openpyxl",
+    "types-psutil",
+    "types-regex",
+    "types-tqdm",
+    "pandas-stubs",
+]
 PEERS = ["inspect-ai==0.3.298", "pydantic-evals==2.82.0"]
 
 

@@ -7,7 +7,8 @@ import pytest
 
 import skilleval as se
 from skilleval import backends, events
-from skilleval.judges import ConsultedDocs, Contains, FileExists, NoToolErrors, Regex, Rubric, ToolCalled, _content
+from skilleval._documents import errors
+from skilleval.judges import ConsultedDocs, Contains, FileExists, NoToolErrors, Regex, Rubric, ToolCalled
 from tests.support import agent_that, always, cases, judge_model, make_skill, pdf_of, run, score, statuses, write
 
 
@@ -45,7 +46,10 @@ def test_an_agent_that_shows_no_trace_is_not_credited_with_a_clean_one(judge, em
     ids=["contains", "regex", "times"],
 )
 def test_an_unreadable_file_is_not_a_clean_one(judge, content):
-    assert score(judge, files={"a": content}) == se.Score(False, "a has no text that can be read")
+    result = score(judge, files={"a": content})
+
+    assert result.value is False
+    assert result.reason.startswith(("a has no text that can be read", "a is not a readable PDF"))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +63,7 @@ def test_an_unreadable_file_is_not_a_clean_one(judge, content):
     ],
 )
 def test_without_the_pdf_extra_a_search_that_hangs_on_a_pdf_is_an_error(judge, value, monkeypatch):
-    monkeypatch.setattr(_content, "find_spec", lambda name: None)
+    monkeypatch.setattr(errors, "find_spec", lambda name: None)
 
     result = score(judge, files={"a.pdf": pdf_of("secret")})
 

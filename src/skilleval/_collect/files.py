@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from skilleval._collect.omissions import NOT_REGULAR, explain
+from skilleval._core.attempt import Omission
+from skilleval._core.errors import SkillEvalError
+from skilleval._core.paths import is_under
 from skilleval._io.files import read_regular
 from skilleval._io.text import text_or_bytes
 
@@ -12,12 +16,13 @@ MAX_FILE_BYTES = 50 * 2**20
 
 
 class Files(Mapping[str, str | bytes]):
-    """Workspace path -> text, or bytes for a binary file."""
+    """Workspace path -> text, or bytes for a binary file. Asking for a file that was not kept is a SkillEvalError."""
 
     def __init__(self, locations: Mapping[str, Path], unlisted: Mapping[str, Path] | None = None) -> None:
         """An `unlisted` file can be read by its name, but is not among the keys."""
         self._locations = dict(sorted(locations.items()))
         self._unlisted = unlisted or {}
+        self._omitted: tuple[Omission, ...] = ()
 
     def __getitem__(self, path: str) -> str | bytes:
         return text_or_bytes(self.read_bytes(path))
@@ -39,7 +44,24 @@ class Files(Mapping[str, str | bytes]):
 
     def location(self, path: str) -> Path:
         """Where the file is on disk."""
-        return self._locations.get(path) or self._unlisted[path]
+        if location := self._locations.get(path) or self._unlisted.get(path):
+            return location
+        for omission in self._omitted if isinstance(path, str) else ():
+            if omission.part in ("file", "folder") and (not omission.path or is_under(path, omission.path)):
+                if omission.reason != NOT_REGULAR:
+                    # Not a KeyError, which `get` would turn into "there is no such file".
+                    raise SkillEvalError(f"{path} cannot be read. {explain(omission)}")
+                if omission.part == "file":
+                    raise KeyError(f"{path} ({omission.path} is a link, a pipe or a device)")
+        raise KeyError(path)
 
     def only(self, paths: Iterable[str]) -> Files:
         return Files({path: self._locations[path] for path in paths})
+
+    def _lacking(self, omitted: tuple[Omission, ...]) -> Files:
+        """The same files, which can also say why others are missing."""
+        if omitted == self._omitted:
+            return self
+        files = Files(self._locations, self._unlisted)
+        files._omitted = omitted
+        return files

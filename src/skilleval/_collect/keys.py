@@ -62,13 +62,24 @@ def lookups(outputs: Outputs, source: Source) -> dict[str, Callable[[], Any]]:
             for step in attempt.steps
         },
     }
-    for folder in [output.path for output in outputs.declared if output.path] or [""]:
-        name = folder.rpartition("/")[2] or "main"
+    for name, folder in content_keys(outputs).items():
         found[f"{name}_content"] = partial(_first_text, outputs, folder, "content")
         found[f"{name}_file"] = partial(_first_text, outputs, folder, "file")
     for key, file in annotated_files(case):
         found[f"annotation_{key}_content"] = partial(_read_text, file)
     return found
+
+
+def content_keys(outputs: Outputs) -> dict[str, str]:
+    """The <name> of each <name>_content key -> the folder whose first text file it holds."""
+    folders = [output.path for output in outputs.declared if output.path] or [""]
+    return {folder.rpartition("/")[2] or "main": folder for folder in folders}
+
+
+def first_text_file(outputs: Outputs, folder: str) -> str | None:
+    inside = [path for path in outputs.files if not folder or is_under(path, folder)]
+    inside.sort(key=lambda path: path.count("/"))
+    return next((path for path in inside if isinstance(outputs.files[path], str)), None)
 
 
 def places(outputs: Outputs, path: str) -> tuple[str, ...]:
@@ -103,11 +114,10 @@ def _entry(outputs: Outputs, path: str) -> str | dict[str, Any]:
 
 def _first_text(outputs: Outputs, folder: str, want: str) -> str:
     """Empty when there is no such file, so that a check on it fails rather than raises."""
-    inside = [path for path in outputs.files if not folder or is_under(path, folder)]
-    for path in sorted(inside, key=lambda path: path.count("/")):
-        if isinstance(content := outputs.files[path], str):
-            return content if want == "content" else str(outputs.files.location(path))
-    return ""
+    path = first_text_file(outputs, folder)
+    if path is None:
+        return ""
+    return str(outputs.files[path] if want == "content" else outputs.files.location(path))
 
 
 def _inputs(case: Case) -> str:

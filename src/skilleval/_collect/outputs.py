@@ -5,18 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import evolve
 
 from skilleval._collect.files import Files
 from skilleval._collect.inputs import Inputs
 from skilleval._collect.keys import Source, lookups
+from skilleval._collect.omissions import PAST_EVENT_LIMIT, omissions_of
 from skilleval._collect.output import Output, tool_matches
 from skilleval._core.attempt import Attempt
 from skilleval._core.case import Case
 from skilleval._core.errors import SkillEvalError, suggest
-from skilleval._core.events import ToolCall, Transcript, Usage, total_usage
+from skilleval._core.events import SkillLoaded, ToolCall, Transcript, Usage, total_usage
+from skilleval._documents import Damaged, Unreadable, read_text
+
+_T = TypeVar("_T")
+
+
+class DamagedOutput(SkillEvalError):
+    """A file that the agent wrote is broken. A judge that raises this fails the trial."""
 
 
 class Outputs(Mapping[str, Any]):
@@ -35,7 +43,7 @@ class Outputs(Mapping[str, Any]):
         case: Case | None = None,
         inputs: Inputs | None = None,
     ) -> None:
-        self.files = files
+        self.files = files._lacking(omissions_of(attempt))
         """Every collected file, by its workspace path."""
         self.modified_files = files.only(edited)
         """The input files that the agent edited in place."""
@@ -65,6 +73,20 @@ class Outputs(Mapping[str, Any]):
         recorded = self._source.attempt
         return recorded.usage if recorded.started_at else total_usage(self.transcript)
 
+    def text(self, path: str) -> str:
+        """A collected file as text that a person could read: Word, Excel, PowerPoint, PDF, HTML or plain text.
+
+        Args:
+            path: The file's path in the workspace.
+
+        Raises:
+            KeyError: The agent wrote no such file.
+            SkillEvalError: The file gives no text. A judge that lets this through fails the trial if the agent left
+                the file damaged. Otherwise its result is an error: the file was not kept, is encrypted, too large or
+                not text, or needs the `documents` extra.
+        """
+        return read_with(read_text, self, path)
+
     def of_step(self, step_id: str) -> Outputs:
         """The same files, with the reply, the trace and the usage of one step."""
         attempt = self._source.attempt
@@ -74,6 +96,10 @@ class Outputs(Mapping[str, Any]):
         step, *later = attempt.steps[ids.index(step_id) :]
         events = self.transcript[step.first_event : later[0].first_event if later else None]
         own = {name: getattr(step, name) for name in ("prompt", "ending", "error", "reply", "exit_code", "duration")}
+        afterwards = self.transcript[step.first_event + len(events) :]
+        if not all(isinstance(event, Usage | SkillLoaded) for event in afterwards):
+            # The limit on events was reached only after this step.
+            own["omitted"] = tuple(omission for omission in attempt.omitted if omission.reason != PAST_EVENT_LIMIT)
         return Outputs(
             files=self.files,
             edited=self.modified_files,
@@ -110,6 +136,16 @@ class Outputs(Mapping[str, Any]):
 def attempt_in(outputs: Outputs) -> Attempt:
     """The attempt that these outputs are from."""
     return outputs._source.attempt
+
+
+def read_with(reader: Callable[[bytes, str], _T], outputs: Outputs, path: str) -> _T:
+    """Applies a reader of documents to a collected file. Damage is the agent's fault, except in an input."""
+    try:
+        return reader(outputs.files.read_bytes(path), path)
+    except Damaged as error:
+        if any(file.path == path and file.is_input for file in attempt_in(outputs).files):
+            raise Unreadable(f"The case's own input is damaged. {error}") from error
+        raise DamagedOutput(str(error)) from error
 
 
 def inputs_of(outputs: Outputs) -> Inputs | None:

@@ -6,6 +6,7 @@ Every cut leaves a mark. The redactor looks beside each mark for what remains of
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from attrs import define, field
 
@@ -17,17 +18,19 @@ _CLIPPED = "[...]"
 _SPACE = r"(?:\n|\\{1,4}n| )?"
 CUT_MARK = re.compile(rf"{_SPACE}\[(?:\.\.\.(?: [\d,]+ \w+ cut by skilleval \.\.\.)?|[\d,]+ more characters)\]{_SPACE}")
 
+UNREADABLE_OUTPUT_NOTE = "Some of the agent's output was cut or unreadable, so events may be missing."
+
 
 def cut_notice(amount: int, unit: str) -> str:
     return f"\n[... {amount:,} {unit} cut by skilleval ...]\n"
 
 
-def shorten(text: str, limit: int) -> str:
+def shorten(text: str, limit: int, notice: Callable[[int, str], str] = cut_notice) -> str:
     """Cuts the middle out of a long text, visibly."""
     if len(text) <= limit:
         return text
     tail = limit // 4
-    return text[: limit - tail] + cut_notice(len(text) - limit, "characters") + text[len(text) - tail :]
+    return text[: limit - tail] + notice(len(text) - limit, "characters") + text[len(text) - tail :]
 
 
 def start_of(text: str, limit: int) -> str:

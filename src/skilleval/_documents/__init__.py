@@ -9,6 +9,7 @@ from skilleval._documents.difference import content_difference
 from skilleval._documents.errors import Damaged, NotText, Unreadable
 from skilleval._documents.formats import is_document
 from skilleval._documents.html import is_html, without_embedded_data
+from skilleval._documents.names import is_office_name, name_problems
 from skilleval._documents.pages import page_images
 from skilleval._documents.pdf import page_count
 from skilleval._documents.reader import has_uncalculated, read_lines, read_text, searchable_text
@@ -24,6 +25,8 @@ __all__ = [
     "has_uncalculated",
     "is_document",
     "is_html",
+    "is_office_name",
+    "name_problems",
     "page_count",
     "page_images",
     "read_lines",

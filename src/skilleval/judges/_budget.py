@@ -10,8 +10,8 @@ from skilleval._core.errors import ConfigError
 from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
 from skilleval.judges._base import BaseJudge
-from skilleval.judges._content import untraced
 from skilleval.judges._context import Context
+from skilleval.judges._unseen import undecided, unseen_events, untraced
 
 _LIMITS = ("max_tokens", "max_cost_usd", "max_steps")
 
@@ -57,4 +57,7 @@ class Budget(BaseJudge):
             return Score(False, f"Over budget. {'; '.join(over)}")
         if unknown:
             return Score(error=f"The agent did not report its {' or '.join(unknown)}, so the budget is not measured.")
-        return Score(True, f"Within budget. {'; '.join(within)}")
+        reason = f"Within budget. {'; '.join(within)}"
+        if self.max_steps is not None and (unseen := unseen_events(ctx)):
+            return undecided(reason, unseen)
+        return Score(True, reason)

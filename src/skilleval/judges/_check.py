@@ -12,6 +12,8 @@ from typing import Any
 
 from attrs import field, frozen
 
+from skilleval._collect.incomplete_keys import incomplete_keys, missing_paths
+from skilleval._collect.outputs import Outputs
 from skilleval._core.logs import Log
 from skilleval._core.score import Score, to_score
 from skilleval._io.environment import inherited
@@ -99,13 +101,19 @@ def _request(fields: Mapping[str, Any]) -> bytes:
     return json_bytes(to_jsonable({**fields, "path": sys.path}))
 
 
+def _request_to_judge(fields: Mapping[str, Any], outputs: Outputs) -> bytes:
+    data = dict(outputs)
+    gaps = {"incomplete_keys": incomplete_keys(outputs, data), "missing_paths": missing_paths(outputs)}
+    return _request({**fields, "outputs": data, **gaps})
+
+
 async def _run(ctx: Context, fields: Mapping[str, Any], root: Path | None) -> Score:
     stdout, stderr = Log(), Log()
     exit_code = await run_process(
         _WORKER,
         cwd=root or Path.cwd(),
         env={**inherited(["*"]), **ctx._scratch.env},
-        stdin=await in_thread(_request, {**fields, "outputs": ctx.outputs}),
+        stdin=await in_thread(_request_to_judge, fields, ctx.outputs),
         stdout=stdout,
         stderr=stderr,
     )
@@ -113,6 +121,8 @@ async def _run(ctx: Context, fields: Mapping[str, Any], root: Path | None) -> Sc
         answer = json.loads(stdout.text())
     except ValueError:
         return Score(error=f"The check's process ended with code {exit_code}. {stderr.ending()}".strip())
+    if answer.get("unseen"):
+        return Score(error=f"Cannot be decided: the check read outputs that are incomplete. {answer['unseen']}")
     if "error" in answer:
         return Score(error=answer["error"], traceback=answer["traceback"])
     return to_score(answer["result"])

@@ -8,13 +8,79 @@ import sys
 import traceback
 from typing import Any
 
+_unseen: list[str] = []
+"""Why some of what the check has read is incomplete."""
+
+
+class _Watched(dict[str, Any]):
+    """A dict that notes when the check reads something incomplete. `gaps` is key -> why.
+
+    With `has_paths`, the keys of `gaps` are files and folders that the dict lacks.
+    """
+
+    def __init__(self, data: Any = (), gaps: dict[str, str] | None = None, *, has_paths: bool = False) -> None:
+        super().__init__(data)
+        self._gaps, self._has_paths = gaps or {}, has_paths
+
+    def _note(self, key: object) -> None:
+        if not self._has_paths:
+            _unseen.extend(why for name, why in self._gaps.items() if name == key)
+        elif not super().__contains__(key):
+            _unseen.extend(why for path, why in self._gaps.items() if not path or f"{key}/".startswith(f"{path}/"))
+
+    def __getitem__(self, key: str) -> Any:
+        self._note(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self._note(key)
+        return super().get(key, default)
+
+    def pop(self, key: str, *default: Any) -> Any:
+        self._note(key)
+        return super().pop(key, *default)
+
+    def __contains__(self, key: object) -> bool:
+        if self._has_paths:
+            self._note(key)
+        return super().__contains__(key)
+
+    def __bool__(self) -> bool:
+        return super().__len__() > 0 or len(self) > 0
+
+
+def _watch_method(name: str, *, reads_values: bool) -> None:
+    """Watches a method that reads the whole dict."""
+
+    def method(self: _Watched, *args: Any) -> Any:
+        if reads_values or self._has_paths:
+            _unseen.extend(self._gaps.values())
+        return getattr(dict, name)(self, *args)
+
+    setattr(_Watched, name, method)
+
+
+for _name in ("__iter__", "__reversed__", "__len__", "keys"):
+    _watch_method(_name, reads_values=False)
+for _name in ("items", "values", "copy", "__repr__", "__eq__", "__ne__"):
+    _watch_method(_name, reads_values=True)
+
+
+def _watch(request: dict[str, Any]) -> None:
+    for key, paths in request.get("missing_paths", {}).items():
+        request["outputs"][key] = _Watched(request["outputs"][key], paths, has_paths=True)
+    if request.get("incomplete_keys"):
+        request["outputs"] = _Watched(request["outputs"], request["incomplete_keys"])
+
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     sys.path[:] = [os.getcwd(), *request["path"]]  # noqa: PTH109
+    _watch(request)
     try:
-        return {"result": _inline(request) if "source" in request else _imported(request)}
+        answer = {"result": _inline(request) if "source" in request else _imported(request)}
     except BaseException as error:
-        return {"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
+        answer = {"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
+    return answer | {"unseen": _unseen[0] if _unseen else None}
 
 
 def _inline(request: dict[str, Any]) -> Any:

@@ -10,13 +10,18 @@ from typing import Unpack
 
 from attrs import field, frozen
 
-from skilleval._core.errors import ConfigError, SkillEvalError, missing_extra
+from skilleval._collect.omissions import explain, links_in
+from skilleval._collect.outputs import DamagedOutput, attempt_in, read_with
+from skilleval._core.attempt import Omission
+from skilleval._core.errors import ConfigError, missing_extra
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._core.wording import format_list, pluralize
+from skilleval._documents import page_count
 from skilleval.judges._base import BaseJudge, JudgeKeywords
-from skilleval.judges._content import created_files, open_pdf, unwritten
 from skilleval.judges._context import Context
+from skilleval.judges._file_names import file_names, unwritten
+from skilleval.judges._unseen import undecided
 
 _WILDCARDS = frozenset("*?")
 
@@ -62,7 +67,9 @@ class FileExists(BaseJudge):
         self.__attrs_init__(inside, absent=absent, created=created, **options)
 
     def __call__(self, ctx: Context, /) -> Score:
-        files = created_files(ctx) if self.created else list(ctx.outputs.files)
+        files, unknown = file_names(ctx, created=self.created, reads=list(self._reads()))
+        # A link is not the file that was asked for, and it is not nothing either.
+        files += links_in(attempt_in(ctx.outputs)) if self.absent else []
         matches = {glob: [path for path in files if _is_match(glob, path)] for glob in self.globs}
         missing = [glob for glob, paths in matches.items() if not paths]
         found = list(dict.fromkeys(path for paths in matches.values() for path in paths))
@@ -73,9 +80,11 @@ class FileExists(BaseJudge):
             return Score(
                 error=f"{format_list(unseen)} is outside the declared outputs, so it cannot be looked for. {fix}"
             )
-        return Score(
-            self.absent, f"No file matches {format_list(missing)}. Collected files: {format_list(files) or 'none'}"
-        )
+        reason = f"No file matches {format_list(missing)}. Collected files: {format_list(files) or 'none'}"
+        hiding = [[omission for omission in unknown if _may_hide(omission, glob)] for glob in missing]
+        if any(hiding) if self.absent else all(hiding):
+            return undecided(reason, [explain(omission) for omissions in hiding for omission in omissions])
+        return Score(self.absent, reason)
 
     def _reads(self) -> Iterable[str]:
         # "**/a.txt" may be an input at the top, which is collected only by name unless the agent edits it.
@@ -87,6 +96,14 @@ class FileExists(BaseJudge):
 def _is_match(glob: str, path: str) -> bool:
     may_be_folder = not _WILDCARDS & set(glob.rpartition("/")[2])
     return glob_matches(f"{glob}/**" if may_be_folder else glob, path)
+
+
+def _may_hide(omission: Omission, glob: str) -> bool:
+    if _is_match(glob, omission.path) or not omission.path:
+        return True
+    parts = glob.split("/")
+    starts = ("/".join(parts[:end]) for end in range(1, len(parts) + (parts[-1] == "**")))
+    return omission.part == "folder" and any(glob_matches(start, omission.path) for start in starts)
 
 
 def _is_never_collected(glob: str, ctx: Context) -> bool:
@@ -115,16 +132,15 @@ class MinPages(BaseJudge):
 
     def __call__(self, ctx: Context, /) -> Score:
         if failure := unwritten(ctx, self.path):
-            return Score(True, f"{self.path} was not written, and need not be") if self.optional else failure
+            is_excused = self.optional and failure.error is None
+            return Score(True, f"{self.path} was not written, and need not be") if is_excused else failure
         data = ctx.outputs.files.read_bytes(self.path)
         if b"%PDF-" not in data[:1024]:
             return Score(False, f"{self.path} is not a PDF")
         try:
-            count = len(open_pdf(data).pages)
-        except SkillEvalError:
-            raise
-        except Exception as error:  # pypdf raises many kinds for a damaged file
-            return Score(False, f"{self.path} is not a readable PDF: {error}")
+            count = read_with(page_count, ctx.outputs, self.path)
+        except DamagedOutput as error:
+            return Score(False, str(error))
         return Score(count >= self.pages, f"{self.path} has {pluralize(count, 'page')}; expected at least {self.pages}")
 
     def _problems(self) -> Iterable[str]:

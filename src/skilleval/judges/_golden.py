@@ -10,17 +10,31 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
+from skilleval._collect.omissions import explain
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.logs import shorten
 from skilleval._core.paths import absolute, as_workspace_path
 from skilleval._core.score import Score
+from skilleval._documents import (
+    Damaged,
+    NotText,
+    Unreadable,
+    content_difference,
+    is_office_name,
+    name_problems,
+    read_lines,
+    searchable_text,
+)
 from skilleval._io.files import display_path
-from skilleval._io.text import decode, encode, text_or_bytes
+from skilleval._io.text import decode, decode_if_text, encode
+from skilleval.judges import _searched
 from skilleval.judges._asking import Scale, ask
 from skilleval.judges._base import BaseJudge, ModelUse
-from skilleval.judges._content import is_pdf, parse_json, readable, unwritten
+from skilleval.judges._content import parse_json
 from skilleval.judges._context import Context
 from skilleval.judges._evidence import BUDGET, Exhibit, briefing, fenced
+from skilleval.judges._file_names import file_names, unwritten
+from skilleval.judges._unseen import undecided
 
 KINDS = ("text", "json", "bytes")
 _HOW_TO_COMPARE = """\
@@ -40,7 +54,8 @@ class Golden(BaseJudge):
     """The file at `path` equals the file `expected`.
 
     With no `path`: the collected file of the same name, else the only one, else the reply. With no `kind`:
-    "json" for a .json golden, "bytes" for a binary one, and "text" otherwise.
+    "json" for a .json golden, "bytes" for a binary one, and "text" otherwise. A Word, Excel or PowerPoint golden
+    with no `kind` is compared by its content.
 
     Prose rarely matches exactly. So where there is a judge model, a text or PDF golden that does not match
     goes to it as a reference answer, unless `exact`. With `optional`, a missing file passes.
@@ -55,38 +70,58 @@ class Golden(BaseJudge):
 
     def __call__(self, ctx: Context, /) -> Score | Awaitable[Score]:
         if failure := unwritten(ctx, self.path):
-            return Score(True, f"{self.path} is optional, and was not written.") if self.optional else failure
-        path = self.path or self._likely_output(ctx)
+            is_excused = self.optional and failure.error is None
+            return Score(True, f"{self.path} is optional, and was not written.") if is_excused else failure
+        path, unseen = (self.path, []) if self.path else self._likely_output(ctx)
+        if unseen:
+            return undecided(f"nothing can be compared with {self.expected.name}", unseen)
         actual = ctx.outputs.files.read_bytes(path) if path else encode(ctx.outputs.reply)
         expected = self.expected.read_bytes()
-        compare = {"text": _text_difference, "json": _json_difference, "bytes": _bytes_difference}
-        difference = compare[self._kind(expected)](expected, actual)
+        try:
+            difference = self._difference(expected, actual, path or "the reply")
+        except Damaged as error:
+            return Score(False, f"{path or 'The reply'} differs from {self.expected.name}: {error}")
         if difference is None:
             return Score(True, f"{path or 'The reply'} matches {self.expected.name}")
         mismatch = f"{path or 'The reply'} differs from {self.expected.name}: {difference}"
-        if ctx.model is not None and self._is_prose(expected) and is_pdf(expected) == is_pdf(actual):
-            reference, answer = (readable(text_or_bytes(each)) for each in (expected, actual))
+        if ctx.model is not None and self._is_prose(expected) and _is_pdf(expected) == _is_pdf(actual):
+            reference, answer = _text_of(expected, self.expected.name), _text_of(actual, path or "the reply")
             if reference and answer and answer.strip():
                 return _against_reference(ctx, reference, Exhibit(path or "the reply", answer), mismatch)
         return Score(False, mismatch)
 
+    def _difference(self, expected: bytes, actual: bytes, name: str) -> str | None:
+        kind = self._kind(expected)
+        if kind == "content":
+            is_alike = name.lower().endswith(self.expected.suffix.lower())
+            return content_difference(expected, actual, name if is_alike else self.expected.name)
+        if kind == "text":
+            return _text_difference(_words(expected, self.expected.name), _words(actual, name))
+        return (_json_difference if kind == "json" else _bytes_difference)(expected, actual)
+
     def _is_prose(self, expected: bytes) -> bool:
-        return not self.exact and (self._kind(expected) == "text" or is_pdf(expected))
+        return not self.exact and (self._kind(expected) == "text" or _is_pdf(expected))
 
     def _model_use(self) -> ModelUse:
         return "may" if self.expected.is_file() and self._is_prose(self.expected.read_bytes()) else "none"
 
-    def _likely_output(self, ctx: Context) -> str | None:
-        files = list(ctx.outputs.files)
+    def _likely_output(self, ctx: Context) -> tuple[str | None, list[str]]:
+        """The file to compare, or None for the reply. Also what is missing, if that keeps it from being known."""
+        files, unknown = file_names(ctx)
         namesakes = [path for path in files if path.rpartition("/")[2] == self.expected.name]
-        return next((found[0] for found in (namesakes, files) if len(found) == 1), None)
+        if len(namesakes) == 1:
+            unknown = [each for each in unknown if each.part == "folder" or each.path.endswith(self.expected.name)]
+        path = next((found[0] for found in (namesakes, files) if len(found) == 1), None)
+        return path, [*map(explain, unknown), *([] if path else _searched.reply(ctx, all_messages=False).unseen)]
 
     def _kind(self, expected: bytes) -> str:
         if self.kind is not None:
             return self.kind
         if self.expected.suffix.lower() == ".json":
             return "json"
-        return "bytes" if expected.startswith(b"%PDF-") or readable(text_or_bytes(expected)) is None else "text"
+        if _is_office_file(expected, self.expected.name):
+            return "content"
+        return "bytes" if _is_pdf(expected) or decode_if_text(expected) is None else "text"
 
     def _problems(self) -> Iterable[str]:
         if not self.expected.is_file():
@@ -96,6 +131,13 @@ class Golden(BaseJudge):
                 parse_json(decode(expected))
             except ValueError as error:
                 yield f'the golden {display_path(self.expected)} is not JSON ({error}). Correct it, or use kind "text".'
+        elif self.kind != "bytes" and _is_office_file(expected, self.expected.name):
+            try:
+                read_lines(expected, display_path(self.expected), calculate=False)
+            except (Damaged, Unreadable) as error:
+                yield f'the golden cannot be compared by its content, only with kind "bytes". {error}'
+        elif self._kind(expected) == "text" and is_office_name(self.path or ""):
+            yield from name_problems(self.path)
 
     def _sources(self) -> Iterable[Path]:
         return [self.expected]
@@ -106,6 +148,26 @@ async def _against_reference(ctx: Context, reference: str, answer: Exhibit, mism
     prompt = "\n\n".join([*parts, _HOW_TO_COMPARE, Scale().instruction])
     verdict = await ask(ctx, prompt, Scale().schema, Scale().read, {})
     return Score(verdict.value, f"Judged against the golden as a reference: {verdict.reason}\n{mismatch}")
+
+
+def _is_pdf(content: bytes) -> bool:
+    return content.startswith(b"%PDF-")
+
+
+def _is_office_file(content: bytes, name: str) -> bool:
+    return is_office_name(name) and decode_if_text(content[:1024], truncated=True) is None
+
+
+def _words(content: bytes, name: str) -> bytes:
+    """What is compared as text: an office file's words, and any other file as it is."""
+    return encode(searchable_text(content, name)) if _is_office_file(content, name) else content
+
+
+def _text_of(content: bytes, name: str) -> str | None:
+    try:
+        return searchable_text(content, name)
+    except (Damaged, NotText):
+        return None
 
 
 def _bytes_difference(expected: bytes, actual: bytes) -> str | None:

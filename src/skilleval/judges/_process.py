@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Literal
 
 from attrs import field, frozen
 
+from skilleval._collect.omissions import was_cut
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.events import ToolCall, with_results
 from skilleval._core.reads import files_read, files_searched, has_suffix
@@ -15,8 +15,9 @@ from skilleval._core.score import Score
 from skilleval._core.values import as_strings
 from skilleval._core.wording import format_list, pluralize
 from skilleval.judges._base import BaseJudge
-from skilleval.judges._content import untraced
+from skilleval.judges._content import compact_json
 from skilleval.judges._context import Context
+from skilleval.judges._unseen import undecided, unseen_events, untraced
 
 _MATCHES = ("suffix", "exact", "basename")
 
@@ -46,19 +47,30 @@ class ConsultedDocs(BaseJudge):
             return Score(True, "The case lists no expected_files.")
         if error := untraced(ctx, "what it read"):
             return error
-        read = [*self.preloaded_files, *self._read(ctx)]
+        read, unseen = self._read(ctx)
         missed = [each for each in expected if not any(self._is_same(path, each) for path in read)]
         found = len(expected) - len(missed)
         reason = f"Read {found} of {pluralize(len(expected), 'expected file')}."
         if missed:
             reason += f" Missed: {format_list(missed)}"
-        return Score(found / len(expected) >= self.min_coverage, reason)
+        passed = found / len(expected) >= self.min_coverage
+        return undecided(reason, unseen) if unseen and not passed else Score(passed, reason)
 
-    def _read(self, ctx: Context) -> Iterator[str]:
+    def _read(self, ctx: Context) -> tuple[list[str], list[str]]:
+        """The files that it surely read, and why there may be more."""
+        read, lost = list(self.preloaded_files), unseen_events(ctx)
+        unseen = list(lost)
         for call, result in with_results(ctx.transcript):
-            if (result is None or not result.is_error) and (self.include_subagents or call.parent is None):
-                yield from files_read(call)
-                yield from files_searched(call) if self.include_grep else ()
+            # A result that was not kept may have been an error.
+            has_worked = not lost if result is None else not result.is_error
+            if not has_worked or not (self.include_subagents or call.parent is None):
+                continue
+            paths = [*files_read(call), *(files_searched(call) if self.include_grep else ())]
+            if was_cut(compact_json([paths, call.input.get("command", call.input.get("cmd"))])):
+                unseen.append(f"The input of a {call.name} call was cut, because it is too long.")
+            else:
+                read += paths
+        return read, unseen
 
     def _is_same(self, read: str, expected: str) -> bool:
         if self.match == "exact":
@@ -83,4 +95,7 @@ class NoToolErrors(BaseJudge):
             if id(call) in captured and result is not None and result.is_error
         ]
         details = format_list((f"{call.name}: {content[:200]}" for call, content in failed), separator="; ")
-        return Score(not failed, f"{len(failed)} of {pluralize(len(captured), 'call')} failed. {details}".strip())
+        reason = f"{len(failed)} of {pluralize(len(captured), 'call')} failed. {details}".strip()
+        if not failed and (unseen := unseen_events(ctx)):
+            return undecided(reason, unseen)
+        return Score(not failed, reason)

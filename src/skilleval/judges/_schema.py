@@ -7,12 +7,17 @@ from typing import Any
 
 from attrs import field, frozen
 
+from skilleval._collect.omissions import explain
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._io.schema import check_schema, violations
+from skilleval._io.text import decode_if_text
+from skilleval.judges import _searched
 from skilleval.judges._base import BaseJudge
-from skilleval.judges._content import parse_json, readable, unwritten
+from skilleval.judges._content import parse_json
 from skilleval.judges._context import Context
+from skilleval.judges._file_names import unwritten
+from skilleval.judges._unseen import omitted_files, undecided
 
 
 @frozen
@@ -28,7 +33,13 @@ class JsonSchema(BaseJudge):
             return failure
         files = ctx.outputs.files
         paths = [self.path] if self.path else [path for path in files if path.lower().endswith(".json")]
-        texts = {path: readable(files[path]) or "" for path in paths} or {"The reply": ctx.outputs.reply}
+        texts = {path: decode_if_text(files.read_bytes(path)) or "" for path in paths}
+        omitted = [] if self.path else omitted_files(ctx)
+        unseen = [explain(each) for each in omitted if each.part == "folder" or each.path.lower().endswith(".json")]
+        if not texts:
+            if unseen := unseen or _searched.reply(ctx, all_messages=False).unseen:
+                return undecided("there is no .json file", unseen)
+            texts = {"The reply": ctx.outputs.reply}
         for place, text in texts.items():
             try:
                 data = parse_json(text, fenced=not paths)
@@ -36,4 +47,5 @@ class JsonSchema(BaseJudge):
                 return Score(False, f"{place} is not JSON: {error}")
             if faults := violations(data, self.schema):
                 return Score(False, f"{place} does not fit the schema: {faults}")
-        return Score(True, f"{', '.join(texts)} fits the schema")
+        reason = f"{', '.join(texts)} fits the schema"
+        return undecided(reason, unseen) if unseen else Score(True, reason)

@@ -2,45 +2,52 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, Unpack
 
 from attrs import field, frozen
 
 from skilleval._core.errors import ConfigError, suggest
-from skilleval._core.logs import start_of
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._core.wording import pluralize
+from skilleval._documents import name_problems
+from skilleval.judges import _searched
 from skilleval.judges._base import BaseJudge, JudgeKeywords
-from skilleval.judges._content import (
-    created_files,
-    pdf_problems,
-    searched,
-    trace_lines,
-    unsearched,
-    untraced,
-    unwritten,
-)
 from skilleval.judges._context import Context
+from skilleval.judges._file_names import unwritten
 from skilleval.judges._operands import check_count, check_pattern
+from skilleval.judges._patterns import Pattern
+from skilleval.judges._searched import Searched
+from skilleval.judges._unseen import untraced
 
 TARGETS = ("output", "reply", "trace", "file_names")
+
+
+def _check_all_messages(judge: Contains | Regex, attribute: object, all_messages: bool) -> None:
+    if all_messages and (judge.path is not None or getattr(judge, "target", "output") not in ("output", "reply")):
+        raise ConfigError("all_messages widens the reply, which this judge does not search. Leave it out.")
+
+
+def _earlier_message_hint(ctx: Context, is_in: Callable[[Searched], bool]) -> str:
+    if is_in(_searched.reply(ctx, all_messages=True)):
+        return ". It is in an earlier message, which is searched with all_messages=True"
+    return ""
 
 
 @frozen(init=False)
 class Contains(BaseJudge):
     """Every string is in the file at `path` or, with no path, somewhere in the reply or the files.
 
-    With `absent`, none of them may be.
+    With `absent`, none of them may be. With `all_messages`, all that the agent said takes the place of the reply.
     """
 
     strings: tuple[str, ...]
     path: str | None = field(default=None, kw_only=True, converter=as_workspace_path)
     ignore_case: bool = field(default=False, kw_only=True)
     absent: bool = field(default=False, kw_only=True)
+    all_messages: bool = field(default=False, kw_only=True, validator=_check_all_messages)
     name: str = field(default="contains", kw_only=True)
 
     def __init__(
@@ -49,31 +56,45 @@ class Contains(BaseJudge):
         path: str | None = None,
         ignore_case: bool = False,
         absent: bool = False,
+        all_messages: bool = False,
         strings: Iterable[str] | None = None,
         **options: Unpack[JudgeKeywords],
     ) -> None:
         strings = tuple(given if strings is None else strings)
         if not strings or not all(isinstance(each, str) and each for each in strings):
             raise ConfigError(f'Contains needs strings that are not empty, like Contains("a", "b"); got {strings}.')
-        self.__attrs_init__(strings, path=path, ignore_case=ignore_case, absent=absent, **options)
+        self.__attrs_init__(
+            strings, path=path, ignore_case=ignore_case, absent=absent, all_messages=all_messages, **options
+        )
 
     def __call__(self, ctx: Context, /) -> Score:
         if failure := unwritten(ctx, self.path):
             return failure
-        texts = [self._folded(text) for text in searched(ctx, self.path).values()]
-        wrong = [each for each in self.strings if any(self._folded(each) in text for text in texts) == self.absent]
-        is_present = bool(wrong) == self.absent
-        if not is_present and (doubt := unsearched(ctx, self.path)):
-            return doubt
-        listed = ", ".join(f'"{each}"' for each in wrong or self.strings)
-        return Score(not wrong, f"{self.path or 'The output'} {'has' if is_present else 'lacks'} {listed}")
+        searched = _searched.output(ctx, self.path, all_messages=self.all_messages)
+        found = self._found(self.strings, searched)
+        missing = [string for string in self.strings if string not in found]
+        place = self.path or "The output"
+        if found if self.absent else not missing:
+            return Score(not self.absent, f"{place} has {_quoted(found)}")
+        reason = f"{place} lacks {_quoted(missing)}"
+        if not self.absent and self.path is None and not self.all_messages:
+            reason += _earlier_message_hint(ctx, lambda said: bool(self._found(missing, said)))
+        return searched.unless_missed(self.absent, reason)
+
+    def _found(self, strings: Iterable[str], searched: Searched) -> list[str]:
+        texts = [self._folded(part) for parts in searched.texts.values() for part in parts]
+        return [string for string in strings if any(self._folded(string) in text for text in texts)]
 
     def _folded(self, text: str) -> str:
         """Without the differences that nobody can see: line ends, and accents stored apart from their letters."""
         return unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text).replace("\r\n", "\n")
 
     def _problems(self) -> Iterable[str]:
-        return pdf_problems(self.path)
+        return name_problems(self.path)
+
+
+def _quoted(strings: Iterable[str]) -> str:
+    return ", ".join(f'"{string}"' for string in strings)
 
 
 def _check_target(judge: Regex, attribute: object, target: str) -> None:
@@ -88,7 +109,8 @@ class Regex(BaseJudge):
     """The pattern matches in the file at `path`, or in the reply or any file. With `absent`, nowhere.
 
     With `times`, it matches exactly that often. `target` searches elsewhere: the "reply" alone, the "trace"
-    as JSON lines, or the "file_names" that the agent created, one a line.
+    as JSON lines, or the "file_names" that the agent created, one a line. With `all_messages`, all that the agent said
+    takes the place of the reply.
     """
 
     pattern: str = field(validator=lambda judge, attribute, pattern: check_pattern(pattern))
@@ -99,6 +121,7 @@ class Regex(BaseJudge):
     target: Literal["output", "reply", "trace", "file_names"] = field(
         default="output", kw_only=True, validator=_check_target
     )
+    all_messages: bool = field(default=False, kw_only=True, validator=_check_all_messages)
     name: str = field(default="regex", kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -111,32 +134,35 @@ class Regex(BaseJudge):
     def __call__(self, ctx: Context, /) -> Score:
         if failure := unwritten(ctx, self.path):
             return failure
-        pattern = re.compile(self.pattern, re.IGNORECASE if self.ignore_case else 0)
-        texts = self._texts(ctx)
+        pattern = Pattern(self.pattern, timeout=self.timeout, ignore_case=self.ignore_case)
+        searched = self._texts(ctx)
         where = self.path or f"the {self.target.replace('_', ' ')}"
         if self.times is not None:
-            count = sum(1 for text in texts.values() for _ in pattern.finditer(text))
-            found = f"/{self.pattern}/ matches {pluralize(count, 'time')} in {where}"
-            doubt = self._unseen(ctx) if count <= self.times else None
-            return doubt or Score(count == self.times, f"{found}; expected {self.times}")
-        for place, text in texts.items():
-            if match := pattern.search(text):
-                return Score(not self.absent, f'/{self.pattern}/ matches "{start_of(match[0], 200)}" in {place}')
-        return self._unseen(ctx) or Score(self.absent, f"/{self.pattern}/ matches nothing in {where}")
+            count = sum(map(pattern.count, searched.texts.values()))
+            reason = f"/{self.pattern}/ matches {pluralize(count, 'time')} in {where}; expected {self.times}"
+            if count > self.times:
+                return Score(False, reason)
+            passed = count == self.times
+        else:
+            for place, parts in searched.texts.items():
+                if (match := pattern.search(parts)) is not None:
+                    return Score(not self.absent, f'/{self.pattern}/ matches "{match[:200]}" in {place}')
+            count, passed, reason = 0, self.absent, f"/{self.pattern}/ matches nothing in {where}"
+        if self.target == "trace" and passed and not count and (error := untraced(ctx, "what its trace contains")):
+            return error
+        if not passed and self.path is None and self.target in ("output", "reply") and not self.all_messages:
+            in_reply = pattern.count([ctx.outputs.reply])
+            reason += _earlier_message_hint(ctx, lambda said: sum(map(pattern.count, said.texts.values())) > in_reply)
+        return searched.unless_missed(passed, reason)
 
-    def _unseen(self, ctx: Context) -> Score | None:
-        if self.target == "trace" and (self.absent or self.times == 0):
-            return untraced(ctx, "what its trace contains")
-        return unsearched(ctx, self.path) if self.target == "output" else None
-
-    def _texts(self, ctx: Context) -> dict[str, str]:
+    def _texts(self, ctx: Context) -> Searched:
         if self.target == "reply":
-            return {"the reply": ctx.outputs.reply}
+            return _searched.reply(ctx, all_messages=self.all_messages)
         if self.target == "trace":
-            return {"the trace": trace_lines(ctx)}
+            return _searched.trace(ctx)
         if self.target == "file_names":
-            return {"the file names": "\n".join(created_files(ctx))}
-        return searched(ctx, self.path)
+            return _searched.created_names(ctx)
+        return _searched.output(ctx, self.path, all_messages=self.all_messages)
 
     def _problems(self) -> Iterable[str]:
-        return pdf_problems(self.path)
+        return name_problems(self.path)

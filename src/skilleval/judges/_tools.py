@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import re
+import math
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from itertools import zip_longest
-from typing import Any, Unpack
+from itertools import combinations, zip_longest
+from typing import Any, NamedTuple, Unpack
 
 from attrs import field, frozen
 
+from skilleval._collect.omissions import PAST_EVENT_LIMIT, kept_parts, lost_events, was_cut
+from skilleval._collect.outputs import attempt_in
 from skilleval._core.errors import ConfigError
 from skilleval._core.events import ToolCall
 from skilleval._core.score import Score
 from skilleval._core.wording import pluralize
 from skilleval.judges._base import BaseJudge, JudgeKeywords
-from skilleval.judges._content import compact_json, untraced
+from skilleval.judges._content import compact_json
 from skilleval.judges._context import Context
 from skilleval.judges._operands import check_count, check_pattern
+from skilleval.judges._patterns import Pattern
+from skilleval.judges._unseen import undecided, unseen_events, untraced
 
 
 def is_tool(pattern: str, call: ToolCall) -> bool:
@@ -29,8 +33,46 @@ def calls(ctx: Context) -> list[ToolCall]:
     return [event for event in ctx.transcript if isinstance(event, ToolCall)]
 
 
-def _matches(call: ToolCall, tool: str, input_pattern: str | None) -> bool:
-    return is_tool(tool, call) and (not input_pattern or bool(re.search(input_pattern, compact_json(call.input))))
+class _Matching(NamedTuple):
+    """The positions of the calls that a check asks about."""
+
+    sure: list[int]
+    possible: list[int]
+    """With those whose input was cut where it may have matched."""
+
+
+def _matching(
+    ctx: Context, tool: str, input_pattern: str | None, arguments: Mapping[str, Any], timeout: float | None
+) -> _Matching:
+    pattern = Pattern(input_pattern, timeout=timeout) if input_pattern else None
+    matching = _Matching([], [])
+    for position, call in enumerate(calls(ctx)):
+        if not is_tool(tool, call):
+            continue
+        answers = [_is_equal(call.input.get(key), wanted) for key, wanted in arguments.items()]
+        if pattern is not None:
+            parts = kept_parts(compact_json(call.input))
+            answers.append(pattern.search(parts) is not None or (None if len(parts) > 1 else False))
+        if False not in answers:
+            matching.possible.append(position)
+            if None not in answers:
+                matching.sure.append(position)
+    return matching
+
+
+def _is_equal(given: object, wanted: object) -> bool | None:
+    """None if it depends on a part that was cut."""
+    if given == wanted:
+        return True
+    if isinstance(given, str):
+        start, *rest = kept_parts(given)
+        return None if rest and isinstance(wanted, str) and wanted.startswith(start) else False
+    return None if was_cut(compact_json(given)) else False
+
+
+def _unseen(ctx: Context, *matchings: _Matching) -> list[str]:
+    is_cut = any(matching.sure != matching.possible for matching in matchings)
+    return unseen_events(ctx) + (["The input of a tool call was cut, because it is too long."] if is_cut else [])
 
 
 def _described(tool: str, input_pattern: str | None) -> str:
@@ -70,17 +112,21 @@ class ToolCalled(BaseJudge):
             raise ConfigError(f"the minimum, {least}, is greater than the maximum, {most}. Lower the minimum.")
 
     def __call__(self, ctx: Context, /) -> Score:
-        count = sum(
-            _matches(call, self.tool, self.input_pattern)
-            and all(call.input.get(key) == each for key, each in self.input.items())
-            for call in calls(ctx)
-        )
+        matching = _matching(ctx, self.tool, self.input_pattern, self.input, self.timeout)
+        count = len(matching.sure)
         least, most = self._bounds()
         if least == 0 and most is not None and (error := untraced(ctx, f"whether it called {self.tool}")):
             return error
         wanted = f"at least {least}" if most is None else least if least == most else f"{least} to {most}"
         found = f"{_described(self.tool, self.input_pattern)} was called {pluralize(count, 'time')}"
-        return Score(least <= count and (most is None or count <= most), f"{found}; expected {wanted}")
+        reason = f"{found}; expected {wanted}"
+        highest = math.inf if unseen_events(ctx) else len(matching.possible)
+        allowed = math.inf if most is None else most
+        if count > allowed or highest < least:
+            return Score(False, reason)
+        if least <= count and highest <= allowed:
+            return Score(True, reason)
+        return undecided(reason, _unseen(ctx, matching))
 
     def _bounds(self) -> tuple[int, int | None]:
         if self.times is not None:
@@ -119,11 +165,23 @@ class ToolOrder(BaseJudge):
         self.__attrs_init__(tools, first=first, input_patterns=patterns, **options)
 
     def __call__(self, ctx: Context, /) -> Score:
-        made = calls(ctx)
+        wanted = list(zip_longest(self.tools, self.input_patterns, fillvalue=""))
+        matchings = [_matching(ctx, tool, pattern, {}, self.timeout) for tool, pattern in wanted]
+        names = [_described(tool, pattern) for tool, pattern in wanted]
+        score = self._in_order(names, [matching.sure for matching in matchings])
+        unseen = _unseen(ctx, *matchings)
+        if not unseen:
+            return score
+        if self.first:
+            is_settled = _first_calls_settle(ctx, matchings, passed=bool(score.value))
+        else:
+            at_best = self._in_order(names, [matching.possible for matching in matchings])
+            is_settled = bool(score.value) or not (at_best.value or unseen_events(ctx))
+        return score if is_settled else undecided(score.reason, unseen)
+
+    def _in_order(self, names: list[str], positions: list[list[int]]) -> Score:
         position, seen = -1, list[str]()
-        for tool, pattern in zip_longest(self.tools, self.input_patterns, fillvalue=""):
-            what = _described(tool, pattern)
-            matching = [n for n, call in enumerate(made) if _matches(call, tool, pattern)]
+        for what, matching in zip(names, positions, strict=True):
             if not matching:
                 return Score(False, f"{what} was not called")
             if self.first and matching[0] <= position:
@@ -133,3 +191,17 @@ class ToolOrder(BaseJudge):
             position = next(n for n in matching if n > position)
             seen.append(what)
         return Score(True, f"Called in order: {', '.join(seen)}")
+
+
+def _first_calls_settle(ctx: Context, matchings: list[_Matching], *, passed: bool) -> bool:
+    """Whether the order of the first calls stays right, or stays wrong, whatever the missing parts hold."""
+    lost = lost_events(attempt_in(ctx.outputs))
+    if any(omission.reason != PAST_EVENT_LIMIT for omission in lost):
+        return False  # an event may be missing from anywhere, and not only from the end
+    # For each tool, the earliest and the latest position that its first call can have.
+    spans = [(min(each.possible, default=math.inf), min(each.sure, default=math.inf)) for each in matchings]
+    pairs = list(combinations(spans, 2))
+    if passed:
+        return all(before[1] < after[0] for before, after in pairs)
+    is_never_called = not lost and not all(matching.possible for matching in matchings)
+    return is_never_called or any(after[1] <= before[0] and after[1] < math.inf for before, after in pairs)

@@ -80,7 +80,9 @@ class Toolbox:
         if not isinstance(outcome, ToolResult):
             outcome = ToolResult(outcome if isinstance(outcome, str) else "The picture is attached.")
         # A skill is given whole, since it is what is being evaluated.
-        content = outcome.content if call.name == "Skill" else shorten(outcome.content, MOST_CHARACTERS)
+        content = (
+            outcome.content if call.name == "Skill" else shorten(outcome.content, MOST_CHARACTERS, _notice_to_model)
+        )
         self._task.emit(result := evolve(outcome, content=content, id=call.id))
         return result, image
 
@@ -145,3 +147,8 @@ class Toolbox:
                 f"{question['question']}\nAnswer: {await self._task.guard.answer(question['question'], labels)}"
             )
         return "\n\n".join(answers) or "No question was asked."
+
+
+def _notice_to_model(amount: int, unit: str) -> str:
+    """Not the record's notice of a cut: the transcript holds all that the agent got, so a check misses nothing."""
+    return f"\n[{amount:,} more {unit}]\n"

@@ -17,7 +17,7 @@ from attrs import field, frozen
 
 from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError
 from skilleval._core.events import NO_USAGE, Event, Usage
-from skilleval._core.logs import Logs
+from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE, Logs
 from skilleval._io.environment import inherited
 from skilleval._io.files import StrPath
 from skilleval._io.process.run import OnLine, Stdin, run_process
@@ -68,7 +68,7 @@ class Parser(ABC):
         except SkillEvalError:
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            self.note("Some of the agent's output was cut or unreadable, so events may be missing.")
+            self.note(UNREADABLE_OUTPUT_NOTE)
             return []
 
     def note(self, remark: str) -> None:
