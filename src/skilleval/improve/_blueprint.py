@@ -13,7 +13,7 @@ from skilleval.models._json_reply import closed_object
 
 _KINDS = {
     "file_exists": '"value" is the path or glob of a file that every right result has.',
-    "contains": '"value" is a string that is in the reply or the files of every right result.',
+    "contains": '"value" is a string that is in the reply or the plain-text files of every right result.',
     "rubric": '"value" tells a grading model what must be true for a pass.',
     "rating": '"value" tells a grading model what a 1, a 3 and a 5 look like.',
     "tool_call_validation": 'no tool call failed. "value" is empty.',
@@ -31,6 +31,14 @@ _CHECKS = {
         "return found, f\"The output {'has' if found else 'lacks'} {arguments['value']}\"\n"
     ),
 }
+_WHAT_JUDGES_SEE = """\
+What the judges can see:
+- A grading model gets the task, the case's input files, what the agent said, every tool call, the files that it \
+wrote and the diff of each file that it edited. So a rubric can compare the outputs with the inputs.
+- It reads Word, Excel, PowerPoint, PDF and HTML files: text, tables, notes, and each cell with its formula and \
+value. "contains" does not look inside Word, Excel, PowerPoint or PDF files, so use a rubric for those.
+- It runs nothing. Where tests or a script could settle the matter, say so in "summary": the user can add \
+judges.Command([...]), which runs a command in a copy of the agent's workspace, with tests that the agent never saw."""
 _RESERVED = ("trigger", "trials", "pairwise", "expectations")
 _SCALE = (1, 5)
 _USUAL_RATE = 0.8
@@ -82,7 +90,8 @@ content as "schema". None if it only replies.
 that need no model. "name" is in snake_case. "threshold" is the lowest pass rate to accept, from 0 to 1, or for a \
 rating the lowest mean, from 1 to 5. The kinds:
 {listing}"""
-    return "\n\n".join(filter(None, (task, material, focus and f"What the user wants to know:\n{focus}", answer)))
+    wish = focus and f"What the user wants to know:\n{focus}"
+    return "\n\n".join(filter(None, (task, material, wish, _WHAT_JUDGES_SEE, answer)))
 
 
 def eval_yaml(name: str, answer: Mapping[str, Any], *, has_skill: bool) -> dict[str, Any]:

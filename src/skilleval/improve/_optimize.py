@@ -77,7 +77,7 @@ async def optimize(
         subject = await in_thread(subject_of, config, target, None if docs is None else as_paths(docs), scratch)
         settings = {
             "the target": subject.target,
-            "the text to edit": sha256(json_bytes(subject.original)),
+            "the text to edit": sha256(json_bytes(subject.identity)),
             "the split of the cases": [[case.id for case in part] for part in (training, held_out)],
             "trials": trials,
         }
@@ -222,7 +222,7 @@ class Search:
         def read(answer: Mapping[str, Any]) -> tuple[str, Texts]:
             return " ".join(answer["summary"].split()), self.subject.edited(best.texts, answer)
 
-        asked = await in_thread(question, self.subject.target, best.texts, best.run, self.feedback, self._told)
+        asked = await in_thread(question, self.subject, best.texts, best.run, self.feedback, self._told)
         try:
             summary, texts = await self.proposer.ask(asked, self.subject.schema, read, scope)
         except Unusable as error:

@@ -4,25 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
+from skilleval._core.errors import SkillEvalError
+from skilleval._core.events import Transcript, with_results
 from skilleval._core.logs import shorten
 from skilleval._record.review import Review
 from skilleval._record.run import Run
 from skilleval._record.trial import Trial
 from skilleval.improve._outcomes import outcome
-from skilleval.improve._reading import MOST_CHARACTERS
-from skilleval.improve._subject import Target, Texts
+from skilleval.improve._reading import MOST_CHARACTERS, listed
+from skilleval.improve._subject import Subject, Texts
 from skilleval.judges._evidence import Exhibit, fenced
 
 _MOST_TRIALS = 12
 _MOST_EVIDENCE = 40_000
 _LONGEST_PART = 1500
+_LONGEST_ERROR = 400
 
 _EDITS = (
     'Give "edits". Each replaces "old", which must occur exactly once in that "file", with "new". '
     'An empty "old" adds "new" at the end.'
 )
 _TASKS = {
-    "skill": f"Improve this Agent Skill. Of its front matter, only the description may change. {_EDITS}",
+    "skill": (
+        "Improve this Agent Skill. You may edit any file whose text is shown. Of the front matter of SKILL.md, only "
+        f"the description may change. {_EDITS}"
+    ),
     "description": (
         'Write a better "description" for this Agent Skill, of at most 1024 characters. An agent sees only the name '
         "and the description when it decides whether to load a skill, so say what it does and when to use it."
@@ -62,13 +68,14 @@ def remarks(reviews: Sequence[Review], training: Collection[str], is_batch: bool
     ]
 
 
-def question(target: Target, texts: Texts, run: Run, feedback: Sequence[Exhibit], earlier: Sequence[str]) -> str:
+def question(subject: Subject, texts: Texts, run: Run, feedback: Sequence[Exhibit], earlier: Sequence[str]) -> str:
     """It blocks."""
     failures = [Exhibit("a trial that fell short", _failure(each, run)) for each in shortfalls(run)[:_MOST_TRIALS]]
     tried = [Exhibit("an earlier edit", each) for each in earlier]
     parts = [
-        _TASKS[target],
+        _TASKS[subject.target],
         *fenced([Exhibit(name, text) for name, text in texts.items()], 2 * MOST_CHARACTERS),
+        *listed(subject.unshown),
         f"As it stands, it passes {run.tally} of its trials.",
         *fenced([*failures, *feedback, *tried], _MOST_EVIDENCE),
         _RULES,
@@ -101,7 +108,22 @@ def _work(trial: Trial) -> str:
     outputs = trial.outputs
     parts = {"Request": trial.prompt, "Reply": outputs.reply}
     parts["Tool calls"] = "; ".join(f"{each.name} {dict(each.input)!s:.120}" for each in outputs.tool_calls)
+    parts["Tool calls that failed"] = _failed_calls(outputs.transcript)
+    parts["The end of its stderr"] = outputs["stderr"][-_LONGEST_ERROR:].strip()
     for path in list(outputs.files)[:3]:
-        content = outputs.files[path]
-        parts[f"File {path}"] = content if isinstance(content, str) else "(not text)"
+        try:
+            parts[f"File {path}"] = outputs.text(path)
+        except SkillEvalError as error:
+            parts[f"File {path}"] = f"({error})"
     return "\n".join(f"{label}: {shorten(text, _LONGEST_PART)}" for label, text in parts.items() if text)
+
+
+def _failed_calls(transcript: Transcript) -> str:
+    """Each different error once, by its end, where the cause usually is."""
+    calls_by_error = {
+        result.content[-_LONGEST_ERROR:].strip(): call
+        for call, result in with_results(transcript)
+        # A pipeline hides the exit code of a script that crashed.
+        if result is not None and (result.is_error or "Traceback (most recent call last)" in result.content)
+    }
+    return "".join(f"\n- {call.name} {dict(call.input)!s:.120} gave: {error}" for error, call in calls_by_error.items())

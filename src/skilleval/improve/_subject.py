@@ -15,14 +15,14 @@ from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._io.files import StrPath
 from skilleval._io.sync import in_thread
-from skilleval._io.text import decode, encode
+from skilleval._io.text import decode, encode, text_or_bytes
 from skilleval._parsing.frontmatter import split_front_matter
 from skilleval._record.run import Run
 from skilleval._runner.runner import Runner
 from skilleval._suite.config import Config
 from skilleval._suite.templates import case_fields, render
 from skilleval.improve._inspecting import agent_files
-from skilleval.improve._reading import MOST_CHARACTERS, docs_among
+from skilleval.improve._reading import MOST_CHARACTERS, by_relevance, docs_among
 from skilleval.improve._skill_text import SKILL_FILE, front_fields, head_and_body, with_description, write_copy
 from skilleval.improve._writer import TEXT
 from skilleval.models._json_reply import closed_object
@@ -70,6 +70,18 @@ class Subject:
         edit = closed_object(file={"type": "string", "enum": list(self.original)}, old=TEXT, new=TEXT)
         return closed_object(summary=TEXT, edits={"type": "array", "items": edit})
 
+    @property
+    def identity(self) -> Texts:
+        """What a resumed job must find unchanged. A skill's other files are in the revision of each of its runs."""
+        return {SKILL_FILE: self.original[SKILL_FILE]} if self.target == "skill" else self.original
+
+    @property
+    def unshown(self) -> list[str]:
+        """The files of a skill that the proposer knows only by name."""
+        if self.target != "skill":
+            return []
+        return [name for names in by_relevance(self.snapshot) for name in names if name not in self.original]
+
     def edited(self, texts: Texts, answer: Mapping[str, Any]) -> Texts:
         """Raises ValueError, in words that are fit for the proposer, for an edit that cannot be made."""
         result = dict(texts)
@@ -87,6 +99,10 @@ class Subject:
             self._check_prompt(result[PROMPT])
         elif self.target != "docs":
             _check_front_matter(texts[SKILL_FILE], result[SKILL_FILE])
+            for name in texts.keys() - {SKILL_FILE}:
+                # That of an agent or a command can grant tools too.
+                if name.lower().endswith(".md") and head_and_body(texts[name])[0] != head_and_body(result[name])[0]:
+                    raise ValueError(f"the front matter of {name} may not change")
         return result
 
     def _check_prompt(self, prompt: str) -> None:
@@ -142,6 +158,8 @@ def subject_of(config: Config, target: Target | None, docs: Sequence[StrPath] | 
     if target == "description" and config.arguments is not None:
         raise ConfigError("The suite invokes the skill by name, so its description has no effect. Unset arguments.")
     editable = {SKILL_FILE: files[SKILL_FILE]} if skill else {} if target == PROMPT else _docs(config, files, docs)
+    if skill and target != "description":
+        editable |= _bundled_texts(_without_fixtures(config, files) | editable, skill.path)
     target = target or ("skill" if skill else "docs" if editable or config.prompt is None else "prompt")
     if not editable and (target == "docs" or config.prompt is None):
         raise ConfigError("There is nothing to edit. Give the config a skill, a prompt, or docs among its resources.")
@@ -162,14 +180,33 @@ def subject_of(config: Config, target: Target | None, docs: Sequence[StrPath] | 
     )
 
 
+def _bundled_texts(files: Mapping[str, Path], folder: Path) -> dict[str, Path]:
+    """The skill's own text files besides SKILL.md, as many as can be shown whole."""
+    named, others = by_relevance(files)
+    room = MOST_CHARACTERS - files[SKILL_FILE].stat().st_size
+    chosen = {}
+    for name in (*named, *others):
+        path, size = files[name], files[name].stat().st_size
+        # Settings and hooks can grant tools or run commands. A link may lead to a file that other skills share.
+        is_setting = name.startswith("hooks/") or any(part.startswith(".") for part in name.split("/"))
+        is_own = path.resolve().is_relative_to(folder.resolve())
+        if is_own and not is_setting and size <= room and isinstance(text_or_bytes(path.read_bytes()), str):
+            chosen[name] = path
+            room -= size
+    return chosen
+
+
 def _docs(config: Config, files: Mapping[str, Path], wanted: Sequence[StrPath] | None) -> dict[str, Path]:
+    return docs_among(_without_fixtures(config, files), config.root, wanted)
+
+
+def _without_fixtures(config: Config, files: Mapping[str, Path]) -> dict[str, Path]:
     """A case's fixture is part of that case, wherever it is kept."""
     cases = (*config.dataset, *config.dataset.drafts)
     fixtures = {each.resolve() for case in cases for each in case.files.values() if isinstance(each, Path)}
-    others = {
+    return {
         name: path for name, path in files.items() if fixtures.isdisjoint((path.resolve(), *path.resolve().parents))
     }
-    return docs_among(others, config.root, wanted)
 
 
 def _check_front_matter(before: str, after: str) -> None:
