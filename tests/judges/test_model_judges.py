@@ -183,14 +183,15 @@ def test_long_evidence_is_cut_visibly_and_short_evidence_stays_whole(judged):
     _, (request,) = judged(PASS, [Rubric("Is fine", max_evidence=2000)], agent)
 
     assert all(part in request.text for part in ("Short reply", "START", "END", "48,019 characters cut"))
-    assert len(request.text) < 4000
+    assert len(request.text) < 4500
 
 
-def test_images_go_as_images_and_pdfs_as_text(judged):
+def test_images_go_as_images_and_pdfs_as_text_and_pages(judged):
     _, (request,) = judged(PASS, [Rubric("Is fine")], agent_that(files={"a.png": PNG, "b.pdf": pdf_of("Total 18.40")}))
 
     sources = [part["source"] for part in request.body["messages"][0]["content"] if part["type"] == "image"]
-    assert [(each["media_type"], base64.b64decode(each["data"])) for each in sources] == [("image/png", PNG)]
+    assert [each["media_type"] for each in sources] == ["image/png"] * 2
+    assert base64.b64decode(sources[0]["data"]) == PNG
     assert "Total 18.40" in request.text
 
 

@@ -47,6 +47,7 @@ def test_resuming_does_only_what_is_left(runs_dir):
     assert agent.calls == [("pot", 2), ("cup", 3), ("pot", 3)]
     assert sorted(grader.asked) == ["expectations"] * 4 + ["rubric"] * 3
     assert (run.state, run.verify(), run.cost_usd, statuses(run)) == ("finished", [], 3, ["passed"] * 6)
+    assert "shown different evidence: rubric, expectations. Use rescore" in run.notes[-1]
 
 
 def test_resuming_with_another_judge_is_refused():
@@ -62,15 +63,16 @@ def test_a_finished_run_takes_more_trials():
     assert (agent.calls, run.state, run.verify()) == ([("cup", 4), ("pot", 4)], "finished", [])
 
 
-def test_rescoring_pays_only_for_the_judge_that_is_new():
-    agent, grader = Agent(), Grader()
+def test_rescoring_judges_again_on_the_new_evidence_and_then_pays_only_for_a_new_judge():
+    agent, first, second = Agent(), Grader(), Grader()
     panel = [*project.config().judges, judges.Rubric("Is it warm?", name="warm")]
 
-    run = runner(agent, grader, judges=panel).rescore_sync("runs/finished")
+    renewed = runner(agent, first).rescore_sync("runs/finished")
+    run = runner(agent, second, judges=panel).rescore_sync("runs/finished")
 
-    assert (agent.calls, grader.asked) == ([], ["rubric"] * 6)
+    assert (agent.calls, first.asked, second.asked) == ([], ["rubric", "expectations"] * 6, ["rubric"] * 6)
     assert (run.info.rescored_from, run.verify(), statuses(run)) == ("finished", [], ["passed"] * 6)
-    assert run.judge_usage.cost_usd == 6 * 0.125
+    assert (renewed.judge_usage.cost_usd, run.judge_usage.cost_usd) == (12 * 0.125, 6 * 0.125)
 
 
 def test_a_new_run_has_the_same_hashes_and_shares_every_case():
@@ -81,7 +83,10 @@ def test_a_new_run_has_the_same_hashes_and_shares_every_case():
 
     assert suites.stored_hashes(new) == suites.stored_hashes(old)
     assert (len(comparison.cases), comparison.delta) == (2, 0)
-    assert comparison.notes == se.compare(runner().run_sync(trials=TRIALS), new).notes
+    note, *others = comparison.notes
+    assert all(words in note for words in ("shown different evidence", "rubric, expectations", "rescore"))
+    assert tuple(others) == se.compare(runner().run_sync(trials=TRIALS), new).notes
+    assert tuple(others) == se.compare(runner().rescore_sync(old), new).notes
 
 
 def test_a_stored_run_is_the_baseline_of_a_new_version():

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from attrs import frozen
 
+PRIVATE = ".broker"
+"""The folder beside the runs that holds what must not travel with them."""
+
 
 @frozen(kw_only=True)
 class Inputs:
@@ -21,3 +24,8 @@ class Inputs:
 
     def all(self) -> dict[str, Path]:
         return {**self.shared(), **self.own()}
+
+
+def is_private(stored: Path) -> bool:
+    """Whether a stored input or archive was kept out of its run's folder, because it holds a secret."""
+    return stored.parts[-4:-3] == (PRIVATE,)

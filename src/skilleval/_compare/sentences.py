@@ -72,6 +72,11 @@ def not_shared(shared: Shared) -> Iterator[str]:
             "Scored on the shared judges only. These are missing from a run, or differ in their code, model or "
             f"expected answers: {format_list(shared.unshared_judges)}."
         )
+    if shared.other_evidence:
+        yield (
+            "These model judges were shown different evidence in different trials, by different versions of skilleval, "
+            f"which may explain a change: {format_list(shared.other_evidence)}. Use rescore on the older run."
+        )
     if shared.reward_dropped:
         yield "The runs do not share the reward or the judges that it needs, so the plain mean stands in for it."
 

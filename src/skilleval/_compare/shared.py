@@ -27,6 +27,8 @@ class Shared:
     """For each run, the cases measured in all of them. A trial holds the shared judges alone, and no trigger check."""
     left_out: Mapping[str, WhyLeftOut]
     unshared_judges: tuple[str, ...]
+    other_evidence: tuple[str, ...]
+    """The shared model judges that were not shown the same kind of evidence in every trial."""
     reward_dropped: bool
     """Whether some trials got the plain mean because their reward could not be applied to every run."""
 
@@ -64,7 +66,22 @@ def shared_by(runs: Sequence[Run]) -> Shared:
             continue
         for arm, own in zip(arms, trials, strict=True):
             arm[case_id] = own
-    return Shared(arms=tuple(arms), left_out=left_out, unshared_judges=tuple(unshared), reward_dropped=reward_dropped)
+    return Shared(
+        arms=tuple(arms),
+        left_out=left_out,
+        unshared_judges=tuple(unshared),
+        other_evidence=_other_evidence(arms),
+        reward_dropped=reward_dropped,
+    )
+
+
+def _other_evidence(arms: Sequence[Arm]) -> tuple[str, ...]:
+    versions: dict[tuple[str, str], set[int]] = {}
+    for trial in (trial for arm in arms for trials in arm.values() for trial in trials):
+        for name, score in trial.scores.items():
+            if score.value is not None:
+                versions.setdefault((trial.case_id, name), set()).add(score.evidence_version)
+    return tuple({name: None for (_, name), found in versions.items() if len(found) > 1})
 
 
 def measured(trials: Sequence[Trial]) -> list[Trial]:

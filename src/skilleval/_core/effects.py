@@ -69,3 +69,8 @@ async def journalled(
     with anyio.CancelScope(shield=True):
         await anyio.to_thread.run_sync(journal.end, call, "confirmed", result)
     return result
+
+
+def judge_scope(name: str) -> str:
+    """How the journal's scopes for one judge's calls start."""
+    return f"judge {name}/"

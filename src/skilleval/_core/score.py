@@ -54,6 +54,10 @@ class Score:
     """Every answer of a judge that was asked more than once."""
     usage: Usage = field(default=NO_USAGE, kw_only=True, repr=False)
     traceback: str | None = field(default=None, kw_only=True, repr=False)
+    unseen: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    """The parts of the evidence that a model judge did not see."""
+    evidence_version: int = field(default=0, kw_only=True, repr=False)
+    """Which rules chose what a built-in model judge was shown. 0 for any other judge, and for those of 0.1.0."""
 
 
 def to_score(result: object) -> Score:

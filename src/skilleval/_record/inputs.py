@@ -9,13 +9,12 @@ from pathlib import Path
 from attrs import frozen
 
 from skilleval._collect.files import MAX_FILE_BYTES
-from skilleval._collect.inputs import Inputs
+from skilleval._collect.inputs import PRIVATE, Inputs
 from skilleval._core.errors import ConfigError
 from skilleval._io.files import copy_file, display_path, file_sha256, replace_file, sha256
 from skilleval._record import wire
 from skilleval._record.folder import Transaction
 from skilleval._record.info import CaseInfo
-from skilleval._record.journal import PRIVATE
 
 SHARED_FILE = "inputs/shared.json"
 

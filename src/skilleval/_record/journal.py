@@ -11,14 +11,14 @@ from typing import Any, Literal
 
 from attrs import evolve, frozen
 
+from skilleval._collect.inputs import PRIVATE
 from skilleval._core.effects import Call, EffectState, OutcomeUnknown, Receipt
+from skilleval._core.events import known_sum
 from skilleval._io.files import sha256, sync_folder
 from skilleval._io.json_data import json_bytes, timestamp
 from skilleval._io.text import encode
 from skilleval._record import wire
 from skilleval._record.redaction import Redactor
-
-PRIVATE = ".broker"
 
 
 def journal_path(run_folder: Path) -> Path:
@@ -60,6 +60,7 @@ class Journal:
         self._effects: dict[str, Effect] = {}
         self._by_trial: dict[str, list[str]] = {}
         self._offsets: dict[tuple[str, str], int] = {}
+        self._claimed: set[str] = set()
         for each in known:
             self._remember(each)
         for offset, entry in self._entries():
@@ -83,6 +84,7 @@ class Journal:
     def begin(self, trial: str, call: Call) -> Receipt | None:
         effect_id = _identity(trial, call)
         with self._lock:
+            self._claimed.add(effect_id)
             earlier = self._effects.get(effect_id)
             if earlier and earlier.state == "confirmed" and (receipt := self.body(effect_id, "result")):
                 return receipt
@@ -111,6 +113,22 @@ class Journal:
             if each.state == "confirmed":
                 self.settle(each.id, "superseded")
         return True
+
+    def write_off(self, trial: str, scope: str) -> float | None:
+        """Gives up the stored answers that a judge did not ask for again, and gives what they cost.
+
+        A judge that is cut short and resumed asks for something else if its evidence has changed meanwhile.
+        """
+        effects = [effect for effect in self.of_trial(trial) if effect.scope.startswith(scope)]
+        if self._claimed.isdisjoint(effect.id for effect in effects):
+            return None
+        costs = []
+        for effect in effects:
+            if effect.state == "confirmed" and effect.id not in self._claimed:
+                receipt = self.body(effect.id, "result")
+                costs.append(receipt.result["usage"]["cost_usd"] if receipt else None)
+                self.settle(effect.id, "superseded")
+        return known_sum(costs)
 
     def of_trial(self, trial: str) -> list[Effect]:
         with self._lock:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from skilleval._collect.inputs import PRIVATE
+from skilleval._core.effects import judge_scope
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._io.files import remove_tree, replace_file, sync_folder
 from skilleval._io.json_data import json_bytes, timestamp
@@ -16,7 +18,7 @@ from skilleval._record.attempts import attempt_name
 from skilleval._record.folder import RunFolder, Transaction
 from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
 from skilleval._record.inputs import archive_name, stored_path
-from skilleval._record.journal import PRIVATE, Effects, Journal, journal_path, stored_effects
+from skilleval._record.journal import Effects, Journal, journal_path, stored_effects
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run, result_name
 from skilleval._record.run_record import record_of
@@ -93,6 +95,8 @@ class Store:
 
     def save(self, case: CaseInfo, trial: Trial) -> Trial:
         """Marks the trial as done. Gives it as stored, which is with secrets redacted."""
+        for name in trial.scores:
+            self.add_other_cost(self.journal.write_off(case.trial_key(trial.index), judge_scope(name)))
         data = self.folder.redactor.record(wire.unstructure(trial))
         self.folder.transaction().commit_bytes(result_name(case.trial_key(trial.index)), json_bytes(data))
         stored = with_location(wire.structure(data, Trial), Location(self.folder.path, case, self.info.outputs))

@@ -17,7 +17,7 @@ from skilleval._collect.outputs import Outputs, attempt_in
 from skilleval._collect.views import seen_by_judge
 from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.chat import Model, Reply, Request
-from skilleval._core.effects import Call, TrialJournal, journalled
+from skilleval._core.effects import Call, TrialJournal, journalled, judge_scope
 from skilleval._core.errors import SkillEvalError, UnavailableError, describe
 from skilleval._core.events import NO_USAGE, Event, Usage, total_usage
 from skilleval._core.logs import shorten
@@ -90,8 +90,16 @@ async def grade(
         models=attempt.models,
         traceback=attempt.traceback,
         duration=attempt.duration,
-        notes=attempt.notes,
+        notes=(*attempt.notes, *_unseen_notes(scores)),
     )
+
+
+def _unseen_notes(scores: Mapping[str, Score]) -> list[str]:
+    names_by_gaps: dict[tuple[str, ...], list[str]] = {}
+    for name, score in scores.items():
+        if score.unseen:
+            names_by_gaps.setdefault(score.unseen, []).append(name)
+    return [f"Not seen by the judge {', '.join(names)}: {'; '.join(gaps)}." for gaps, names in names_by_gaps.items()]
 
 
 def _trigger_score(should_trigger: bool, triggered: bool | None) -> Score:
@@ -115,7 +123,8 @@ async def _score_with_usage(bound: BoundJudge, ctx: Context, calls: JudgeCalls) 
         return await _score(bound, ctx)
     model = partial(calls.ask_model, bound.model) if bound.model else None
     agent = partial(calls.ask_agent, bound.agent) if bound.agent else None
-    return evolve(await _score(bound, evolve(ctx, model=model, agent=agent)), usage=calls.usage)
+    score = await _score(bound, evolve(ctx, model=model, agent=agent))
+    return evolve(score, usage=calls.usage, evidence_version=bound.evidence_version)
 
 
 async def _score(bound: BoundJudge, ctx: Context) -> Score:
@@ -160,6 +169,8 @@ def _validated(score: Score, judge: BaseJudge) -> Score:
 
 def _check_storable(score: Score) -> None:
     """What cannot be stored or added up is this judge's error. Found later, it would end the run."""
+    if not isinstance(score.unseen, tuple) or not all(isinstance(part, str) for part in score.unseen):
+        raise SkillEvalError(f"A Score's unseen must be a tuple of strings, not {score.unseen!r:.40}.")
     if not isinstance(score.weight, int | float) or checked_value(score.weight) < 0:
         raise SkillEvalError(f"A Score's weight must be a number, 0 or more, not {score.weight!r:.40}.")
     for end in score.score_range or ():
@@ -184,11 +195,6 @@ def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str 
         return "passed", None
     skipped = " ".join(f"{name}: {score.reason}" for name, score in scores.items())
     return "error", f"Nothing judged this trial. {skipped or 'Give its case a judge or an expectation.'}"
-
-
-def judge_scope(name: str) -> str:
-    """How the journal's scopes for one judge's calls start."""
-    return f"judge {name}/"
 
 
 class JudgeCalls:

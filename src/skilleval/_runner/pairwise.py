@@ -11,6 +11,7 @@ import anyio
 from skilleval._compare.pairwise import Pair, Pairwise
 from skilleval._core.attempt import MEASURED
 from skilleval._core.chat import Model
+from skilleval._core.effects import judge_scope
 from skilleval._core.errors import ConfigError, UnavailableError, describe, raise_problems, warn
 from skilleval._io.scratch import open_scratch_dir
 from skilleval._io.sync import in_own_task, in_thread, map_limited
@@ -20,7 +21,7 @@ from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import private_folder
 from skilleval._record.trial import Trial, key_of, location_of
-from skilleval._runner.grading import JUDGE_TIMEOUT, JudgeCalls, judge_scope
+from skilleval._runner.grading import JUDGE_TIMEOUT, JudgeCalls
 from skilleval._runner.plan.judge_models import JudgeModels
 from skilleval._runner.schedule.cost_limit import CostLimit, uncounted
 from skilleval._runner.schedule.options import RunOptions

@@ -10,14 +10,15 @@ from attrs import field, frozen
 
 from skilleval._core.score import Check, Score
 from skilleval._io.sync import in_thread
-from skilleval.judges._asking import ModelJudge, ask
+from skilleval.judges._asking import ModelJudge
 from skilleval.judges._context import Context
-from skilleval.judges._evidence import all_exhibits, briefing, fenced, images
+from skilleval.judges._conversation import Question, Verdicts, consult
+from skilleval.judges._evidence import briefing
+from skilleval.judges._gathering import all_parts, long_briefing_parts
+from skilleval.judges._showing import Showing
 from skilleval.models._json_reply import closed_object
 
 _TEXT = {"type": "string"}
-_VERDICT = closed_object(number={"type": "integer"}, quote=_TEXT, reason=_TEXT, passed={"type": "boolean"})
-_SCHEMA = closed_object(verdicts={"type": "array", "items": _VERDICT})
 _INSTRUCTION = """\
 Give exactly one verdict for each numbered expectation. In "quote", copy the short passage of the agent's \
 material that decides it, word for word; leave it empty if the point is that something is absent. There is \
@@ -32,28 +33,45 @@ class Expectations(ModelJudge):
     name: str = field(default="expectations", kw_only=True)
 
     async def __call__(self, ctx: Context, /) -> Score:
-        exhibits, pictures = await in_thread(lambda: (all_exhibits(ctx), images(ctx)))
-        work = "\n\n".join(fenced(exhibits, self.max_evidence))
         numbered = "\n".join(f"{n}. {sentence}" for n, sentence in enumerate(self.sentences, 1))
-        prompt = f"{briefing(ctx, self.max_evidence)}\n\n{work}\n\nExpectations:\n{numbered}\n\n{_INSTRUCTION}"
-        verdicts = await ask(ctx, prompt, _SCHEMA, self._in_order, pictures)
-        shown = _squeezed(work)
-        checks = [
-            Check(text, each["passed"], each["quote"], each["reason"], quote_found=_is_quoted(each["quote"], shown))
-            for text, each in zip(self.sentences, verdicts, strict=True)
-        ]
-        return Score(all(check.passed for check in checks), _summary(checks), checks=checks)
 
-    def _in_order(self, answer: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        verdicts = sorted(answer["verdicts"], key=lambda each: each["number"])
-        numbers = [each["number"] for each in verdicts]
+        def prompt(showing: Showing) -> str:
+            evidence = [briefing(ctx, self.max_evidence), *showing.blocks.values(), *showing.appendix()]
+            return "\n\n".join([*evidence, f"Expectations:\n{numbered}", _INSTRUCTION])
+
+        parts = [*long_briefing_parts(ctx, self.max_evidence), *await in_thread(all_parts, ctx)]
+        question = Question(parts=parts, budget=self.max_evidence, prompt=prompt, schema=_schema, read=self._read)
+        ((score, _),) = await consult(ctx, question)
+        return score
+
+    def _read(self, answer: Mapping[str, Any], verdicts: Verdicts) -> Score:
+        given = sorted(answer["verdicts"], key=lambda verdict: verdict["number"])
+        numbers = [verdict["number"] for verdict in given]
         if numbers != list(range(1, len(self.sentences) + 1)):
             raise ValueError(f"it must have one verdict for each of 1 to {len(self.sentences)}, but has {numbers}")
-        return verdicts
+        shown = _squeezed("\n".join(verdicts.showing.texts))
+        checks, undecided = [], []
+        for text, verdict in zip(self.sentences, given, strict=True):
+            if error := verdicts.undecided(verdict):
+                undecided.append(f"Not decided: {text} ({error})")
+            else:
+                is_quoted = _is_quoted(verdict["quote"], shown)
+                checks.append(Check(text, verdict["passed"], verdict["quote"], verdict["reason"], is_quoted))
+        passed, unseen = all(check.passed for check in checks), verdicts.showing.unseen()
+        summary = _summary(checks, len(self.sentences))
+        # One that is not met fails the trial, whatever the others would have been.
+        if undecided and passed:
+            return Score(None, summary, "\n".join(undecided), checks=checks, unseen=unseen)
+        return Score(passed, "\n".join([summary, *undecided]), checks=checks, unseen=unseen)
 
 
-def _summary(checks: Sequence[Check]) -> str:
-    lines = [f"{sum(check.passed for check in checks)} of {len(checks)} met."]
+def _schema(extra: Mapping[str, Any]) -> dict[str, Any]:
+    verdict = closed_object(number={"type": "integer"}, quote=_TEXT, reason=_TEXT, **extra, passed={"type": "boolean"})
+    return closed_object(verdicts={"type": "array", "items": verdict})
+
+
+def _summary(checks: Sequence[Check], total: int) -> str:
+    lines = [f"{sum(check.passed for check in checks)} of {total} met."]
     lines += [f"Not met: {check.text} ({check.reason})" for check in checks if not check.passed]
     lines += [f"The quote is not in the evidence for: {check.text}" for check in checks if not check.quote_found]
     return "\n".join(lines)

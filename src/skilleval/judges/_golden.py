@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from skilleval._collect.omissions import explain
 from skilleval._core.errors import ConfigError, suggest
@@ -28,18 +28,15 @@ from skilleval._documents import (
 from skilleval._io.files import display_path
 from skilleval._io.text import decode, decode_if_text, encode
 from skilleval.judges import _searched
-from skilleval.judges._asking import Scale, ask
 from skilleval.judges._base import BaseJudge, ModelUse
 from skilleval.judges._content import parse_json
 from skilleval.judges._context import Context
-from skilleval.judges._evidence import BUDGET, Exhibit, briefing, fenced
+from skilleval.judges._evidence import Exhibit
 from skilleval.judges._file_names import file_names, unwritten
+from skilleval.judges._reference import judge_against_reference
 from skilleval.judges._unseen import undecided
 
 KINDS = ("text", "json", "bytes")
-_HOW_TO_COMPARE = """\
-The reference is one good answer, and wording and layout may differ from it. The work passes if it has the \
-same facts, figures and conclusions, leaves out nothing that the task asks for, and contradicts nothing."""
 _LONGEST_DIFF = 4000
 _MOST_LINES_DIFFED = 2000
 
@@ -144,10 +141,8 @@ class Golden(BaseJudge):
 
 
 async def _against_reference(ctx: Context, reference: str, answer: Exhibit, mismatch: str) -> Score:
-    parts = (briefing(ctx), *fenced([answer], BUDGET), f"The reference answer:\n{shorten(reference, BUDGET)}")
-    prompt = "\n\n".join([*parts, _HOW_TO_COMPARE, Scale().instruction])
-    verdict = await ask(ctx, prompt, Scale().schema, Scale().read, {})
-    return Score(verdict.value, f"Judged against the golden as a reference: {verdict.reason}\n{mismatch}")
+    verdict = await judge_against_reference(ctx, reference, answer)
+    return evolve(verdict, reason=f"Judged against the golden as a reference: {verdict.reason}\n{mismatch}")
 
 
 def _is_pdf(content: bytes) -> bool:

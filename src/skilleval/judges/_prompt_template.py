@@ -5,16 +5,23 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from attrs import frozen
+
+from skilleval._collect.keys import places
 from skilleval._core.errors import ConfigError, SkillEvalError, suggest
-from skilleval._core.events import SkillLoaded, ToolCall
+from skilleval._core.events import Message, SkillLoaded, ToolCall
 from skilleval._core.reads import files_read
 from skilleval._core.wording import format_list
+from skilleval._documents import is_document
 from skilleval._io.jinja import compile_template, sandbox
 from skilleval.judges._context import Context
-from skilleval.judges._evidence import Exhibit, fenced, output_exhibits, reasoning, tool_trace
+from skilleval.judges._file_parts import file_text, stored_file
+from skilleval.judges._gathering import call_parts, omitted_files, output_parts, recorded_text
+from skilleval.judges._parts import Part, TextPart, Unavailable, text_part
 
 if TYPE_CHECKING:
     from jinja2 import nodes
@@ -27,11 +34,35 @@ class _Outputs(dict[str, Any]):
     """Printed whole, it is the reply and the files."""
 
 
+class _Trace(str):
+    """Printed whole, it is cut call by call."""
+
+
 class _Annotations(dict[str, Any]):
     as_text = ""
 
     def __str__(self) -> str:
         return self.as_text
+
+
+@frozen
+class Filled:
+    """A prompt with a mark in each place where it prints the agent's work."""
+
+    text: str
+    parts: Sequence[Part] = ()
+    marks: Mapping[str, Part] = {}
+    shows_work: bool = False
+
+    def with_blocks(self, blocks: Mapping[Part, str]) -> str:
+        if not self.marks:
+            return self.text
+
+        def block(match: re.Match[str]) -> str:
+            part = self.marks[match[0]]
+            return blocks.get(part, "(See the index.)" if isinstance(part, TextPart) else "")
+
+        return re.sub("|".join(self.marks), block, self.text)
 
 
 def template_problems(source: str) -> Iterable[str]:
@@ -46,13 +77,11 @@ def template_problems(source: str) -> Iterable[str]:
     return [f'its prompt uses "{name}", which is not a variable. {suggest(name, known)}' for name in sorted(unknown)]
 
 
-def fill(
-    source: str, ctx: Context, arguments: Mapping[str, Any], budget: int, *, show_work: bool = True
-) -> tuple[str, bool]:
-    """The prompt, and whether it shows the agent's work. One that asks for files misses an answer given in chat."""
+def fill(source: str, ctx: Context, arguments: Mapping[str, Any], *, show_work: bool = True) -> Filled:
+    """Fills a template. One that asks only for files, where the answer was given in chat, does not show the work."""
     from jinja2 import ChainableUndefined
 
-    exhibits: list[Exhibit] = []
+    held: list[Part] = []
     marker = str(int.from_bytes(os.urandom(8)))  # digits, which no filter for letter case changes
 
     def hold(value: Any) -> str:
@@ -60,11 +89,14 @@ def fill(
             return "(see above)"
         if isinstance(value, bool | int | float) or value is None or value in ({}, []):
             return str(value)
-        start = len(exhibits)
-        exhibits.extend(
-            output_exhibits(ctx) if isinstance(value, _Outputs) else [Exhibit("from the agent", str(value))]
-        )
-        return "\n".join(f"{marker}:{n};" for n in range(start, len(exhibits)))
+        start = len(held)
+        if isinstance(value, _Outputs):
+            held.extend(output_parts(ctx))
+        elif isinstance(value, _Trace):
+            held.extend(call_parts(ctx) or [text_part("tool calls, in order", "")])
+        else:
+            held.append(recorded_text("from the agent", str(value)))
+        return "\n".join(f"{marker}:{n};" for n in range(start, len(held)))
 
     # Cases differ in their annotations, so one that is absent prints as nothing.
     environment = sandbox(undefined=ChainableUndefined)
@@ -73,18 +105,38 @@ def fill(
     _hold_agent_data(tree)
     used = _names(tree)
     variables = {name: make() for name, make in _variables(ctx, arguments).items() if name in used}
+    reads_files = show_work and "outputs" in used and "files" in source
+    if reads_files:
+        _read_documents(ctx, variables["outputs"])
     try:
         text = environment.from_string(tree.set_environment(environment)).render(variables)  # type: ignore[arg-type]
     except SkillEvalError:
         raise
     except Exception as error:  # an expression in a template can raise anything
         raise SkillEvalError(f"The judge's prompt cannot be filled: {error}") from error
-    blocks = fenced(exhibits, budget)
-    places = re.compile(rf"{marker}:(\d+);")
     # A block that the template captured and did not print whole shows nothing.
-    shown = [exhibits[int(number)].text for number in places.findall(text)]
-    lacks_answer = "outputs" in used and not ctx.outputs.files and not any(ctx.outputs.reply in each for each in shown)
-    return places.sub(lambda match: blocks[int(match[1])], text), any(map(str.strip, shown)) and not lacks_answer
+    marks = {match[0]: held[int(match[1])] for match in re.finditer(rf"{marker}:(\d+);", text)}
+    parts = list(marks.values())
+    texts = [part for part in parts if isinstance(part, TextPart)]
+    has_reply = any(ctx.outputs.reply in part.text() for part in texts)
+    lacks_answer = "outputs" in used and not ctx.outputs.files and not has_reply
+    shows_work = any(part.text().strip() for part in texts) and not lacks_answer
+    if shows_work and "outputs" in used:
+        printed = {part.label for part in parts}
+        parts += [part for part in omitted_files(ctx) if part.label not in printed]
+    return Filled(text, parts, marks, shows_work)
+
+
+def _read_documents(ctx: Context, outputs: _Outputs) -> None:
+    """Gives a template that goes through the files the text of each document and web page."""
+    for path in ctx.outputs.files:
+        file = stored_file(path, ctx.outputs.files.location(path))
+        if is_document(file.head, path) or path.lower().endswith((".html", ".htm")):
+            with suppress(Unavailable):
+                text = file_text(file, is_needed=True)
+                outputs["files"].update(dict.fromkeys(places(ctx.outputs, path), text))
+                if path in ctx.outputs.modified_files:
+                    outputs["modified_files"][path] = text
 
 
 def _hold_agent_data(tree: nodes.Template) -> None:
@@ -115,14 +167,23 @@ def _variables(ctx: Context, arguments: Mapping[str, Any]) -> dict[str, Callable
     return {
         "outputs": lambda: _Outputs(ctx.outputs),
         "conversation": lambda: ctx.outputs["conversation"],
-        "reasoning": lambda: reasoning(ctx) or ctx.outputs.reply,
-        "tool_trace": lambda: tool_trace(ctx),
+        "reasoning": lambda: _reasoning(ctx) or ctx.outputs.reply,
+        "tool_trace": lambda: _Trace("".join(part.text() for part in call_parts(ctx) if isinstance(part, TextPart))),
         "evidence": lambda: _facts(ctx),
         "annotations": lambda: _annotations(ctx),
         "annotations_text": lambda: str(_annotations(ctx)),
         "inputs": lambda: ctx.outputs["inputs"],
         "arguments": lambda: dict(arguments),
     }
+
+
+def _reasoning(ctx: Context) -> str:
+    messages = [event for event in ctx.transcript if isinstance(event, Message) and event.parent is None]
+    return "\n\n".join(
+        f"[thinking] {message.text}" if message.role == "reasoning" else message.text
+        for message in messages
+        if message.role != "user"
+    )
 
 
 def _annotations(ctx: Context) -> _Annotations:

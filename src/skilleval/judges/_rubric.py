@@ -2,23 +2,25 @@
 
 # Annotations are evaluated here: attrs copies them into the __init__ of classes in other modules.
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
 
-from skilleval._core.errors import ConfigError
+from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.paths import absolute, as_paths
 from skilleval._core.score import Score
+from skilleval._documents import Damaged, NotText, Unreadable, read_text
 from skilleval._io.files import StrPath, display_path, source_files
 from skilleval._io.sync import in_thread
-from skilleval._io.text import text_or_bytes
-from skilleval.judges._asking import ModelJudge, Scale, ask, consensus
-from skilleval.judges._content import readable
+from skilleval.judges._asking import ModelJudge, Scale, ask_for_score
 from skilleval.judges._context import Context
-from skilleval.judges._evidence import all_exhibits, briefing, fenced, images
-from skilleval.judges._prompt_template import fill, template_problems
+from skilleval.judges._evidence import briefing
+from skilleval.judges._gathering import all_parts, input_parts, long_briefing_parts, output_parts
+from skilleval.judges._parts import Part, PicturePart
+from skilleval.judges._prompt_template import Filled, fill, template_problems
+from skilleval.judges._showing import Showing
 
 
 def as_absolute_paths(paths: StrPath | Iterable[StrPath]) -> tuple[Path, ...]:
@@ -32,7 +34,7 @@ def _check_text(judge: object, attribute: object, text: str) -> None:
 
 @frozen
 class Rubric(ModelJudge):
-    """Pass or fail or, with a `score_range`, a rating. The model sees the task, reply, files and tool calls.
+    """Pass or fail or, with a `score_range`, a rating. The model sees the task, inputs, work and tool calls.
 
     With `template`, the text is Jinja with the variables of an `eval.yaml` prompt, and chooses what is shown.
     """
@@ -47,27 +49,41 @@ class Rubric(ModelJudge):
     name: str = field(default="rubric", kw_only=True)
 
     async def __call__(self, ctx: Context, /) -> Score:
-        prompt, pictures = await in_thread(lambda: (self._prompt(ctx), images(ctx)))
-        scale = self._scale()
-        return consensus([await ask(ctx, prompt, scale.schema, scale.read, pictures) for _ in range(self.samples)])
+        parts, prompt = await in_thread(self._request, ctx)
+        return await ask_for_score(ctx, parts, self.max_evidence, prompt, self._scale(), self.samples)
 
     def _scale(self) -> Scale:
         low, high = self.score_range or (0, 1)
         return Scale(self.score_range, self.whole and high - low > 1 and low == int(low) and high == int(high))
 
-    def _prompt(self, ctx: Context) -> str:
-        text, shows_work = (
-            fill(self.text, ctx, self.arguments, self.max_evidence) if self.template else (self.text, False)
-        )
-        work = [] if shows_work else fenced(all_exhibits(ctx), self.max_evidence)
-        parts = [briefing(ctx, self.max_evidence), *work, *self._context(), f"How to grade:\n{text}"]
-        return "\n\n".join([*parts, self._scale().instruction])
+    def _request(self, ctx: Context) -> tuple[list[Part], Callable[[Showing], str]]:
+        """The evidence, and the function that places it in the prompt."""
+        filled = fill(self.text, ctx, self.arguments) if self.template else Filled(self.text)
+        above = long_briefing_parts(ctx, self.max_evidence)
+        if filled.shows_work:
+            printed = {part.label for part in filled.parts}
+            pictures = [part for part in output_parts(ctx) if isinstance(part, PicturePart)]
+            above += [part for part in (*input_parts(ctx), *pictures) if part.label not in printed]
+        else:
+            above += all_parts(ctx)
+        opening, context = briefing(ctx, self.max_evidence), list(self._context())
+
+        def prompt(showing: Showing) -> str:
+            evidence = [*(showing.blocks[part] for part in above if part in showing.blocks), *showing.appendix()]
+            instructions = [f"How to grade:\n{filled.with_blocks(showing.blocks)}", self._scale().instruction]
+            return "\n\n".join([opening, *evidence, *context, *instructions])
+
+        return [*above, *filled.parts], prompt
 
     def _context(self) -> Iterable[str]:
         for path in self.context:
             for name, file in source_files(path) if path.is_dir() else [(path.name, path)]:
-                if (text := readable(text_or_bytes(file.read_bytes()))) is not None:
-                    yield f"Context from {name}:\n{text}"
+                try:
+                    yield f"Context from {name}:\n{read_text(file.read_bytes(), name)}"
+                except NotText:
+                    continue
+                except (Damaged, Unreadable) as error:
+                    raise SkillEvalError(f"The judge's context cannot be read. {error}") from None
 
     def _problems(self) -> Iterable[str]:
         yield from template_problems(self.text) if self.template else ()

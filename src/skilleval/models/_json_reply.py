@@ -6,9 +6,8 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from skilleval._core.chat import Model, Request, Turn
+from skilleval._core.chat import Model, Reply, Request, Turn
 from skilleval._core.errors import SkillEvalError
-from skilleval._core.logs import start_of
 from skilleval._io.fences import code_blocks
 from skilleval._io.schema import violations
 
@@ -44,14 +43,30 @@ async def ask_json(model: Model, request: Request, read: Callable[[Any], _T]) ->
     for _ in range(2):
         reply = await model(Request(turns, system=request.system, schema=request.schema, max_tokens=request.max_tokens))
         try:
-            if reply.stop != "end":
-                raise ValueError("the model refused" if reply.stop == "refusal" else "it was cut off for length")
-            return read(fitting(reply.text, request.schema))
+            return read(answer_in(reply, request.schema))
         except ValueError as error:
             fault = str(error)
-        again = f"That answer cannot be used: {fault}. Answer again, briefly, with only the JSON that was asked for."
-        turns = [*request.turns, Turn("assistant", reply.text.strip() or "(nothing)"), Turn("user", again)]
-    raise SkillEvalError(f"The model's answer was unusable twice: {fault}. It said: {start_of(reply.text, 300)!r}")
+        turns = [*request.turns, *ask_again(reply, fault)]
+    raise unusable(reply, fault)
+
+
+def answer_in(reply: Reply, schema: Mapping[str, Any]) -> Any:
+    """The JSON in a whole reply, checked against `schema`. Raises ValueError."""
+    if reply.stop != "end":
+        raise ValueError("the model refused" if reply.stop == "refusal" else "it was cut off for length")
+    if reply.tool_calls and not reply.text.strip():
+        raise ValueError("it calls a tool, where the answer was due")
+    return fitting(reply.text, schema)
+
+
+def ask_again(reply: Reply, fault: str) -> list[Turn]:
+    """The turns that follow an unusable reply."""
+    again = f"That answer cannot be used: {fault}. Answer again, briefly, with only the JSON that was asked for."
+    return [Turn("assistant", reply.text.strip() or "(nothing)"), Turn("user", again)]
+
+
+def unusable(reply: Reply, fault: str) -> SkillEvalError:
+    return SkillEvalError(f"The model's answer was unusable twice: {fault}. It said: {reply.text[:300]!r}")
 
 
 def closed_object(**properties: Any) -> dict[str, Any]:

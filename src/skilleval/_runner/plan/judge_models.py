@@ -18,6 +18,7 @@ from skilleval.backends._programs.base import Program
 from skilleval.backends._programs.claude_code.backend import ClaudeCode
 from skilleval.backends._registry import installed_program
 from skilleval.judges._base import BaseJudge, Requirements, requirements_of
+from skilleval.judges._evidence import EVIDENCE_VERSION
 from skilleval.models import Anthropic
 from skilleval.models._http import at_same_provider
 from skilleval.models._names import from_name
@@ -39,6 +40,12 @@ class BoundJudge:
     needs: Requirements
     model: Model | None
     agent: Backend | None
+
+    @property
+    def evidence_version(self) -> int:
+        """The version of the evidence that its model is shown. 0 if the library chooses no evidence for it."""
+        is_shown_evidence = self.needs.model_use != "offered" and (self.model is not None or self.agent is not None)
+        return EVIDENCE_VERSION if is_shown_evidence else 0
 
 
 def default_model(given: AnyModel | None, configured: str | None = None) -> AnyModel | None:

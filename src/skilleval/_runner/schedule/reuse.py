@@ -13,6 +13,7 @@ from typing import get_args
 from attrs import evolve, field, frozen
 
 from skilleval._core.attempt import MEASURED, Ending
+from skilleval._core.effects import judge_scope
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import NO_USAGE, known_sum
 from skilleval._core.score import Score
@@ -25,7 +26,6 @@ from skilleval._record.run_record import record_of
 from skilleval._record.store import Store
 from skilleval._record.trial import key_of
 from skilleval._runner.execute.conversation import PLAYED_USER
-from skilleval._runner.grading import judge_scope
 from skilleval._runner.plan.plan import Plan
 
 
@@ -72,6 +72,8 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
             sound = {name: score for name, score in trial.scores.items() if name not in broken}
             standing[trial.case_id, trial.index] = sound
         store.discard(record_of(stored).cases[trial.case_id], trial.index, keep_attempt=True)
+    if len(store.trials) < len(plan.cases) * trials or standing:
+        store.add_note(*_evidence_notes(stored, plan))
     return StoredWork(endings=MEASURED if retry_errors else (*MEASURED, "error"), scores=standing)
 
 
@@ -94,6 +96,23 @@ def rescore(source: Run, plan: Plan, runs_dir: Path) -> StoredWork:
 def original_id(run: Run) -> str:
     """The id of the run whose agent did this run's work."""
     return run.info.rescored_from or run.id
+
+
+def _evidence_notes(stored: Run, plan: Plan) -> Iterator[str]:
+    """Says so if the rest of a run will be judged on other evidence than its start was."""
+    names = [
+        name
+        for trial in stored.trials
+        for name, bound in plan.cases[trial.case_id].judges.items()
+        if name in trial.scores
+        and trial.scores[name].value is not None
+        and trial.scores[name].evidence_version != bound.evidence_version
+    ]
+    if names:
+        yield (
+            "This run was started by a version of skilleval whose model judges were shown different evidence: "
+            f"{format_list(names)}. Use rescore to judge all its trials alike."
+        )
 
 
 def _changes(stored: Run, plan: Plan, trials: int) -> Iterator[str]:
@@ -141,6 +160,8 @@ def _paid_scores(run: Run, plan: Plan) -> Iterator[tuple[str, int, str, Score]]:
         for name, bound in planned.judges.items():
             score = trial.scores.get(name)
             if score is None or score.value is None or stored_digests.get(name) != planned.info.judges[name]:
+                continue
+            if score.evidence_version != bound.evidence_version:
                 continue
             if (score.usage != NO_USAGE and same_models) or bound.needs.model_use in ("needs", "agent"):
                 yield trial.case_id, trial.index, name, score
