@@ -54,6 +54,14 @@ def test_a_damaged_file_fails_and_an_encrypted_one_is_an_error(path):
     assert "memo.docx is encrypted" in score(judge, files={"memo.docx": ENCRYPTED}).error
 
 
+def test_a_damaged_file_fails_a_custom_judge_too():
+    def judge(ctx):
+        return "TODO" not in ctx.outputs.text("memo.docx")
+
+    assert score(judge, files={"memo.docx": memo("Sencha")[:500]}).value is False
+    assert "encrypted" in score(judge, files={"memo.docx": ENCRYPTED}).error
+
+
 def test_a_damaged_input_is_not_the_agents_fault():
     dataset = [se.Case("a", "Read it", files={"memo.docx": b"broken"})]
 

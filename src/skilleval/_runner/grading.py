@@ -13,7 +13,7 @@ from typing import Any, Literal
 import anyio.lowlevel
 from attrs import asdict, evolve
 
-from skilleval._collect.outputs import Outputs, attempt_in
+from skilleval._collect.outputs import DamagedOutput, Outputs, attempt_in
 from skilleval._collect.views import seen_by_judge
 from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.chat import Model, Reply, Request
@@ -145,6 +145,8 @@ async def _ask(judge: Judge, options: BaseJudge, ctx: Context) -> Score:
         return doubted(_validated(to_score(await call_off_loop(judge, ctx)), options), ctx)
     except UnavailableError:
         raise
+    except DamagedOutput as error:
+        return _validated(Score(False, str(error)), options)
     except SkillEvalError as error:
         return Score(error=shorten(describe(error), _LONGEST_REASON))
     except BaseException as error:

@@ -1,22 +1,13 @@
-"""Reading and writing the text that judges compare."""
+"""Reading and writing the JSON that judges look at."""
 
 from __future__ import annotations
 
 import json
 from typing import Any
 
-from skilleval._documents import Damaged, NotText, searchable_text
 from skilleval._io.fences import code_blocks
 from skilleval._io.json_data import to_jsonable
 from skilleval.models._json_reply import refuse_constant
-
-
-def readable(content: str | bytes) -> str | None:
-    """The text in a file that has no name, a PDF's included. None for other binary files, and for a broken PDF."""
-    try:
-        return content.lstrip("\ufeff") if isinstance(content, str) else searchable_text(content, "A file")
-    except (Damaged, NotText):
-        return None
 
 
 def compact_json(value: object) -> str:
