@@ -309,6 +309,17 @@ def test_a_model_that_takes_no_tools_no_images_and_little_text_still_judges(judg
     assert "pages of file a.pdf (the judge model does not take images)" in trial.notes[0]
 
 
+def test_a_model_too_small_to_hold_what_it_fetches_can_still_say_that_it_cannot_tell(judged):
+    def script(request):
+        if request.turn:
+            return Fault(400, "the request exceeds the available context size")
+        return answer_by_fetching(request.text) if request.tools else cannot_tell("file rows.csv")(request)
+
+    trial, requests = judged(LONG, script, SMALL)
+
+    assert ("cannot tell without file rows.csv" in trial.error, len(requests)) == (True, 3)
+
+
 @pytest.mark.parametrize(("asks_the_same", "requests"), [(True, [1, 3, 3]), (False, [1, 3, 1])])
 def test_fetching_is_replayed_on_resume_and_every_answer_is_counted_once(asks_the_same, requests):
     asked = []

@@ -43,6 +43,7 @@ _WITHOUT_TOOLS = 'To make such calls, list them under "fetch" in your JSON.'
 _ABOUT_FETCH = 'The rest of an answer with calls in "fetch" is ignored, so leave it empty in your final answer.'
 
 _SMALLEST_BUDGET = 500
+_SMALLEST_FOR_FETCHING = 4000
 _ABOUT_LENGTH = re.compile(r"context.(length|size|window)|too (long|large)|too many tokens|maximum.{0,30}tokens")
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal")
 _ABOUT_TOOLS = re.compile(r"\btool|function.call")
@@ -93,6 +94,7 @@ class _Manner:
     budget: int
     with_tools: bool = True
     with_images: bool = True
+    may_fetch: bool = True
 
 
 class _Rejected(Exception):
@@ -139,7 +141,7 @@ async def _converse(model: Model, question: Question[_T], manner: _Manner) -> tu
 def _opening(question: Question[Any], manner: _Manner) -> tuple[Showing, Request]:
     showing = Showing(question.parts, manner.budget, with_images=manner.with_images)
     gaps = showing.gaps()
-    can_fetch = any(map(showing.withheld, gaps))
+    can_fetch = manner.may_fetch and any(map(showing.withheld, gaps))
     paragraphs = [question.prompt(showing)]
     schema = question.schema({CANNOT_TELL: {"type": "integer"}} if gaps else {})
     if can_fetch:
@@ -185,9 +187,13 @@ def _plainer(manner: _Manner, request: Request, error: Exception) -> _Manner | N
         return evolve(manner, with_tools=False)
     if isinstance(error, UnavailableError):
         return None
-    half = min(manner.budget, len(request.turns[0].text)) // 2
-    if _ABOUT_LENGTH.search(message) and half >= _SMALLEST_BUDGET:
-        return evolve(manner, budget=half)
+    if _ABOUT_LENGTH.search(message):
+        half = min(manner.budget, len(request.turns[0].text)) // 2
+        has_fetched = len(request.turns) > 1
+        # A model with so little room cannot hold what it fetches. It can still say that it cannot tell.
+        if manner.may_fetch and half < _SMALLEST_FOR_FETCHING and (has_fetched or half < _SMALLEST_BUDGET):
+            return evolve(manner, may_fetch=False)
+        return evolve(manner, budget=half) if half >= _SMALLEST_BUDGET else None
     if request.tools:
         return evolve(manner, with_tools=False)
     return evolve(manner, with_images=False) if has_images and "http 4" in message else None
