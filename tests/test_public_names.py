@@ -32,7 +32,8 @@ NAMES = {
         Usage
     """,
     "skilleval.results": """
-        AgentInfo Agreement BoundTool CaseChange Change Check FileState Files Finding Guard InstalledExamples
+        AgentInfo Agreement BoundTool CaseChange Change Check FileState Files Finding Fingerprint
+        Guard InstalledExamples
         Iteration JudgeChange Log Logs MatrixCell Origin Pair Pairwise Problem Review Reward RunInfo SkillInfo Tally
         Threshold TrialReview Triggering UncertainCall
     """,

@@ -10,7 +10,7 @@ from skilleval._core.errors import Problem
 from skilleval._core.logs import Log, Logs
 from skilleval._core.score import Check
 from skilleval._core.tools import BoundTool, Guard
-from skilleval._record.info import AgentInfo, Origin, RunInfo, SkillInfo
+from skilleval._record.info import AgentInfo, Fingerprint, Origin, RunInfo, SkillInfo
 from skilleval._record.review import Agreement, Review, TrialReview
 from skilleval._record.reward import Reward
 from skilleval._record.tally import Tally
@@ -29,6 +29,7 @@ __all__ = [
     "FileState",
     "Files",
     "Finding",
+    "Fingerprint",
     "Guard",
     "InstalledExamples",
     "Iteration",

@@ -316,7 +316,7 @@ class History(Reported):
 
 def _starts_from(comparison: Comparison, best: Run) -> bool:
     """Whether the baseline is that version: in its skill, and in each setting that the arms vary, such as a prompt."""
-    old, new, kept = (record_of(run).suite.settings for run in (comparison.baseline, comparison.candidate, best))
+    old, new, kept = (record_of(run).settings for run in (comparison.baseline, comparison.candidate, best))
     varied = (name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
     return comparison.baseline.info.skill == best.info.skill and all(old.get(name) == kept.get(name) for name in varied)
 

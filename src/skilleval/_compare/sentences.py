@@ -8,6 +8,7 @@ from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Shared, WhyLeftOut
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.costs import is_agent_cost_partial, lacks_agent_cost
+from skilleval._record.identity import agent_difference
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval.stats import Difference
@@ -69,7 +70,7 @@ def not_shared(shared: Shared) -> Iterator[str]:
             yield f"{pluralize(len(ids), 'case')} left out of the scores ({words}): {format_list(ids)}."
     if shared.unshared_judges:
         yield (
-            "Scored on the shared judges only. These are missing from a run, or differ in their code, model or "
+            "Scored on the shared judges only. These are missing from a run, or differ in their code, data, model or "
             f"expected answers: {format_list(shared.unshared_judges)}."
         )
     if shared.other_evidence:
@@ -89,7 +90,12 @@ def other_differences(baseline: Run, candidate: Run) -> Iterator[str]:
     elif all(models := [_every_model(run) for run in (baseline, candidate)]) and models[0] != models[1]:
         before, after = (format_list(sorted(each)) for each in models)
         yield f"The model differs, which may explain a change: {before} in the baseline, {after} in the candidate."
-    old, new = record_of(baseline).suite.settings, record_of(candidate).suite.settings
+    if baseline.info.agent == candidate.info.agent and (change := agent_difference(baseline.info, candidate.info)):
+        yield f"The agent differs in its code or settings, which may explain a change: {format_list(change)}."
+    for role, run in (("baseline", baseline), ("candidate", candidate)):
+        if len(run.info.agents) > 1:
+            yield f"The {role} was made by {len(run.info.agents)} different agents."
+    old, new = record_of(baseline).settings, record_of(candidate).settings
     if changed := sorted(name for name in (old.keys() | new.keys()) - {"thresholds"} if old.get(name) != new.get(name)):
         yield f"The settings differ: {format_list(changed)}."
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
 from statistics import fmean
 from typing import Literal, TypeAlias
 
@@ -46,7 +47,7 @@ def shared_by(runs: Sequence[Run]) -> Shared:
         if fault := _mismatch(versions, len(runs), names):
             left_out[case_id] = fault
             continue
-        judges = {name for name in names if len({case.judges.get(name) for case in versions}) == 1}
+        judges = {name for name in names if _is_same_judge(runs, versions, name)}
         dropped = [name for name in names if name not in judges]
         unshared |= dict.fromkeys(dropped)
         if not judges:
@@ -95,6 +96,11 @@ def scores_of(arm: Arm) -> dict[str, tuple[float, ...]]:
 def mean_score(arm: Arm) -> float | None:
     """Every case weighs the same."""
     return fmean(map(fmean, scores_of(arm).values())) if arm else None
+
+
+def _is_same_judge(runs: Sequence[Run], versions: Sequence[CaseInfo], name: str) -> bool:
+    sides = [(record_of(run).judges, case) for run, case in zip(runs, versions, strict=True)]
+    return not any(old.change(case, new, other, name) for (old, case), (new, other) in combinations(sides, 2))
 
 
 def _mismatch(versions: Sequence[CaseInfo], runs: int, judges: Collection[str]) -> WhyLeftOut | None:

@@ -31,6 +31,16 @@ class AgentInfo:
         return " ".join(filter(None, (self.name, self.version, self.model and f"({self.model})")))
 
 
+@frozen
+class Fingerprint:
+    """The code and the plain data of an agent or a judge."""
+
+    parts: Mapping[str, str]
+    """The path to a function or a value, such as "judge/RUBRIC" -> its hash."""
+    changing: tuple[str, ...] = ()
+    """The paths of data that changed while it ran, such as a counter."""
+
+
 @frozen(kw_only=True)
 class Origin:
     """What started the run."""
@@ -66,6 +76,10 @@ class RunInfo:
     rescored_from: str | None = None
     """The id of the run whose agent did the work."""
     notes: tuple[str, ...] = ()
+    agents: tuple[Fingerprint, ...] = field(default=(), repr=False)
+    """Each agent that worked on the run, in order. Empty in the runs of 0.1.0."""
+    changing_data: Mapping[str, tuple[str, ...]] = field(factory=dict, repr=False)
+    """A judge's fingerprint in suite.json -> the paths of the data that changed while it ran."""
 
 
 @frozen(kw_only=True)
@@ -84,6 +98,8 @@ class CaseInfo:
     tags: tuple[str, ...] = ()
     files: Mapping[str, str] | None = None
     """Workspace path -> the fixture's name under inputs/. None when the run kept no inputs."""
+    fingerprints: Mapping[str, str] = field(factory=dict)
+    """Judge name -> its key in the suite's `fingerprints`, for a judge that has code or data of the user's."""
 
     def trial_key(self, index: int) -> str:
         return trial_key(self.key, index)
@@ -98,3 +114,7 @@ class SuiteInfo:
     settings: Mapping[str, str]
     """Config field -> a hash of its value, so that a refusal to resume can name what changed."""
     cases: tuple[CaseInfo, ...]
+    fingerprints: Mapping[str, Mapping[str, str]] | None = None
+    """Key -> the parts of a judge's fingerprint. None in the runs of 0.1.0."""
+    ran_with: Mapping[str, str] | None = None
+    """For a rescore: `settings`, with those on the agent's side as they were when it ran."""

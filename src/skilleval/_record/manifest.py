@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from attrs import asdict, frozen
 
+from skilleval._core.errors import SkillEvalError
+from skilleval._core.wording import format_list
 from skilleval._io.files import file_sha256, replace_file, sha256
 from skilleval._io.text import encode
 from skilleval._record import wire
+from skilleval._record.info import RunInfo
 
 NAME = "manifest.json"
 RULES_FILE = "tool_rules.json"
@@ -76,6 +79,40 @@ def verify(folder: Path) -> list[str]:
         elif measure(folder / name) != entry:
             faults.append(f"{name}: changed")
     return faults + [f"{name}: not in the manifest" for name in recorded_files(folder) if name not in listed]
+
+
+def check(
+    folder: Path, info: RunInfo, matters: Callable[[str], bool] = lambda name: True, *, may_lack: bool = False
+) -> None:
+    """Refuses a closed run whose files are not as it wrote them. A run that is open, or was killed, cannot be checked.
+
+    Args:
+        folder: The run's folder.
+        info: Its run.json.
+        matters: Whether a file in one of the sub-folders is to be checked.
+        may_lack: Whether a file may be missing, because it would be made again.
+    """
+    if info.state == "running":
+        return
+    faults = []
+    for name, entry in read(folder).items():
+        path = folder / name
+        if name != "suite.json" and ("/" not in name or not matters(name)):
+            continue
+        if not path.is_file():
+            faults += [] if may_lack else [f"{name} is missing"]
+        elif measure(path) != entry and not _has_other_line_ends(name, path, entry):
+            faults.append(f"{name} has changed")
+    if faults:
+        raise SkillEvalError(
+            f"The run in {folder} is damaged: {format_list(faults)}. Restore it from a copy, or run again."
+        )
+
+
+def _has_other_line_ends(name: str, path: Path, entry: Entry) -> bool:
+    """git may give a committed run Windows line ends, which change nothing in our own JSON files."""
+    is_ours = name.endswith((".json", ".jsonl")) and not name.startswith(("cases/", "skill/", "attachments/"))
+    return is_ours and entry_of(path.read_bytes().replace(b"\r\n", b"\n")) == entry
 
 
 def recorded_files(folder: Path) -> Iterator[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skilleval._core.display import Reported
-from skilleval._core.errors import ConfigError
+from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import Usage, known_sum, total_usage
 from skilleval._core.paths import absolute
 from skilleval._core.wording import format_list
@@ -16,6 +16,7 @@ from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
 from skilleval._record.costs import cost_gaps, lacks_agent_cost
 from skilleval._record.gate import Gate, decide
+from skilleval._record.identity import JudgeIdentities
 from skilleval._record.info import RunInfo, SuiteInfo
 from skilleval._record.review import Review, read_review
 from skilleval._record.run_record import RunRecord
@@ -33,7 +34,8 @@ class Run(Reported):
         """The content of run.json: what started the run, its revision, the agent and the models."""
         order = {case.id: position for position, case in enumerate(suite.cases)}
         self.trials = tuple(sorted(trials, key=lambda trial: (order[trial.case_id], trial.index)))
-        self._record = RunRecord(suite, self.trials, planned=len(suite.cases) * info.trials_per_case)
+        planned = len(suite.cases) * info.trials_per_case
+        self._record = RunRecord(suite, self.trials, planned, JudgeIdentities(suite, info.changing_data))
 
     @classmethod
     def load(cls, path: StrPath) -> Run:
@@ -51,7 +53,11 @@ class Run(Reported):
             location = Location(folder, case, info.outputs)
             for index in range(1, info.trials_per_case + 1):
                 if (result := folder / result_name(case.trial_key(index))).is_file():
-                    trials.append(with_location(wire.read(result, Trial), location))
+                    trial = wire.read(result, Trial)
+                    if (trial.case_id, trial.index) != (case.id, index):
+                        raise SkillEvalError(f"{result} is damaged: it holds another trial. Restore it from a copy.")
+                    trials.append(with_location(trial, location))
+        manifest.check(folder, info, lambda name: name.startswith("results/"), may_lack=True)
         return cls(folder, info, suite, trials)
 
     @property

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
+from skilleval._record.identity import JudgeIdentities
 from skilleval._record.info import CaseInfo, SuiteInfo
 from skilleval._record.trial import Trial
 
@@ -23,6 +24,12 @@ class RunRecord:
     trials: Sequence[Trial]
     planned: int
     """How many trials the run has when it is finished."""
+    judges: JudgeIdentities
+
+    @property
+    def settings(self) -> Mapping[str, str]:
+        """Config field -> a hash of the value that the results were made with."""
+        return self.suite.settings if self.suite.ran_with is None else self.suite.ran_with
 
     @cached_property
     def cases(self) -> Mapping[str, CaseInfo]:

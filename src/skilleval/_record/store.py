@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from skilleval._io.json_data import json_bytes, timestamp
 from skilleval._record import manifest, wire
 from skilleval._record.attempts import attempt_name
 from skilleval._record.folder import RunFolder, Transaction
-from skilleval._record.info import CaseInfo, RunInfo, SuiteInfo
+from skilleval._record.info import CaseInfo, Fingerprint, RunInfo, SuiteInfo
 from skilleval._record.inputs import archive_name, stored_path
 from skilleval._record.journal import Effects, Journal, journal_path, stored_effects
 from skilleval._record.redaction import Redactor
@@ -132,6 +132,11 @@ class Store:
             merged = list(dict.fromkeys((*self.info.notes, *map(self.folder.redactor.text, notes))))
             if len(merged) > len(self.info.notes):
                 self._set_info(notes=merged)
+
+    def set_identities(self, agents: Sequence[Fingerprint], changing_data: Mapping[str, Sequence[str]]) -> None:
+        with self._info_lock:
+            if (tuple(agents), changing_data) != (self.info.agents, self.info.changing_data):
+                self._set_info(agents=list(map(wire.unstructure, agents)), changing_data=changing_data)
 
     def write_effects(self) -> None:
         self.folder.commit("effects.json", wire.unstructure(Effects(effects=self.journal.effects)))

@@ -16,9 +16,17 @@ from skilleval._report.blocks import Block, Bullets, Heading, Line, Summary, Tab
 from skilleval._report.summaries import MOST_ROWS, gate_blocks, summary, table
 
 
+def headline(comparison: Comparison) -> Line:
+    """The verdict in a few words. A better score does not get a green one when the skill fires less well."""
+    verdict, triggering = comparison.verdict, comparison.trigger_difference
+    if verdict != "worse" and triggering and triggering.verdict == "worse":
+        return Line("Better, but triggers worse" if verdict == "better" else "Triggers worse", "bad", strong=True)
+    return Line(verdict.capitalize(), say.TONES[verdict], strong=True)
+
+
 @summary.register
 def _comparison(comparison: Comparison) -> Summary:
-    new = comparison.candidate
+    new, head = comparison.candidate, headline(comparison)
     roles = [role.lower() for role in say.roles(comparison.baseline, new)]
     changes = comparison.cases
     if len(changes) > MOST_ROWS:
@@ -32,7 +40,8 @@ def _comparison(comparison: Comparison) -> Summary:
     return [
         [
             Heading(f"{new.info.name} on {new.info.agent}"),
-            Line(comparison.verdict_line, say.TONES[comparison.verdict], strong=True),
+            Line("") if head.text.lower() == comparison.verdict else head,
+            Line(comparison.verdict_line, head.tone, strong=True),
             Line(comparison.general_line),
         ],
         table(("case", *roles, "change", "triggered"), rows, len(changes) + len(comparison.left_out), "case"),

@@ -115,7 +115,7 @@ def _comparison(comparison: Comparison) -> Overview:
         kind="With the skill against without it" if old.info.skill is None and new.info.skill else "Comparison",
         name=new.info.name,
         facts=facts(new),
-        verdict=Line(comparison.verdict.capitalize(), say.TONES[comparison.verdict]),
+        verdict=comparisons.headline(comparison),
         sentences=[_after(comparison.verdict, comparison.verdict_line), comparison.general_line],
         gate=comparisons.gate_beyond(comparison.gate, comparison.verdict_line),
         notes=comparison.notes,

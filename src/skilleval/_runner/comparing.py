@@ -16,6 +16,7 @@ from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
+from skilleval._record.identity import JudgeIdentities
 from skilleval._record.info import CaseInfo, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -140,7 +141,8 @@ def _check_shared_cases(baseline: Run, plan: Plan, *, needs_judges: bool) -> Non
     same = _same_cases(stored.values(), plan)
     if not same:
         raise ConfigError(f'baseline: the run "{baseline.id}" has none of these cases as they are now. Choose another.')
-    if needs_judges and not any(stored[case.id].judges.items() & case.judges.items() for case in same):
+    old, new = record_of(baseline).judges, JudgeIdentities(plan.suite)
+    if needs_judges and all(old.change(stored[case.id], new, case, name) for case in same for name in case.judges):
         raise ConfigError(
             f'baseline: the run "{baseline.id}" was judged by other judges, or by another model. '
             "Give runner.rescore(run), which judges it again without running the agent."

@@ -15,6 +15,7 @@ from skilleval._core.effects import judge_scope
 from skilleval._core.errors import ConfigError, UnavailableError, describe, raise_problems, warn
 from skilleval._io.scratch import open_scratch_dir
 from skilleval._io.sync import in_own_task, in_thread, map_limited
+from skilleval._record import manifest
 from skilleval._record.journal import Journal
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
@@ -53,6 +54,8 @@ async def judge_pairs(
     cost_limit.start_stage()
 
     async def judge_all() -> list[Pair]:
+        for run in (baseline, candidate):
+            await in_thread(manifest.check, run.path, run.info)
         async with open_scratch_dir() as scratch, judge_models.entered(scratch):
             redactor = Redactor.of([*os.environ.items(), *judge_models.secrets()])
             folder = await in_thread(private_folder, options.runs_dir, candidate.id)

@@ -202,7 +202,10 @@ class Runner:
         A model judgment that has not changed is taken over, not paid for again.
         """
         source = await _loaded(run)
-        plan = await in_thread(make_rescore_plan, self.config, source, self._judge_models(), self._sandbox(self.config))
+        backend = self._chosen_backend() if self._given_backend() else None
+        plan = await in_thread(
+            make_rescore_plan, self.config, source, backend, self._judge_models(), self._sandbox(self.config)
+        )
         run_id = f"{original_id(source)}-rescored-{os.urandom(4).hex()}"
         (rescored,) = await self._schedule([OpenRun(plan, run_id, source.info.trials_per_case)], None)
         return rescored

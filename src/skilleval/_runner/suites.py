@@ -15,7 +15,7 @@ from skilleval._core.paths import safe_name
 from skilleval._io.files import StrPath, display_path, sha256
 from skilleval._io.sync import in_thread, sync_twin
 from skilleval._io.text import encode
-from skilleval._record import wire
+from skilleval._record import manifest, wire
 from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 from skilleval._runner.plan.backend_choice import installed_backend, to_backend
@@ -24,6 +24,7 @@ from skilleval._runner.run_set import RunSet
 from skilleval._runner.runner import Runner
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
 from skilleval._runner.schedule.options import RunnerKeywords
+from skilleval._runner.schedule.reuse import is_same_work
 from skilleval._runner.schedule.scheduler import Scheduler
 from skilleval._suite.config import Config
 from skilleval._suite.discovery import discover
@@ -119,10 +120,20 @@ def _infos(runs_dir: Path) -> Iterator[tuple[RunInfo, Path]]:
 def _green_run(plan: Plan, trials: int, folders: Iterable[Path]) -> Run | None:
     """Only the newest such run counts: a red one after a green one is news."""
     for folder in folders:
-        with suppress(SkillEvalError):
+        try:
             run = Run.load(folder)
             if plan.held_back and run.info.held_back is None:
                 continue  # Its agent could see what is now held back.
-            if (run.info.agent.name, run.info.agent.model) == (plan.agent.name, plan.agent.model):
+            if is_same_work(run, plan):
+                manifest.check(run.path, run.info)
                 return run if run.gate.passed and run.info.trials_per_case >= trials else None
+            if (
+                not run.gate.passed
+                and run.info.agent.name == plan.agent.name
+                and run.info.agent.model == plan.agent.model
+            ):
+                return None
+        except SkillEvalError:
+            # A damaged run may have been the red one.
+            return None
     return None

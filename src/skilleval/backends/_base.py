@@ -50,6 +50,10 @@ class Backend(ABC):
         """What to say of an option that is not in `supports`."""
         return f"the {self.name} backend cannot honour this. Remove it, or use a backend that can."
 
+    def _arguments(self) -> dict[str, Any]:
+        """What it was given that affects its work, besides its model. This is its part of the agent's identity."""
+        return {"env": self.env}
+
     def _secrets(self) -> Iterable[tuple[str, str]]:
         """Names and values that may need redacting."""
         return self.env.items()
@@ -86,6 +90,9 @@ class Function(Backend):
         if not _takes_one_argument(function):
             raise ConfigError("backend: a function is called with one argument, the Task.")
         self.function = function
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"env": {}, "function": self.function}
 
     @property
     def name(self) -> str:
@@ -127,3 +134,7 @@ def case_problems(backend: Backend, input: Mapping[str, Any]) -> Iterable[str]:
 def secrets_of(backend: Backend) -> Iterable[tuple[str, str]]:
     """The names and values that the backend knows and that may need redacting."""
     return backend._secrets()
+
+
+def arguments_of(backend: Backend) -> dict[str, Any]:
+    return backend._arguments()

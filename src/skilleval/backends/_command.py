@@ -6,15 +6,18 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from skilleval._core.errors import AgentFailed, ConfigError, UnavailableError
-from skilleval._io.files import StrPath
+from skilleval._io.files import StrPath, file_sha256, read_regular
 from skilleval._io.process.run import run_process
 from skilleval._io.text import encode
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Task
+
+_SCRIPT_SUFFIXES = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat", ".cmd")
 
 
 class Command(Backend):
@@ -33,6 +36,9 @@ class Command(Backend):
         self.env = dict(env or {})
         self._folder = Path.cwd()
         self._path: str | None = None
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"env": self.env, "command": shlex.join(self.argv), "scripts": script_hashes(self.argv, self._folder)}
 
     def __repr__(self) -> str:
         return f"Command({self.argv})"
@@ -63,3 +69,14 @@ class Command(Backend):
         if found is None:
             raise UnavailableError(f'The command "{name}" was not found, or is not executable. Check its path.')
         return found
+
+
+def script_hashes(words: Sequence[str], folder: Path) -> list[str]:
+    """A hash of each script that a command line names, since an edit to one makes another agent."""
+    hashes = []
+    for word in dict.fromkeys([*words, *" ".join(words).split()]):
+        with suppress(OSError, ValueError):
+            path = folder / word.strip("\"';")
+            if path.is_file() and (path.suffix in _SCRIPT_SUFFIXES or read_regular(path.resolve(), 2) == b"#!"):
+                hashes.append(file_sha256(path))
+    return hashes

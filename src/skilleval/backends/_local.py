@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from skilleval import models
 from skilleval._core.chat import Reply, Request, Turn
@@ -66,6 +66,9 @@ class Local(Backend):
         self._temperature = temperature
         self._max_tokens = max_tokens
         self.model = self._chat.model
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"env": {}, "temperature": self._temperature, "max_tokens": self._max_tokens}
 
     async def __aenter__(self) -> Self:
         from importlib.metadata import version

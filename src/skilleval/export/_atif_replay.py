@@ -47,6 +47,9 @@ class AtifReplay(Backend):
         self.model = ", ".join(sorted({trace.model for trace in every if trace.model})) or None
         self.shows_skill_use = all(trace.shows_skill_use for trace in every)
 
+    def _arguments(self) -> dict[str, Any]:
+        return {"env": {}, "trajectories": self._traces}
+
     @property
     def dataset(self) -> Dataset:
         """A case for each id, with the prompt that its trajectory starts with."""

@@ -47,6 +47,7 @@ class JudgeKeywords(TypedDict, total=False):
     timeout: float | None
     weight: float
     step: str | None
+    version: str | int | None
 
 
 @frozen(kw_only=True)
@@ -61,6 +62,8 @@ class BaseJudge(ABC):
     """How much it counts in the trial's score, against the other judges."""
     step: str | None = field(default=None, repr=False)
     """The id of the one step whose reply and trace it sees."""
+    version: str | int | None = field(default=None, repr=False)
+    """Your own name for this version of it. For a function it stands in for the code and data, so keep it current."""
 
     def __attrs_post_init__(self) -> None:
         # Not validators: a subclass that gives a field another default would lose them.
@@ -237,6 +240,7 @@ def judge(
     when: Callable[[Context], object] | None = None,
     timeout: float | None = None,
     step: str | None = None,
+    version: str | int | None = None,
 ) -> Callable[[_Function], _Function]: ...
 def judge(
     function: Judge | None = None,
@@ -247,14 +251,17 @@ def judge(
     when: Callable[[Context], object] | None = None,
     timeout: float | None = None,
     step: str | None = None,
+    version: str | int | None = None,
 ) -> Judge | Callable[[_Function], _Function]:
     """Gives a judge a name, a scale, a condition, a time limit in seconds, or one step to look at.
 
-    A value off the `score_range` is an error. Where `when` is false, the judge is skipped.
+    A value off the `score_range` is an error. Where `when` is false, the judge is skipped. With a `version`,
+    the judge counts as changed only when that changes, and not when its code or data do.
     """
     if function is not None and not callable(function):
         raise ConfigError(f"{function!r:.60} is not a function. Give options by keyword, as in judge(name=...).")
     options: dict[str, Any] = {"name": name, "score_range": score_range, "when": when, "timeout": timeout, "step": step}
+    options["version"] = version
 
     def decorate(function: _Function) -> _Function:
         given = {name: value for name, value in options.items() if value is not None}

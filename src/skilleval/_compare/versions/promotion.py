@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Literal, NamedTuple, TypeAlias
 
 from skilleval._compare.comparison import Comparison
-from skilleval._compare.sentences import answering_models
+from skilleval._compare.sentences import answering_models, verdict_line
 from skilleval._compare.versions.timeline import Entry
+from skilleval._record.identity import agent_difference
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 
@@ -59,6 +60,12 @@ def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
             f"It scored better than {best}, but on another agent, model or effort, which may be the cause. {ways_on}"
         )
         return Decision(False, reason, None)
+    triggering = comparison.trigger_difference
+    if comparison.verdict == "better" and triggering and triggering.verdict == "worse":
+        reason = (
+            f"It scored better than {best}, but triggers worse. {verdict_line(triggering)} To take it, call promote()."
+        )
+        return Decision(False, reason, "lost")
     reason = f"Against {best}. {comparison.verdict_line}"
     return Decision(comparison.verdict == "better", reason, _RESULTS[comparison.verdict])
 
@@ -69,9 +76,10 @@ def _has_other_agent(comparison: Comparison) -> bool:
         (
             run.info.agent.name,
             run.info.agent.model,
-            *map(record_of(run).suite.settings.get, ("effort", "subagent_model")),
+            *map(record_of(run).settings.get, ("effort", "subagent_model")),
         )
         for run in (comparison.baseline, comparison.candidate)
     )
     before, after = answering_models(comparison.baseline, comparison.candidate)
-    return old != new or bool(before and after and before.isdisjoint(after))
+    has_other_code = agent_difference(comparison.baseline.info, comparison.candidate.info)
+    return old != new or bool(has_other_code) or bool(before and after and before.isdisjoint(after))

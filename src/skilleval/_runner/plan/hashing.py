@@ -22,6 +22,7 @@ import attrs
 from skilleval._core.values import changed_fields
 from skilleval._io.files import file_sha256, sha256, source_files
 from skilleval._io.text import encode
+from skilleval.judges._base import FunctionJudge
 
 _SCALARS = (str, int, float, bool, type(None))
 _RELEASED_NAMES = {"FunctionJudge": "Function"}
@@ -80,18 +81,21 @@ class Hasher:
         kind = type(value)
         if isinstance(value, type) or inspect.isbuiltin(value):
             return value.__qualname__
-        if _is_library_class(kind):
+        if is_library_class(kind):
             if not attrs.has(kind):
                 return _tag(kind), getattr(value, "name", None)
             known = attrs.fields_dict(kind)
             changed = changed_fields(value).items()
+            if isinstance(value, FunctionJudge) and value.version is not None:
+                # The user says when this judge is a different one.
+                return _tag(kind), {name: each for name, each in changed if name != "function"}
             return _tag(kind), {name: each for name, each in changed if known[name].metadata.get("identity", True)}
         if not callable(value) and (isinstance(value, enum.Enum) or kind.__module__ in ("datetime", "decimal", "uuid")):
             return str(value)
         return _instance_parts(value)
 
 
-def _is_library_class(kind: type) -> bool:
+def is_library_class(kind: type) -> bool:
     return kind.__module__.partition(".")[0] == "skilleval"
 
 
@@ -117,10 +121,10 @@ def _function_parts(function: FunctionType) -> object:
         if isinstance(each, FunctionType) and each.__module__ == function.__module__
     }
     defaults = dict(enumerate(function.__defaults__ or ())) | (function.__kwdefaults__ or {})
-    return _code(code), _constants(captured), _constants(defaults), helpers
+    return code_of(code), _constants(captured), _constants(defaults), helpers
 
 
-def _code(code: CodeType) -> object:
+def code_of(code: CodeType) -> object:
     # The source is the same on every Python, but a lambda's cannot be told from the line around it.
     with suppress(OSError, TypeError, SyntaxError, IndexError):
         definition = ast.parse(textwrap.dedent(inspect.getsource(code))).body[0]
@@ -150,8 +154,8 @@ def _instance_parts(value: object) -> object:
     methods: dict[str, tuple[object, Iterable[str]]] = {}
     newer_fields: set[str] = set()
     for base in reversed(kind.__mro__[:-1]):
-        if not _is_library_class(base):
-            methods |= {name: (_code(code), _assigned(code)) for name, code in _own_methods(base)}
+        if not is_library_class(base):
+            methods |= {name: (code_of(code), _assigned(code)) for name, code in _own_methods(base)}
         elif released := _released_classes().get(base.__name__):
             methods |= released["methods"]
             newer_fields |= _defaults_added_since(released["fields"], base, value)

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import frozen
 
 from skilleval._core.case import Case
-from skilleval._record.info import AgentInfo, CaseInfo, SkillInfo, SuiteInfo
+from skilleval._record.info import AgentInfo, CaseInfo, Fingerprint, SkillInfo, SuiteInfo
 from skilleval._record.reward import Reward
 from skilleval._record.run import Run
 from skilleval._record.thresholds import Threshold
@@ -51,6 +51,8 @@ class Plan:
     skill: SkillInfo | None
     suite: SuiteInfo
     revision: str
+    agents: tuple[Fingerprint, ...]
+    """The fingerprint of its agent or, for a rescore, those of the stored run."""
     warnings: tuple[str, ...]
     notes: tuple[str, ...] = ()
     """For the record, like the warnings, but not raised."""

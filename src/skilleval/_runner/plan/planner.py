@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,19 +13,21 @@ from attrs import evolve
 from skilleval._collect.collector import Collector
 from skilleval._collect.keys import annotated_files
 from skilleval._core.case import Case
-from skilleval._core.errors import Problem, raise_problems, suggest
+from skilleval._core.errors import Problem, SkillEvalError, raise_problems, suggest
 from skilleval._core.paths import safe_names
 from skilleval._core.score import TRIGGER
 from skilleval._core.wording import format_list
 from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.skill import digest_of
 from skilleval._record.exposure import RUN_NOTES
-from skilleval._record.info import CaseInfo, SkillInfo, SuiteInfo
+from skilleval._record.identity import agent_change
+from skilleval._record.info import CaseInfo, Fingerprint, SkillInfo, SuiteInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._runner.job import JobSpec, Sandbox, Setup
 from skilleval._runner.plan.backend_choice import to_backend
+from skilleval._runner.plan.fingerprints import agent_fingerprint, judge_fingerprint, variables_fingerprint
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.inputs import plan_inputs
 from skilleval._runner.plan.jobs import job_specs
@@ -32,7 +35,7 @@ from skilleval._runner.plan.judge_models import BoundJudge, JudgeModels
 from skilleval._runner.plan.leaks import held_back_paths, leak_notes, leak_warnings
 from skilleval._runner.plan.plan import Plan, PlannedCase
 from skilleval._runner.plan.revision import case_digest, judge_digests, revision_of, settings_digests
-from skilleval._runner.plan.staging import Staging, Version
+from skilleval._runner.plan.staging import OWN_VERSION, Staging, Version
 from skilleval._suite.config import Config
 from skilleval._suite.config_parts import provenance_of, request_spec_of, workspace_spec_of
 from skilleval._suite.dataset import answer_files
@@ -44,6 +47,7 @@ from skilleval.judges._command import Command
 from skilleval.judges._expectations import Expectations
 
 _AGREES_WITH_REFERENCE = "The result agrees in substance with the reference for a good answer."
+_JUDGING_SETTINGS = ("thresholds", "reward")
 _JUDGING_PHASES = ("before_scoring", "before_report")
 
 
@@ -115,7 +119,11 @@ def make_plan(
 
 
 def make_rescore_plan(
-    config: Config, source: Run, judge_models: JudgeModels, make_sandbox: Callable[[frozenset[Path]], Sandbox | None]
+    config: Config,
+    source: Run,
+    backend: Backend | None,
+    judge_models: JudgeModels,
+    make_sandbox: Callable[[frozenset[Path]], Sandbox | None],
 ) -> Plan:
     """The plan for judging the attempts of `source` with the config's judges."""
     stored = record_of(source).cases
@@ -142,7 +150,7 @@ def make_rescore_plan(
         make_sandbox(frozenset(path.resolve() for path in answer_files(config.dataset))) if runs_commands else None
     )
     setup = Setup(collector=Collector(source.info.outputs), sandbox=sandbox)
-    plan = planner.plan(cases, setup, specs, source.info.skill)
+    plan = planner.plan(cases, setup, specs, source.info.skill, source)
     warnings = list(plan.warnings)
     if edited:
         warnings.append(
@@ -151,7 +159,37 @@ def make_rescore_plan(
     if added := [case_id for case_id in current if case_id not in stored]:
         warnings.append(f"The run has no attempt at {format_list(added)}, so the rescore leaves those cases out.")
     exposures = tuple(note for note in source.notes if note.startswith(RUN_NOTES))
-    return evolve(plan, source=source, warnings=tuple(warnings), notes=exposures)
+    return evolve(plan, warnings=tuple(warnings), notes=(*exposures, *_rescore_notes(config, source, backend)))
+
+
+def _with_agents_side(settings: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
+    judging = {name: digest for name, digest in settings.items() if name in _JUDGING_SETTINGS}
+    return judging | {name: digest for name, digest in stored.items() if name not in _JUDGING_SETTINGS}
+
+
+def _rescore_notes(config: Config, source: Run, backend: Backend | None) -> Iterator[str]:
+    """A rescore cannot show the effect of a change on the agent's side, so it names those that the config has."""
+    hasher, ran_with = Hasher(), record_of(source).settings
+    setup = Setup(collector=Collector(config.outputs), backends=(backend,) if backend else ())
+    settings = settings_digests(hasher, config, setup)
+    changed = [
+        name for name, digest in settings.items() if name not in _JUDGING_SETTINGS and ran_with.get(name) != digest
+    ]
+    with suppress(SkillEvalError):
+        skill = Staging(workspace_spec_of(config), OWN_VERSION, hidden_files(config), takes_plugins=True).skill
+        if skill and source.info.skill and digest_of(skill.files) != source.info.skill.digest:
+            changed.append("skill")
+    if (
+        backend
+        and not config.steps
+        and agent_change(source.info, [Fingerprint(agent_fingerprint(hasher, setup, record_of(source).cases))])
+    ):
+        changed.append("agent")
+    if changed:
+        yield (
+            "A rescore judges what the agent did then. "
+            f"These have changed since, with no effect: {format_list(changed)}."
+        )
 
 
 def hidden_files(config: Config) -> list[Path]:
@@ -165,6 +203,8 @@ class _Planner:
     def __init__(self, config: Config, judge_models: JudgeModels) -> None:
         self._config, self._judge_models = config, judge_models
         self._hasher = Hasher()
+        self._fingerprints: dict[str, Mapping[str, str]] = {}
+        self._fingerprint_keys: dict[int, str] = {}
         self.problems: list[Problem] = list(config.blockers)
         self._shared_judges = [self._bind(as_judge(judge), "") for judge in config.judges]
 
@@ -173,7 +213,12 @@ class _Planner:
         return [self._case(case, keys[case.id], has_skill) for case in self._config.dataset]
 
     def plan(
-        self, cases: Sequence[PlannedCase], setup: Setup, specs: Sequence[JobSpec], skill: SkillInfo | None
+        self,
+        cases: Sequence[PlannedCase],
+        setup: Setup,
+        specs: Sequence[JobSpec],
+        skill: SkillInfo | None,
+        source: Run | None = None,
     ) -> Plan:
         config = self._config
         names = {name for case in cases for name in case.info.judges}
@@ -182,12 +227,18 @@ class _Planner:
                 self.problems.append(Problem(f'no judge is called "{name}". {suggest(name, names)}', key="reward"))
         raise_problems(self.problems)
         settings = settings_digests(self._hasher, config, setup)
+        ran_with = None if source is None else _with_agents_side(settings, record_of(source).settings)
         inputs = plan_inputs(self._hasher, setup, specs if setup.backends else ())
         cases = [
             evolve(case, info=evolve(case.info, files=inputs.by_case.get(case.info.id, case.info.files)))
             for case in cases
         ]
-        suite = SuiteInfo(settings=settings, cases=tuple(case.info for case in cases))
+        suite = SuiteInfo(
+            settings=settings,
+            cases=tuple(case.info for case in cases),
+            fingerprints=self._fingerprints,
+            ran_with=ran_with,
+        )
         return Plan(
             name=config.name,
             provenance=provenance_of(config),
@@ -204,12 +255,15 @@ class _Planner:
             skill=skill,
             suite=suite,
             revision=revision_of(self._hasher, suite, skill),
+            agents=source.info.agents if source else (self._agent(setup),),
+            source=source,
             warnings=tuple(_warnings(config, setup, cases, names)),
         )
 
     def _case(self, case: Case, key: str, has_skill: bool) -> PlannedCase:
         judges = self._judges(case)
         should_trigger = case.should_trigger if has_skill else None
+        fingerprint_keys = {name: self._fingerprint_key(bound) for name, bound in judges.items()}
         info = CaseInfo(
             id=case.id,
             key=key,
@@ -220,10 +274,31 @@ class _Planner:
             annotations=to_jsonable(case.annotations),
             should_trigger=should_trigger,
             tags=case.tags,
+            fingerprints={name: key for name, key in fingerprint_keys.items() if key},
         )
         files = [*source_files_of(bound.judge for bound in judges.values()), *dict(annotated_files(case)).values()]
         return PlannedCase(
             case=case, info=info, judges=judges, sources={file: self._hasher.content(file) for file in files}
+        )
+
+    def _fingerprint_key(self, bound: BoundJudge) -> str:
+        """Cases that share a judge share one entry in the record. The key is empty where there is nothing to add."""
+        if id(bound) not in self._fingerprint_keys:
+            parts = judge_fingerprint(self._hasher, bound)
+            key = self._fingerprint_keys[id(bound)] = self._hasher.digest(parts)[:12] if parts else ""
+            self._fingerprints |= {key: parts} if parts else {}
+        return self._fingerprint_keys[id(bound)]
+
+    def _agent(self, setup: Setup) -> Fingerprint:
+        config = self._config
+        envs = [
+            config.env,
+            *(part.overrides.get("env", {}) for part in config.steps),
+            *(case.overrides.get("env", {}) for case in config.dataset),
+        ]
+        return Fingerprint(
+            agent_fingerprint(self._hasher, setup, {case.id for case in config.dataset})
+            | variables_fingerprint(self._hasher, envs)
         )
 
     def _judges(self, case: Case) -> dict[str, BoundJudge]:

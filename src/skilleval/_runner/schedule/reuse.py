@@ -12,19 +12,21 @@ from typing import get_args
 
 from attrs import evolve, field, frozen
 
-from skilleval._core.attempt import MEASURED, Ending
+from skilleval._core.attempt import MEASURED, Attempt, Ending
 from skilleval._core.effects import judge_scope
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import NO_USAGE, known_sum
 from skilleval._core.score import Score
 from skilleval._core.wording import format_list
-from skilleval._record import manifest
+from skilleval._record import manifest, wire
 from skilleval._record.exposure import saw_held_back
+from skilleval._record.identity import JudgeIdentities, agent_change
+from skilleval._record.info import Fingerprint
 from skilleval._record.inputs import private_path
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import Store
-from skilleval._record.trial import key_of
+from skilleval._record.trial import Trial, key_of
 from skilleval._runner.execute.conversation import PLAYED_USER
 from skilleval._runner.plan.plan import Plan
 
@@ -54,16 +56,18 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
             f'The run "{stored.id}" cannot be resumed, because its revision differs: '
             f"{format_list(changes, 10, '; ')}. Undo that, or use a new run_id."
         )
+    redone = [trial for trial in stored.trials if _is_redone(trial, retry_errors=retry_errors)]
+    _check_files(stored, redone)
+    agents = _agents(stored, plan, may_differ=retry_errors and (bool(redone) or stored.state != "finished"))
     store.resume(stored, trials)
+    store.set_identities(agents, stored.info.changing_data)
+    if len(agents) > 1:
+        store.add_note(f"This run was made by {len(agents)} different agents: the backend changed before a resume.")
     if as_released is not None:
         store.add_note(saw_held_back(plan.held_back))
     standing = {}
-    for trial in stored.trials:
+    for trial in redone:
         broken = [name for name, score in trial.scores.items() if score.error is not None]
-        is_retried = retry_errors and (broken or trial.ending not in MEASURED)
-        # A refused key says nothing about the case, so that trial is always made again.
-        if not is_retried and trial.ending != "unavailable":
-            continue
         if trial.ending == "error":
             store.journal.supersede(key_of(trial), PLAYED_USER)
         wasted = [name for name in broken if store.journal.supersede(key_of(trial), judge_scope(name))]
@@ -79,6 +83,7 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
 
 def rescore(source: Run, plan: Plan, runs_dir: Path) -> StoredWork:
     """All the attempts of another run, and the model judgments of them that have not changed."""
+    manifest.check(source.path, source.info)
     names = [name for name in manifest.recorded_files(source.path) if not name.startswith(("results/", "hooks/"))]
     scores: dict[tuple[str, int], dict[str, Score]] = {}
     for run in (source, *_runs_of_same_attempts(source, runs_dir)):
@@ -91,6 +96,13 @@ def rescore(source: Run, plan: Plan, runs_dir: Path) -> StoredWork:
         endings=get_args(Ending),
         scores=scores,
     )
+
+
+def is_same_work(stored: Run, plan: Plan) -> bool:
+    """Whether a run is known to have the plan's agent, cases and judges. One of 0.1.0 says too little of its agent."""
+    has_one_agent = len(stored.info.agents) == 1
+    is_unchanged = not any(_changes(stored, plan, stored.info.trials_per_case))
+    return has_one_agent and is_unchanged and not agent_change(stored.info, plan.agents)
 
 
 def original_id(run: Run) -> str:
@@ -115,9 +127,40 @@ def _evidence_notes(stored: Run, plan: Plan) -> Iterator[str]:
         )
 
 
+def _is_redone(trial: Trial, *, retry_errors: bool) -> bool:
+    has_error = trial.ending not in MEASURED or any(score.error is not None for score in trial.scores.values())
+    # A refused key says nothing about the case, so that trial is always made again.
+    return trial.ending == "unavailable" or (retry_errors and has_error)
+
+
+def _agents(stored: Run, plan: Plan, *, may_differ: bool) -> tuple[Fingerprint, ...]:
+    """The agents that will have worked on the run once it is resumed."""
+    change = agent_change(stored.info, plan.agents)
+    if not change:
+        return stored.info.agents
+    attempts = (wire.read(file, Attempt) for file in stored.path.glob("transcripts/*/attempt.json"))
+    if all(attempt.ending == "unavailable" for attempt in attempts):
+        return plan.agents
+    if not may_differ:
+        raise ConfigError(
+            f'The run "{stored.id}" cannot be resumed, because it had another agent. These differ: '
+            f"{format_list(change)}. Undo that, or use a new run_id. If you fixed a fault in the backend, "
+            "retry_errors=True does what is left with the new one."
+        )
+    return (*stored.info.agents, *plan.agents)
+
+
+def _check_files(stored: Run, redone: Collection[Trial]) -> None:
+    """The files of a trial that is done and stays so are not read again, and so do not matter here."""
+    done = {key_of(trial) for trial in stored.trials} - {key_of(trial) for trial in redone}
+    manifest.check(
+        stored.path, stored.info, lambda name: name.split("/")[1].removesuffix(".zip") not in done, may_lack=True
+    )
+
+
 def _changes(stored: Run, plan: Plan, trials: int) -> Iterator[str]:
     """How the plan differs from what the run began with."""
-    record = record_of(stored)
+    record, planned_judges = record_of(stored), JudgeIdentities(plan.suite)
     if stored.info.skill != plan.skill:
         yield "the skill changed"
     before, after = record.suite.settings, plan.suite.settings
@@ -133,8 +176,8 @@ def _changes(stored: Run, plan: Plan, trials: int) -> Iterator[str]:
             yield f'the annotations of case "{case.id}" changed'
         else:
             for name in {**old.judges, **case.judges}:
-                if old.judges.get(name) != case.judges.get(name):
-                    yield f'the judge "{name}" (or its golden or model) changed for case "{case.id}"'
+                if change := record.judges.change(old, planned_judges, case, name):
+                    yield f'the judge "{name}" {change} for case "{case.id}"'
     if (stored.info.agent.name, stored.info.agent.model) != (plan.agent.name, plan.agent.model):
         yield f"the agent was {stored.info.agent} and is now {plan.agent}"
     if trials < stored.info.trials_per_case:
@@ -152,14 +195,22 @@ def _runs_of_same_attempts(source: Run, runs_dir: Path) -> Iterator[Run]:
 def _paid_scores(run: Run, plan: Plan) -> Iterator[tuple[str, int, str, Score]]:
     """The run's scores from judges that are the same in the plan. A judge that costs nothing is always asked again."""
     same_models = run.info.judge_model == plan.judge_models.label()
+    judges, planned_judges = record_of(run).judges, JudgeIdentities(plan.suite)
     for trial in run.trials:
         planned = plan.cases.get(trial.case_id)
         if planned is None:
             continue
-        stored_digests = record_of(run).cases[trial.case_id].judges
+        stored = record_of(run).cases[trial.case_id]
         for name, bound in planned.judges.items():
             score = trial.scores.get(name)
-            if score is None or score.value is None or stored_digests.get(name) != planned.info.judges[name]:
+            if score is None or score.value is None or judges.change(stored, planned_judges, planned.info, name):
+                continue
+            # A run of 0.1.0 does not say what data the user's code read.
+            if (
+                name in planned.info.fingerprints
+                and judges.fingerprint(stored, name) is None
+                and bound.needs.model_use == "offered"
+            ):
                 continue
             if score.evidence_version != bound.evidence_version:
                 continue

@@ -72,6 +72,10 @@ class Agent(Backend):
             self.model = model_name(self._given)
             self._models[self.model] = self._given
 
+    def _arguments(self) -> dict[str, Any]:
+        limits = {"temperature": self._temperature, "max_tokens": self._max_tokens}
+        return {"env": self.env, "model": self._given, "tools": self._tools, "shell": self._shell, **limits}
+
     def __repr__(self) -> str:
         return f"{self.name}({self.model!r})"
 
@@ -167,6 +171,9 @@ class ResponsesRunner(Agent):
     ) -> None:
         super().__init__()
         self._base_url, self._api_key, self._default_model = base_url, api_key, default_model
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"base_url": self._base_url, "default_model": self._default_model}
 
     @property
     def name(self) -> str:

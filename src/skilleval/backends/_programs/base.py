@@ -122,6 +122,9 @@ class Program(Backend):
         self._executable = os.fspath(executable or self.command)
         self._path: str | None = None
 
+    def _arguments(self) -> dict[str, Any]:
+        return {"env": self._given_env, "executable": Path(self._executable).name}
+
     def __repr__(self) -> str:
         return f"{self.name}(model={self.model!r})"
 

@@ -17,6 +17,7 @@ from skilleval._io.process.run import run_process
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.text import encode
 from skilleval.backends._base import Backend
+from skilleval.backends._command import script_hashes
 from skilleval.backends._task import Task
 from skilleval.backends._templated.metrics import metrics_mark, report_metrics
 from skilleval.backends._templated.template import CommandTemplate
@@ -38,6 +39,12 @@ class CliRunner(Backend):
         # A sandbox hides the project from a command that points into it.
         self.supports = frozenset(used.intersection(_SETTINGS) | ({"sandbox"} if used.isdisjoint(_PROJECT) else set()))
         self.version = sha256(encode(json.dumps(self._template.words)))[:8]
+
+    def _arguments(self) -> dict[str, Any]:
+        words = [word.replace("{project_root}", ".") for word in self._template.words]
+        words = [word.replace("{config_dir}", str(self._folders["config_dir"])) for word in words]
+        scripts = script_hashes(words, self._folders["project_root"])
+        return {"env": self.env, "command": " ".join(self._template.words), "scripts": scripts}
 
     def __repr__(self) -> str:
         return f"CliRunner({self._template.words})"

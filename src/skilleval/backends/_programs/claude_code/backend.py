@@ -84,6 +84,9 @@ class ClaudeCode(Program):
         self._login = Login()
         self._known_problems: dict[bytes, list[str]] = {}
 
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"settings": self._settings, "permission_mode": self._permission_mode}
+
     def problems(self, settings: Settings) -> Iterator[str]:
         # With an unknown effort, the program would go ahead at its default.
         yield from _choice_problems("effort", settings.effort, _EFFORTS)

@@ -60,6 +60,9 @@ class Codex(SessionProgram):
                 "triggers. To send descriptions too, use backends.Codex(skill_descriptions=True)."
             )
 
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"skill_descriptions": self._skill_descriptions}
+
     def problems(self, settings: Settings) -> Iterator[str]:
         yield from rule_problems("Codex", "deny", settings.deny, _DENIABLE, commands=False)
         if settings.effort and settings.effort not in _EFFORTS:

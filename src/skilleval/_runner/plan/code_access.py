@@ -1,0 +1,88 @@
+"""Which outside data a function reads, and which it changes, as far as its bytecode shows."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+from typing import Literal, NamedTuple
+
+_STORES = ("STORE_GLOBAL", "STORE_DEREF", "DELETE_GLOBAL")
+_ITEM_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+
+
+class Step(NamedTuple):
+    """An attribute, or an item with a constant key."""
+
+    kind: Literal["attribute", "item"]
+    key: object
+
+
+class Access(NamedTuple):
+    """One use of a variable, such as `self.seen.append(x)` or `LIMITS["words"]`."""
+
+    variable: str
+    steps: tuple[Step, ...]
+    effect: Literal["read", "assign", "change"]
+    """"assign" gives the last step, or the variable, a new value. "change" sets an item whose key is not constant."""
+
+
+@lru_cache(maxsize=1024)
+def accesses(code: CodeType) -> tuple[Access, ...]:
+    """The uses of variables in a function, and in the functions and comprehensions inside it."""
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    # The target of an assignment starts in the source where its variable does.
+    stores = {_start(each): each for each in instructions if each.opname in ("STORE_ATTR", *_ITEM_STORES)}
+    found: list[Access] = []
+    for position, instruction in enumerate(instructions):
+        name = (
+            instruction.argval[-1]
+            if isinstance(instruction.argval, tuple) and instruction.argval
+            else instruction.argval
+        )
+        if isinstance(name, CodeType):
+            found += accesses(name)
+        elif instruction.opname in _STORES:
+            found.append(Access(name, (), "assign"))
+        elif instruction.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD_FAST")):
+            following = instructions[position + 1 : position + 20]
+            # From Python 3.13 one instruction may load two variables, and has the position of the first.
+            is_pair = isinstance(instruction.argval, tuple)
+            store = stores.get(_start(following[0] if is_pair and following else instruction))
+            found.append(_access(name, following, store))
+            if is_pair:
+                found.append(Access(instruction.argval[0], (), "read"))
+    return tuple(found)
+
+
+def _start(instruction: dis.Instruction) -> object:
+    place = instruction.positions
+    return (place.lineno, place.col_offset) if place and place.col_offset is not None else instruction.offset
+
+
+def _access(variable: str, following: list[dis.Instruction], store: dis.Instruction | None) -> Access:
+    steps = list(_steps(following))
+    if store is None:
+        return Access(variable, tuple(steps), "read")
+    rest = [*following[sum(1 if step.kind == "attribute" else 2 for step in steps) :], store, store]
+    if store.opname == "STORE_ATTR" and rest[0].opname in ("STORE_ATTR", "COPY"):
+        return Access(variable, (*steps, Step("attribute", store.argval)), "assign")
+    if rest[0].opname in _CONSTANTS and rest[1].opname in (*_ITEM_STORES, "COPY"):
+        return Access(variable, (*steps, Step("item", rest[0].argval)), "assign")
+    return Access(variable, tuple(steps), "change")
+
+
+def _steps(following: list[dis.Instruction]) -> Iterator[Step]:
+    position = 0
+    while position + 1 < len(following):
+        first, second = following[position : position + 2]
+        if first.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield Step("attribute", first.argval)
+            position += 1
+        elif first.opname in _CONSTANTS and (second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"):
+            yield Step("item", first.argval)
+            position += 2
+        else:
+            return

@@ -1,0 +1,336 @@
+"""Follows a user's code to the data that it reads. It runs none of that code."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import enum
+import functools
+import inspect
+import os
+import re
+import sys
+import sysconfig
+import tempfile
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Set
+from contextlib import suppress
+from pathlib import Path, PurePath
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import attrs
+
+from skilleval._core.values import changed_fields
+from skilleval._record.identity import BY_CASE
+from skilleval._record.redaction import Redactor
+from skilleval._runner.plan.code_access import Access, Step, accesses
+from skilleval._runner.plan.hashing import Hasher, code_of, is_library_class
+from skilleval.backends._as_model import AgentModel
+from skilleval.backends._base import Backend, arguments_of
+from skilleval.judges._base import BaseJudge, source_files_of
+from skilleval.models._http import HttpModel
+
+_DEEPEST = 24
+_MOST_PARTS_OF_A_CONTAINER = 50
+_MUTATORS = frozenset(
+    {"append", "appendleft", "extend", "insert", "pop", "popleft", "popitem", "remove", "discard", "clear", "add"}
+    | {"update", "setdefault", "subtract"}
+)
+_READS_ALL_ATTRIBUTES = frozenset({"vars", "getattr", "__dict__"})
+_SECRET_NAME = re.compile(
+    r"((api|access|private|secret)[_-]?key|token|secret|password|credentials?|authorization)$", re.I
+)
+_LOCATION_NAME = re.compile(r"(^|_)(url|endpoint|host|server|dir|folder|path|root)$", re.I)
+_PORT_NAME = re.compile(r"(^|[_$])port$", re.I)
+_VARYING_TEXT = re.compile(
+    r"(?<=://)[^/@\s]*@"  # a login in a URL
+    r"|(?:(?<=localhost)|(?<=127\.0\.0\.1)|(?<=\[::1\])):\d+"
+    r"|(?<=--port)[ =]\d+"
+    r"|(?<=-key)[ =]\S+|(?<=-token)[ =]\S+|(?<=Bearer) [\w.~+/=-]+"
+)
+_ABSENT = object()
+
+
+class DataReader:
+    """Hashes each function and each piece of data under the path that led to it."""
+
+    def __init__(self, hasher: Hasher, *, is_agent: bool, case_ids: Collection[str] = ()) -> None:
+        self._hasher, self._is_agent, self._case_ids = hasher, is_agent, case_ids
+        self.own_packages: set[str] = set()
+        """These count as the user's code even when they are installed."""
+        self._parts: dict[tuple[str, ...], object] = {}
+        self._seen: dict[object, object] = {}
+        self._names_read: set[str] = set()
+        self._files_read: set[int] = set()
+        # A place is an object's id, or an (id, name) pair for one of its slots.
+        self._places: list[tuple[tuple[str, ...], object]] = []
+        self._changed_places: set[object] = set()
+
+    def unchanging_parts(self) -> dict[str, str]:
+        """Path -> hash, without the data that the code itself changes, such as a counter or a log."""
+        changing = {path for path, place in self._places if place in self._changed_places}
+        return {
+            "/".join(path): self._hasher.digest(value)[:12]
+            for path, value in self._parts.items()
+            if not any(path[:length] in changing for length in range(1, len(path) + 1))
+        }
+
+    def visit(self, path: tuple[str, ...], value: object, slot: object = None) -> None:
+        if slot is not None:
+            self._places.append((path, slot))
+        plain = self._plain(path[-1], value)
+        if plain is not _ABSENT or len(path) > _DEEPEST:
+            self._parts[path] = None if plain is _ABSENT else plain
+            return
+        self._places.append((path, id(value)))
+        if id(value) in self._seen:
+            return
+        self._seen[id(value)] = value  # holding it keeps its id from being reused
+        if isinstance(value, Mapping | list | tuple | deque | Set) and not is_library_class(type(value)):
+            self._container(path, value)
+        elif isinstance(value, FunctionType):
+            self._function(path, value)
+        elif isinstance(value, MethodType):
+            self._function(path, value.__func__, value.__self__)
+            self.visit((*path, "self"), value.__self__)
+        elif isinstance(value, functools.partial):
+            self._partial(path, value)
+        elif isinstance(value, type):
+            self._class(path, value, value)
+        else:
+            self._instance(path, value)
+
+    def _plain(self, name: str, value: Any) -> object:
+        """A value with no parts as JSON data, without what differs from one run or machine to the next."""
+        if isinstance(value, str | int) and (
+            _PORT_NAME.search(name) or (isinstance(value, str) and _SECRET_NAME.search(name))
+        ):
+            return None
+        if isinstance(value, PurePath):
+            is_read = id(value) in self._files_read and Path(value).is_file()
+            return self._hasher.content(Path(value)) if is_read else self._portable(str(value))
+        if isinstance(value, str):
+            return (
+                self._portable(value) if self._is_agent or _LOCATION_NAME.search(name) else self._redactor.text(value)
+            )
+        if isinstance(value, enum.Enum) or type(value).__module__ in ("datetime", "decimal", "fractions", "uuid"):
+            return str(value)
+        if isinstance(value, re.Pattern):
+            return [value.pattern, value.flags]
+        if isinstance(value, range):
+            return repr(value)
+        if type(value).__module__.partition(".")[0] in ("numpy", "pandas"):
+            return _table_text(value)
+        return value if isinstance(value, bytes | int | float | None) else _ABSENT
+
+    def _portable(self, text: str) -> str:
+        """Text without secrets, the ports of this machine, and the folders that differ between machines and runs."""
+        text = _VARYING_TEXT.sub("", self._redactor.text(text))
+        for folder in (sys.prefix, str(Path.cwd())):
+            text = text.replace(folder, "") if len(folder) > 1 else text
+        # The first folder in the temporary one has a random name. pytest's has two more.
+        temporary = rf"{re.escape(tempfile.gettempdir())}[/\\](pytest-of-[^/\\]+[/\\][^/\\]+[/\\])?[^/\\\s\"']+"
+        return re.sub(temporary, "", text).replace(str(Path.home()), "~")
+
+    @functools.cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor.of(os.environ.items())
+
+    def _container(self, path: tuple[str, ...], value: Any) -> None:
+        if value is os.environ or value is sys.modules:
+            return
+        if isinstance(value, Mapping):
+            items = sorted(
+                ((key if isinstance(key, str) else repr(key), key, value[key]) for key in list(value)),
+                key=lambda item: item[0],
+            )
+        else:
+            members = sorted(value, key=repr) if isinstance(value, Set) else list(value)
+            items = [(str(position), position, member) for position, member in enumerate(members)]
+        if isinstance(value, Mapping) and any(name in self._case_ids for name, _, _ in items):
+            path = (*path, BY_CASE)
+        is_small = len(items) <= _MOST_PARTS_OF_A_CONTAINER
+        # A counter may share a dict with settings, so each item of a small one has a path of its own.
+        if is_small and all(re.fullmatch(r"\w{1,40}", name) for name, _, _ in items):
+            self._parts[path] = [name for name, key, _ in items if (id(value), key) not in self._changed_places]
+            for name, key, item in items:
+                self.visit((*path, name), item, (id(value), key))
+            return
+        outer, self._parts = self._parts, {}
+        for name, key, item in items:
+            self.visit((*path, name), item, (id(value), key))
+        outer[path], self._parts = self.unchanging_parts(), outer
+
+    def _function(self, path: tuple[str, ...], function: Any, receiver: object = _ABSENT) -> None:
+        if not isinstance(function, FunctionType) or not self._is_users(function.__globals__.get("__name__", "")):
+            self._parts[path] = getattr(function, "__qualname__", "")
+            # A decorator from a library, such as one that retries.
+            if hasattr(function, "__wrapped__"):
+                self._function((*path, "wrapped"), function.__wrapped__, receiver)
+            return
+        self._parts[path] = code_of(function.__code__)
+        variables = dict(_variables(function, receiver))
+        uses = accesses(function.__code__)
+        self._names_read.update(use.variable for use in uses)
+        self._names_read.update(str(step.key) for use in uses for step in use.steps)
+        self._names_read.update(function.__code__.co_names)
+        uses = tuple(use for use in uses if use.variable in variables)
+        for use in uses:
+            self._note_effect(use, *variables[use.variable])
+        for use in uses:
+            value, slot = variables[use.variable]
+            name = use.variable
+            for step in use.steps:
+                # Of a module or a function, only the attributes that are used count.
+                if not isinstance(value, ModuleType | FunctionType) or not self._is_users(_module_of(value)):
+                    break
+                name, slot, value = f"{name}.{step.key}", (id(vars(value)), step.key), _follow(value, step)
+            if value is not receiver and not isinstance(value, ModuleType):
+                self.visit((*path, name), value, slot)
+
+    def _note_effect(self, use: Access, value: object, slot: object) -> None:
+        for step in use.steps:
+            if step.key in _MUTATORS and isinstance(value, list | dict | set | deque):
+                self._changed_places.add(id(value))
+            elif step.key in ("read_text", "read_bytes"):
+                self._files_read.add(id(value))
+            owner = vars(value) if isinstance(value, ModuleType | FunctionType) else value
+            slot, value = (id(owner), step.key), _follow(value, step)
+        if use.effect != "read":
+            self._changed_places.add(slot if use.effect == "assign" else id(value))
+
+    def _partial(self, path: tuple[str, ...], value: functools.partial[Any]) -> None:
+        self.visit((*path, "function"), value.func)
+        bound: dict[Any, object] = dict(enumerate(value.args))
+        bound.update(value.keywords)
+        if isinstance(value.func, FunctionType):
+            code = value.func.__code__
+            bound = {
+                code.co_varnames[key] if isinstance(key, int) and key < code.co_argcount else key: item
+                for key, item in bound.items()
+            }
+            for use in accesses(code):
+                if use.variable in bound:
+                    self._note_effect(use, bound[use.variable], None)
+        for name, item in bound.items():
+            self.visit((*path, str(name)), item)
+
+    def _class(self, path: tuple[str, ...], kind: type, receiver: object) -> None:
+        self._parts[path] = kind.__name__
+        members: dict[str, Any] = {}
+        for base in reversed(kind.__mro__):
+            if self._is_users(base.__module__):
+                members |= {f"{base.__name__}.{name}": member for name, member in vars(base).items() if _counts(name)}
+        data = {}
+        for name, member in members.items():
+            function = getattr(member, "fget", None) if isinstance(member, property) else member
+            function = member.func if isinstance(member, functools.cached_property) else function
+            if isinstance(member, staticmethod | classmethod):
+                self._function((*path, name), member.__func__, kind if isinstance(member, classmethod) else _ABSENT)
+            elif inspect.isfunction(function) or hasattr(type(function), "cache_info"):
+                self._function((*path, name), function, receiver)
+            elif not inspect.ismemberdescriptor(member):
+                data[name] = member
+        for name, member in data.items():
+            attribute = name.partition(".")[2]
+            self._places.append(((*path, name), (id(kind), attribute)))
+            self.visit((*path, name), member, (id(receiver), attribute))
+
+    def _instance(self, path: tuple[str, ...], value: Any) -> None:
+        kind = type(value)
+        self._class(path, kind, value)
+        for name, item in self._attributes(value).items():
+            self.visit((*path, name), item, (id(value), name))
+        if isinstance(value, BaseJudge):
+            self._parts[*path, "files"] = source_files_of([value])
+        elif not self._is_users(kind.__module__) and inspect.getattr_static(value, "__wrapped__", None):
+            self.visit((*path, "wrapped"), value.__wrapped__)
+
+    def _attributes(self, value: Any) -> dict[str, object]:
+        """The data of an instance. An object of another library, such as a client, has none that we can tell."""
+        kind, found = type(value), dict[str, object]()
+        if isinstance(value, AgentModel):
+            return {"backend": value.backend}
+        if isinstance(value, Backend):
+            found = arguments_of(value)
+            found["env"] = without_secrets(found["env"])
+        elif isinstance(value, HttpModel):
+            found = {"name": value.name, "base_url": value.base_url}
+        if is_library_class(kind) and attrs.has(kind):
+            known = attrs.fields_dict(kind)
+            return {
+                name: item for name, item in changed_fields(value).items() if known[name].metadata.get("identity", True)
+            }
+        if not self._is_users(kind.__module__) and not isinstance(value, SimpleNamespace | argparse.Namespace):
+            return found
+        stored = dict(getattr(value, "__dict__", {}))
+        slots = (name for base in kind.__mro__ for name in vars(base) if inspect.ismemberdescriptor(vars(base)[name]))
+        stored |= {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+        is_record = attrs.has(kind) or dataclasses.is_dataclass(kind) or not callable(value)
+        reads_all = is_record or not self._names_read.isdisjoint(_READS_ALL_ATTRIBUTES)
+        for name, item in stored.items():
+            is_cached = isinstance(inspect.getattr_static(kind, name, None), functools.cached_property)
+            if (reads_all or name in self._names_read) and not is_cached:
+                found.setdefault(name, item)
+        return found
+
+    def _is_users(self, module: str) -> bool:
+        package = module.partition(".")[0]
+        if package == "skilleval" or package in sys.stdlib_module_names:
+            return False
+        file = getattr(sys.modules.get(module), "__file__", None) or ""
+        return package in self.own_packages or not file.startswith(_installed_folders())
+
+
+def _variables(function: FunctionType, receiver: object) -> Iterator[tuple[str, tuple[object, object]]]:
+    """The name of each outside variable that a function may use, with its value and the slot that holds it."""
+    code = function.__code__
+    local_names = {*code.co_varnames, *code.co_cellvars}
+    for name in {use.variable for use in accesses(code)} & function.__globals__.keys() - local_names:
+        yield name, (function.__globals__[name], (id(function.__globals__), name))
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # a variable that has no value yet
+            yield name, (cell.cell_contents, id(cell))
+    positional = code.co_varnames[: code.co_argcount]
+    defaults = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
+    for name, value in (defaults | (function.__kwdefaults__ or {})).items():
+        yield name, (value, None)
+    if receiver is not _ABSENT and positional:
+        yield positional[0], (receiver, None)
+
+
+def _follow(value: Any, step: Step) -> object:
+    """An attribute or an item, without running any of the user's code."""
+    if step.kind == "attribute":
+        found = inspect.getattr_static(value, str(step.key), _ABSENT)
+        return getattr(value, str(step.key), _ABSENT) if inspect.ismemberdescriptor(found) else found
+    with suppress(LookupError, TypeError):
+        return dict.get(value, step.key, _ABSENT) if isinstance(value, dict) else list.__getitem__(value, step.key)  # type: ignore[call-overload]
+    return _ABSENT
+
+
+def _counts(member: str) -> bool:
+    """A constructor's work shows in the instance's data, and most other special members are generated."""
+    return member in ("__call__", "__aenter__", "__aexit__") or not member.startswith(("__", "_abc_", "model_"))
+
+
+def _module_of(value: ModuleType | FunctionType) -> str:
+    return value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
+
+
+@functools.cache
+def _installed_folders() -> tuple[str, ...]:
+    folders = (folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages")))
+    return sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), *folders
+
+
+def _table_text(value: Any) -> object:
+    if isinstance(value, type) or callable(value):
+        return getattr(value, "__name__", "")
+    return value.to_csv() if hasattr(value, "to_csv") else repr(value.tolist()) if hasattr(value, "tolist") else ""
+
+
+def without_secrets(env: Any) -> dict[str, str]:
+    sample = "long enough for a secret"
+    return {name: value for name, value in env.items() if Redactor.of([(name, sample)]).text(sample) == sample}

@@ -1,0 +1,65 @@
+"""The fingerprint of a judge or an agent: its code, and the plain data that it reads.
+
+The hashes in `revision.py` can never change, and leave out lists, dicts, globals and backends. These stand beside them.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+
+from skilleval._runner.job import Setup
+from skilleval._runner.plan.data_reader import DataReader, without_secrets
+from skilleval._runner.plan.hashing import Hasher, is_library_class
+from skilleval._runner.plan.judge_models import BoundJudge
+from skilleval.judges._base import FunctionJudge, options_of_judge
+
+
+def judge_fingerprint(hasher: Hasher, bound: BoundJudge) -> dict[str, str]:
+    """A hash for each part of a judge that its stored digest leaves out. Most built-in judges have none."""
+    judge = bound.judge
+    roots: dict[str, object] = {"when": judge.when, "agent": bound.agent}
+    if judge.version is None and isinstance(judge, FunctionJudge):
+        roots["judge"] = judge.function
+    elif judge.version is None and not is_library_class(type(judge)):
+        roots["judge"] = judge
+    options = options_of_judge(judge)
+    if options is not judge:
+        roots["options"] = [options.score_range, options.weight, options.timeout, options.when]
+    if bound.needs.model_use != "offered" and not is_library_class(type(bound.model)):
+        roots["model"] = bound.model
+    return _fingerprint(hasher, {name: root for name, root in roots.items() if root is not None}, is_agent=False)
+
+
+def agent_fingerprint(hasher: Hasher, setup: Setup, case_ids: Collection[str]) -> dict[str, str]:
+    """A hash for each part of the backends, and of the user's tools and hooks that act on the agent."""
+    roots: dict[str, object] = {"backend" + "'" * position: each for position, each in enumerate(setup.backends)}
+    roots |= {f"tool {tool.name}": tool.function for tool in setup.tools}
+    for phase, hooks in setup.hooks.items():
+        roots |= {
+            f"{phase} hook {number}": hook.command for number, hook in enumerate(hooks, 1) if callable(hook.command)
+        }
+    return _fingerprint(
+        hasher, {name: root for name, root in roots.items() if root is not None}, is_agent=True, case_ids=case_ids
+    )
+
+
+def variables_fingerprint(hasher: Hasher, envs: Iterable[Mapping[str, object]]) -> dict[str, str]:
+    """A hash for what each "$NAME" stands for now. The config's own hash has only the name."""
+    names = {
+        str(value).strip("${}") for env in envs for value in without_secrets(env).values() if str(value)[:1] == "$"
+    }
+    values = without_secrets({name: os.environ.get(name, "") for name in sorted(names)})
+    return _fingerprint(hasher, {f"${name}": value for name, value in values.items()}, is_agent=True)
+
+
+def _fingerprint(
+    hasher: Hasher, roots: Mapping[str, object], *, is_agent: bool, case_ids: Collection[str] = ()
+) -> dict[str, str]:
+    if not roots:
+        return {}
+    reader = DataReader(hasher, is_agent=is_agent, case_ids=case_ids)
+    for name, root in roots.items():
+        reader.own_packages.add(str(getattr(getattr(root, "function", root), "__module__", "")).partition(".")[0])
+        reader.visit((name,), root)
+    return reader.unchanging_parts()
