@@ -34,6 +34,7 @@ FIRES = se.Case("fires", "Some tea?", should_trigger=True)
 async def reader(task):
     """Loads a skill that is about tea, and says all that is in it."""
     task.emit(events.Usage(cost_usd=0.01))
+    task.emit(events.Message("Let me see."))
     if "tea" in task.skill.description:
         task.emit(events.SkillLoaded(task.skill.name))
     return task.skill.body + "".join(each.read_text() for each in sorted(task.skill.path.glob("*.txt")))

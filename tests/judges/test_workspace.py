@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import skilleval as se
 from skilleval import backends, judges
-from tests.support import agent_that, always, run, score, trial, write
+from tests.support import agent_that, always, make_skill, run, score, trial, write
 
 HIDDEN_TEST = "from brew import minutes\n\ndef test_minutes():\n    assert minutes() == 3  # HIDDEN\n"
 NAMES = st.sampled_from(["in.txt", "src/a.py", "src", "out/b.txt", "out", "new/deep/c.bin", "hook.txt"])
@@ -117,7 +117,7 @@ def test_a_command_is_a_list_of_words(argv):
 
 
 def test_dependencies_are_kept_for_a_command_and_a_failure_without_them_is_an_error():
-    agent = agent_that(files={"node_modules/tea/index.js": "1", "env/pyvenv.cfg": "", "app.js": "2"})
+    agent = agent_that(files={"node_modules/tea/index.js": "1" * 2**21, "env/pyvenv.cfg": "", "app.js": "2"})
     judge = judges.Command(["test", "-f", "node_modules/tea/index.js"])
     planned, unplanned = run(agent, [judge]), run(agent, [always])
 
@@ -125,7 +125,7 @@ def test_dependencies_are_kept_for_a_command_and_a_failure_without_them_is_an_er
 
     assert (planned.trials[0].status, list(planned.trials[0].outputs.files)) == ("passed", ["app.js"])
     assert later.status == "error"
-    assert "lacks env, node_modules" in later.error
+    assert "lacks node_modules" in later.error
 
 
 def test_a_workspace_that_was_not_kept_whole_is_an_error():
@@ -177,3 +177,42 @@ def test_a_command_runs_in_the_sandbox_also_on_a_rescore(tmp_path):
     assert done.gate.passed
     assert runner.rescore_sync(done).gate.passed
     assert not runner.evolve(sandbox=False).rescore_sync(done).gate.passed
+
+
+@pytest.mark.parametrize("outputs", [[], ["out"]])
+@pytest.mark.parametrize("names", [("app", "zapp"), ("zapp", "app")])
+def test_the_copy_keeps_the_order_in_which_files_were_changed(names, outputs):
+    older, newer = names
+    agent = backends.Command(["sh", "-c", f"echo > {older}; echo > {newer}; touch -t 200101010000 {older}"])
+
+    assert trial(agent, [judges.Command(["test", newer, "-nt", older])], outputs=outputs).status == "passed"
+
+
+def test_a_committed_skill_or_cache_leaves_the_copy_clean():
+    commit = "git init -q; git add -A; git -c user.name=T -c user.email=t@example.com commit -qm Work"
+    agent = backends.Command(["sh", "-c", f"mkdir __pycache__; touch a.py __pycache__/a.pyc; {commit}"])
+    judge = judges.Command(["sh", "-c", 'git log --oneline && test -z "$(git status --porcelain)"'])
+
+    assert trial(agent, [judge], skill=make_skill()).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("work", "argv"),
+    [
+        ("rm calc.py", [sys.executable, "-m", "calc"]),
+        ("rm calc.py", [sys.executable, "calc.py"]),
+        ("printf '#!/bin/sh\\nno-such-program' > run.sh; chmod +x run.sh", ["sh", "-c", "./run.sh"]),
+    ],
+)
+def test_a_command_that_the_agent_broke_fails(work, argv):
+    case = se.Case("a", "Work", files={"calc.py": b""})
+
+    assert trial(backends.Command(["sh", "-c", work]), [judges.Command(argv)], dataset=[case]).status == "failed"
+
+
+def test_a_folder_that_was_not_kept_is_not_taken_for_absent():
+    done = run(agent_that(files={"node_modules/a.js": "1" * 2**21}), [always])
+
+    again = se.Runner(se.Config(judges=[judges.Command(["test", "!", "-e", "node_modules"])])).rescore_sync(done)
+
+    assert again.trials[0].status == "error"

@@ -4,6 +4,8 @@ import functools
 import shutil
 import sys
 import tempfile
+import time
+import uuid
 from contextlib import chdir
 from pathlib import Path
 
@@ -58,6 +60,18 @@ READS = {
     "condition": "W = [{0!r}]\njudge = se.judges.Contains('tea', when=lambda ctx: W[0])",
     "file": (
         "F = pathlib.Path('word.txt')\nF.write_text({0!r})\ndef judge(ctx): return F.read_text() in ctx.outputs.reply"
+    ),
+    "beside a method that never runs": (
+        "class J:\n    def __init__(self, word): self.words = [word]\n"
+        "    def add(self, word): self.words.append(word)\n"
+        "    def __call__(self, ctx): return self.words[0] in ctx.outputs.reply\njudge = J({0!r})"
+    ),
+    "beside a default": (
+        "O = {{'w': {0!r}}}\ndef judge(ctx): return O.setdefault('n', 1) and O['w'] in ctx.outputs.reply"
+    ),
+    "folder": (
+        "D = pathlib.Path('gold')\nD.mkdir(exist_ok=True)\n(D / 'cup').write_text({0!r})\n"
+        "def judge(ctx): return (D / ctx.case.id).read_text() in ctx.outputs.reply"
     ),
     "cached helper": ("@functools.cache\ndef word(): return {0!r}\ndef judge(ctx): return word() in ctx.outputs.reply"),
 }
@@ -126,9 +140,11 @@ def test_a_rescore_asks_again_when_the_data_or_else_the_version_has_changed(befo
 class Service(backends.Backend):
     def __init__(self, reply="tea", url="http://127.0.0.1:8001", api_key="first", folder=None):
         self.reply, self.url, self.api_key, self.folder, self.calls = reply, url, api_key, folder, 0
+        self.started, self.session_id = time.time(), uuid.uuid4().hex
 
     async def __call__(self, task):
         self.calls += 1
+        task.logs.notes.append(f"{self.session_id} started at {self.started}")
         return self.url and self.api_key and (self.folder or True) and self.reply
 
 
@@ -178,6 +194,71 @@ def test_the_built_in_agent_is_known_by_its_settings_and_not_by_its_key_or_port(
 
         assert skipped(runner(), backend=api_agent(two.url, key="b"))
         assert not skipped(runner(), backend=api_agent(two.url, temperature=0.5))
+
+
+@pytest.mark.parametrize("way", ["import", "script", "module", "hook", "judge"])
+def test_an_edit_to_a_module_that_runs_is_a_change(way, monkeypatch):
+    main = write("main.py", "import brewing\nprint(brewing.WORD)").absolute()
+    write("brewing.py", "WORD = 'tea'")
+    monkeypatch.syspath_prepend(main.parent)
+    agent = {
+        "import": defined("def agent(task):\n    import brewing\n    return brewing.WORD", "agent"),
+        "script": backends.Command([sys.executable, main]),
+        "module": backends.Command([sys.executable, "-m", "main"], env={"PYTHONPATH": str(main.parent)}),
+    }.get(way, says_tea)
+    hooks = {"before_each": f'{sys.executable} "$AGENT_EVAL_PROJECT_ROOT/main.py"'} if way == "hook" else {}
+    suite = runner(judges.Command([sys.executable, main]) if way == "judge" else always)
+    suite = suite.evolve(suite.config.evolve(hooks=hooks), backend=agent)
+    suite.run_sync()
+
+    assert skipped(suite, backend=agent)
+    write("brewing.py", "WORD = 'mate'")
+    assert not skipped(suite, backend=agent)
+
+
+def test_a_script_that_is_edited_during_a_run_is_not_taken_for_a_log():
+    agent = script("print('tea')")
+    run = runner(agent=agent, on_event=lambda event: write(agent.argv[1], "print('mate')")).run_sync()
+
+    assert "edited during the run" in run.notes[0]
+    assert not skipped(runner(), backend=agent)
+
+
+@pytest.mark.parametrize("argv", [[sys.executable, "agent.py"], ["sh", "-c", "no-such-agent"], ["sh", "agent.sh"]])
+def test_a_command_that_never_started_its_agent_is_not_the_skills_fault(argv):
+    assert runner(agent=backends.Command(argv)).check_sync(expect_fail=True).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "change", "why"),
+    [
+        ("crash", {}, "no score for d"),
+        ("tea", {"dataset": cases(*"abc")}, "no score for d"),
+        ("tea", {"timeout": 9}, "timeout"),
+    ],
+)
+def test_a_better_score_on_part_of_the_suite_or_with_other_settings_is_not_promoted(reply, change, why):
+    def agent(task):
+        return task.skill.body if task.case_id != "d" else {"Old": "tea", "tea": "tea"}[task.skill.body.split()[-1]]
+
+    config = se.Config(skill=make_skill(body="Old"), dataset=cases(*"abcd"), judges=[judges.Contains("tea")])
+    history = se.History("history")
+    history.add(se.Runner(config, backend=agent).run_sync(trials=3))
+    make_skill(body=f"tea {reply}")
+
+    added = history.add(se.Runner(config.evolve(**change), backend=agent).run_sync(trials=3))
+
+    assert (added.verdict, history.current_best) == ("better", "v0")
+    assert why in added.decision
+
+
+def test_a_comparison_is_not_green_when_the_judge_that_fails_was_left_out():
+    def run_with(word):
+        config = se.Config(dataset=cases(*"abc"), judges=[always, judges.Contains(word)])
+        return se.Runner(config, backend=says_tea).run_sync(trials=3)
+
+    assert se.compare(run_with("tea"), run_with("te")).gate.passed
+    assert se.compare(run_with("tea"), run_with("mate")).gate.exit_code == 2
 
 
 def test_what_a_variable_stands_for_is_part_of_the_agent(monkeypatch):

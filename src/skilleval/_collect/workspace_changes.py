@@ -10,16 +10,18 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from skilleval._collect.omissions import omissions
-from skilleval._collect.walk import is_cache, is_work, walk
+from skilleval._collect.walk import Snapshot, is_cache, is_work, walk
 from skilleval._core.attempt import WorkspaceChanges
 from skilleval._io.files import copy_file, read_regular, remove_tree
 
 USUAL_ROOM = 10 * 2**20
 """Bytes to keep for each trial, when no judge is known to need the workspace."""
 
+_SMALL_DEPENDENCY = 2**20
+
 
 def find_changes(
-    root: Path, *, inputs: Collection[str], known: Collection[str], ignored: Collection[str], room: int | None
+    root: Path, *, inputs: Snapshot, known: Collection[str], ignored: Collection[str], room: int | None
 ) -> tuple[WorkspaceChanges, bytes]:
     """How the workspace differs from its inputs, and a zip archive of the files that are kept nowhere else.
 
@@ -27,14 +29,16 @@ def find_changes(
         root: The workspace.
         inputs: The files that were put there.
         known: The files whose content is in the record already, as inputs or as outputs.
-        ignored: Folders to stay out of.
-        room: How many bytes to keep, dependencies included. With None, USUAL_ROOM and no dependencies.
+        ignored: The folders of skills.
+        room: How many bytes to keep, dependencies included. With None, USUAL_ROOM, and only small dependencies.
     """
     archive = _Archive(known, USUAL_ROOM if room is None else room)
     dependencies: list[str] = []
+    passed_over: list[str] = []
 
     def enter(path: str, names: Collection[str]) -> bool:
         if path in ignored or is_cache(path):
+            passed_over.append(path)
             return False
         if not is_work(path, names):
             dependencies.append(path)
@@ -46,18 +50,32 @@ def find_changes(
         if not is_cache(path):
             archive.add(root, path, entry)
     work_files = tuple(archive.files)
-    left_out = [path for path in dependencies if room is None or not archive.add_whole(root, path)]
+    # Without a skill or a cache that was committed, git would show the copy as changed.
+    dependencies += _tracked(root, passed_over) if ".git" in dependencies else []
+    most = _SMALL_DEPENDENCY if room is None else room
+    left_out = [path for path in dependencies if not archive.add_whole(root, path, most)]
+    times = {path: time for path, time in archive.times.items() if path not in archive.files}
     changes = WorkspaceChanges(
         archived=work_files,
         has_archive=bool(archive.files),
         deleted=tuple(path for path in inputs if path not in archive.seen and not os.path.lexists(root / path)),
         executable=tuple(archive.executable),
+        times={path: time for path, time in times.items() if path not in inputs or inputs[path].modified_ns != time},
         links=archive.links,
         empty_folders=tuple(archive.empty_folders),
         omitted=omissions(archive.omitted, archive.unread_folders),
         left_out=tuple(left_out),
     )
     return changes, archive.as_zip()
+
+
+def _tracked(root: Path, folders: Collection[str]) -> list[str]:
+    """Read from git's index, and not by running git, since the agent's repository can tell git to run programs."""
+    try:
+        index = read_regular(root / ".git" / "index")
+    except OSError:
+        return []
+    return [folder for folder in folders if os.fsencode(f"{folder}/") in index]
 
 
 class _Archive:
@@ -67,6 +85,7 @@ class _Archive:
         self._known, self._room, self._limit = known, room, room
         self.seen: set[str] = set()
         self.files: dict[str, bytes] = {}
+        self.times: dict[str, int] = {}
         self.links: dict[str, str] = {}
         self.executable: list[str] = []
         self.empty_folders: list[str] = []
@@ -83,15 +102,17 @@ class _Archive:
             if stat.S_ISLNK(status.st_mode):
                 self.links[path] = _link_target(root, path)
             elif stat.S_ISREG(status.st_mode):
+                self.times[path] = status.st_mtime_ns
                 self.executable += [path] if status.st_mode & stat.S_IXUSR else []
                 if path not in self._known:
                     self._add_content(path, entry, status.st_size)
         except (OSError, UnicodeEncodeError):
             self.omitted.setdefault("they cannot be read", []).append(path)
 
-    def add_whole(self, root: Path, folder: str) -> bool:
+    def add_whole(self, root: Path, folder: str, most: int) -> bool:
         """Adds a folder of dependencies, if all of it fits. Half of one would only mislead."""
-        part = _Archive(self._known, self._room)
+        room = min(most, self._room)
+        part = _Archive(self._known, room)
 
         def enter(path: str, names: Collection[str]) -> bool:
             part.empty_folders += [] if names else [f"{folder}/{path}"]
@@ -101,7 +122,8 @@ class _Archive:
             part.add(root, f"{folder}/{path}", entry)
             if part.omitted:
                 return False
-        self._room = part._room
+        self._room -= room - part._room
+        self.times |= part.times
         self.files |= part.files
         self.links |= part.links
         self.executable += part.executable
@@ -114,7 +136,10 @@ class _Archive:
         # Not compressed, so that the record can search it for secrets.
         with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
             for path in list(self.files):
-                archive.writestr(path, self.files.pop(path))
+                entry = zipfile.ZipInfo(path)
+                # The entry's own date is only good to two seconds, and make needs better.
+                entry.comment = str(self.times[path]).encode()
+                archive.writestr(entry, self.files.pop(path))
         return stream.getvalue()
 
     def _add_content(self, path: str, entry: os.DirEntry[str], size: int) -> None:
@@ -135,11 +160,16 @@ def _link_target(root: Path, path: str) -> str:
 def rebuild(folder: Path, files: Mapping[str, Path | bytes], changes: WorkspaceChanges, archive: Path | None) -> None:
     """Fills an empty folder from the stored inputs and outputs in `files`, and the other changes."""
     gone = {*changes.deleted, *changes.links}
-    lay_over(folder, {path: source for path, source in files.items() if path not in gone})
+    lay_over(folder, {path: source for path, source in files.items() if path not in gone}, keep_times=True)
+    times = dict(changes.times)
     if archive is not None:
         with zipfile.ZipFile(archive) as opened:
-            for path in opened.namelist():
-                lay_over(folder, {path: opened.read(path)})
+            for entry in opened.infolist():
+                lay_over(folder, {entry.filename: opened.read(entry)})
+                times[entry.filename] = int(entry.comment)
+    for path, time in times.items():
+        if (folder / path).is_file():
+            os.utime(folder / path, ns=(time, time))
     for path in changes.empty_folders:
         _clear_way(folder, path).mkdir(exist_ok=True)
     for path in changes.executable:
@@ -149,7 +179,7 @@ def rebuild(folder: Path, files: Mapping[str, Path | bytes], changes: WorkspaceC
         _clear_way(folder, path).symlink_to(target)
 
 
-def lay_over(folder: Path, files: Mapping[str, Path | bytes]) -> None:
+def lay_over(folder: Path, files: Mapping[str, Path | bytes], *, keep_times: bool = False) -> None:
     """Writes files into a folder, in place of whatever has their names. It never writes through a link."""
     for path, source in files.items():
         target = _clear_way(folder, path)
@@ -157,6 +187,8 @@ def lay_over(folder: Path, files: Mapping[str, Path | bytes]) -> None:
             target.write_bytes(source)
         else:
             copy_file(source, target)
+            if not keep_times:
+                os.utime(target)
 
 
 def _clear_way(folder: Path, path: str) -> Path:

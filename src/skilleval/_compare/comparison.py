@@ -18,7 +18,7 @@ from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measu
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, check_awaited
 from skilleval._core.score import TRIGGER
-from skilleval._core.wording import pluralize
+from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath
 from skilleval._record.costs import is_agent_cost_partial
 from skilleval._record.gate import Gate, error_reasons, gate_of
@@ -269,6 +269,11 @@ class Comparison(Reported):
                 [each for own in trials.values() for each in own], run.info.thresholds, tallies
             ):
                 yield f"In the {role}: {reason}"
+        failing = {
+            name for trial in self.candidate.trials for name, score in trial.scores.items() if score.value is False
+        }
+        if changed := sorted(failing & {*self._shared.unshared_judges} & {*self.baseline.judges}):
+            yield f"The candidate fails judges that have changed: {format_list(changed)}. Rescore the baseline."
         is_trigger_suite = self.trigger_difference is not None and {*self.left_out.values()} == {"trigger only"}
         if not self.cases and not is_trigger_suite:
             yield "No case has a score in both runs."

@@ -50,6 +50,8 @@ class WorkspaceChanges:
     has_archive: bool = False
     deleted: tuple[str, ...] = ()
     executable: tuple[str, ...] = ()
+    times: Mapping[str, int] = field(factory=dict)
+    """When each file that is not in the archive was modified, in nanoseconds, if the agent or a hook did so."""
     links: Mapping[str, str] = field(factory=dict)
     empty_folders: tuple[str, ...] = ()
     omitted: tuple[Omission, ...] = ()

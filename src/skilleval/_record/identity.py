@@ -12,6 +12,8 @@ from skilleval._record.info import CaseInfo, Fingerprint, RunInfo, SuiteInfo
 
 BY_CASE = "by case"
 """The step in a path at which an agent's data is a mapping from case ids."""
+SOURCE_FILES = "source_files"
+"""The step at which a part is the content of files. An edit to one is never a counter or a log."""
 
 
 def differences(old: Fingerprint, new: Fingerprint) -> list[str]:

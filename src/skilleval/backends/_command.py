@@ -6,18 +6,17 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from skilleval._core.errors import AgentFailed, ConfigError, UnavailableError
-from skilleval._io.files import StrPath, file_sha256, read_regular
+from skilleval._core.errors import AgentFailed, ConfigError, SkillEvalError, UnavailableError
+from skilleval._core.logs import Logs
+from skilleval._io.files import StrPath
 from skilleval._io.process.run import run_process
+from skilleval._io.scripts import could_not_start, script_hashes
 from skilleval._io.text import encode
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Task
-
-_SCRIPT_SUFFIXES = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat", ".cmd")
 
 
 class Command(Backend):
@@ -38,7 +37,9 @@ class Command(Backend):
         self._path: str | None = None
 
     def _arguments(self) -> dict[str, Any]:
-        return {"env": self.env, "command": shlex.join(self.argv), "scripts": script_hashes(self.argv, self._folder)}
+        places = [self._folder, *map(Path, filter(None, self.env.get("PYTHONPATH", "").split(os.pathsep)))]
+        scripts = script_hashes(self.argv, self._folder, places)
+        return {"env": self.env, "command": shlex.join(self.argv), "source_files": scripts}
 
     def __repr__(self) -> str:
         return f"Command({self.argv})"
@@ -57,9 +58,7 @@ class Command(Backend):
             stdout=logs.stdout,
             stderr=logs.stderr,
         )
-        if logs.exit_code != 0:
-            raise AgentFailed(f"The command exited with code {logs.exit_code}. {logs.stderr.ending()}".strip())
-        return logs.stdout.text()
+        return reply_of(self.argv, logs)
 
     def _program(self) -> str:
         name = self.argv[0]
@@ -71,12 +70,11 @@ class Command(Backend):
         return found
 
 
-def script_hashes(words: Sequence[str], folder: Path) -> list[str]:
-    """A hash of each script that a command line names, since an edit to one makes another agent."""
-    hashes = []
-    for word in dict.fromkeys([*words, *" ".join(words).split()]):
-        with suppress(OSError, ValueError):
-            path = folder / word.strip("\"';")
-            if path.is_file() and (path.suffix in _SCRIPT_SUFFIXES or read_regular(path.resolve(), 2) == b"#!"):
-                hashes.append(file_sha256(path))
-    return hashes
+def reply_of(argv: Sequence[str], logs: Logs) -> str:
+    """What a command that has ended printed. One that never started its agent is an error, and not a failure."""
+    if not logs.exit_code:
+        return logs.stdout.text()
+    if not logs.stdout.size and could_not_start(argv, logs.exit_code, logs.stderr.text()):
+        fix = "It runs in the workspace, so give a script by its absolute path."
+        raise SkillEvalError(f"The command could not start. {logs.stderr.ending()} {fix}")
+    raise AgentFailed(f"The command exited with code {logs.exit_code}. {logs.stderr.ending()}".strip())

@@ -14,6 +14,7 @@ from pathlib import Path
 import anyio
 from attrs import field, frozen
 
+from skilleval._collect.outputs import attempt_in
 from skilleval._collect.workspace_changes import lay_over
 from skilleval._core.case import as_files
 from skilleval._core.errors import ConfigError
@@ -23,13 +24,12 @@ from skilleval._core.score import Score
 from skilleval._io.environment import inherited
 from skilleval._io.files import StrPath, display_path, source_files
 from skilleval._io.process.run import run_process
+from skilleval._io.scripts import could_not_start
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._context import Context
 
 _OUTPUT_SHOWN = 3000
-_SHELLS = ("sh", "bash", "dash", "zsh")
-_SHELL_COULD_NOT_START = (126, 127)
 
 
 def _as_argv(argv: Sequence[StrPath]) -> tuple[str, ...]:
@@ -65,6 +65,8 @@ class Command(BaseJudge):
         try:
             folder = await in_thread(stack.enter_context, ctx.workspace())
             await in_thread(lambda: lay_over(folder, dict(self._hidden_files())))
+            if named := [path for path in ctx._left_out if path in re.findall(r"[\w./-]+", " ".join(self.argv))]:
+                return Score(error=f"The command names {named[0]}, which the copy of the workspace lacks.")
             return await self._run(ctx, folder)
         finally:
             await in_thread_regardless(stack.close)
@@ -76,7 +78,7 @@ class Command(BaseJudge):
         name = self.argv[0]
         program = shutil.which(folder / name if Path(name).name != name else name, path=env["PATH"])
         if program is None:
-            return Score(error=f"`{shown}` could not start: {name} was not found, or is not executable.")
+            return self._not_started(ctx, f"{name} was not found, or is not executable.")
         argv: Sequence[str] = [str(program), *self.argv[1:]]
         argv = [str(word) for word in ctx._sandbox(argv, folder)] if ctx._sandbox else argv
         # Just before the judge's own timeout, so that there is time to show what the program printed.
@@ -85,23 +87,26 @@ class Command(BaseJudge):
             try:
                 code = await run_process(argv, cwd=folder, env=env, stdout=output, stderr=output)
             except OSError as error:
-                return Score(error=f"`{shown}` could not start: {error}")
+                return self._not_started(ctx, str(error))
             ending = output.ending(_OUTPUT_SHOWN)
-            if self._did_not_start(code, ending, is_confined=ctx._sandbox is not None):
-                return Score(error=f"`{shown}` could not start.\n{ending}")
+            if could_not_start(self.argv, code, ending):
+                return self._not_started(ctx, ending)
             return Score(code == 0, f"`{shown}` exited with {code}.\n{ending}".strip())
         return Score(
             error=f"`{shown}` ran out of time after {self.timeout:g} s.\n{output.ending(_OUTPUT_SHOWN)}".strip()
         )
 
-    def _did_not_start(self, code: int, output: str, *, is_confined: bool) -> bool:
-        """Whether a shell, Python or the sandbox started, but could not start what it was told to."""
-        program, *arguments = self.argv
-        if Path(program).name in _SHELLS and code in _SHELL_COULD_NOT_START:
-            return arguments[:1] == ["-c"]
-        if code != 0 and arguments[:1] == ["-m"] and len(arguments) > 1:
-            return re.fullmatch(rf".*: No module named {re.escape(arguments[1])}", output) is not None
-        return is_confined and code != 0 and output.startswith("bwrap: ")
+    def _deleted_by_agent(self, ctx: Context) -> str | None:
+        """An input that the command is to run, and that the agent removed."""
+        changes = attempt_in(ctx.outputs).workspace
+        words = {word.removeprefix("./") for word in " ".join(self.argv).split()}
+        words |= {f"{word.replace('.', '/')}.py" for word in words}
+        return next((path for path in (changes.deleted if changes else ()) if path in words), None)
+
+    def _not_started(self, ctx: Context, why: str) -> Score:
+        if deleted := self._deleted_by_agent(ctx):
+            return Score(False, f"`{shlex.join(self.argv)}` needs {deleted}, which the agent deleted.")
+        return Score(error=f"`{shlex.join(self.argv)}` could not start: {why}")
 
     def _hidden_files(self) -> Iterable[tuple[str, Path | bytes]]:
         for path, source in self.files.items():

@@ -69,8 +69,10 @@ class Judge(Protocol):
 
 def doubted(score: Score, ctx: Context) -> Score:
     """The score, or an error in its place if it is a failure on a workspace that lacked its dependencies."""
-    if not ctx._left_out or score.value is None or score.value is True:
+    if not ctx._left_out or score.value is None:
         return score
+    if score.value is True:
+        return evolve(score, reason=f"Judged on a copy without {format_list(ctx._left_out)}. {score.reason}".strip())
     error = (
         f"The copy of the workspace lacks {format_list(ctx._left_out)}, which may be why the judge gave {score.value}. "
         f"Run the agent again with this judge in the config, and a Collector's max_bytes that is enough. {score.reason}"

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from skilleval._compare.comparison import Comparison
 from skilleval._compare.sentences import answering_models, verdict_line
+from skilleval._compare.shared import measured
 from skilleval._compare.versions.timeline import Entry
+from skilleval._core.wording import format_list
 from skilleval._record.identity import agent_difference
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -14,6 +16,8 @@ from skilleval._record.run_record import record_of
 Rule: TypeAlias = Literal["verdict", "rate", "never"]
 
 _RESULTS = {"better": "won", "worse": "lost", "inconclusive": "tie"}
+_NO_EFFECT_ON_AGENT = {"thresholds", "reward", "outputs", "traces"}
+_CONDITIONS = {"timeout", "env", "max_turns", "max_budget_usd", "allow", "deny", "permission_mode", "tools", "hooks"}
 _ROUNDING = 1e-9
 
 
@@ -55,11 +59,8 @@ def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
         return Decision(False, f"{best} has no trial scores to test it against. {ways_on}", None)
     if not comparison.cases:
         return Decision(False, f"It shares no scored case with {best}. {ways_on}", None)
-    if comparison.verdict == "better" and _has_other_agent(comparison):
-        reason = (
-            f"It scored better than {best}, but on another agent, model or effort, which may be the cause. {ways_on}"
-        )
-        return Decision(False, reason, None)
+    if comparison.verdict == "better" and (doubt := _doubt(comparison)):
+        return Decision(False, f"It scored better than {best}, but {doubt}. {ways_on}", None)
     triggering = comparison.trigger_difference
     if comparison.verdict == "better" and triggering and triggering.verdict == "worse":
         reason = (
@@ -68,6 +69,25 @@ def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
         return Decision(False, reason, "lost")
     reason = f"Against {best}. {comparison.verdict_line}"
     return Decision(comparison.verdict == "better", reason, _RESULTS[comparison.verdict])
+
+
+def _doubt(comparison: Comparison) -> str | None:
+    """Why a better score may not be the new version's doing, or may not hold for the whole suite."""
+    old, new = comparison.baseline, comparison.candidate
+    if _has_other_agent(comparison):
+        return "on another agent, model or effort, which may be the cause"
+    before, after = record_of(old).settings, record_of(new).settings
+    changed = {name for name in {**before, **after} if before.get(name) != after.get(name)} - _NO_EFFECT_ON_AGENT
+    # Without a skill, the prompt and the project are what is under test.
+    if changed := changed if new.info.skill and old.info.skill else changed & _CONDITIONS:
+        return f"with other settings, which may be the cause: {format_list(sorted(changed))}"
+    by_case = record_of(new).by_case
+    lost = [
+        case_id
+        for case_id, trials in record_of(old).by_case.items()
+        if measured(trials) and case_id in comparison.left_out and not measured(by_case.get(case_id, ()))
+    ]
+    return f"has no score for {format_list(lost)}, where it may be worse" if lost else None
 
 
 def _has_other_agent(comparison: Comparison) -> bool:
@@ -82,4 +102,5 @@ def _has_other_agent(comparison: Comparison) -> bool:
     )
     before, after = answering_models(comparison.baseline, comparison.candidate)
     has_other_code = agent_difference(comparison.baseline.info, comparison.candidate.info)
-    return old != new or bool(has_other_code) or bool(before and after and before.isdisjoint(after))
+    is_mixed = len(comparison.baseline.info.agents) > 1 or len(comparison.candidate.info.agents) > 1
+    return old != new or is_mixed or bool(has_other_code) or bool(before and after and before.isdisjoint(after))

@@ -107,7 +107,7 @@ def _store_workspace(
     known = known | {*outputs.files} if job.spec.entry_counts is None else known - {*outputs.modified_files}
     changes, archive = find_changes(
         workspace.path,
-        inputs=[*job.setup.project_files, *job.spec.files],
+        inputs=workspace.staged,
         known=known,
         ignored=workspace.ignored,
         room=job.setup.collector.max_bytes if job.spec.keeps_workspace else None,

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Literal, NamedTuple
 
-_STORES = ("STORE_GLOBAL", "STORE_DEREF", "DELETE_GLOBAL")
+_STORES = ("STORE_GLOBAL", "STORE_DEREF")
 _ITEM_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
 
@@ -25,8 +25,8 @@ class Access(NamedTuple):
 
     variable: str
     steps: tuple[Step, ...]
-    effect: Literal["read", "assign", "change"]
-    """"assign" gives the last step, or the variable, a new value. "change" sets an item whose key is not constant."""
+    effect: Literal["read", "add", "change"]
+    """"add" adds to the last step, as `+=` does. "change" sets an item whose key is not constant."""
 
 
 @lru_cache(maxsize=1024)
@@ -44,8 +44,8 @@ def accesses(code: CodeType) -> tuple[Access, ...]:
         )
         if isinstance(name, CodeType):
             found += accesses(name)
-        elif instruction.opname in _STORES:
-            found.append(Access(name, (), "assign"))
+        elif instruction.opname in _STORES and _is_augmented(instructions[position - 1]):
+            found.append(Access(name, (), "add"))
         elif instruction.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD_FAST")):
             following = instructions[position + 1 : position + 20]
             # From Python 3.13 one instruction may load two variables, and has the position of the first.
@@ -55,6 +55,10 @@ def accesses(code: CodeType) -> tuple[Access, ...]:
             if is_pair:
                 found.append(Access(instruction.argval[0], (), "read"))
     return tuple(found)
+
+
+def _is_augmented(instruction: dis.Instruction) -> bool:
+    return instruction.opname == "BINARY_OP" and instruction.argrepr.endswith("=")
 
 
 def _start(instruction: dis.Instruction) -> object:
@@ -67,11 +71,13 @@ def _access(variable: str, following: list[dis.Instruction], store: dis.Instruct
     if store is None:
         return Access(variable, tuple(steps), "read")
     rest = [*following[sum(1 if step.kind == "attribute" else 2 for step in steps) :], store, store]
-    if store.opname == "STORE_ATTR" and rest[0].opname in ("STORE_ATTR", "COPY"):
-        return Access(variable, (*steps, Step("attribute", store.argval)), "assign")
-    if rest[0].opname in _CONSTANTS and rest[1].opname in (*_ITEM_STORES, "COPY"):
-        return Access(variable, (*steps, Step("item", rest[0].argval)), "assign")
-    return Access(variable, tuple(steps), "change")
+    if store.opname == "STORE_ATTR" and rest[0].opname == "COPY":
+        return Access(variable, (*steps, Step("attribute", store.argval)), "add")
+    if rest[0].opname in _CONSTANTS and rest[1].opname == "COPY":
+        return Access(variable, (*steps, Step("item", rest[0].argval)), "add")
+    is_plain = store.opname == "STORE_ATTR" or (rest[0].opname in _CONSTANTS and rest[1].opname in _ITEM_STORES)
+    # A plain assignment may only fill in a default, so it counts as a change only if a run shows one.
+    return Access(variable, tuple(steps), "read" if is_plain else "change")
 
 
 def _steps(following: list[dis.Instruction]) -> Iterator[Step]:
@@ -86,3 +92,12 @@ def _steps(following: list[dis.Instruction]) -> Iterator[Step]:
             position += 2
         else:
             return
+
+
+def names_in(code: CodeType) -> set[str]:
+    """The globals and attributes that a function names, with those of the functions inside it."""
+    return {*code.co_names}.union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def imports_in(code: CodeType) -> list[str]:
+    return [each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"]

@@ -7,24 +7,30 @@ import dataclasses
 import enum
 import functools
 import inspect
+import itertools
 import os
 import re
+import string
 import sys
 import sysconfig
 import tempfile
+import time
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path, PurePath
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 import attrs
 
 from skilleval._core.values import changed_fields
-from skilleval._record.identity import BY_CASE
+from skilleval._io.scripts import module_files, python_hashes
+from skilleval._record.identity import BY_CASE, SOURCE_FILES
 from skilleval._record.redaction import Redactor
-from skilleval._runner.plan.code_access import Access, Step, accesses
+from skilleval._runner.plan.code_access import Access, Step, accesses, imports_in, names_in
 from skilleval._runner.plan.hashing import Hasher, code_of, is_library_class
 from skilleval.backends._as_model import AgentModel
 from skilleval.backends._base import Backend, arguments_of
@@ -35,7 +41,7 @@ _DEEPEST = 24
 _MOST_PARTS_OF_A_CONTAINER = 50
 _MUTATORS = frozenset(
     {"append", "appendleft", "extend", "insert", "pop", "popleft", "popitem", "remove", "discard", "clear", "add"}
-    | {"update", "setdefault", "subtract"}
+    | {"subtract"}
 )
 _READS_ALL_ATTRIBUTES = frozenset({"vars", "getattr", "__dict__"})
 _SECRET_NAME = re.compile(
@@ -49,20 +55,28 @@ _VARYING_TEXT = re.compile(
     r"|(?<=--port)[ =]\d+"
     r"|(?<=-key)[ =]\S+|(?<=-token)[ =]\S+|(?<=Bearer) [\w.~+/=-]+"
 )
+_READS_FILE = frozenset({"read_text", "read_bytes"})
+_WRITES_FILE = frozenset({"write_text", "write_bytes", "write", "writelines", "dump"})
+_MOST_FILES = 500
+_ID_NAME = re.compile(r"(^|_)(id|uuid|session)$", re.I)
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_DAY = 86_400
 _ABSENT = object()
 
 
 class DataReader:
     """Hashes each function and each piece of data under the path that led to it."""
 
-    def __init__(self, hasher: Hasher, *, is_agent: bool, case_ids: Collection[str] = ()) -> None:
+    def __init__(
+        self, hasher: Hasher, *, is_agent: bool, case_ids: Collection[str], names_read: Collection[str]
+    ) -> None:
         self._hasher, self._is_agent, self._case_ids = hasher, is_agent, case_ids
         self.own_packages: set[str] = set()
         """These count as the user's code even when they are installed."""
         self._parts: dict[tuple[str, ...], object] = {}
         self._seen: dict[object, object] = {}
-        self._names_read: set[str] = set()
-        self._files_read: set[int] = set()
+        self.names_read = set(names_read)
+        """Every name in the code so far. A method or an attribute that none of it names does not count."""
         # A place is an object's id, or an (id, name) pair for one of its slots.
         self._places: list[tuple[tuple[str, ...], object]] = []
         self._changed_places: set[object] = set()
@@ -82,11 +96,19 @@ class DataReader:
         plain = self._plain(path[-1], value)
         if plain is not _ABSENT or len(path) > _DEEPEST:
             self._parts[path] = None if plain is _ABSENT else plain
+            if isinstance(value, Path) and self._reads_files(value):
+                self._parts[*path, SOURCE_FILES] = value
             return
         self._places.append((path, id(value)))
         if id(value) in self._seen:
             return
         self._seen[id(value)] = value  # holding it keeps its id from being reused
+        try:
+            self._visit_parts(path, value)
+        except Exception:  # a proxy or a mock can raise anything when it is looked at
+            self._parts[path] = type(value).__name__
+
+    def _visit_parts(self, path: tuple[str, ...], value: object) -> None:
         if isinstance(value, Mapping | list | tuple | deque | Set) and not is_library_class(type(value)):
             self._container(path, value)
         elif isinstance(value, FunctionType):
@@ -108,8 +130,11 @@ class DataReader:
         ):
             return None
         if isinstance(value, PurePath):
-            is_read = id(value) in self._files_read and Path(value).is_file()
-            return self._hasher.content(Path(value)) if is_read else self._portable(str(value))
+            return self._portable(str(value))
+        if isinstance(value, string.Template):
+            return value.template
+        if _is_of_this_process(name, value):
+            return None
         if isinstance(value, str):
             return (
                 self._portable(value) if self._is_agent or _LOCATION_NAME.search(name) else self._redactor.text(value)
@@ -153,7 +178,8 @@ class DataReader:
         is_small = len(items) <= _MOST_PARTS_OF_A_CONTAINER
         # A counter may share a dict with settings, so each item of a small one has a path of its own.
         if is_small and all(re.fullmatch(r"\w{1,40}", name) for name, _, _ in items):
-            self._parts[path] = [name for name, key, _ in items if (id(value), key) not in self._changed_places]
+            # A key that comes or goes has its own path. In a list it would shift the others.
+            self._parts[path] = None if isinstance(value, Mapping) else len(items)
             for name, key, item in items:
                 self.visit((*path, name), item, (id(value), key))
             return
@@ -166,15 +192,17 @@ class DataReader:
         if not isinstance(function, FunctionType) or not self._is_users(function.__globals__.get("__name__", "")):
             self._parts[path] = getattr(function, "__qualname__", "")
             # A decorator from a library, such as one that retries.
+            for number, variant in enumerate(getattr(function, "registry", {}).values()):  # singledispatch
+                self._function((*path, str(number)), variant, receiver)
             if hasattr(function, "__wrapped__"):
                 self._function((*path, "wrapped"), function.__wrapped__, receiver)
             return
         self._parts[path] = code_of(function.__code__)
         variables = dict(_variables(function, receiver))
         uses = accesses(function.__code__)
-        self._names_read.update(use.variable for use in uses)
-        self._names_read.update(str(step.key) for use in uses for step in use.steps)
-        self._names_read.update(function.__code__.co_names)
+        self.names_read.update(names_in(function.__code__))
+        if imported := self._imported_files(function.__code__):
+            self._parts[*path, SOURCE_FILES] = python_hashes(imported)
         uses = tuple(use for use in uses if use.variable in variables)
         for use in uses:
             self._note_effect(use, *variables[use.variable])
@@ -186,19 +214,41 @@ class DataReader:
                 if not isinstance(value, ModuleType | FunctionType) or not self._is_users(_module_of(value)):
                     break
                 name, slot, value = f"{name}.{step.key}", (id(vars(value)), step.key), _follow(value, step)
-            if value is not receiver and not isinstance(value, ModuleType):
+            if isinstance(value, ModuleType):
+                # Used whole, as in getattr(module, name).
+                if self._is_users(value.__name__) and getattr(value, "__file__", None):
+                    self._parts[*path, name, SOURCE_FILES] = python_hashes([Path(str(value.__file__))])
+            elif value is not receiver:
                 self.visit((*path, name), value, slot)
+
+    def _imported_files(self, code: CodeType) -> list[Path]:
+        """The user's modules that a function imports when it runs. They may not have been imported yet."""
+        folders = [Path(folder) for folder in sys.path if not folder.startswith(_installed_folders())]
+        names = (
+            name for name in imports_in(code) if name.partition(".")[0] not in {*sys.stdlib_module_names, "skilleval"}
+        )
+        return [
+            file
+            for name in names
+            for file in next(filter(None, (module_files(folder, name) for folder in folders)), [])
+        ]
+
+    def _reads_files(self, path: Path) -> bool:
+        """Whether a file or a small folder is the code's data. If the code writes any file, it may be a log."""
+        if self.names_read.isdisjoint(_READS_FILE) or not self.names_read.isdisjoint(_WRITES_FILE):
+            return False
+        if path.is_dir() and not Path.cwd().is_relative_to(path.resolve()):
+            return next(itertools.islice(path.rglob("*"), _MOST_FILES, None), None) is None
+        return path.is_file()
 
     def _note_effect(self, use: Access, value: object, slot: object) -> None:
         for step in use.steps:
             if step.key in _MUTATORS and isinstance(value, list | dict | set | deque):
                 self._changed_places.add(id(value))
-            elif step.key in ("read_text", "read_bytes"):
-                self._files_read.add(id(value))
             owner = vars(value) if isinstance(value, ModuleType | FunctionType) else value
             slot, value = (id(owner), step.key), _follow(value, step)
         if use.effect != "read":
-            self._changed_places.add(slot if use.effect == "assign" else id(value))
+            self._changed_places.add(slot if use.effect == "add" else id(value))
 
     def _partial(self, path: tuple[str, ...], value: functools.partial[Any]) -> None:
         self.visit((*path, "function"), value.func)
@@ -223,7 +273,13 @@ class DataReader:
             if self._is_users(base.__module__):
                 members |= {f"{base.__name__}.{name}": member for name, member in vars(base).items() if _counts(name)}
         data = {}
+        inherited = {name for base in kind.__mro__ if not self._is_users(base.__module__) for name in vars(base)}
+        reads_all = not self.names_read.isdisjoint(_READS_ALL_ATTRIBUTES)
         for name, member in members.items():
+            own_name = name.partition(".")[2]
+            is_used = reads_all or own_name in self.names_read or own_name in inherited or own_name.startswith("__")
+            if not is_used and hasattr(type(member), "__get__"):
+                continue
             function = getattr(member, "fget", None) if isinstance(member, property) else member
             function = member.func if isinstance(member, functools.cached_property) else function
             if isinstance(member, staticmethod | classmethod):
@@ -243,7 +299,7 @@ class DataReader:
         for name, item in self._attributes(value).items():
             self.visit((*path, name), item, (id(value), name))
         if isinstance(value, BaseJudge):
-            self._parts[*path, "files"] = source_files_of([value])
+            self._parts[*path, SOURCE_FILES] = source_files_of([value])
         elif not self._is_users(kind.__module__) and inspect.getattr_static(value, "__wrapped__", None):
             self.visit((*path, "wrapped"), value.__wrapped__)
 
@@ -268,10 +324,10 @@ class DataReader:
         slots = (name for base in kind.__mro__ for name in vars(base) if inspect.ismemberdescriptor(vars(base)[name]))
         stored |= {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
         is_record = attrs.has(kind) or dataclasses.is_dataclass(kind) or not callable(value)
-        reads_all = is_record or not self._names_read.isdisjoint(_READS_ALL_ATTRIBUTES)
+        reads_all = is_record or not self.names_read.isdisjoint(_READS_ALL_ATTRIBUTES)
         for name, item in stored.items():
             is_cached = isinstance(inspect.getattr_static(kind, name, None), functools.cached_property)
-            if (reads_all or name in self._names_read) and not is_cached:
+            if (reads_all or name in self.names_read) and not is_cached:
                 found.setdefault(name, item)
         return found
 
@@ -308,6 +364,15 @@ def _follow(value: Any, step: Step) -> object:
     with suppress(LookupError, TypeError):
         return dict.get(value, step.key, _ABSENT) if isinstance(value, dict) else list.__getitem__(value, step.key)  # type: ignore[call-overload]
     return _ABSENT
+
+
+def _is_of_this_process(name: str, value: object) -> bool:
+    """A time at which something was just made, or a random id for it."""
+    if isinstance(value, float):
+        return 0 <= time.time() - value < _DAY
+    if isinstance(value, datetime):
+        return 0 <= time.time() - value.timestamp() < _DAY
+    return bool(_ID_NAME.search(name) and _UUID.fullmatch(str(value))) if isinstance(value, str | UUID) else False
 
 
 def _counts(member: str) -> bool:

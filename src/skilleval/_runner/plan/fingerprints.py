@@ -6,13 +6,18 @@ The hashes in `revision.py` can never change, and leave out lists, dicts, global
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
+from skilleval._io.scripts import script_hashes
+from skilleval._record.identity import SOURCE_FILES
 from skilleval._runner.job import Setup
 from skilleval._runner.plan.data_reader import DataReader, without_secrets
 from skilleval._runner.plan.hashing import Hasher, is_library_class
 from skilleval._runner.plan.judge_models import BoundJudge
 from skilleval.judges._base import FunctionJudge, options_of_judge
+from skilleval.judges._command import Command
 
 
 def judge_fingerprint(hasher: Hasher, bound: BoundJudge) -> dict[str, str]:
@@ -23,6 +28,8 @@ def judge_fingerprint(hasher: Hasher, bound: BoundJudge) -> dict[str, str]:
         roots["judge"] = judge.function
     elif judge.version is None and not is_library_class(type(judge)):
         roots["judge"] = judge
+    if isinstance(judge, Command) and (hashes := script_hashes(judge.argv, None)):
+        roots["command"] = {SOURCE_FILES: hashes}
     options = options_of_judge(judge)
     if options is not judge:
         roots["options"] = [options.score_range, options.weight, options.timeout, options.when]
@@ -31,17 +38,24 @@ def judge_fingerprint(hasher: Hasher, bound: BoundJudge) -> dict[str, str]:
     return _fingerprint(hasher, {name: root for name, root in roots.items() if root is not None}, is_agent=False)
 
 
-def agent_fingerprint(hasher: Hasher, setup: Setup, case_ids: Collection[str]) -> dict[str, str]:
+def agent_fingerprint(hasher: Hasher, setup: Setup, case_ids: Collection[str], root: Path) -> dict[str, str]:
     """A hash for each part of the backends, and of the user's tools and hooks that act on the agent."""
     roots: dict[str, object] = {"backend" + "'" * position: each for position, each in enumerate(setup.backends)}
     roots |= {f"tool {tool.name}": tool.function for tool in setup.tools}
     for phase, hooks in setup.hooks.items():
-        roots |= {
-            f"{phase} hook {number}": hook.command for number, hook in enumerate(hooks, 1) if callable(hook.command)
-        }
+        for number, hook in enumerate(hooks, 1):
+            roots[f"{phase} hook {number}"] = (
+                hook.command if callable(hook.command) else _scripts_of(hook.command, root)
+            )
     return _fingerprint(
         hasher, {name: root for name, root in roots.items() if root is not None}, is_agent=True, case_ids=case_ids
     )
+
+
+def _scripts_of(command: str, root: Path) -> dict[str, list[str]] | None:
+    line = re.sub(r'\$\{?AGENT_EVAL_PROJECT_ROOT\}?"?', lambda _: str(root), command)
+    hashes = script_hashes([line], None)
+    return {SOURCE_FILES: hashes} if hashes else None
 
 
 def variables_fingerprint(hasher: Hasher, envs: Iterable[Mapping[str, object]]) -> dict[str, str]:
@@ -58,8 +72,13 @@ def _fingerprint(
 ) -> dict[str, str]:
     if not roots:
         return {}
-    reader = DataReader(hasher, is_agent=is_agent, case_ids=case_ids)
-    for name, root in roots.items():
-        reader.own_packages.add(str(getattr(getattr(root, "function", root), "__module__", "")).partition(".")[0])
-        reader.visit((name,), root)
-    return reader.unchanging_parts()
+    names: set[str] = set()
+    while True:
+        reader = DataReader(hasher, is_agent=is_agent, case_ids=case_ids, names_read=names)
+        for name, root in roots.items():
+            reader.own_packages.add(str(getattr(getattr(root, "function", root), "__module__", "")).partition(".")[0])
+            reader.visit((name,), root)
+        # Code that was found late may name a method or an attribute that was passed over.
+        if reader.names_read == names:
+            return reader.unchanging_parts()
+        names = reader.names_read

@@ -14,6 +14,7 @@ import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from pathlib import Path, PurePath
+from tokenize import TokenError
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -125,8 +126,14 @@ def _function_parts(function: FunctionType) -> object:
 
 
 def code_of(code: CodeType) -> object:
+    """A function's source or else its instructions. It is remembered, since the file may be edited during a run."""
+    return _code_of(code, id(code))  # code objects with different sources can be equal
+
+
+@functools.lru_cache(maxsize=4096)
+def _code_of(code: CodeType, identity: int) -> object:
     # The source is the same on every Python, but a lambda's cannot be told from the line around it.
-    with suppress(OSError, TypeError, SyntaxError, IndexError):
+    with suppress(OSError, TypeError, SyntaxError, IndexError, TokenError):
         definition = ast.parse(textwrap.dedent(inspect.getsource(code))).body[0]
         if isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef) and definition.name == code.co_name:
             definition.decorator_list = []

@@ -182,7 +182,9 @@ def _rescore_notes(config: Config, source: Run, backend: Backend | None) -> Iter
     if (
         backend
         and not config.steps
-        and agent_change(source.info, [Fingerprint(agent_fingerprint(hasher, setup, record_of(source).cases))])
+        and agent_change(
+            source.info, [Fingerprint(agent_fingerprint(hasher, setup, record_of(source).cases, config.root))]
+        )
     ):
         changed.append("agent")
     if changed:
@@ -297,7 +299,7 @@ class _Planner:
             *(case.overrides.get("env", {}) for case in config.dataset),
         ]
         return Fingerprint(
-            agent_fingerprint(self._hasher, setup, {case.id for case in config.dataset})
+            agent_fingerprint(self._hasher, setup, {case.id for case in config.dataset}, config.root)
             | variables_fingerprint(self._hasher, envs)
         )
 

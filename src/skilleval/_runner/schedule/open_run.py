@@ -24,17 +24,16 @@ from skilleval._record import wire
 from skilleval._record.attempts import attempt_name, read_attempt, stored_outputs
 from skilleval._record.costs import UNPRICED_RETRY
 from skilleval._record.folder import Transaction
-from skilleval._record.identity import changed_paths
 from skilleval._record.info import RunInfo
 from skilleval._record.inputs import SHARED_FILE, SharedInputs, changed_error, private_path, store_inputs, stored_path
 from skilleval._record.redaction import Redactor
 from skilleval._record.store import Store
 from skilleval._record.trial import Trial
 from skilleval._runner.job import Job, Setup
-from skilleval._runner.plan.fingerprints import agent_fingerprint, judge_fingerprint
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.schedule import reuse
+from skilleval._runner.schedule.changing_data import record_changing_data
 from skilleval._runner.schedule.origin import find_origin
 from skilleval.backends._base import secrets_of
 
@@ -77,7 +76,7 @@ class OpenRun:
 
     def close(self, stop_reason: str | None) -> None:
         try:
-            self._record_changing_data()
+            record_changing_data(self.plan, self.store)
             self.store.close(stop_reason)
         finally:
             self.store.release()
@@ -166,21 +165,6 @@ class OpenRun:
 
     def _recorded(self, files: Mapping[str, Path | bytes]) -> dict[str, Path]:
         return {path: self._copies[source] for path, source in files.items()}
-
-    def _record_changing_data(self) -> None:
-        """Data that is not what it was when the run was planned is a counter or a log, and must not count later."""
-        plan, info, hasher = self.plan, self.store.info, Hasher()
-        agents, changing, stored_cases = list(info.agents), dict(info.changing_data), self.store.suite.cases
-        if agents and self.runs_agent:
-            paths = changed_paths(plan.agents[0].parts, agent_fingerprint(hasher, plan.setup, plan.cases))
-            paths = [path for path in paths if not path.startswith("$")]
-            agents[-1] = evolve(agents[-1], changing=tuple(sorted({*agents[-1].changing, *paths})))
-        judges = {key: (plan.cases[case.id], name) for case in stored_cases for name, key in case.fingerprints.items()}
-        for key, (case, name) in judges.items():
-            before = (plan.suite.fingerprints or {}).get(case.info.fingerprints.get(name, ""), {})
-            if paths := changed_paths(before, judge_fingerprint(hasher, case.judges[name])):
-                changing[key] = tuple(sorted({*changing.get(key, ()), *paths}))
-        self.store.set_identities(agents, changing)
 
     def _read_attempts(self, job: Job) -> list[Attempt]:
         return list(filter(None, (read_attempt(self.store.folder.path, key) for key in job.keys.values())))

@@ -61,6 +61,8 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
     agents = _agents(stored, plan, may_differ=retry_errors and (bool(redone) or stored.state != "finished"))
     store.resume(stored, trials)
     store.set_identities(agents, stored.info.changing_data)
+    if not agents:
+        store.add_note("Version 0.1.0 began this run, and kept too little to check the backend and the judges' data.")
     if len(agents) > 1:
         store.add_note(f"This run was made by {len(agents)} different agents: the backend changed before a resume.")
     if as_released is not None:

@@ -9,15 +9,16 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from skilleval._core.errors import AgentFailed, SkillEvalError, UnavailableError, raise_problems, suggest
+from skilleval._core.errors import SkillEvalError, UnavailableError, raise_problems, suggest
 from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath, sha256
 from skilleval._io.json_data import to_jsonable
 from skilleval._io.process.run import run_process
+from skilleval._io.scripts import script_hashes
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.text import encode
 from skilleval.backends._base import Backend
-from skilleval.backends._command import script_hashes
+from skilleval.backends._command import reply_of
 from skilleval.backends._task import Task
 from skilleval.backends._templated.metrics import metrics_mark, report_metrics
 from skilleval.backends._templated.template import CommandTemplate
@@ -43,8 +44,8 @@ class CliRunner(Backend):
     def _arguments(self) -> dict[str, Any]:
         words = [word.replace("{project_root}", ".") for word in self._template.words]
         words = [word.replace("{config_dir}", str(self._folders["config_dir"])) for word in words]
-        scripts = script_hashes(words, self._folders["project_root"])
-        return {"env": self.env, "command": " ".join(self._template.words), "scripts": scripts}
+        scripts = script_hashes(words, self._folders["project_root"], list(self._folders.values()))
+        return {"env": self.env, "command": " ".join(self._template.words), "source_files": scripts}
 
     def __repr__(self) -> str:
         return f"CliRunner({self._template.words})"
@@ -88,9 +89,7 @@ class CliRunner(Backend):
         finally:
             # A command that failed or timed out was paid for too.
             await in_thread_regardless(report_metrics, task, before)
-        if logs.exit_code != 0:
-            raise AgentFailed(f"The command exited with code {logs.exit_code}. {logs.stderr.ending()}".strip())
-        return logs.stdout.text()
+        return reply_of([program, *arguments], logs)
 
     def _values(self, task: Task) -> dict[str, str]:
         workspace = task.workspace.absolute()
