@@ -130,3 +130,18 @@ def test_a_printed_trial_shows_its_failed_calls_and_its_timeline():
         ["Bash", "failed", "python", "make.py"],
     ]
     assert "No module named &lt;openpyxl&gt;" in trial._repr_html_() and "sales.csv" in trial._repr_html_()
+
+
+def test_an_edited_input_is_shown_with_what_it_was_and_a_deleted_one_is_named():
+    given = {"a.docx": files.word("Pay in 30 days"), "b.py": b"x = 1\n", "c.txt": SECRET.encode(), "old.txt": b"old"}
+
+    def agent(task):
+        (task.workspace / "old.txt").unlink()
+        return support.agent_that(files={"a.docx": files.word("Pay in 60 days"), "b.py": "y\n", "c.txt": "gone"})(task)
+
+    dataset = support.cases("cup", files=given)
+    page = page_of(support.run(agent, [support.always], dataset=dataset, env={"TEA_API_KEY": SECRET}))
+
+    for text in ("Pay in 60 days", "a.docx original", "Pay in 30 days", "-x = 1", "Withheld"):
+        assert text in words(page)
+    assert '"Deleted inputs"><p>old.txt' in page and SECRET not in page

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from attrs import evolve
 from markupsafe import Markup
 
+from skilleval._collect.inputs import Inputs, is_private
+from skilleval._collect.outputs import inputs_of
 from skilleval._core.attempt import Attempt
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Transcript
@@ -38,6 +40,7 @@ _ROOM_PER_EVENT, _ROOM_PER_FILE = 600, 1_000
 _MOST_EVENTS, _MOST_FILES = 400, 60
 _ROOM_FOR_SOURCES = 40_000
 _SIGNATURE_BYTES = 8
+_LARGEST_DIFFED = 1_000_000
 _DOCUMENTS = (".md", ".html", ".txt", ".docx", ".xlsx", ".pptx", ".pdf")
 _WITHHELD = Exhibit("none", remark="Withheld: the file holds a secret.")
 
@@ -49,6 +52,8 @@ class File(NamedTuple):
     size: int
     edited: bool = False
     holds_secret: bool = False
+    replaced_by: Path | None = None
+    """For the original of an edited input, where the edited file is."""
 
 
 class Details:
@@ -80,6 +85,8 @@ class Details:
             fault = "" if attempt.case_id else "Only the scores of this trial are kept."
             files = list(_files(location.folder, key_of(trial), attempt))
             transcript = trial.transcript
+            if any(file.edited for file in files):
+                files = list(_with_originals(files, inputs_of(trial.outputs)))
         except (SkillEvalError, OSError, ValueError, LookupError, TypeError) as error:
             fault = f"Part of this trial's record cannot be read: {error}"
         timeline = shortened(all_moments(transcript, attempt), min(_MOST_EVENTS, max(6, room // _ROOM_PER_EVENT)))
@@ -103,6 +110,7 @@ class Details:
                 reply=lean(exhibits.of_text(attempt.reply, longest, allowance)) if attempt.reply.strip() else None,
                 files=[(each, lean(self._file(each, trial, rest, allowance))) for each in listed],
                 unlisted=len(files) - len(listed),
+                deleted=attempt.workspace.deleted if attempt.workspace else (),
                 timeline=timeline,
                 fault=fault,
                 longest=longest,
@@ -126,10 +134,15 @@ class Details:
         if is_document(read_regular(file.location, _SIGNATURE_BYTES), file.name):
             return self._document(file, longest)
         is_page = is_html(file.name)
-        content = read_regular(file.location, LARGEST_DOWNLOAD) if is_page or file.group != "Outputs" else b""
+        is_searched = is_page or file.group != "Outputs" or file.replaced_by is not None
+        content = read_regular(file.location, LARGEST_DOWNLOAD) if is_searched else b""
         if self._redactor.found_in(content):
             return _WITHHELD
-        shown = exhibits.of_file(file.location, file.size, longest, hint, self.images, allowance)
+        if file.replaced_by and not is_page and max(file.size, _size(file.replaced_by)) <= _LARGEST_DIFFED:
+            edited = read_regular(file.replaced_by, _LARGEST_DIFFED)
+            if not self._redactor.found_in(edited) and (change := exhibits.of_change(content, edited, longest)):
+                return change
+        shown = exhibits.of_file(file.location, file.name, file.size, longest, hint, self.images, allowance)
         return self._with_download(shown, file, content) if shown.kind == "html" else shown
 
     def _document(self, file: File, longest: int) -> Exhibit:
@@ -177,6 +190,17 @@ def _files(folder: Path, key: str, attempt: Attempt) -> Iterator[File]:
             name = path.as_posix()
             is_noted = any(f"{name} holds the secret " in note for note in attempt.notes)
             yield File(name, group, top / path, _size(top / path), holds_secret=is_noted)
+
+
+def _with_originals(files: Iterable[File], inputs: Inputs | None) -> Iterator[File]:
+    """Each edited file is followed by the input that it was."""
+    originals = inputs.all() if inputs else {}
+    for file in files:
+        yield file
+        if file.edited and file.name in originals:
+            original = originals[file.name]
+            holds_secret = file.holds_secret or is_private(original)
+            yield File(file.name, file.group, original, _size(original), False, holds_secret, file.location)
 
 
 def _size(location: Path) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import csv
+import difflib
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +20,7 @@ from skilleval._core.paths import is_under
 from skilleval._documents import is_html, without_embedded_data
 from skilleval._io.files import read_regular
 from skilleval._io.media import image_type
-from skilleval._io.text import decode, decode_if_text, encode
+from skilleval._io.text import decode, decode_if_text, encode, text_or_bytes
 from skilleval._report.blocks import Table
 from skilleval._report.embedded import ALL_IMAGES, LARGEST_DOWNLOAD, LARGEST_IMAGE, Embedded
 from skilleval._report.graphs import sketch
@@ -28,6 +29,7 @@ from skilleval._report.wording import one_line, size
 
 MOST_ROWS, MOST_COLUMNS, _MOST_METRICS = 200, 40, 48
 _MOST_GROWTH = 12
+_MOST_LINES_DIFFED = 4000
 
 Kind = Literal[
     "none", "prose", "code", "markdown", "json", "table", "diff", "image", "html", "graph", "metrics", "document"
@@ -75,10 +77,25 @@ def of_text(text: str, longest: int, allowance: Allowance) -> Exhibit:
     return evolve(shown or _markdown(part, allowance), remark=remark)
 
 
-def of_file(path: Path, total: int, longest: int, hint: str | None, images: Embedded, allowance: Allowance) -> Exhibit:
+def of_change(before: bytes, after: bytes, longest: int) -> Exhibit | None:
+    """The diff of an edited text file. None for other files, and where a diff would be empty or take too long."""
+    old, new = text_or_bytes(before), text_or_bytes(after)
+    if isinstance(old, bytes) or isinstance(new, bytes) or "\0" in old + new:
+        return None
+    old_lines, new_lines = old.splitlines(), new.splitlines()
+    if old_lines == new_lines or max(len(old_lines), len(new_lines)) > _MOST_LINES_DIFFED:
+        return None
+    diff = "\n".join(difflib.unified_diff(old_lines, new_lines, "input", "edited", lineterm=""))
+    remark = f"Cut: the first {longest:,} of {len(diff):,} characters are shown." if len(diff) > longest else ""
+    return Exhibit("diff", diff[:longest], remark=remark)
+
+
+def of_file(
+    path: Path, name: str, total: int, longest: int, hint: str | None, images: Embedded, allowance: Allowance
+) -> Exhibit:
     """Reads no more of the file than will be shown."""
     head = read_regular(path, longest)
-    suffix = path.suffix.lower()
+    suffix = PurePosixPath(name).suffix.lower()
     if media_type := image_type(head) or ("image/svg+xml" if suffix == ".svg" and b"<svg" in head else None):
         if total > LARGEST_IMAGE:
             return Exhibit("none", remark=f"Not shown: the image is larger than {size(LARGEST_IMAGE)}.")
@@ -91,7 +108,7 @@ def of_file(path: Path, total: int, longest: int, hint: str | None, images: Embe
     text = decode_if_text(head, truncated=total > longest)
     if text is None or _is_noise(head, text):
         return Exhibit("none", remark="Not shown: a binary file.")
-    if is_html(path.name):
+    if is_html(name):
         return _html(decode(read_regular(path, LARGEST_DOWNLOAD), truncated=total > LARGEST_DOWNLOAD), longest)
     shown = _rendered(text, suffix, hint if total <= longest else None, allowance)
     if total > longest:

@@ -1,6 +1,6 @@
 // One trial in full, beside its counterpart in the other run.
 
-const PARTS = ["facts", "Prompt", "Judges", "Reply", "Outputs", "Steps", "Attachments", "Timeline"];
+const PARTS = ["facts", "Prompt", "Judges", "Reply", "Outputs", "Deleted inputs", "Steps", "Attachments", "Timeline"];
 const STATUSES = { passed: "Passed", failed: "Failed", error: "Could not measure" };
 const JSON_TOKEN = /("(?:[^"\\\n]|\\.)*"?)(\s*:)?|-?\b\d[\d.eE+-]*|\b(?:true|false|null)\b/g;
 
