@@ -7,12 +7,12 @@ the file should be, and errors start with it.
 from skilleval._documents.content import NEVER_CALCULATED, Line
 from skilleval._documents.difference import content_difference
 from skilleval._documents.errors import Damaged, NotText, Unreadable
-from skilleval._documents.formats import is_document
+from skilleval._documents.formats import is_document, is_pdf
 from skilleval._documents.html import is_html, without_embedded_data
-from skilleval._documents.names import is_office_name, name_problems
+from skilleval._documents.names import is_lock_file, is_office_name, name_problems
 from skilleval._documents.pages import page_images
-from skilleval._documents.pdf import page_count
-from skilleval._documents.reader import has_uncalculated, read_lines, read_text, searchable_text
+from skilleval._documents.pdf import page_count, unwrapped
+from skilleval._documents.reader import has_uncalculated, read_lines, read_text, searchable_text, unread_parts
 from skilleval._documents.unpacking import unpacked
 
 __all__ = [
@@ -25,7 +25,9 @@ __all__ = [
     "has_uncalculated",
     "is_document",
     "is_html",
+    "is_lock_file",
     "is_office_name",
+    "is_pdf",
     "name_problems",
     "page_count",
     "page_images",
@@ -33,5 +35,7 @@ __all__ = [
     "read_text",
     "searchable_text",
     "unpacked",
+    "unread_parts",
+    "unwrapped",
     "without_embedded_data",
 ]

@@ -47,6 +47,7 @@ class Workbook:
         self.counts_from_1904 = _is_set(root.find("{*}workbookPr"), "date1904")
         # XlsxWriter stores 0 as the result of every formula, and asks the next program to calculate them.
         self._zero_is_a_placeholder = _is_set(root.find("{*}calcPr"), "fullCalcOnLoad")
+        self.is_from_libreoffice = root.find("{*}fileVersion[@appName='Calc']") is not None
         tables = package.related(part, "sharedStrings")
         self._strings = [rich_text(item) for table in tables for item in package.stream(table, "si")]
         styles = package.related(part, "styles")

@@ -28,6 +28,8 @@ class Line(NamedTuple):
     compared: str = ""
     """For a golden: without what changes when another program saves the file."""
     kind: Kind = "text"
+    unread: str = ""
+    """What the document holds here that a search cannot see. It follows the file's name in a sentence."""
 
     @property
     def cells(self) -> list[str]:
@@ -50,9 +52,13 @@ class Document:
     size: int
     """The number of characters in all forms of all lines."""
     has_uncalculated: bool
+    unread: Sequence[str]
 
 
 NEVER_CALCULATED = Line("(Some formulas were never calculated, so their results are not known.)")
+
+NUMBERED = "[numbered] "
+"""Starts an item of a numbered list."""
 
 
 def gather(lines: Iterable[Line], name: str) -> Document:
@@ -62,9 +68,10 @@ def gather(lines: Iterable[Line], name: str) -> Document:
         size += len(line.shown) + len(line.words) + len(line.compared)
         if size > MAX_CHARACTERS:
             raise past_limit(name, f"{MAX_CHARACTERS:,} characters of extracted text")
-        if line.shown or line.compared:
+        if line.shown or line.compared or line.unread:
             kept.append(line)
-    return Document(kept, size, any(line is NEVER_CALCULATED for line in kept))
+    unread = [line.unread for line in kept if line.unread]
+    return Document(kept, size, any(line is NEVER_CALCULATED for line in kept), unread)
 
 
 def plain(text: str) -> Line:

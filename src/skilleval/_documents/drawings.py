@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from skilleval._documents.content import Line, join, label, picture, plain, row
+from skilleval._documents.content import NUMBERED, Line, join, label, picture, plain, row
 from skilleval._documents.formulas import normal_formula, normal_number
 from skilleval._documents.package import Element, Package, attribute, children, tag
 
@@ -54,7 +54,9 @@ def paragraph(element: Element) -> Line:
         parent = child.getparent()
         # A field is a slide number or a date, which each program fills in for itself.
         parts.append(Line(text, text) if parent is not None and tag(parent) == "fld" else plain(text))
-    return join(parts)
+    line = join(parts)
+    is_numbered = element.find("{*}pPr/{*}buAutoNum") is not None
+    return join([label(NUMBERED), line]) if is_numbered and line.shown.strip() else line
 
 
 def _chart(root: Element, *, in_workbook: bool) -> Iterator[Line]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, time
@@ -23,6 +24,7 @@ from skilleval._documents.package import Package
 
 # A font, a size, a colour, a position, or a field such as the page number.
 _MARGIN_CODE = re.compile(r'&(?:"[^"]*"|\d+|K[0-9A-Fa-f+-]{6}|.)')
+_ZERO = Value("0", is_number=True)
 
 
 def read_excel(package: Package, *, calculate: bool, most_rows: int | None) -> Iterator[Line]:
@@ -43,6 +45,7 @@ class _Reader:
         self._calculate = calculate
         self._has_uncalculated = False
         self._notes: list[Line] = []
+        self._why_uncalculated = "Install LibreOffice, which calculates most."
 
     def lines(self, most_rows: int | None) -> Iterator[Line]:
         for index, sheet in enumerate(self._workbook.sheets):
@@ -56,6 +59,7 @@ class _Reader:
                 yield Line(f"[name] {name}: ={formula}", f"{name}\t={formula}", f"{name}: ={normal_formula(formula)}")
         if self._has_uncalculated:
             yield NEVER_CALCULATED
+            yield Line("", unread=f"has formulas that were never calculated. {self._why_uncalculated}")
         yield from self._notes
 
     @cached_property
@@ -64,22 +68,39 @@ class _Reader:
         if not self._calculate:
             return {}
         if not calculable(self._workbook):
-            self._notes.append(Line("(It uses outside data or recent Excel functions, so it was not calculated here.)"))
+            self._why_uncalculated = "It uses outside data or recent Excel functions, so it was not calculated here."
+            self._notes.append(Line(f"({self._why_uncalculated})"))
             return {}
         package = self._workbook.package
         try:
             saved = Workbook(Package(libreoffice.convert(package, "Excel file", "xlsx"), package.name))
         except Unreadable as error:
+            self._why_uncalculated = str(error)
             self._notes.append(Line(f"({error})"))
             return {}
-        self._notes.append(Line("(LibreOffice calculated the formulas that had no stored result.)"))
+        self._notes.append(Line("(LibreOffice calculated the formulas that had no stored result, or a doubtful 0.)"))
         rows = ((index, row) for index, sheet in enumerate(saved.sheets) for row in saved.rows(sheet))
         return {(index, cell.address): cell.value for index, row in rows for cell in row if cell.formula}
+
+    @cached_property
+    def _is_mostly_zeros(self) -> bool:
+        rows = (row for sheet in self._workbook.sheets for row in self._workbook.rows(sheet))
+        is_zero = Counter(cell.value == _ZERO for row in rows for cell in row if cell.formula)
+        return is_zero[True] >= is_zero[False]
+
+    def _value(self, sheet_index: int, cell: Cell) -> Value | None:
+        # When LibreOffice converts a file, it keeps XlsxWriter's placeholder zeros and drops the request to calculate.
+        is_doubtful = cell.formula and cell.value == _ZERO and self._workbook.is_from_libreoffice
+        if cell.value and not is_doubtful:
+            return cell.value
+        if self._results:
+            return self._results.get((sheet_index, cell.address))
+        return cell.value if is_doubtful and not self._is_mostly_zeros else None
 
     def _row(self, sheet_index: int, cells: list[Cell]) -> Line:
         shown, displayed, underlying, compared = [], [], [], []
         for cell in cells:
-            value = cell.value or self._results.get((sheet_index, cell.address))
+            value = self._value(sheet_index, cell)
             stored, display = self._spellings(value, cell.number_format) if value else ("", "")
             text = stored if display == stored else f'{stored} (shown as "{display}")'
             if cell.formula:

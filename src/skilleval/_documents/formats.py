@@ -35,6 +35,10 @@ def is_document(content: bytes, name: str) -> bool:
     return content.startswith(b"%PDF-") or suffix(name) in _FORMATS or _is_unsupported(content, name)
 
 
+def is_pdf(content: bytes, name: str) -> bool:
+    return content.startswith(b"%PDF-") or suffix(name) == ".pdf"
+
+
 def document_format(content: bytes, name: str) -> Format:
     """The format of a file for which `is_document` is true. Raises Damaged or Unreadable."""
     if len(content) > MAX_FILE_BYTES:

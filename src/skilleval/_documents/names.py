@@ -14,6 +14,11 @@ def is_office_name(name: str) -> bool:
     return is_document(b"", name) and suffix(name) != ".pdf"
 
 
+def is_lock_file(name: str) -> bool:
+    """Whether it is the file that Microsoft Office or LibreOffice keeps beside an open document."""
+    return name.rpartition("/")[2].startswith(("~$", ".~lock."))
+
+
 def name_problems(name: str | None) -> list[str]:
     """Why no file of this name could be read here, such as a missing extra."""
     if name is None:

@@ -50,6 +50,13 @@ def has_uncalculated(content: bytes, name: str) -> bool:
     return is_document(content, name) and read_document(content, name).has_uncalculated
 
 
+def unread_parts(content: bytes, name: str) -> list[str]:
+    """A sentence for each part of a document that `searchable_text` lacks. Raises Damaged or Unreadable."""
+    if not is_document(content, name):
+        return []
+    return [f"{name} {part}" for part in read_document(content, name).unread]
+
+
 def read_lines(content: bytes, name: str, *, calculate: bool = True, most_rows: int | None = None) -> Sequence[Line]:
     """The paragraphs and rows of an office file or a PDF. Raises Damaged or Unreadable.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from skilleval._documents.content import Line, join, label, plain, row, section, titled
+from skilleval._documents.content import NUMBERED, Line, join, label, plain, row, section, titled
 from skilleval._documents.drawings import read_linked
 from skilleval._documents.errors import Unreadable
 from skilleval._documents.package import Element, Package, attribute, children, tag
@@ -19,7 +19,7 @@ _CHANGING_FIELD = re.compile(r"\s*(PAGE|NUMPAGES|SECTIONPAGES|PAGEREF|DATE|TIME|
 
 def read_word(package: Package) -> Iterator[Line]:
     part, root = package.main_part("document")
-    prefixes = _style_prefixes(package, part)
+    prefixes = _Prefixes(package, part)
     body = _Story(package, part, prefixes)
     yield from body.blocks(root)
     for kind in ("header", "footer"):
@@ -44,24 +44,58 @@ def _notes(story: _Story, kind: str, marks: dict[str, list[str]]) -> Iterator[Li
             yield from story.blocks(notes[note_id])
 
 
-def _style_prefixes(package: Package, part: str) -> dict[str, str]:
-    """Style id -> the Markdown that starts a paragraph in that style. Ids are translated, and names are not."""
-    prefixes = {}
-    for styles in package.related(part, "styles"):
-        for style in package.xml(styles).iterfind("{*}style"):
-            name = attribute(style.find("{*}name"), "val").lower()
-            heading = re.fullmatch(r"heading ([1-9])|title", name)
-            if heading:
-                prefixes[attribute(style, "styleId")] = "#" * int(heading[1] or 1) + " "
-            elif style.find("{*}pPr/{*}numPr") is not None:
-                prefixes[attribute(style, "styleId")] = "- "
-    return prefixes
+class _Prefixes:
+    """Tells headings, bulleted items and numbered items from other paragraphs."""
+
+    def __init__(self, package: Package, part: str) -> None:
+        def by_id(kind: str, name: str, key: str) -> dict[str, Element]:
+            found = (item for source in package.related(part, kind) for item in package.xml(source).iterfind(name))
+            return {attribute(item, key): item for item in found}
+
+        self._styles = by_id("styles", "{*}style", "styleId")
+        self._lists = by_id("numbering", "{*}num", "numId")
+        self._definitions = by_id("numbering", "{*}abstractNum", "abstractNumId")
+
+    def of(self, paragraph: Element) -> str:
+        style = self._styles.get(_setting(paragraph, "pPr/pStyle"))
+        # The ids of styles are translated, and their names are not.
+        heading = re.fullmatch(r"heading ([1-9])|title", _setting(style, "name").lower())
+        if heading:
+            return "#" * int(heading[1] or 1) + " "
+        sources = [paragraph]
+        while style is not None and style not in sources:
+            sources.append(style)
+            style = self._styles.get(_setting(style, "basedOn"))
+        list_id, level = (
+            next(filter(None, (_setting(source, f"pPr/numPr/{name}") for source in sources)), "0")
+            for name in ("numId", "ilvl")
+        )
+        if list_id == "0":
+            return ""
+        return "- " if self._number_format(list_id, level) in ("", "bullet", "none") else NUMBERED
+
+    def _number_format(self, list_id: str, level: str) -> str:
+        instance = self._lists.get(list_id)
+        definition = self._definition(list_id)
+        if list_style := _setting(definition, "numStyleLink"):
+            definition = self._definition(_setting(self._styles.get(list_style), "pPr/numPr/numId"))
+        levels = (item for source in (instance, definition) if source is not None for item in source.iter("{*}lvl"))
+        formats = (item.find(".//{*}numFmt") for item in levels if attribute(item, "ilvl") == level)
+        return attribute(next(formats, None), "val")
+
+    def _definition(self, list_id: str) -> Element | None:
+        return self._definitions.get(_setting(self._lists.get(list_id), "abstractNumId"))
+
+
+def _setting(element: Element | None, path: str) -> str:
+    """The value of the element at a path such as "pPr/pStyle", or an empty string."""
+    return "" if element is None else attribute(element.find("{*}" + path.replace("/", "/{*}")), "val")
 
 
 class _Story:
     """Reads one flow of text: the body, a header or the notes."""
 
-    def __init__(self, package: Package, part: str, prefixes: dict[str, str]) -> None:
+    def __init__(self, package: Package, part: str, prefixes: _Prefixes) -> None:
         self.package = package
         self.part = part
         self.marks: dict[str, list[str]] = {}
@@ -94,10 +128,7 @@ class _Story:
         floating: list[Line] = []
         line = join(self._inline(element, floating))
         if line.shown.strip():
-            prefix = self._prefixes.get(attribute(element.find("{*}pPr/{*}pStyle"), "val"), "")
-            if not prefix and attribute(element.find("{*}pPr/{*}numPr/{*}numId"), "val") not in ("", "0"):
-                prefix = "- "
-            yield join([label(prefix), line])
+            yield join([label(self._prefixes.of(element)), line])
         yield from floating
 
     def _inline(self, element: Element, floating: list[Line]) -> Iterator[Line]:
