@@ -42,6 +42,10 @@ class Redactor:
         found = {form: name for name, value in variables for form in secret_forms(name, value)}
         self._secrets = tuple(sorted((dict(self._secrets) | found).items(), key=lambda pair: -len(pair[0])))
 
+    def spellings_of(self, name: str) -> list[str]:
+        """The texts that are replaced with this variable's name."""
+        return [secret for secret, variable in self._secrets if variable == name]
+
     def text(self, text: str) -> str:
         """Redacts each secret, and each part of one that a cut has left."""
         if len(text) < _SHORTEST_PART or not self._secrets:

@@ -26,6 +26,7 @@ from skilleval._io.scratch import ScratchDir
 from skilleval._io.supervision import within
 from skilleval._io.sync import call_off_loop, in_thread, is_interrupt
 from skilleval._record import wire
+from skilleval._record.redaction import Redactor
 from skilleval._record.reward import Reward, trial_score
 from skilleval._record.trial import Status, Trial
 from skilleval._runner.job import Sandbox
@@ -37,6 +38,7 @@ from skilleval.judges._agent import written_verdict
 from skilleval.judges._base import BaseJudge, options_of_judge
 from skilleval.judges._context import Context, Judge, doubted
 from skilleval.judges._expectations import Expectations
+from skilleval.judges._redacted import knowing_secrets
 from skilleval.models._journalled import ask_model
 
 JUDGE_TIMEOUT = 300
@@ -50,6 +52,7 @@ async def grade(
     *,
     known_scores: Mapping[str, Score],
     reward: Reward | None,
+    redactor: Redactor,
     journal: TrialJournal,
     scratch: ScratchDir,
     sandbox: Sandbox | None,
@@ -65,7 +68,8 @@ async def grade(
             view = seen_by_judge(outputs, bound.needs.reads)
             ctx = Context(planned.case, view, prompt=attempt.prompt, site=scratch, sandbox=sandbox)
             calls = JudgeCalls(journal, name)
-            scores[name] = known_scores.get(name) or await _score_with_usage(bound, ctx, calls)
+            with knowing_secrets(redactor.spellings_of):
+                scores[name] = known_scores.get(name) or await _score_with_usage(bound, ctx, calls)
             if calls.cost_is_partial:
                 unpriced["judges"] = None
         else:

@@ -10,6 +10,7 @@ from skilleval._collect.walk import is_work
 from skilleval._core.attempt import Omission
 from skilleval._core.paths import is_under
 from skilleval._core.score import Score
+from skilleval._documents import is_lock_file
 from skilleval.judges._context import Context
 from skilleval.judges._unseen import omitted_files
 
@@ -39,6 +40,14 @@ def file_names(ctx: Context, *, created: bool = False, reads: Collection[str] = 
     if created:
         names -= {*outputs.modified_files, *_given(ctx, names)}
     return sorted(names), unknown
+
+
+def is_main_work(ctx: Context, path: str) -> bool:
+    """Whether this cannot be a scratch file: the config names it as an output, or the agent wrote nothing else."""
+    outputs = ctx.outputs
+    inputs = {file.path for file in attempt_in(outputs).files if file.is_input}
+    others = (name for name in outputs.files if name != path and name not in inputs and not is_lock_file(name))
+    return any(output.path == path for output in outputs.declared) or not any(others)
 
 
 def _given(ctx: Context, paths: Iterable[str]) -> set[str]:

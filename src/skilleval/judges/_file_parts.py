@@ -57,13 +57,15 @@ def stored_file(path: str, source: Path | bytes) -> File:
         return File(path, b"", read)
 
 
-def file_parts(file: File, label: str, rank: Rank, *, is_output: bool = False) -> Iterator[Part]:
-    """Reading an output raises Unreadable if the cause is ours: no verdict on unread work is worth its price."""
+def file_parts(
+    file: File, label: str, rank: Rank, *, is_output: bool = False, is_needed: bool = False
+) -> Iterator[Part]:
+    """With `is_needed`, reading it may raise Unreadable. Any other file that cannot be read is listed as unseen."""
     path = file.path if is_output else None
     if image_type(file.head):
         yield PicturePart(label, partial(_image, file), rank=rank, path=path)
         return
-    yield TextPart(label, partial(file_text, file, is_needed=is_output and rank <= Rank.SUPPORT), rank=rank, path=path)
+    yield TextPart(label, partial(file_text, file, is_needed=is_needed and rank <= Rank.SUPPORT), rank=rank, path=path)
     is_pdf = file.head.startswith(b"%PDF-")
     # An input is there for its facts, and only a PDF may hold them as pictures of text.
     if is_pdf or (is_output and is_document(file.head, file.path)):

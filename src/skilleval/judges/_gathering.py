@@ -18,9 +18,11 @@ from skilleval._collect.walk import is_work
 from skilleval._core.events import with_results
 from skilleval._core.paths import is_under
 from skilleval._core.wording import format_list
+from skilleval._documents import is_document, is_lock_file, name_problems
 from skilleval._io.files import source_files
 from skilleval.judges._context import Context
 from skilleval.judges._evidence import briefing_items
+from skilleval.judges._file_names import is_main_work
 from skilleval.judges._file_parts import HOLDS_SECRET, File, diff_part, file_parts, stored_file
 from skilleval.judges._parts import CallsPart, Part, Rank, TextPart, Unavailable, text_part
 
@@ -67,10 +69,12 @@ def output_parts(ctx: Context) -> list[Part]:
     for path in _shallow_first(outputs.files):
         file = stored_file(path, outputs.files.location(path))
         rank = Rank.GENERATED if path in generated else Rank.WORK
+        if is_lock_file(path):
+            continue
         if path in outputs.modified_files:
             parts += _edited(file, originals.get(path), rank)
         elif path not in unchanged:
-            parts += file_parts(file, f"file {path}", rank, is_output=True)
+            parts += file_parts(file, f"file {path}", rank, is_output=True, is_needed=_is_needed(ctx, file))
         elif path not in own:
             parts += file_parts(file, f"input file {path}, given to the agent", max(rank, Rank.SUPPORT))
     if attempt.workspace and attempt.workspace.deleted:
@@ -119,14 +123,22 @@ def recorded_text(label: str, text: str) -> TextPart:
     return TextPart(label, lambda: text, lost=_CUT_IN_THE_RECORD if was_cut(text) else "")
 
 
+def _is_needed(ctx: Context, file: File) -> bool:
+    """Whether no verdict is worth its price if this file cannot be read. A missing extra hides every such file."""
+    if not is_document(file.head, file.path):
+        return False
+    lacks_extra = is_document(b"", file.path) and name_problems(file.path)
+    return bool(lacks_extra) or is_main_work(ctx, file.path)
+
+
 def _edited(file: File, source: Path | bytes | None, rank: Rank) -> Iterator[Part]:
     label = f"edited file {file.path}"
     if source is None:
         yield Part(f"the original of {file.path}", lost="the run did not keep its inputs", rank=rank)
-        yield from file_parts(file, label, rank, is_output=True)
+        yield from file_parts(file, label, rank, is_output=True, is_needed=True)
         return
     original, lower = stored_file(file.path, source), max(rank, Rank.SUPPORT)
-    whole, *pages = file_parts(file, f"{label}, as the agent left it", rank, is_output=True)
+    whole, *pages = file_parts(file, f"{label}, as the agent left it", rank, is_output=True, is_needed=True)
     if isinstance(whole, TextPart):
         whole.rank = lower
         yield diff_part(original, file, rank)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import json
+import unicodedata
 from collections.abc import Awaitable, Iterable
 from pathlib import Path
 from typing import Any, Literal
@@ -20,6 +21,7 @@ from skilleval._documents import (
     NotText,
     Unreadable,
     content_difference,
+    is_lock_file,
     is_office_name,
     name_problems,
     read_lines,
@@ -105,6 +107,7 @@ class Golden(BaseJudge):
     def _likely_output(self, ctx: Context) -> tuple[str | None, list[str]]:
         """The file to compare, or None for the reply. Also what is missing, if that keeps it from being known."""
         files, unknown = file_names(ctx)
+        files = [path for path in files if not is_lock_file(path)]
         namesakes = [path for path in files if path.rpartition("/")[2] == self.expected.name]
         if len(namesakes) == 1:
             unknown = [each for each in unknown if each.part == "folder" or each.path.endswith(self.expected.name)]
@@ -174,7 +177,8 @@ def _bytes_difference(expected: bytes, actual: bytes) -> str | None:
 
 
 def _text_difference(expected: bytes, actual: bytes) -> str | None:
-    wanted, got = ([line.rstrip() for line in decode(each).rstrip().split("\n")] for each in (expected, actual))
+    texts = (unicodedata.normalize("NFC", decode(content)) for content in (expected, actual))
+    wanted, got = ([line.rstrip() for line in text.rstrip().split("\n")] for text in texts)
     return None if wanted == got else _diff(wanted, got)
 
 

@@ -16,12 +16,15 @@ _ASCII_CLASSES = {"DIGIT": "0-9", "SPACE": r"\x09-\x0d\x20", "WORD": "0-9A-Za-z_
 _REPEATS = {"MAX_REPEAT": "", "MIN_REPEAT": "?", "POSSESSIVE_REPEAT": "+"}
 # When it ignores case, `re` takes these for one letter.
 _FORMS_OF_I = (0x49, 0x69, 0x130, 0x131)
+# A PDF stores where its lines end, and not whether a space was there.
+_WRAP = r"(?<=\S) *\n[ \n]*(?=\S)"
 
 
 class Translation:
     """One pattern in the syntax of `regex`, and what is known about its matches."""
 
-    def __init__(self, pattern: str, *, ignore_case: bool) -> None:
+    def __init__(self, pattern: str, *, ignore_case: bool, wraps: bool = False) -> None:
+        self._wraps = wraps
         tree = re_parser.parse(pattern, re.IGNORECASE if ignore_case else 0)
         shortest, longest = tree.getwidth()
         self.has_one_length: bool = shortest == longest
@@ -43,6 +46,8 @@ class Translation:
             self.reach += most * inner.getwidth()[1] if kind == "POSSESSIVE_REPEAT" else 0
             bounds = f"{least},{'' if most == re_parser.MAXREPEAT else most}"
             return f"(?:{self._sequence(inner, flags)}){{{bounds}}}{_REPEATS[kind]}"
+        if self._wraps and (wrapping := _wrapping(kind, value, flags)):
+            return wrapping
         match kind:
             case "LITERAL":
                 return (
@@ -81,6 +86,19 @@ class Translation:
             case "CATEGORY":
                 return _character_set([(kind, value)], flags)
         raise ValueError(f"skilleval does not support the {kind} in it")
+
+
+def _wrapping(kind: str, value: Any, flags: int) -> str | None:
+    """For a space, which also matches a line end, and for a hyphen, which a line end may follow."""
+    if kind == "LITERAL":
+        return {" ": f"(?:{_WRAP}| )", "-": rf"-(?:(?<=\w-){_WRAP})??"}.get(chr(value))
+    if kind != "IN":
+        return None
+    items = [(str(name), item) for name, item in value]
+    has_space = any(str(item) in (str(ord(" ")), "CATEGORY_SPACE") for _, item in items)
+    if not has_space or items[0][0] == "NEGATE":
+        return None
+    return f"(?:{_character_set(items, flags)}|{_WRAP})"
 
 
 def _character(code: int) -> str:

@@ -18,21 +18,21 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 
-_USUAL_TIMEOUT = 300
+USUAL_TIMEOUT = 300
 
 
 class Pattern:
     """A pattern with the meaning that Python's `re` gives it. All of its searches share one `timeout`.
 
     A text is given as its `parts`: what was kept of it, with a cut between each part and the next. A match counts
-    only if it would also be one in the whole text.
+    only if it would also be one in the whole text. With `wraps`, a space in the pattern also matches a line end.
     """
 
-    def __init__(self, pattern: str, *, timeout: float | None, ignore_case: bool = False) -> None:
+    def __init__(self, pattern: str, *, timeout: float | None, ignore_case: bool = False, wraps: bool = False) -> None:
         self._pattern = pattern
-        self._translation = _translated(pattern, ignore_case)
+        self._translation = _translated(pattern, ignore_case, wraps)
         self._compiled = _compiled(self._translation.source)
-        self._timeout = _USUAL_TIMEOUT if timeout is None else timeout
+        self._timeout = USUAL_TIMEOUT if timeout is None else timeout
         self._deadline = time.monotonic() + self._timeout
 
     def search(self, parts: Sequence[str]) -> str | None:
@@ -76,8 +76,8 @@ class Pattern:
 
 
 @lru_cache(512)
-def _translated(pattern: str, ignore_case: bool) -> Translation:
-    return Translation(pattern, ignore_case=ignore_case)
+def _translated(pattern: str, ignore_case: bool, wraps: bool) -> Translation:
+    return Translation(pattern, ignore_case=ignore_case, wraps=wraps)
 
 
 def _compiled(source: str) -> regex.Pattern[str]:

@@ -10,6 +10,7 @@ from attrs import field, frozen
 from skilleval._collect.omissions import was_cut
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.events import ToolCall, with_results
+from skilleval._core.logs import start_of
 from skilleval._core.reads import files_read, files_searched, has_suffix
 from skilleval._core.score import Score
 from skilleval._core.values import as_strings
@@ -94,7 +95,7 @@ class NoToolErrors(BaseJudge):
             for call, result in with_results(ctx.transcript)
             if id(call) in captured and result is not None and result.is_error
         ]
-        details = format_list((f"{call.name}: {content[:200]}" for call, content in failed), separator="; ")
+        details = format_list((f"{call.name}: {start_of(content, 200)}" for call, content in failed), separator="; ")
         reason = f"{len(failed)} of {pluralize(len(captured), 'call')} failed. {details}".strip()
         if not failed and (unseen := unseen_events(ctx)):
             return undecided(reason, unseen)

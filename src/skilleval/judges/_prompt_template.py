@@ -14,6 +14,7 @@ from attrs import frozen
 from skilleval._collect.keys import places
 from skilleval._core.errors import ConfigError, SkillEvalError, suggest
 from skilleval._core.events import Message, SkillLoaded, ToolCall
+from skilleval._core.logs import start_of
 from skilleval._core.reads import files_read
 from skilleval._core.wording import format_list
 from skilleval._documents import is_document
@@ -204,7 +205,7 @@ def _facts(ctx: Context) -> str:
         "Cost in USD": [] if usage.cost_usd is None else [f"{usage.cost_usd:.4f}"],
         "Tool calls": [f"{name} x{count}" for name, count in Counter(call.name for call in calls).items()],
         "Skills loaded": [each.name for each in ctx.transcript if isinstance(each, SkillLoaded)],
-        "Commands run": [str(call.input["command"])[:200] for call in calls if "command" in call.input],
+        "Commands run": [start_of(str(call.input["command"]), 200) for call in calls if "command" in call.input],
         "Files read": [path for call in calls for path in files_read(call)],
         "Files written": list(ctx.outputs.files),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,13 +11,15 @@ from attrs import field, frozen
 from skilleval._collect.omissions import explain
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
-from skilleval._io.schema import check_schema, violations
+from skilleval._io.schema import check_schema
 from skilleval._io.text import decode_if_text
 from skilleval.judges import _searched
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._content import parse_json
 from skilleval.judges._context import Context
 from skilleval.judges._file_names import unwritten
+from skilleval.judges._patterns import USUAL_TIMEOUT
+from skilleval.judges._schema_worker import violations_by
 from skilleval.judges._unseen import omitted_files, undecided
 
 
@@ -40,12 +43,13 @@ class JsonSchema(BaseJudge):
             if unseen := unseen or _searched.reply(ctx, all_messages=False).unseen:
                 return undecided("there is no .json file", unseen)
             texts = {"The reply": ctx.outputs.reply}
+        deadline = time.monotonic() + (USUAL_TIMEOUT if self.timeout is None else self.timeout)
         for place, text in texts.items():
             try:
                 data = parse_json(text, fenced=not paths)
             except ValueError as error:
                 return Score(False, f"{place} is not JSON: {error}")
-            if faults := violations(data, self.schema):
+            if faults := violations_by(deadline, data, self.schema):
                 return Score(False, f"{place} does not fit the schema: {faults}")
         reason = f"{', '.join(texts)} fits the schema"
         return undecided(reason, unseen) if unseen else Score(True, reason)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TypeGuard
 
 from attrs import define, field
@@ -11,10 +12,11 @@ from skilleval._collect.outputs import DamagedOutput, attempt_in, read_with
 from skilleval._core.events import Event, Message, ToolCall, ToolResult
 from skilleval._core.logs import cut_notice
 from skilleval._core.score import Score
-from skilleval._documents import NotText, Unreadable, has_uncalculated, searchable_text
+from skilleval._documents import NotText, Unreadable, is_lock_file, is_pdf, searchable_text, unread_parts
 from skilleval.judges._content import compact_json
 from skilleval.judges._context import Context
-from skilleval.judges._file_names import file_names
+from skilleval.judges._file_names import file_names, is_main_work
+from skilleval.judges._redacted import redaction_doubts
 from skilleval.judges._unseen import omitted_files, undecided, unseen_events
 
 _GAP = cut_notice(0, "characters")
@@ -31,6 +33,15 @@ class Searched:
     """Why a match may have been missed."""
     damaged: list[str] = field(factory=list)
     """Files that give no text through the agent's own fault."""
+    pdfs: set[str] = field(factory=set)
+    """The places where a line end may stand for a space."""
+    recorded: set[str] = field(factory=set)
+    """The places whose text comes from the transcript, where secrets are redacted."""
+
+    def doubts(self, sought: str, answer: Callable[[Sequence[str]], object]) -> list[str]:
+        """The redacted secrets that may change the `answer` of a search."""
+        texts = (self.texts[place] for place in self.recorded)
+        return [doubt for parts in texts for doubt in redaction_doubts(parts, sought, answer)]
 
     def unless_missed(self, passed: bool, found: str) -> Score:
         """The score for a result that one more match could change."""
@@ -43,6 +54,7 @@ class Searched:
     def add(self, place: str, text: str) -> None:
         """Adds text from the transcript, which shows its own cuts."""
         self.texts[place] = kept_parts(text)
+        self.recorded.add(place)
         if len(self.texts[place]) > 1 and not self.unseen:
             self.unseen.append(f"Some of {place} was cut, because it is too long.")
 
@@ -51,16 +63,19 @@ def output(ctx: Context, path: str | None, *, all_messages: bool) -> Searched:
     """The file at `path` or, with no path, the reply and every file that has text."""
     searched = reply(ctx, all_messages=all_messages) if path is None else Searched()
     for name in ctx.outputs.files if path is None else [path]:
+        if path is None and is_lock_file(name):
+            continue
         try:
             searched.texts[name] = [read_with(searchable_text, ctx.outputs, name)]
-            if read_with(has_uncalculated, ctx.outputs, name):
-                searched.unseen.append(
-                    f"{name} has formulas that were never calculated. Install LibreOffice, which calculates most."
-                )
+            searched.unseen += read_with(unread_parts, ctx.outputs, name)
+            if read_with(is_pdf, ctx.outputs, name):
+                searched.pdfs.add(name)
         except NotText:
             searched.damaged += [] if path is None else [f"{name} has no text that can be read"]
         except DamagedOutput as error:
-            searched.damaged.append(str(error))
+            # An empty scratch file hides no text.
+            if path is not None or ctx.outputs.files.read_bytes(name) or is_main_work(ctx, name):
+                searched.damaged.append(str(error))
         except Unreadable as error:
             searched.unseen.append(str(error))
     if path is None:

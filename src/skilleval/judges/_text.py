@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, Unpack
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from skilleval._core.errors import ConfigError, suggest
+from skilleval._core.logs import start_of
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._core.wording import pluralize
-from skilleval._documents import name_problems
+from skilleval._documents import name_problems, unwrapped
 from skilleval.judges import _searched
 from skilleval.judges._base import BaseJudge, JudgeKeywords
 from skilleval.judges._context import Context
 from skilleval.judges._file_names import unwritten
 from skilleval.judges._operands import check_count, check_pattern
 from skilleval.judges._patterns import Pattern
+from skilleval.judges._redacted import without_marks
 from skilleval.judges._searched import Searched
-from skilleval.judges._unseen import untraced
+from skilleval.judges._unseen import undecided, untraced
 
 TARGETS = ("output", "reply", "trace", "file_names")
 
@@ -74,16 +77,41 @@ class Contains(BaseJudge):
         found = self._found(self.strings, searched)
         missing = [string for string in self.strings if string not in found]
         place = self.path or "The output"
+        if not self.absent and not missing and (doubts := self._found_only_in_a_mark(searched)):
+            return undecided(f"{place} has {_quoted(found)}", doubts)
         if found if self.absent else not missing:
             return Score(not self.absent, f"{place} has {_quoted(found)}")
         reason = f"{place} lacks {_quoted(missing)}"
+        searched.unseen += searched.doubts(
+            " ".join(missing), lambda parts: self._found(missing, Searched({"": [*parts]}))
+        )
         if not self.absent and self.path is None and not self.all_messages:
             reason += _earlier_message_hint(ctx, lambda said: bool(self._found(missing, said)))
         return searched.unless_missed(self.absent, reason)
 
     def _found(self, strings: Iterable[str], searched: Searched) -> list[str]:
         texts = [self._folded(part) for parts in searched.texts.values() for part in parts]
-        return [string for string in strings if any(self._folded(string) in text for text in texts)]
+        pdfs = [self._folded(part) for place in searched.pdfs for part in searched.texts[place]]
+
+        def is_found(string: str) -> bool:
+            if any(string in text for text in texts):
+                return True
+            matches = (Pattern(re.escape(string), timeout=self.timeout, wraps=True).search([pdf]) for pdf in pdfs)
+            return any(matches)
+
+        return [string for string in strings if is_found(self._folded(string))]
+
+    def _found_only_in_a_mark(self, searched: Searched) -> list[str]:
+        """The doubts about strings such as "API_KEY", which "[redacted API_KEY]" holds and the agent never wrote."""
+        unmarked = {
+            place: without_marks(parts) if place in searched.recorded else parts
+            for place, parts in searched.texts.items()
+        }
+        if unmarked == searched.texts:
+            return []
+        found = self._found(self.strings, evolve(searched, texts=unmarked))
+        rest = [string for string in self.strings if string not in found and "[redacted" not in string]
+        return searched.doubts("", lambda parts: self._found(rest, Searched({"": [*parts]}))) if rest else []
 
     def _folded(self, text: str) -> str:
         """Without the differences that nobody can see: line ends, and accents stored apart from their letters."""
@@ -135,18 +163,33 @@ class Regex(BaseJudge):
         if failure := unwritten(ctx, self.path):
             return failure
         pattern = Pattern(self.pattern, timeout=self.timeout, ignore_case=self.ignore_case)
+        wrapping = Pattern(self.pattern, timeout=self.timeout, ignore_case=self.ignore_case, wraps=True)
         searched = self._texts(ctx)
+
+        def readings(place: str) -> Iterator[tuple[Pattern, list[str]]]:
+            parts = searched.texts[place]
+            yield pattern, parts
+            if place in searched.pdfs:
+                yield wrapping, parts
+                yield wrapping, list(map(unwrapped, parts))
+
         where = self.path or f"the {self.target.replace('_', ' ')}"
         if self.times is not None:
-            count = sum(map(pattern.count, searched.texts.values()))
+            count = sum(max(sought.count(parts) for sought, parts in readings(place)) for place in searched.texts)
+            searched.unseen += searched.doubts(self.pattern, pattern.count)
             reason = f"/{self.pattern}/ matches {pluralize(count, 'time')} in {where}; expected {self.times}"
             if count > self.times:
                 return Score(False, reason)
             passed = count == self.times
         else:
-            for place, parts in searched.texts.items():
-                if (match := pattern.search(parts)) is not None:
-                    return Score(not self.absent, f'/{self.pattern}/ matches "{match[:200]}" in {place}')
+            for place in searched.texts:
+                matches = (sought.search(parts) for sought, parts in readings(place))
+                match = next((match for match in matches if match is not None), None)
+                if match is None:
+                    continue
+                if self.absent or not self._may_be_a_mark(pattern, searched, place):
+                    return Score(not self.absent, f'/{self.pattern}/ matches "{start_of(match, 200)}" in {place}')
+            searched.unseen += searched.doubts(self.pattern, lambda parts: pattern.search(parts) is None)
             count, passed, reason = 0, self.absent, f"/{self.pattern}/ matches nothing in {where}"
         if self.target == "trace" and passed and not count and (error := untraced(ctx, "what its trace contains")):
             return error
@@ -154,6 +197,16 @@ class Regex(BaseJudge):
             in_reply = pattern.count([ctx.outputs.reply])
             reason += _earlier_message_hint(ctx, lambda said: sum(map(pattern.count, said.texts.values())) > in_reply)
         return searched.unless_missed(passed, reason)
+
+    def _may_be_a_mark(self, pattern: Pattern, searched: Searched, place: str) -> bool:
+        """Whether the only match may be in a "[redacted NAME]", which the agent never wrote."""
+        parts = searched.texts[place]
+        if place not in searched.recorded or "redacted" in self.pattern:
+            return False
+        unmarked = without_marks(parts)
+        if unmarked == parts or pattern.search(unmarked) is not None:
+            return False
+        return bool(searched.doubts(self.pattern, lambda parts: pattern.search(parts) is None))
 
     def _texts(self, ctx: Context) -> Searched:
         if self.target == "reply":

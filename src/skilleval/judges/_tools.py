@@ -21,6 +21,7 @@ from skilleval.judges._content import compact_json
 from skilleval.judges._context import Context
 from skilleval.judges._operands import check_count, check_pattern
 from skilleval.judges._patterns import Pattern
+from skilleval.judges._redacted import redaction_doubts
 from skilleval.judges._unseen import undecided, unseen_events, untraced
 
 
@@ -38,7 +39,7 @@ class _Matching(NamedTuple):
 
     sure: list[int]
     possible: list[int]
-    """With those whose input was cut where it may have matched."""
+    """With those whose input was cut or redacted where it may have matched."""
 
 
 def _matching(
@@ -52,7 +53,8 @@ def _matching(
         answers = [_is_equal(call.input.get(key), wanted) for key, wanted in arguments.items()]
         if pattern is not None:
             parts = kept_parts(compact_json(call.input))
-            answers.append(pattern.search(parts) is not None or (None if len(parts) > 1 else False))
+            is_unsure = len(parts) > 1 or redaction_doubts(parts, input_pattern or "", pattern.search)
+            answers.append(pattern.search(parts) is not None or (None if is_unsure else False))
         if False not in answers:
             matching.possible.append(position)
             if None not in answers:
@@ -64,6 +66,9 @@ def _is_equal(given: object, wanted: object) -> bool | None:
     """None if it depends on a part that was cut."""
     if given == wanted:
         return True
+    wanted_json = compact_json(wanted)
+    if redaction_doubts([compact_json(given)], wanted_json, lambda parts: parts[0] == wanted_json):
+        return None
     if isinstance(given, str):
         start, *rest = kept_parts(given)
         return None if rest and isinstance(wanted, str) and wanted.startswith(start) else False
@@ -72,7 +77,9 @@ def _is_equal(given: object, wanted: object) -> bool | None:
 
 def _unseen(ctx: Context, *matchings: _Matching) -> list[str]:
     is_cut = any(matching.sure != matching.possible for matching in matchings)
-    return unseen_events(ctx) + (["The input of a tool call was cut, because it is too long."] if is_cut else [])
+    return unseen_events(ctx) + (
+        ["The input of a tool call was cut, or a secret in it was redacted."] if is_cut else []
+    )
 
 
 def _described(tool: str, input_pattern: str | None) -> str:

@@ -141,6 +141,7 @@ class Scheduler:
                 run.outputs(attempt),
                 known_scores=run.stored.scores.get((attempt.case_id, attempt.index), {}),
                 reward=run.plan.reward,
+                redactor=run.store.folder.redactor,
                 journal=run.store.journal.for_trial(planned.info.trial_key(attempt.index)),
                 scratch=self._scratch,
                 sandbox=run.setup.sandbox,
