@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import skilleval as se
@@ -50,12 +51,14 @@ def record_of(run):
 
     def steady(data):
         if isinstance(data, dict):
-            return {
-                key: steady(each) for key, each in data.items() if key not in ("id", "at", "started_at", "duration")
-            }
+            clocks = ("id", "at", "started_at", "duration", "times")
+            return {key: steady(each) for key, each in data.items() if key not in clocks}
         return list(map(steady, data)) if isinstance(data, list) else data
 
     def content(path):
+        if path.suffix == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                return {name: archive.read(name).hex() for name in archive.namelist()}
         text = path.read_bytes().decode("utf-8", "backslashreplace")
         if path.suffix in (".json", ".jsonl") and not path.is_relative_to(run.path / "cases"):
             return [steady(json.loads(line)) for line in text.splitlines()]

@@ -126,13 +126,12 @@ def test_what_the_jobs_share_is_sent_once(tmp_path):
     def agent(task):
         return (task.workspace / "menu.txt").read_text() + (task.skill.path / "SKILL.md").read_text()[:3]
 
-    late = se.Case("late", "Brew", files={"gone.txt": write("gone.txt", "")})
+    late = se.Case("late", "Brew", files={"menu.txt": write("gone.txt", "Chai")})
     dataset = [*cases("a", "b", files={"menu.txt": fixture}), late, *cases("c", files={"menu.txt": b"Tea"})]
     config = se.Config(skill=skill, dataset=dataset, judges=always, hooks={"before_all": "rm gone.txt"})
     done = se.Runner(config, backend=agent, on_event=remove_the_originals, **ONE_AT_A_TIME).run_sync(run_id="r")
 
-    assert [each.outputs.reply for each in done.trials] == ["Tea---", "Tea---", "", "Tea---"]
-    assert "The workspace could not be set up" in done.trials[2].error
+    assert [each.outputs.reply for each in done.trials] == ["Tea---", "Tea---", "Chai---", "Tea---"]
 
 
 def test_a_side_effect_is_not_made_twice(tmp_path):
