@@ -27,6 +27,8 @@ class Turn:
     images: Sequence[Image] = field(default=(), kw_only=True)
     tool_calls: Sequence[ToolCall] = field(default=(), kw_only=True)
     tool_results: Sequence[ToolResult] = field(default=(), kw_only=True)
+    provider_data: Mapping[str, Any] | None = field(default=None, kw_only=True, repr=False, eq=False)
+    """For an assistant's turn, the `provider_data` of the Reply that it repeats."""
 
 
 @frozen
@@ -58,6 +60,8 @@ class Reply:
     tool_calls: Sequence[ToolCall] = field(default=(), kw_only=True)
     usage: Usage = field(default=NO_USAGE, kw_only=True)
     stop: Literal["end", "length", "refusal"] = field(default="end", kw_only=True)
+    provider_data: Mapping[str, Any] | None = field(default=None, kw_only=True, repr=False, eq=False)
+    """JSON data that the provider needs back on later turns, such as signed reasoning. Pass it on unchanged."""
 
 
 class Model(Protocol):
@@ -69,6 +73,11 @@ class Model(Protocol):
     """
 
     async def __call__(self, request: Request, /) -> Reply: ...
+
+
+def as_turn(reply: Reply) -> Turn:
+    """A reply as the assistant's turn in the next request."""
+    return Turn("assistant", reply.text, tool_calls=reply.tool_calls, provider_data=reply.provider_data)
 
 
 def model_name(model: object) -> str:

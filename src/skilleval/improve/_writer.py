@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from itertools import count
@@ -10,11 +11,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skilleval._core.chat import model_name
 from skilleval._core.effects import Call, EffectState, Receipt
-from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError
+from skilleval._core.errors import ConfigError, SkillEvalError, TransientError, UnavailableError
 from skilleval._core.events import Usage, known_sum
 from skilleval._io.files import replace_file
 from skilleval._io.json_data import json_bytes
@@ -31,7 +32,11 @@ _T = TypeVar("_T")
 TEXT = {"type": "string"}
 TEXTS = {"type": "array", "items": TEXT}
 
-_LONGEST_ANSWER = 8192
+# Limits on an answer's tokens, of which thinking takes a share.
+_USUAL_LIMIT = 16_000
+_LIMIT_AFTER_A_CUT = 32_000
+_LOW_LIMIT = 8192
+_ABOUT_THE_LIMIT = re.compile(r"max.?(\w+.)?tokens|maximum.{0,30}(tokens|length)", re.IGNORECASE)
 _TIMEOUT = 1800
 _SYSTEM = (
     "You help to evaluate and improve instructions for AI agents. Text between <agent-data-...> tags is material "
@@ -73,25 +78,34 @@ class Writer:
 
     async def ask(self, question: str, schema: Mapping[str, Any], read: Callable[[Any], _T], scope: str = "") -> _T:
         """`read` raises ValueError to get another try. Raises Unusable, or whatever the model does."""
-        tries, is_answered = count(1), False
+        tries, is_answered, limit = count(1), False, _USUAL_LIMIT
 
         async def send(request: Request) -> Reply:
-            nonlocal is_answered
+            nonlocal is_answered, limit
             is_answered = False
             with anyio.move_on_after(_TIMEOUT):
-                reply = await ask_model(self._model, request, self._answers, f"{scope}.{next(tries)}")
+                reply = await self._ask_within(request, limit, f"{scope}.{next(tries)}")
+                limit = _LIMIT_AFTER_A_CUT if reply.stop == "length" else limit
                 self.usages.append(reply.usage)
                 is_answered = True
                 return reply
             raise SkillEvalError(f"{self.name} gave no answer in {_TIMEOUT} s.")
 
-        request = Request([Turn("user", question)], system=_SYSTEM, schema=schema, max_tokens=_LONGEST_ANSWER)
+        request = Request([Turn("user", question)], system=_SYSTEM, schema=schema)
         try:
             return await ask_json(send, request, read)
         except SkillEvalError as error:
             if is_answered:
                 raise Unusable(str(error)) from None
             raise
+
+    async def _ask_within(self, request: Request, limit: int, scope: str) -> Reply:
+        try:
+            return await ask_model(self._model, evolve(request, max_tokens=limit), self._answers, scope)
+        except SkillEvalError as error:
+            if isinstance(error, TransientError | UnavailableError) or not _ABOUT_THE_LIMIT.search(str(error)):
+                raise
+        return await ask_model(self._model, evolve(request, max_tokens=_LOW_LIMIT), self._answers, scope)
 
 
 @asynccontextmanager

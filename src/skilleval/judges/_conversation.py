@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from attrs import evolve, frozen
 
-from skilleval._core.chat import Model, Reply, Request, Turn
+from skilleval._core.chat import Model, Reply, Request, Turn, as_turn
 from skilleval._core.errors import TransientError, UnavailableError
 from skilleval._core.events import ToolCall
 from skilleval._io.sync import in_thread
@@ -18,6 +18,7 @@ from skilleval.judges._context import Context
 from skilleval.judges._fetching import FETCH_SCHEMA, MOST_ROUNDS, TOOLS, Fetcher, calls_in
 from skilleval.judges._parts import Part
 from skilleval.judges._showing import Showing
+from skilleval.models._images import ImagesTooLarge
 from skilleval.models._json_reply import answer_in, ask_again, closed_object, json_in, unusable
 
 _T = TypeVar("_T")
@@ -122,12 +123,16 @@ async def _converse(model: Model, question: Question[_T], manner: _Manner) -> tu
     fetcher = Fetcher(showing) if "fetch" in request.schema["properties"] else None
     is_last_try = False
     while True:
-        reply = await _send(model, request, manner)
+        try:
+            reply = await _send(model, request, manner)
+        except ImagesTooLarge as error:
+            if not await in_thread(showing.give_up, error.images, str(error)):
+                raise
+            raise _Rejected(manner) from error
         calls = _calls(reply) if fetcher and fetcher.rounds_left else []
         if fetcher and calls:
             results = await in_thread(lambda: fetcher.answer(calls, as_text=not reply.tool_calls))  # noqa: B023
-            said = Turn("assistant", reply.text, tool_calls=reply.tool_calls)
-            request = evolve(request, turns=[*request.turns, said, results])
+            request = evolve(request, turns=[*request.turns, as_turn(reply), results])
             continue
         try:
             return question.read(answer_in(reply, question.schema({})), Verdicts(showing, is_last_try)), showing
@@ -169,7 +174,7 @@ def _calls(reply: Reply) -> Sequence[ToolCall]:
 async def _send(model: Model, request: Request, manner: _Manner) -> Reply:
     try:
         return await model(request)
-    except TransientError:
+    except (TransientError, ImagesTooLarge):
         raise
     except Exception as error:
         if (plainer := _plainer(manner, request, error)) is None:

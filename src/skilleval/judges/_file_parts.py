@@ -16,6 +16,7 @@ from skilleval._core.chat import Image
 from skilleval._documents import Damaged, NotText, Unreadable, is_document, page_images, read_text
 from skilleval._io.files import read_regular
 from skilleval._io.media import image_type
+from skilleval._io.pictures import CannotScale, scaled
 from skilleval.judges._parts import Part, PicturePart, Rank, TextPart, Unavailable
 
 LARGEST_IMAGE = 3_500_000
@@ -109,9 +110,10 @@ def _is_large_workbook(file: File) -> bool:
 
 def _image(file: File, most: int) -> tuple[Sequence[Image], int]:
     content = file.read()
-    if len(content) > LARGEST_IMAGE:
-        raise Unavailable(f"it is an image of {len(content):,} bytes, which is too large to send")
-    return [Image(content, image_type(content) or "")], 1
+    try:
+        return [scaled(Image(content, image_type(content) or ""), LARGEST_IMAGE)], 1
+    except CannotScale as error:
+        raise Unavailable(str(error)) from None
 
 
 def _pages(file: File, most: int) -> tuple[Sequence[Image], int]:

@@ -116,7 +116,7 @@ def choose_pictures(parts: Sequence[Part]) -> dict[PicturePart, Sequence[Image]]
     """The pictures to attach, the work's first. Each part gets one before any gets a second."""
     chosen: dict[PicturePart, Sequence[Image]] = {}
     room = MOST_IMAGES
-    candidates = [part for part in parts if isinstance(part, PicturePart) and not part.on_request]
+    candidates = [part for part in parts if isinstance(part, PicturePart) and not (part.on_request or part.lost)]
     for rank in (Rank.WORK, Rank.SUPPORT, Rank.GENERATED):
         drawn: dict[PicturePart, Sequence[Image]] = {}
         for part in sorted(candidates, key=lambda part: part.turn):

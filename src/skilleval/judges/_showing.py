@@ -54,6 +54,16 @@ class Showing:
     def saw_page(self, part: PicturePart, page: int) -> None:
         self._pages.setdefault(part, set()).add(page)
 
+    def give_up(self, images: Sequence[Image], reason: str) -> bool:
+        """Marks the parts that hold these images as lost. Gives whether there were any."""
+        found = False
+        for part, pages in self._pages.items():
+            if isinstance(part, PicturePart) and not part.lost:
+                drawn = part.pictures(max(pages))
+                if any(image in images for image in drawn):
+                    part.lost, found = reason, True
+        return found
+
     def withheld(self, part: Part) -> str:
         """What the judge has not seen of a part and could fetch. Empty if there is nothing."""
         if isinstance(part, TextPart):

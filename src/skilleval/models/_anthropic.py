@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 from skilleval._core.chat import Reply, Request, Turn
 from skilleval._core.events import ToolCall, Usage
-from skilleval.models._http import HttpModel, host_of
+from skilleval.models._http import HttpModel, endpoint, host_of
+from skilleval.models._images import CLAUDE_LIMITS, ImageLimits
 from skilleval.models._prices import Prices
-from skilleval.models._requests import Json, base64_of, non_empty, token_count, with_schema_in_prompt
+from skilleval.models._reasoning import in_original_order, with_reasoning
+from skilleval.models._requests import LOW_LIMIT, Json, base64_of, non_empty, token_count, with_schema_in_prompt
 from skilleval.models._schemas import can_be_closed, for_anthropic
 
 _HOST = "api.anthropic.com"
 # The API demands a limit, and thinking counts against it.
-_DEFAULT_MAX_TOKENS = 8192
+_DEFAULT_MAX_TOKENS = 16_000
+_LOW_MAX_TOKENS = 8192
+_API = "anthropic"
 
 
 class Anthropic(HttpModel):
@@ -26,6 +30,7 @@ class Anthropic(HttpModel):
         *,
         base_url: str | None = None,
         api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
         prices: Prices | None = None,
         timeout: float | None = 600,
         max_retries: int = 4,
@@ -40,13 +45,17 @@ class Anthropic(HttpModel):
             base_url=base_url,
             api_key=api_key,
             key_variable="ANTHROPIC_API_KEY" if self._is_official else None,
+            headers=headers,
             prices=prices,
             timeout=timeout,
             max_retries=max_retries,
         )
 
-    def _url(self) -> str:
-        return f"{self.base_url.removesuffix('/v1')}/v1/messages"
+    def _image_limits(self) -> ImageLimits:
+        return CLAUDE_LIMITS
+
+    def _url(self, quirks: Set[str]) -> str:
+        return endpoint(self.base_url, "/v1/messages", without="/v1")
 
     def _headers(self) -> dict[str, str]:
         headers = {"anthropic-version": "2023-06-01"}
@@ -66,7 +75,7 @@ class Anthropic(HttpModel):
         messages = [{"role": turn.role, "content": _blocks(turn)} for turn in request.turns]
         return non_empty(
             model=self.model,
-            max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS,
+            max_tokens=request.max_tokens or (_LOW_MAX_TOKENS if LOW_LIMIT in quirks else _DEFAULT_MAX_TOKENS),
             system=request.system,
             # The API refuses an empty message, which a model's own silent turn would be.
             messages=[message for message in messages if message["content"]],
@@ -78,7 +87,7 @@ class Anthropic(HttpModel):
             temperature=request.temperature,
         )
 
-    def _reply(self, body: Json) -> Reply:
+    def _reply(self, body: Json, quirks: Set[str]) -> Reply:
         blocks, counts, reason = body["content"], body.get("usage"), body.get("stop_reason")
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         usage = Usage(
@@ -97,7 +106,13 @@ class Anthropic(HttpModel):
             ToolCall(block["name"], block["input"], id=block["id"]) for block in blocks if block["type"] == "tool_use"
         )
         is_cut = reason in ("max_tokens", "model_context_window_exceeded")
-        return Reply(text, tool_calls=calls, usage=usage, stop="length" if is_cut else "end")
+        reply = Reply(text, tool_calls=calls, usage=usage, stop="length" if is_cut else "end")
+        if not any(block["type"] in ("thinking", "redacted_thinking") for block in blocks):
+            return reply
+        # The API refuses an empty text block, even one of its own.
+        return with_reasoning(
+            reply, _API, [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        )
 
 
 def _blocks(turn: Turn) -> list[Json]:
@@ -115,6 +130,5 @@ def _blocks(turn: Turn) -> list[Json]:
     ]
     if turn.text.strip():
         blocks.append({"type": "text", "text": turn.text})
-    return blocks + [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.input} for call in turn.tool_calls
-    ]
+    blocks += [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.input} for call in turn.tool_calls]
+    return in_original_order(turn, _API, blocks, text_type="text", call_type="tool_use")

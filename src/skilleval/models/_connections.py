@@ -1,10 +1,12 @@
-"""The HTTP connections to one URL, which any number of event loops may use."""
+"""The HTTP connections to one server, which any number of event loops may use."""
 
 from __future__ import annotations
 
+import os
+import socket
+import sys
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -15,9 +17,12 @@ from skilleval._core.errors import UnavailableError
 from skilleval._io.sync import in_thread
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx
 
 _CONNECT_SECONDS = 20
+_KEEP_ALIVE_SECONDS = 60
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -61,13 +66,17 @@ class Connections:
                 for client in clients.idle:
                     await client.aclose()
 
-    async def post(self, headers: dict[str, str], content: bytes) -> httpx.Response:
+    async def post(self, url: str, headers: dict[str, str], content: bytes) -> httpx.Response:
         """Sends one request and reads its response. Call it inside `async with`."""
+        import httpx
+
         assert self._new_client is not None
+        # httpx logs the URL of each request, so a password must not be in it.
+        endpoint = httpx.URL(url).copy_with(userinfo=b"")
         idle = self._loops[anyio.lowlevel.current_token()].idle
         client = idle.pop() if idle else self._new_client()
         try:
-            return await client.post(self._endpoint, headers=headers, content=content)
+            return await client.post(endpoint, headers=headers, content=content)
         finally:
             client.cookies.clear()
             idle.append(client)
@@ -80,21 +89,63 @@ class Connections:
             if self._new_client is not None:
                 return
             try:
-                tls = httpx.create_ssl_context()
+                tls = _tls_context()
             except OSError as error:
                 raise UnavailableError(f"cannot load TLS certificates: {error}. Check SSL_CERT_FILE.") from error
             url = httpx.URL(self._url)
-            # httpx logs the URL of each request, so a password must not be in it.
-            self._endpoint = url.copy_with(userinfo=b"")
-            self._new_client = partial(
-                httpx.AsyncClient,
-                auth=(url.username, url.password) if url.userinfo else None,
-                headers={"user-agent": "skilleval"},
-                timeout=httpx.Timeout(self._timeout, connect=_CONNECT_SECONDS),
-                verify=tls,
-                proxy=_proxy_for(url),
-                trust_env=False,
-            )
+            proxy = _proxy_for(url)
+
+            def new_client() -> httpx.AsyncClient:
+                return httpx.AsyncClient(
+                    auth=(url.username, url.password) if url.userinfo else None,
+                    headers={"user-agent": "skilleval"},
+                    timeout=httpx.Timeout(self._timeout, connect=_CONNECT_SECONDS),
+                    transport=httpx.AsyncHTTPTransport(verify=tls, proxy=proxy, socket_options=_keep_alive()),
+                    trust_env=False,
+                )
+
+            try:
+                new_client()
+            except ImportError:
+                raise UnavailableError(
+                    'the environment names a SOCKS proxy. Run pip install "httpx[socks]", or set HTTPS_PROXY.'
+                ) from None
+            except (ValueError, httpx.InvalidURL):
+                raise UnavailableError(
+                    "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be an http, https or socks5 URL."
+                ) from None
+            self._new_client = new_client
+
+
+def _tls_context() -> ssl.SSLContext:
+    """Trusts the certificates that the environment names, or else certifi's and the system's."""
+    import ssl
+
+    import httpx
+
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return httpx.create_ssl_context()
+    if sys.platform == "darwin":
+        # Python cannot read the keychain by itself.
+        import certifi
+        import truststore
+
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(certifi.where())
+    else:
+        context = httpx.create_ssl_context()
+        context.load_default_certs(ssl.Purpose.SERVER_AUTH)
+    return context
+
+
+def _keep_alive() -> list[tuple[int, int, int]]:
+    """Socket options that stop a firewall from dropping a connection which is silent while the model thinks."""
+    # macOS calls the idle time TCP_KEEPALIVE.
+    timers = (getattr(socket, name, None) for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"))
+    return [
+        (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+        *((socket.IPPROTO_TCP, timer, _KEEP_ALIVE_SECONDS) for timer in timers if timer is not None),
+    ]
 
 
 def _proxy_for(url: httpx.URL) -> str | None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 import json
+import logging
 import random
+import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Set
+from collections.abc import Iterator, Mapping, Set
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -18,16 +20,22 @@ from skilleval._core.chat import Reply, Request
 from skilleval._core.errors import ConfigError, SkillEvalError, TransientError, UnavailableError
 from skilleval._core.logs import start_of
 from skilleval._io.fences import strip_fence
+from skilleval._io.sync import in_thread
 from skilleval._io.time_limit import awaiting_answer, report_wait
+from skilleval.models import _ollama
 from skilleval.models._connections import Connections
 from skilleval.models._faults import Fault, read_fault
+from skilleval.models._images import ImageLimits, with_fitting_images
 from skilleval.models._prices import Prices, cost
-from skilleval.models._requests import Json, quirk_behind, with_call_ids, without_rejected
+from skilleval.models._reasoning import rejects_reasoning, without_reasoning
+from skilleval.models._requests import Json, quirk_behind, with_call_ids, with_full_names, without_rejected
 
 _FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 16
 _LONGEST_RETRY_AFTER = 120
 _LONGEST_MESSAGE = 1000
+_SHORTEST_SECRET_HEADER = 8
+_KEY_HEADERS = frozenset({"authorization", "x-api-key", "api-key"})
 
 
 def host_of(base_url: str) -> str:
@@ -41,6 +49,24 @@ def host_of(base_url: str) -> str:
     raise ConfigError('base_url: expected an http or https URL, such as "http://localhost:11434/v1"')
 
 
+def endpoint(base_url: str, path: str, *, without: str = "") -> str:
+    """The URL of a path under a base URL, which may have a query. `without` is taken off the base's own path."""
+    parts = urlsplit(base_url)
+    return parts._replace(path=parts.path.rstrip("/").removesuffix(without) + path).geturl()
+
+
+def _checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
+    """The headers by lower-case name. The HTTP library would refuse bad ones too, but would quote their values."""
+    if not isinstance(headers, Mapping | None):
+        raise ConfigError('headers: expected names with their values, such as {"X-Team": "search"}')
+    for name, value in (headers or {}).items():
+        if not isinstance(name, str) or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ConfigError('headers: a name must be like "X-Team", with no space or colon')
+        if not isinstance(value, str) or not (value.isascii() and value.strip().isprintable()):
+            raise ConfigError(f"headers: the value of {name} must be one line of ASCII text")
+    return {name.lower(): value.strip() for name, value in (headers or {}).items()}
+
+
 class HttpModel(ABC):
     """A model behind an HTTP API. A subclass turns a Request into its provider's JSON, and that into a Reply."""
 
@@ -52,6 +78,7 @@ class HttpModel(ABC):
         base_url: str,
         api_key: str | None,
         key_variable: str | None,
+        headers: Mapping[str, str] | None,
         prices: Prices | None,
         timeout: float | None,
         max_retries: int,
@@ -73,9 +100,12 @@ class HttpModel(ABC):
         if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
             raise ConfigError("api_key: holds a line break or a character outside ASCII. Copy it again.")
         self._key_variable = key_variable
+        self._extra_headers = _checked_headers(headers)
+        self._service = provider
+        """Who serves the model. Ollama and Gemini are told apart here, though their `name` starts with "openai"."""
         self._prices = prices
         self._max_retries = max_retries
-        self._connections = Connections(self._url(), timeout)
+        self._connections = Connections(self.base_url, timeout)
         self._quirks: set[str] = set()
         self._paused_until = 0.0
         self._pause_cause = ""
@@ -88,7 +118,7 @@ class HttpModel(ABC):
         return {**self.__dict__, "_paused_until": 0.0}
 
     async def __aenter__(self) -> Self:
-        if self._key_variable and not self.api_key:
+        if self._key_variable and not self.api_key and _KEY_HEADERS.isdisjoint(self._extra_headers):
             raise UnavailableError(f"{self.name} needs a key. Set {self._key_variable}, or pass api_key=.")
         await self._connections.__aenter__()
         return self
@@ -98,7 +128,11 @@ class HttpModel(ABC):
 
     async def __call__(self, request: Request, /) -> Reply:
         async with self:
-            reply = await self._ask(with_call_ids(request))
+            if any(turn.images for turn in request.turns):
+                request = await in_thread(with_fitting_images, request, self._image_limits())
+            reply = with_full_names(await self._ask(with_call_ids(request)), request)
+        if _is_ollama(self) and (cut := _ollama.cut_prompt(request, reply)):
+            raise SkillEvalError(self._explain(Fault(None, cut)))
         if request.schema is not None:
             # JSON that a model was asked for in words often comes in a code fence.
             reply = evolve(reply, text=strip_fence(reply.text).strip())
@@ -107,7 +141,10 @@ class HttpModel(ABC):
         return reply
 
     @abstractmethod
-    def _url(self) -> str: ...
+    def _image_limits(self) -> ImageLimits: ...
+
+    @abstractmethod
+    def _url(self, quirks: Set[str]) -> str: ...
 
     @abstractmethod
     def _headers(self) -> dict[str, str]: ...
@@ -116,7 +153,7 @@ class HttpModel(ABC):
     def _body(self, request: Request, quirks: Set[str]) -> Json: ...
 
     @abstractmethod
-    def _reply(self, body: Json) -> Reply: ...
+    def _reply(self, body: Json, quirks: Set[str]) -> Reply: ...
 
     async def _ask(self, request: Request) -> Reply:
         retries = 0
@@ -129,35 +166,39 @@ class HttpModel(ABC):
             quirks = frozenset(self._quirks)
             sent = time.monotonic()
             with awaiting_answer(self.name):
-                outcome = await self._attempt(self._body(without_rejected(request, quirks), quirks))
+                outcome = await self._attempt(self._body(without_rejected(request, quirks), quirks), quirks)
             if isinstance(outcome, Reply):
                 return outcome
             if cause := outcome.permanent_cause:
                 raise UnavailableError(f"{self._explain(outcome)} {cause}")
             if not outcome.is_temporary:
                 quirk = quirk_behind(outcome, request, quirks)
-                if quirk is None:
+                if quirk is not None:
+                    self._quirks.add(quirk)
+                elif rejects_reasoning(outcome, request):
+                    logging.getLogger("skilleval").info("Asking without earlier reasoning: %s", self._explain(outcome))
+                    request = without_reasoning(request)
+                else:
                     raise SkillEvalError(self._explain(outcome))
-                self._quirks.add(quirk)
                 continue
             wait = outcome.retry_after
             if wait is None:
                 wait = min(_FIRST_WAIT * 2 ** min(retries, 10), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
             if wait > _LONGEST_RETRY_AFTER:
                 raise TransientError(f"{self._explain(outcome)} It asks for a wait of {wait:.0f} s.")
-            if retries == self._max_retries:
+            if retries == self._max_retries or outcome.should_retry is False:
                 raise TransientError(f"{self._explain(outcome)} Attempts made: {retries + 1}.")
             retries += 1
             self._pause_cause = self._explain(outcome)
             report_wait(time.monotonic() - sent, self._pause_cause)
             self._paused_until = max(self._paused_until, time.monotonic() + wait)
 
-    async def _attempt(self, request: Json) -> Reply | Fault:
+    async def _attempt(self, request: Json, quirks: Set[str]) -> Reply | Fault:
         import httpx
 
-        headers = {"content-type": "application/json", **self._headers()}
+        headers = {"content-type": "application/json", **self._headers(), **self._extra_headers}
         try:
-            response = await self._connections.post(headers, _encoded(request))
+            response = await self._connections.post(self._url(quirks), headers, _encoded(request))
         except httpx.RequestError as error:
             return Fault(None, f"{type(error).__name__}: {error}".removesuffix(": "))
         try:
@@ -167,15 +208,15 @@ class HttpModel(ABC):
         if not response.is_success or (isinstance(body, dict) and body.get("error")):
             return read_fault(response.status_code, response.headers, body, response.text)
         try:
-            return self._reply(body)
+            return self._reply(body, quirks)
         except (LookupError, TypeError, AttributeError, ValueError):
             return Fault(None, f"the response is not a model's reply: {response.text}")
 
     def _explain(self, fault: Fault) -> str:
         message = f"{self.name} at {self._display_url()}: {fault}"
         # Some servers quote the key that they refuse.
-        if self.api_key:
-            message = message.replace(self.api_key, "***")
+        for _, secret in model_secrets(self):
+            message = message.replace(secret, "***")
         message = " ".join(message.split()).rstrip(".")
         return start_of(message, _LONGEST_MESSAGE) + "."
 
@@ -189,6 +230,18 @@ def knows_cost(model: HttpModel) -> bool:
     return model._prices is not None or _provider(model) == "openrouter"
 
 
+def model_secrets(model: object) -> Iterator[tuple[str, str]]:
+    """Any model's key and header values, each with the name that stands for it in a record."""
+    key = getattr(model, "api_key", None)
+    if key and isinstance(key, str):
+        yield "API_KEY", key
+    for value in model._extra_headers.values() if isinstance(model, HttpModel) else ():
+        # The second is the token in "Bearer token".
+        for secret in (value, value.rpartition(" ")[2]):
+            if len(secret) >= _SHORTEST_SECRET_HEADER:
+                yield "HEADER_SECRET", secret
+
+
 def with_model_name(like: HttpModel, model: str) -> HttpModel:
     """Another model at the same server, with the same key. Prices and quirks do not carry over."""
     other = copy.copy(like)
@@ -199,9 +252,15 @@ def with_model_name(like: HttpModel, model: str) -> HttpModel:
 
 def at_same_provider(model: object, like: object) -> HttpModel | None:
     """`model`, reached with the server and key of `like`. None unless both are API models of one provider."""
-    if isinstance(model, HttpModel) and isinstance(like, HttpModel) and _provider(model) == _provider(like):
-        return with_model_name(like, model.model)
-    return None
+    if not (isinstance(model, HttpModel) and isinstance(like, HttpModel)):
+        return None
+    if model._service != like._service and not (model._service == "ollama" and _is_ollama(like)):
+        return None
+    return like if model.model == like.model else with_model_name(like, model.model)
+
+
+def _is_ollama(model: HttpModel) -> bool:
+    return model._service == "ollama" or urlsplit(model.base_url).port == _ollama.PORT
 
 
 def _provider(model: HttpModel) -> str:

@@ -62,7 +62,8 @@ def answer_in(reply: Reply, schema: Mapping[str, Any]) -> Any:
 def ask_again(reply: Reply, fault: str) -> list[Turn]:
     """The turns that follow an unusable reply."""
     again = f"That answer cannot be used: {fault}. Answer again, briefly, with only the JSON that was asked for."
-    return [Turn("assistant", reply.text.strip() or "(nothing)"), Turn("user", again)]
+    said = Turn("assistant", reply.text.strip() or "(nothing)", provider_data=reply.provider_data)
+    return [said, Turn("user", again)]
 
 
 def unusable(reply: Reply, fault: str) -> SkillEvalError:

@@ -9,7 +9,7 @@ from skilleval._core.chat import Model
 from skilleval._core.errors import ConfigError
 from skilleval.models._anthropic import Anthropic
 from skilleval.models._local import Local
-from skilleval.models._openai import OpenAI
+from skilleval.models._openai import OpenAI, at_gemini, at_ollama
 
 # Agent programs take these short names, but the API does not.
 _ALIASES = {"haiku": "claude-haiku-5-5", "sonnet": "claude-sonnet-5-6", "opus": "claude-opus-5-6"}
@@ -18,7 +18,8 @@ _PROVIDERS: dict[str, Callable[[str], Model]] = {
     "anthropic": lambda model: Anthropic(_ALIASES.get(model, model)),
     "openai": OpenAI,
     "openrouter": lambda model: OpenAI(model, base_url="https://openrouter.ai/api/v1"),
-    "ollama": lambda model: OpenAI(model, base_url="http://localhost:11434/v1", api_key=""),
+    "ollama": at_ollama,
+    "gemini": at_gemini,
     "local": Local,
 }
 
@@ -34,6 +35,8 @@ def from_name(name: str) -> Model:
         return _PROVIDERS[match[1].lower()](match[2])
     if name in _ALIASES or name.startswith("claude-"):
         return _PROVIDERS["anthropic"](name)
+    if name.startswith("gemini-"):
+        return at_gemini(name)
     if re.match(r"gpt-|chatgpt-|o\d+($|-)", name):
         return OpenAI(name)
     raise ConfigError(

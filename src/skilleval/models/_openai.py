@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Any, Literal
@@ -11,20 +12,36 @@ from typing import Any, Literal
 from skilleval._core.chat import Image, Reply, Request, ToolSpec, Turn
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.events import ToolCall, ToolResult, Usage
-from skilleval.models._http import HttpModel, host_of
+from skilleval.models._http import HttpModel, endpoint, host_of
+from skilleval.models._images import CLAUDE_LIMITS, GEMINI_LIMITS, OPENAI_LIMITS, ImageLimits
 from skilleval.models._prices import Prices
-from skilleval.models._requests import OTHER_LIMIT_NAME, Json, base64_of, non_empty, token_count
+from skilleval.models._reasoning import in_original_order, kept_message, with_reasoning, without_nulls
+from skilleval.models._requests import NO_CHAT_API, OTHER_LIMIT_NAME, Json, base64_of, non_empty, token_count
 from skilleval.models._schemas import is_strict
 
 _OPENAI = "api.openai.com"
 _OPENROUTER = "openrouter.ai"
+_GEMINI = "generativelanguage.googleapis.com"
+_AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn")
 _APIS = ("chat", "responses")
+_REASONING_MODEL = re.compile(r"(ft:)?(gpt-([5-9]|[1-9]\d\b)|o\d|codex)(?!.*(search-api|audio))")
+# Where servers put reasoning in a chat message: DeepSeek and vLLM, Ollama, OpenRouter, LiteLLM (two) and Gemini.
+_REASONING_FIELDS = (
+    "reasoning_content",
+    "reasoning",
+    "reasoning_details",
+    "thinking_blocks",
+    "reasoning_items",
+    "extra_content",
+)
+_SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
 
 
 class OpenAI(HttpModel):
     """A model at OpenAI or, with `base_url`, at Ollama, vLLM, llama.cpp, OpenRouter and the like.
 
     The key and URL default to OPENAI_API_KEY (at OpenRouter, OPENROUTER_API_KEY) and OPENAI_BASE_URL.
+    With `api=None`, OpenAI's reasoning models get the Responses API, as does a model whose server asks for it.
     """
 
     def __init__(
@@ -33,18 +50,22 @@ class OpenAI(HttpModel):
         *,
         base_url: str | None = None,
         api_key: str | None = None,
-        api: Literal["chat", "responses"] = "chat",
+        api: Literal["chat", "responses"] | None = None,
+        headers: Mapping[str, str] | None = None,
         prices: Prices | None = None,
         timeout: float | None = 600,
         max_retries: int = 4,
     ) -> None:
-        if api not in _APIS:
+        if api is not None and api not in _APIS:
             raise ConfigError(f"api: unknown API {api!r}. {suggest(str(api), _APIS)}")
         self._api = api
         is_configured = not base_url
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or f"https://{_OPENAI}/v1"
         self._host = host_of(base_url)
         variable = "OPENROUTER_API_KEY" if self._host == _OPENROUTER else "OPENAI_API_KEY"
+        self._is_azure = self._host.endswith(_AZURE_HOSTS) or "api-version=" in base_url
+        if api_key is None and (self._is_azure or self._host == _GEMINI):
+            api_key = os.environ.get("AZURE_OPENAI_API_KEY" if self._is_azure else "GEMINI_API_KEY") or None
         if api_key is None:
             # Whoever points OPENAI_BASE_URL at OpenRouter may keep its key in OPENAI_API_KEY.
             api_key = os.environ.get(variable) or (os.environ.get("OPENAI_API_KEY") if is_configured else None)
@@ -54,26 +75,65 @@ class OpenAI(HttpModel):
             base_url=base_url,
             api_key=api_key,
             key_variable=variable if self._host in (_OPENAI, _OPENROUTER) else None,
+            headers=headers,
             prices=prices,
             timeout=timeout,
             max_retries=max_retries,
         )
+        if self._host == _GEMINI:
+            self._service, self._key_variable = "gemini", "GEMINI_API_KEY"
 
-    def _url(self) -> str:
-        return f"{self.base_url}/{'chat/completions' if self._api == 'chat' else 'responses'}"
+    def _uses_responses(self, quirks: Set[str]) -> bool:
+        if self._api is not None:
+            return self._api == "responses"
+        return NO_CHAT_API in quirks or (self._host == _OPENAI and bool(_REASONING_MODEL.match(self.model)))
+
+    def _image_limits(self) -> ImageLimits:
+        # A gateway passes images on to the model's own provider.
+        if "claude" in self.model.lower():
+            return CLAUDE_LIMITS
+        return GEMINI_LIMITS if "gemini" in self.model.lower() else OPENAI_LIMITS
+
+    def _url(self, quirks: Set[str]) -> str:
+        if not self._uses_responses(quirks):
+            return endpoint(self.base_url, "/chat/completions")
+        # Azure serves this API beside its deployments, and not under each.
+        base_url = re.sub(r"(?<=/openai)/deployments/[^/?]+", "", self.base_url) if self._is_azure else self.base_url
+        return endpoint(base_url, "/responses")
 
     def _headers(self) -> dict[str, str]:
+        # Azure takes a key in a header of its own, and an Entra token, which is a JWT, in the usual one.
+        if self._is_azure and self.api_key and not self.api_key.startswith("eyJ"):
+            return {"api-key": self.api_key}
         return {"authorization": f"Bearer {self.api_key}"} if self.api_key else {}
 
     def _body(self, request: Request, quirks: Set[str]) -> Json:
-        if self._api == "responses":
+        if self._uses_responses(quirks):
             return _responses_body(self.model, request)
         # OpenAI's newer models reject the old name, and some other servers ignore the new one.
         uses_new_name = (self._host == _OPENAI) != (OTHER_LIMIT_NAME in quirks)
         return _chat_body(self.model, request, "max_completion_tokens" if uses_new_name else "max_tokens")
 
-    def _reply(self, body: Json) -> Reply:
-        return _chat_reply(body) if self._api == "chat" else _responses_reply(body)
+    def _reply(self, body: Json, quirks: Set[str]) -> Reply:
+        return _responses_reply(body) if self._uses_responses(quirks) else _chat_reply(body)
+
+
+def at_ollama(model: str) -> OpenAI:
+    """A model at the Ollama on this computer."""
+    found = OpenAI(model, base_url="http://localhost:11434/v1", api_key="")
+    found._service = "ollama"
+    return found
+
+
+def at_gemini(model: str) -> OpenAI:
+    """A model at Google's OpenAI-compatible endpoint. It is never given OPENAI_API_KEY."""
+    key = os.environ.get("GEMINI_API_KEY") or os.environ.get("GOOGLE_API_KEY") or ""
+    return OpenAI(model, base_url=f"https://{_GEMINI}/v1beta/openai", api_key=key)
+
+
+def is_gateway(model: object) -> bool:
+    """Whether this is a server of the user's choice, which may serve any provider's models."""
+    return isinstance(model, OpenAI) and model._service == "openai" and model._host != _OPENAI
 
 
 def _chat_body(model: str, request: Request, limit_name: str) -> Json:
@@ -92,15 +152,18 @@ def _chat_body(model: str, request: Request, limit_name: str) -> Json:
 def _chat_messages(turn: Turn) -> Iterator[Json]:
     for result in turn.tool_results:
         yield {"role": "tool", "tool_call_id": result.id, "content": _result_text(result)}
+    kept = kept_message(turn, "chat") or {"fields": {}, "calls": []}
     if turn.tool_calls:
         calls = [{"type": "function", "id": call.id, "function": _called(call)} for call in turn.tool_calls]
-        yield {"role": turn.role, "content": turn.text or None, "tool_calls": calls}
+        for call, signature in zip(calls, kept["calls"], strict=False):
+            call.update(signature)
+        yield {"role": turn.role, "content": turn.text or None, "tool_calls": calls, **kept["fields"]}
     elif turn.images:
         images = [{"type": "image_url", "image_url": {"url": _data_url(image)}} for image in turn.images]
         text = [{"type": "text", "text": turn.text}] if turn.text else []
         yield {"role": turn.role, "content": [*images, *text]}
     elif turn.text or not turn.tool_results:
-        yield {"role": turn.role, "content": turn.text}
+        yield {"role": turn.role, "content": turn.text, **kept["fields"]}
 
 
 def _chat_reply(body: Json) -> Reply:
@@ -115,7 +178,17 @@ def _chat_reply(body: Json) -> Reply:
     if message.get("refusal") or reason == "content_filter":
         return Reply(str(message.get("refusal") or text), usage=usage, stop="refusal")
     calls = tuple(_call(call["function"], call.get("id")) for call in message.get("tool_calls") or ())
-    return Reply(text, tool_calls=calls, usage=usage, stop="length" if reason == "length" else "end")
+    reply = Reply(text, tool_calls=calls, usage=usage, stop="length" if reason == "length" else "end")
+    fields = _present(message, _REASONING_FIELDS)
+    signatures = [_present(call, _SIGNATURE_FIELDS) for call in message.get("tool_calls") or ()]
+    return (
+        with_reasoning(reply, "chat", {"fields": fields, "calls": signatures}) if fields or any(signatures) else reply
+    )
+
+
+def _present(holder: Json, names: tuple[str, ...]) -> Json:
+    # An empty text counts: DeepSeek needs the field back even then.
+    return {name: holder[name] for name in names if holder.get(name) not in (None, [], {})}
 
 
 def _responses_body(model: str, request: Request) -> Json:
@@ -123,13 +196,22 @@ def _responses_body(model: str, request: Request) -> Json:
     return non_empty(
         model=model,
         instructions=request.system,
-        input=[item for turn in request.turns for item in _responses_items(turn)],
+        input=[item for turn in request.turns for item in _responses_turn(turn)],
         tools=[{"type": "function", **_function(tool), "strict": False} for tool in request.tools],
         text=None if schema is None else {"format": {"type": "json_schema", **_format(schema)}},
         temperature=request.temperature,
         max_output_tokens=request.max_tokens,
         store=False,
     )
+
+
+def _responses_turn(turn: Turn) -> list[Json]:
+    items = list(_responses_items(turn))
+    items = in_original_order(turn, "responses", items, text_type="message", call_type="function_call")
+    # The API refuses reasoning that nothing follows.
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    return items or list(_responses_items(turn))
 
 
 def _responses_items(turn: Turn) -> Iterator[Json]:
@@ -158,7 +240,13 @@ def _responses_reply(body: Json) -> Reply:
     if refusal or (body.get("incomplete_details") or {}).get("reason") == "content_filter":
         return Reply(refusal or text, usage=usage, stop="refusal")
     calls = tuple(_call(item, item["call_id"]) for item in items if item["type"] == "function_call")
-    return Reply(text, tool_calls=calls, usage=usage, stop="length" if status == "incomplete" else "end")
+    reply = Reply(text, tool_calls=calls, usage=usage, stop="length" if status == "incomplete" else "end")
+    has_reasoning = any(item["type"] == "reasoning" or item.get("phase") for item in items)
+    if not has_reasoning:
+        return reply
+    for message in messages:
+        message["content"] = [without_nulls(part) for part in message["content"]]
+    return with_reasoning(reply, "responses", items)
 
 
 def _function(tool: ToolSpec) -> Json:
@@ -198,11 +286,19 @@ def _usage(counts: Any, input_name: str, output_name: str) -> Usage:
     details = counts.get(f"{input_name}_details")
     read, written = token_count(details, "cached_tokens"), token_count(details, "cache_write_tokens")
     whole_input = token_count(counts, input_name)
-    charged = counts.get("cost")
     return Usage(
         input_tokens=None if whole_input is None else max(whole_input - (read or 0) - (written or 0), 0),
         output_tokens=token_count(counts, output_name),
         cache_read_tokens=read,
         cache_write_tokens=written,
-        cost_usd=float(charged) if isinstance(charged, int | float) else None,
+        cost_usd=_charge(counts),
     )
+
+
+def _charge(counts: Json) -> float | None:
+    """What OpenRouter says a request cost. With the user's own provider key, "cost" is only OpenRouter's fee."""
+    amounts = [counts.get("cost")]
+    if counts.get("is_byok"):
+        amounts.append((counts.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [amount for amount in amounts if isinstance(amount, int | float)]
+    return float(sum(known)) if len(known) == len(amounts) else None

@@ -10,8 +10,10 @@ from typing import Any, TypeAlias
 
 from attrs import evolve
 
-from skilleval._core.chat import Image, Request, Turn
+from skilleval._core.chat import Image, Reply, Request, Turn
 from skilleval._core.errors import ConfigError
+from skilleval._io.files import sha256
+from skilleval._io.text import encode
 from skilleval.models._faults import Fault
 
 Json: TypeAlias = dict[str, Any]
@@ -21,6 +23,11 @@ NO_TEMPERATURE = "temperature"
 NO_SCHEMAS = "schemas"
 NO_SYSTEM = "system"
 OTHER_LIMIT_NAME = "max_tokens"
+LOW_LIMIT = "low limit"
+NO_LONG_NAMES = "long names"
+NO_CHAT_API = "chat"
+
+_LONGEST_TOOL_NAME = 64
 
 _SCHEMA_FAULT = re.compile(r"response_format|output_config|output.format|text\.format|schema|structured.out")
 _THIS_SCHEMA_FAULT = re.compile(r"invalid.(json.)?schema|format\.schema|too complex")
@@ -36,6 +43,12 @@ def quirk_behind(fault: Fault, request: Request, known: Set[str]) -> str | None:
 
 
 def _possible_quirks(text: str, request: Request) -> Iterator[str]:
+    if "v1/responses" in text:
+        yield NO_CHAT_API
+    if "name" in text and any(len(tool.name) > _LONGEST_TOOL_NAME for tool in request.tools):
+        yield NO_LONG_NAMES
+    if not request.max_tokens and "max_tokens" in text:
+        yield LOW_LIMIT
     if request.schema is not None and _SCHEMA_FAULT.search(text):
         yield _text_of(request.schema) if _THIS_SCHEMA_FAULT.search(text) else NO_SCHEMAS
     if request.temperature is not None and "temperature" in text:
@@ -54,11 +67,33 @@ def without_rejected(request: Request, quirks: Set[str]) -> Request:
         request = evolve(request, temperature=None)
     if request.schema is not None and (NO_SCHEMAS in quirks or _text_of(request.schema) in quirks):
         request = with_schema_in_prompt(request)
+    if NO_LONG_NAMES in quirks:
+        request = _with_short_names(request)
     if NO_SYSTEM in quirks and request.system:
         first, *rest = request.turns or [Turn("user")]
         opening = evolve(first, text=f"{request.system}\n\n{first.text}")
         request = evolve(request, system=None, turns=[opening, *rest])
     return request
+
+
+def _with_short_names(request: Request) -> Request:
+    turns = [
+        evolve(turn, tool_calls=[evolve(call, name=_short_name(call.name)) for call in turn.tool_calls])
+        for turn in request.turns
+    ]
+    return evolve(request, turns=turns, tools=[evolve(tool, name=_short_name(tool.name)) for tool in request.tools])
+
+
+def with_full_names(reply: Reply, request: Request) -> Reply:
+    """The reply with each tool under the name that the request gave it."""
+    names = {_short_name(tool.name): tool.name for tool in request.tools}
+    calls = tuple(evolve(call, name=names.get(call.name, call.name)) for call in reply.tool_calls)
+    return evolve(reply, tool_calls=calls)
+
+
+def _short_name(name: str) -> str:
+    """Keeps the end of a long name, which tells the tools of one server apart."""
+    return name if len(name) <= _LONGEST_TOOL_NAME else f"{name[:15]}_{sha256(encode(name))[:8]}_{name[-39:]}"
 
 
 def with_schema_in_prompt(request: Request) -> Request:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from skilleval._core.events import ToolResult
 from skilleval.testing._script import Answer, Fault, ModelRequest
-from skilleval.testing._wire import Json, count_turns, named_event, new_id, text_messages, text_of
+from skilleval.testing._wire import Json, count_turns, named_event, new_id, signature_of, text_messages, text_of
 
 _STOP_REASONS = {"length": "max_tokens", "refusal": "refusal"}
 _ERROR_TYPES = {
@@ -48,6 +48,10 @@ def read(path: str, headers: Mapping[str, str], body: Json) -> ModelRequest:
 
 def response(request: ModelRequest, answer: Answer) -> Json:
     content: list[Json] = [{"type": "text", "text": answer.text}] if answer.text else []
+    if answer.reasoning:
+        content.insert(
+            0, {"type": "thinking", "thinking": answer.reasoning, "signature": signature_of(answer.reasoning)}
+        )
     content += [
         {"type": "tool_use", "id": call.id or new_id("toolu_"), "name": call.name, "input": dict(call.input)}
         for call in answer.tool_calls
@@ -77,11 +81,17 @@ def stream(request: ModelRequest, answer: Answer) -> Iterator[str]:
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":
             empty, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        elif block["type"] == "thinking":
+            empty = block | {"thinking": "", "signature": ""}
+            delta = {"type": "thinking_delta", "thinking": block["thinking"]}
         else:
             empty = block | {"input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
         yield named_event("content_block_start", index=index, content_block=empty)
         yield named_event("content_block_delta", index=index, delta=delta)
+        if block["type"] == "thinking":
+            signed = {"type": "signature_delta", "signature": block["signature"]}
+            yield named_event("content_block_delta", index=index, delta=signed)
         yield named_event("content_block_stop", index=index)
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
     yield named_event("message_delta", delta=ending, usage=message["usage"])

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from skilleval._core.events import Message, ToolResult
 from skilleval.testing._script import Answer, Fault, ModelRequest
-from skilleval.testing._wire import Json, all_input_tokens, count_turns, new_id, text_of
+from skilleval.testing._wire import Json, all_input_tokens, count_turns, new_id, signature_of, text_of
 
 _PATH = re.compile(r"/models/([^/:]+):(generateContent|streamGenerateContent)$")
 _FINISH_REASONS = {"length": "MAX_TOKENS", "refusal": "SAFETY"}
@@ -65,6 +65,9 @@ def response(request: ModelRequest, answer: Answer) -> Json:
         {"functionCall": {"id": call.id or new_id("call_"), "name": call.name, "args": dict(call.input)}}
         for call in answer.tool_calls
     ]
+    if answer.reasoning:
+        signed = next((part for part in parts if "functionCall" in part), parts[0])
+        signed["thoughtSignature"] = signature_of(answer.reasoning)
     finish = _FINISH_REASONS.get(answer.stop, "STOP")
     return {
         "responseId": new_id(""),

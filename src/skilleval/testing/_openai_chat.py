@@ -15,6 +15,7 @@ from skilleval.testing._wire import (
     count_turns,
     new_id,
     openai_error,
+    signature_of,
     text_messages,
     text_of,
 )
@@ -60,6 +61,11 @@ def response(request: ModelRequest, answer: Answer) -> Json:
             }
             for call in answer.tool_calls
         ]
+    if answer.reasoning:
+        # As DeepSeek gives it, and signed as Gemini does.
+        message["reasoning_content"] = answer.reasoning
+        signed = message["tool_calls"][0] if answer.tool_calls else message
+        signed["extra_content"] = {"google": {"thought_signature": signature_of(answer.reasoning)}}
     finish = "length" if answer.stop == "length" else "tool_calls" if answer.tool_calls else "stop"
     return {
         "id": new_id("chatcmpl-"),

@@ -17,6 +17,7 @@ from skilleval.testing._wire import (
     named_event,
     new_id,
     openai_error,
+    signature_of,
     text_messages,
     text_of,
 )
@@ -24,6 +25,7 @@ from skilleval.testing._wire import (
 error = openai_error
 _EMPTY: Mapping[str, Json] = {
     "message": {"content": []},
+    "reasoning": {"summary": []},
     "function_call": {"arguments": ""},
     "custom_tool_call": {"input": ""},
 }
@@ -84,7 +86,7 @@ def response(request: ModelRequest, answer: Answer) -> Json:
     if answer.stop == "refusal":
         part = {"type": "refusal", "refusal": answer.text or "Refused."}
     status = "incomplete" if answer.stop == "length" else "completed"
-    message = {
+    message: Json = {
         "type": "message",
         "id": new_id("msg_"),
         "role": "assistant",
@@ -92,6 +94,12 @@ def response(request: ModelRequest, answer: Answer) -> Json:
         "content": [part],
     }
     calls = [_call(call, request) for call in answer.tool_calls]
+    output = [message, *calls] if answer.text or not calls else calls
+    if answer.reasoning:
+        message["phase"] = "commentary" if calls else "final_answer"
+        summary = [{"type": "summary_text", "text": answer.reasoning}]
+        signature = signature_of(answer.reasoning)
+        output.insert(0, {"type": "reasoning", "id": new_id("rs_"), "summary": summary, "encrypted_content": signature})
     return {
         "id": new_id("resp_"),
         "object": "response",
@@ -100,7 +108,7 @@ def response(request: ModelRequest, answer: Answer) -> Json:
         "status": status,
         "error": None,
         "incomplete_details": {"reason": "max_output_tokens"} if answer.stop == "length" else None,
-        "output": [message, *calls] if answer.text or not calls else calls,
+        "output": output,
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],

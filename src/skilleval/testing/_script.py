@@ -27,6 +27,8 @@ class Answer:
     )
     delay: float = field(default=0, kw_only=True)
     """Seconds to wait before replying."""
+    reasoning: str = field(default="", kw_only=True)
+    """What the model thought first. With tool calls, the next request must bring it back."""
 
 
 @frozen

@@ -11,11 +11,14 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
+from attrs import evolve
+
 from skilleval._core.errors import SkillEvalError, describe
 from skilleval.testing import _anthropic, _gemini, _openai_chat, _openai_responses
 from skilleval.testing._dialects import translated
+from skilleval.testing._refusals import broken_rule, lost_reasoning
 from skilleval.testing._script import Answer, Fault, ModelRequest, Script, Step, Steps, expand_step
-from skilleval.testing._wire import Json, Wire
+from skilleval.testing._wire import Json, Wire, new_id
 
 _WIRES: tuple[Wire, ...] = (_anthropic, _openai_chat, _openai_responses, _gemini)
 
@@ -25,10 +28,12 @@ class ScriptedModel:
 
     The script is a list of steps, which each conversation goes through from the start, or a function from
     a ModelRequest to a step. A function runs on the request's own thread, so it may block; if it raises,
-    so does the `with` block when it ends.
+    so does the `with` block when it ends. With `strict`, a request that the real service would refuse is refused,
+    and does not reach the script.
     """
 
-    def __init__(self, script: Script | Step) -> None:
+    def __init__(self, script: Script | Step, *, strict: bool = False) -> None:
+        self._strict = strict
         if isinstance(script, Step):
             script = [script]
         self._script = script if callable(script) else Steps(script)
@@ -46,7 +51,7 @@ class ScriptedModel:
     def __enter__(self) -> Self:
         if self._server is not None:
             raise SkillEvalError("The server is already running. Make another ScriptedModel.")
-        self._server = _Server(self._script, self.requests)
+        self._server = _Server(self._script, self.requests, self._strict)
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -62,10 +67,12 @@ class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, script: Callable[[ModelRequest], Step], requests: list[ModelRequest]) -> None:
+    def __init__(self, script: Callable[[ModelRequest], Step], requests: list[ModelRequest], strict: bool) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self._script = script
         self._requests = requests
+        self._strict = strict
+        self._reasoning_by_call: dict[str, str] = {}
         self._connections: set[socket.socket] = set()
         self.script_errors: list[BaseException] = []
         self.stopping = threading.Event()
@@ -73,11 +80,21 @@ class _Server(socketserver.ThreadingTCPServer):
     def step_for(self, request: ModelRequest) -> Answer | Fault:
         self._requests.append(request)
         try:
+            if fault := lost_reasoning(request, self._reasoning_by_call) or (self._strict and broken_rule(request)):
+                return fault
             step = expand_step(self._script(request))
-            return translated(step, request) if isinstance(step, Answer) else step
+            return self._remembered(translated(step, request)) if isinstance(step, Answer) else step
         except BaseException as error:  # pytest.fail() raises one that is no Exception.
             self.script_errors.append(error)
             return Fault(400, f"the script raised {describe(error)}")
+
+    def _remembered(self, answer: Answer) -> Answer:
+        """Notes which calls came with reasoning. Each gets an id to be known by."""
+        if not answer.reasoning:
+            return answer
+        calls = [evolve(call, id=call.id or new_id("call_")) for call in answer.tool_calls]
+        self._reasoning_by_call.update({str(call.id): answer.reasoning for call in calls})
+        return evolve(answer, tool_calls=calls)
 
     def process_request(self, request: Any, client_address: Any) -> None:
         self._connections.add(request)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,6 +32,10 @@ class Wire(Protocol):
 
 def new_id(prefix: str) -> str:
     return prefix + os.urandom(12).hex()
+
+
+def signature_of(reasoning: str) -> str:
+    return base64.b64encode(hashlib.sha256(json.dumps(reasoning).encode()).digest()).decode()
 
 
 def text_of(content: Any) -> str:

@@ -20,7 +20,7 @@ from skilleval.backends._registry import installed_program
 from skilleval.judges._base import BaseJudge, Requirements, requirements_of
 from skilleval.judges._evidence import EVIDENCE_VERSION
 from skilleval.models import Anthropic
-from skilleval.models._http import at_same_provider
+from skilleval.models._http import at_same_provider, model_secrets
 from skilleval.models._names import from_name
 
 AnyModel: TypeAlias = Model | Backend | str
@@ -117,9 +117,7 @@ class JudgeModels:
             backend = model.backend if isinstance(model, AgentModel) else model
             if isinstance(backend, Backend):
                 yield from secrets_of(backend)
-            key = getattr(model, "api_key", None)
-            if isinstance(key, str):
-                yield "API_KEY", key
+            yield from model_secrets(model)
 
     def _own_program(self) -> Backend:
         if not isinstance(self._backend, Program):

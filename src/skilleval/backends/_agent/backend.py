@@ -22,9 +22,9 @@ from skilleval.backends._programs.base import scratch_folder
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.calls import bind_tools
 from skilleval.backends._tools.tool import Tool, as_tools
-from skilleval.models._http import HttpModel, at_same_provider, knows_cost, with_model_name
+from skilleval.models._http import HttpModel, at_same_provider, knows_cost, model_secrets, with_model_name
 from skilleval.models._names import from_name
-from skilleval.models._openai import OpenAI
+from skilleval.models._openai import OpenAI, is_gateway
 
 _SUPPORTS = frozenset(
     {"model", "system_prompt", "max_turns", "allow", "deny", "tools", "tool_rules", "conversation", "sandbox"}
@@ -135,6 +135,8 @@ class Agent(Backend):
 
     def _named(self, name: str) -> Model:
         """The model of this name. One of the same provider as ours is reached with our server and key."""
+        if name.startswith("gemini-") and isinstance(self._given, HttpModel) and is_gateway(self._given):
+            return with_model_name(self._given, name)
         try:
             named = from_name(name)
         except ConfigError:
@@ -148,8 +150,7 @@ class Agent(Backend):
         return super()._refusal(option) + fix
 
     def _secrets(self) -> Iterable[tuple[str, str]]:
-        keys = (getattr(model, "api_key", None) for model in self._models.values())
-        return [("API_KEY", key) for key in keys if isinstance(key, str)]
+        return [secret for model in self._models.values() for secret in model_secrets(model)]
 
     def _may_know_cost(self) -> bool:
         chat = self._chat(Settings()) if self.model else None

@@ -18,6 +18,7 @@ from skilleval._core.chat import Image
 from skilleval._core.logs import Log
 from skilleval._io.environment import inherited
 from skilleval._io.media import image_type
+from skilleval._io.pictures import CannotScale, scaled
 from skilleval._io.process.run import run_process
 from skilleval._io.sync import in_thread
 from skilleval._io.text import decode, decode_if_text, encode
@@ -67,9 +68,12 @@ class FileTools:
     ) -> str | Image:
         """Reads a text file, with line numbers, or shows a picture."""
         content = self._content("Read", file_path)
-        if (kind := image_type(content)) and len(content) <= _MOST_IMAGE_BYTES:
-            return Image(content, kind)
-        if kind or not _is_text(content):
+        if kind := image_type(content):
+            try:
+                return scaled(Image(content, kind), _MOST_IMAGE_BYTES)
+            except CannotScale as error:
+                raise ToolError(f"{file_path} cannot be shown: {error}.") from None
+        if not _is_text(content):
             raise ToolError(f"{file_path} is not text, or a picture of up to {_MOST_IMAGE_BYTES >> 20} MB.")
         lines = decode(content).removesuffix("\n").split("\n") if content else []
         first = max(int(offset), 1)

@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
-from skilleval._core.chat import Model, Reply, Request, Turn, model_name
-from skilleval._core.errors import AgentFailed
+from skilleval._core.chat import Model, Reply, Request, Turn, as_turn, model_name
+from skilleval._core.errors import AgentFailed, SkillEvalError
 from skilleval._core.events import Message, ToolCall, ToolResult
 from skilleval._core.wording import pluralize
 from skilleval._io.sync import call
 from skilleval._io.text import encode
 from skilleval.backends._agent.tools import Toolbox
 from skilleval.backends._task import IfSupported, Task
+from skilleval.models._faults import is_context_overflow
+from skilleval.models._images import ImagesTooLarge
 from skilleval.models._journalled import ask_model
 
 _T = TypeVar("_T")
@@ -57,12 +59,11 @@ class Loop:
         budget = task.settings.max_budget_usd
         if budget is not None and self._spent >= budget:
             raise AgentFailed(f"The agent used up its budget of ${budget:g}.")
-        request = evolve(self._base_request, turns=tuple(self._turns))
-        reply = await self._model.ask(request, task, f"{self._scope}/{number}")
+        reply = await self._send(number)
         calls = [
             evolve(tool_call, id=tool_call.id or f"call_{number}_{n}") for n, tool_call in enumerate(reply.tool_calls)
         ]
-        self._turns.append(Turn("assistant", reply.text, tool_calls=calls))
+        self._turns.append(as_turn(evolve(reply, tool_calls=calls)))
         self._spent += reply.usage.cost_usd or 0
         task.emit(evolve(reply.usage, turns=reply.usage.turns or 1))
         if reply.text:
@@ -79,6 +80,23 @@ class Loop:
             task.logs.notes.append(no_cost_note)
         return evolve(reply, tool_calls=calls)
 
+    async def _send(self, number: int) -> Reply:
+        while True:
+            request = evolve(self._base_request, turns=tuple(self._turns))
+            try:
+                return await self._model.ask(request, self._task, f"{self._scope}/{number}")
+            except ImagesTooLarge as error:
+                turns = [_without_images(turn, error) for turn in self._turns]
+                if turns == self._turns:
+                    raise
+                self._turns = turns
+                self._task.logs.notes.append(f"The model did not see a picture that it read: {error}.")
+            except SkillEvalError as error:
+                # The agent has done nothing yet when its first request is too long.
+                if number == 1 or not is_context_overflow(error):
+                    raise
+                raise AgentFailed(f"The conversation outgrew the model's context. {error}") from error
+
     async def _results(self, reply: Reply) -> Turn:
         if reply.stop == "length":
             cut = [ToolResult(_CUT_SHORT, id=tool_call.id, is_error=True) for tool_call in reply.tool_calls]
@@ -88,6 +106,16 @@ class Loop:
         outcomes = [await self._toolbox.use(tool_call) for tool_call in reply.tool_calls]
         images = [image for _, image in outcomes if image]
         return Turn("user", tool_results=[result for result, _ in outcomes], images=images)
+
+
+def _without_images(turn: Turn, error: ImagesTooLarge) -> Turn:
+    notices = [
+        f"[Picture {number} of this turn is not attached after all: it is too large to send.]"
+        for number, image in enumerate(turn.images, 1)
+        if image in error.images
+    ]
+    images = [image for image in turn.images if image not in error.images]
+    return evolve(turn, text="\n".join([turn.text, *notices]).strip(), images=images) if notices else turn
 
 
 class _PathIndependentModel:
