@@ -29,6 +29,8 @@ STUBS = [
     "types-tqdm",
     "pandas-stubs",
 ]
+SDKS = ["anthropic==2.25.0", "openai==3.76.1"]
+LITELLM = "litellm[proxy]==1.108.22"
 PEERS = ["inspect-ai==0.3.298", "pydantic-evals==2.82.0"]
 
 
@@ -101,10 +103,17 @@ def office(session: nox.Session) -> None:
 
 @nox.session
 def integrations(session: nox.Session) -> None:
-    """MLflow, pandas, Jupyter, JUnit and the sample workflow, each with its real consumer. Needs actionlint."""
-    session.install("-e", ".[mlflow,pandas,test]", "ipykernel", "junitparser", "nbclient", MYPY)
+    """MLflow, pandas, Jupyter, JUnit, the providers' SDKs, LiteLLM and the sample workflow. Needs actionlint."""
+    session.install(
+        "-e", ".[mlflow,pandas,test]", "ipykernel", "junitparser", "nbclient", "truststore", "trustme", *SDKS, MYPY
+    )
+    # LiteLLM pins other versions of the SDKs, so it gets an environment of its own.
+    session.install("uv")
+    proxy = Path(session.create_tmp(), "litellm").absolute()
+    session.run("uv", "venv", "-q", "--clear", "--python", str(Path(session.bin, "python")), str(proxy))
+    session.run("uv", "pip", "install", "-q", "--python", str(proxy), LITELLM, "google-auth")
     command = without_network("pytest", "-q", "-n", "2", "-m", "integrations", *session.posargs)
-    session.run(*command, external=True)
+    session.run(*command, env={"SKILLEVAL_LITELLM": str(proxy / "bin/litellm")}, external=True)
 
 
 @nox.session
