@@ -17,6 +17,10 @@ from skilleval._io.files import remove_tree
 from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
 from skilleval._io.sync import in_thread, in_thread_regardless
 
+_SHORT_ROOT = Path("/tmp")
+# A socket's path may have 103 bytes on macOS, and programs put theirs a folder or two below TMPDIR.
+_LONGEST_TMPDIR = 60
+
 
 @frozen(kw_only=True)
 class ScratchDir:
@@ -33,6 +37,18 @@ async def temporary_folder(parent: Path | None = None) -> AsyncIterator[Path]:
         yield folder
     finally:
         await in_thread_regardless(remove_tree, folder)
+
+
+@asynccontextmanager
+async def short_path_to(folder: Path) -> AsyncIterator[Path]:
+    """The folder, or a link to it if its own path leaves no room for the name of a Unix socket."""
+    is_short = len(os.fsencode(folder)) <= _LONGEST_TMPDIR
+    if is_short or sys.platform == "win32" or not os.access(_SHORT_ROOT, os.W_OK):
+        yield folder
+        return
+    async with temporary_folder(_SHORT_ROOT) as parent:
+        await in_thread((parent / "tmp").symlink_to, folder)
+        yield parent / "tmp"
 
 
 @asynccontextmanager

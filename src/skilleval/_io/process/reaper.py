@@ -2,6 +2,9 @@
 
 A child can leave its process group and its parent, but it carries its environment along. So each process
 is started with an owner mark in it, "<run>/<trial>/<process>/", and is found by any prefix of the mark.
+
+macOS hides the environment of its own programs, such as /bin/sleep. There, a process is also found by its session,
+and by having been seen among the descendants of a program.
 """
 
 from __future__ import annotations
@@ -26,6 +29,8 @@ _MAX_PIDS_TO_PROBE = 1000
 # Session id -> owner mark, for the programs that are running. It only saves time: without it, cancelling many
 # trials makes each of them read the environment of all the others' processes.
 _session_owners: dict[int, str] = {}
+# Owner mark -> the processes that were seen to be its own. A Process is never mistaken for a later one with its id.
+_remembered: dict[str, set[Process]] = {}
 
 
 def new_owner(parent: str | None = None) -> str:
@@ -43,14 +48,32 @@ def owned_session(owner: str, leader: int) -> Iterator[None]:
         _session_owners.pop(leader, None)
 
 
+def marks_can_be_hidden() -> bool:
+    return sys.platform not in ("linux", "win32")
+
+
+def remember_family(owner: str, leader: int) -> None:
+    """Notes the processes that `leader` has started, so that they are found once their parents have gone."""
+    import psutil
+
+    known = {process for process in _remembered.get(owner, ()) if process.is_running()}
+    if family := _with_relatives(known, {leader}, psutil.pids()):
+        _remembered[owner] = family
+
+
 def kill_owned(owner: str, leader: int | None = None) -> None:
     """Kills every process marked with `owner`, their descendants, and the process group of `leader`."""
     import psutil
 
+    marks = [mark for mark in list(_remembered) if mark.startswith(owner)]
+    known = {process for mark in marks for process in _remembered.pop(mark, ())}
     # A process may fork between being found and being killed.
     for _ in range(_MAX_SWEEPS):
         pids = [pid for pid in _candidate_pids(leader) if _may_belong_to(owner, pid)]
         owned = _find_owned(owner, pids)
+        if marks_can_be_hidden():
+            owned |= {process for process in known if process.is_running()}
+            owned = _with_relatives(owned, {leader} if leader else set(), pids)
         if not owned:
             break
         for process in owned:
@@ -67,12 +90,33 @@ def _find_owned(owner: str, pids: list[int]) -> set[Process]:
 
     processes, marked = [], set()
     for pid in pids:
-        with suppress(psutil.Error, OSError):
+        # On macOS, psutil 7.2 raises SystemError for some processes whose environment it may not read.
+        with suppress(psutil.Error, OSError, SystemError):
             process = psutil.Process(pid)
             processes.append(process)
             if process.environ().get(OWNER_VARIABLE, "").startswith(owner):
                 marked.add(process)
     return marked | _descendants(marked, processes) if marked else set()
+
+
+def _with_relatives(processes: set[Process], sessions: set[int], pids: list[int]) -> set[Process]:
+    """The living ones among `processes`, the members of their sessions and of `sessions`, and all descendants."""
+    import psutil
+
+    session_of = {}
+    for pid in pids:
+        with suppress(OSError):
+            session_of[pid] = os.getsid(pid)
+    sessions = sessions | {session_of[process.pid] for process in processes if process.pid in session_of}
+    sessions -= {os.getsid(0)}
+    found, living = set(processes), set()
+    for pid, session in session_of.items():
+        with suppress(psutil.Error):
+            found.update([psutil.Process(pid)] if session in sessions else [])
+    for process in found | _descendants(found, []):
+        with suppress(psutil.Error):
+            living.update([process] if process.status() != psutil.STATUS_ZOMBIE else [])
+    return living
 
 
 def _descendants(ancestors: set[Process], candidates: list[Process]) -> set[Process]:

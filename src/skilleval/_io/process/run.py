@@ -13,7 +13,14 @@ from anyio.abc import Process
 from skilleval._core.errors import first_error
 from skilleval._core.logs import Log
 from skilleval._io.capacity import is_out_of_descriptors
-from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner, owned_session
+from skilleval._io.process.reaper import (
+    OWNER_VARIABLE,
+    kill_owned,
+    marks_can_be_hidden,
+    new_owner,
+    owned_session,
+    remember_family,
+)
 from skilleval._io.sync import in_thread
 from skilleval._io.time_limit import report_wait
 
@@ -22,6 +29,7 @@ MAX_LINE_BYTES = 8 * 2**20
 _FITS_ANY_PIPE = 4096
 _LONGEST_WAIT_TO_START = 60
 _PAUSE = 0.1
+_SECONDS_BETWEEN_LOOKS = 0.5
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
@@ -86,9 +94,11 @@ async def run_process(
                     pipes.start_soon(feed)
                 pipes.start_soon(_drain, process.stdout, stdout, on_line, writer)
                 pipes.start_soon(_drain, process.stderr, stderr, None, writer)
-                exit_code = await _exit_code(process)
+                exit_code = await _exit_code(process, owner)
                 if not leave_children:
                     await in_thread(kill_owned, owner, process.pid)
+                elif marks_can_be_hidden():
+                    await in_thread(remember_family, owner, process.pid)
                 reaped = True
                 # A child that is still alive holds the pipes open indefinitely.
                 pipes.cancel_scope.deadline = anyio.current_time() + (0.2 if leave_children else 5)
@@ -117,11 +127,15 @@ async def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Proc
         await anyio.sleep(_PAUSE)
 
 
-async def _exit_code(process: Process) -> int:
+async def _exit_code(process: Process, owner: str) -> int:
+    next_look = anyio.current_time() + _SECONDS_BETWEEN_LOOKS
     # In some versions wait() also waits for the pipes to close, which a surviving child prevents.
     while process.returncode is None:
         with anyio.move_on_after(0.1):
             await process.wait()
+        if marks_can_be_hidden() and anyio.current_time() > next_look:
+            await in_thread(remember_family, owner, process.pid)
+            next_look = anyio.current_time() + _SECONDS_BETWEEN_LOOKS
     return process.returncode
 
 
