@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skilleval._io.text import decode
 from skilleval._parsing.frontmatter import split_front_matter
-from skilleval.backends._skill_text import body_with_arguments, front_matter_text
+from skilleval.backends._skill_text import argument_names, body_with_arguments, front_matter_flag, front_matter_text
 from skilleval.backends._task import Task
 from skilleval.backends._tools.files import open_inside
 
@@ -25,10 +25,15 @@ class InstalledSkill:
     description: str
     body: str
     folder: str
+    argument_names: tuple[str, ...] = ()
+    is_for_user_only: bool = False
+    """Whether its front matter has `disable-model-invocation`, so that the model is not offered it."""
 
     def instructions(self, arguments: str) -> str:
         """What the model is sent when the skill is loaded."""
-        body = body_with_arguments(self.body.replace("${CLAUDE_SKILL_DIR}", self.folder), arguments)
+        body = body_with_arguments(
+            self.body.replace("${CLAUDE_SKILL_DIR}", self.folder), arguments, self.argument_names
+        )
         return f'Follow the skill "{self.name}". Paths to its own files are under {self.folder}/.\n\n{body}'
 
 
@@ -36,7 +41,8 @@ def installed_skills(task: Task, skills_dir: str) -> dict[str, InstalledSkill]:
     """The skills in the workspace by name, including the one under test."""
     found = {skill.name: skill for skill in _in_folder(task.workspace, skills_dir)}
     if (own := task.skill) is not None:
-        found[own.slug] = InstalledSkill(own.slug, own.description, own.body, f"{skills_dir}/{own.slug}")
+        staged = found.get(own.slug) or InstalledSkill(own.slug, "", "", f"{skills_dir}/{own.slug}")
+        found[own.slug] = evolve(staged, description=own.description, body=own.body)
     return dict(sorted(found.items()))
 
 
@@ -55,4 +61,11 @@ def _in_folder(workspace: Path, skills_dir: str) -> Iterator[InstalledSkill]:
         if (text := read_workspace_text(workspace, f"{skills_dir}/{folder.name}/SKILL.md")) is not None:
             front = split_front_matter(text)
             description, body = front_matter_text(front, "description"), front.body
-            yield InstalledSkill(folder.name, description, body.strip("\n"), f"{skills_dir}/{folder.name}")
+            yield InstalledSkill(
+                folder.name,
+                description,
+                body.strip("\n"),
+                f"{skills_dir}/{folder.name}",
+                argument_names(front),
+                front_matter_flag(front, "disable-model-invocation"),
+            )

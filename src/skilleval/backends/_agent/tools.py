@@ -51,7 +51,8 @@ class Toolbox:
         shell: bool,
     ) -> None:
         self._task, self._rules = task, rules
-        self.skills = {name: skill for name, skill in skills.items() if rules.permits_skill(name)}
+        offered = (skill for skill in skills.values() if not skill.is_for_user_only)
+        self.skills = {skill.name: skill for skill in offered if rules.permits_skill(skill.name)}
         files = FileTools(task.workspace.resolve(), rules)
         built_in: dict[str, Callable[..., Any] | None] = {"Read": files.read, "Glob": files.glob, "Grep": files.grep}
         if not task.read_only:

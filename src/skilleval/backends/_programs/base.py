@@ -20,6 +20,7 @@ from skilleval._core.events import NO_USAGE, Event, Usage
 from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE, Logs
 from skilleval._io.environment import inherited
 from skilleval._io.files import StrPath
+from skilleval._io.process.batch_files import without_batch_file
 from skilleval._io.process.run import OnLine, Stdin, run_process
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
@@ -152,9 +153,10 @@ class Program(Backend):
         assert self._path is not None
         async with serve_tools(task) as servers:
             launch = await in_thread(self._launch, task, servers)
+            argv = await self._argv(self._path, *launch.arguments)
             try:
                 with awaiting_answer(f"The API of {self.name}", launch.parser.awaits_first_answer):
-                    await self._run(task, [self._path, *launch.arguments], launch)
+                    await self._run(task, argv, launch)
             finally:
                 # A trial that timed out was paid for too.
                 if (usage := launch.parser.usage()) != NO_USAGE:
@@ -185,6 +187,9 @@ class Program(Backend):
         # Not resolved: version managers tell which program is meant from the name of the link.
         return found and str(Path(found).absolute())
 
+    async def _argv(self, path: str, *arguments: str) -> Sequence[str]:
+        return await in_thread(without_batch_file, [path, *arguments], self._given_env.get("PATH"))
+
     async def _run_command(
         self, path: str, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> Logs:
@@ -194,7 +199,7 @@ class Program(Backend):
             try:
                 with anyio.fail_after(_SECONDS_TO_ANSWER):
                     logs.exit_code = await run_process(
-                        [path, *arguments],
+                        await self._argv(path, *arguments),
                         cwd=folder,
                         env={**inherited(), **self.env, **(env or {})},
                         stdin=stdin,

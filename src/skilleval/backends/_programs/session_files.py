@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,11 +23,15 @@ from skilleval._core.errors import (
 from skilleval._core.events import Event, SkillLoaded
 from skilleval._io.environment import inherited
 from skilleval._io.process.run import MAX_LINE_BYTES, Stdin
+from skilleval._io.scratch import short_path_to
 from skilleval._io.sync import in_thread, in_thread_regardless
+from skilleval._io.text import decode
+from skilleval._parsing.frontmatter import FrontMatter, split_front_matter
 from skilleval.backends._programs.base import Launch, Parser, Program
 from skilleval.backends._programs.login import Login, SharedFile
 from skilleval.backends._programs.permissions import denies_mock
-from skilleval.backends._skill_text import body_with_arguments
+from skilleval.backends._programs.quota import USED_UP, quota_error
+from skilleval.backends._skill_text import argument_names, body_with_arguments
 from skilleval.backends._task import Settings, Task
 
 # Waiting on the API for longer could turn its fault into the agent's timeout.
@@ -37,7 +41,6 @@ _DEFAULT_TIMEOUT = 600
 _REFUSED = re.compile(
     r"API[ _]key (not valid|expired|invalid|is missing)|invalid[ _]api[ _]key|(sign|log) ?in again|invalid_grant", re.I
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|usage limit|credit balance|quota exceeded\. check your plan", re.I)
 _TOO_LONG = re.compile(r"context window|context_length_exceeded|prompt is too long|exceeds the maximum number", re.I)
 _TEMPORARY = re.compile(
     r"high demand|at capacity|overloaded|rate limit|disconnected|fetch failed|timed out|ECONNRE|socket"
@@ -90,12 +93,22 @@ class SessionParser(Parser):
         invoked, self._invoked = self._invoked, False
         return [SkillLoaded(self.task.skill.name)] if invoked and self.task.skill else []
 
+    def is_used_up(self, said: str) -> bool:
+        """Whether a request failed because the subscription or quota is used up."""
+        return bool(USED_UP.search(said))
+
+    def resets_at(self) -> float | None:
+        """The Unix time at which a used-up quota resets, if the program gave it apart from its message."""
+        return None
+
     def failure(self, said: str, status: int | None) -> SkillEvalError:
         """The exception for a failed request to the model."""
         message = f"{self.program}: {said.strip().rstrip('.')}" + f" (HTTP {status})" * (str(status or "") not in said)
+        if self.is_used_up(said):
+            return quota_error(message, self.resets_at())
         if status in (401, 403) or _REFUSED.search(said):
             return UnavailableError(f"{message}. The key or login was refused. {self.sign_in}")
-        if status in (402, 404) or _NO_CREDIT.search(said):
+        if status in (402, 404):
             return UnavailableError(message)
         if status in (408, 429, *range(500, 600)):
             return TransientError(message)
@@ -111,6 +124,8 @@ class SessionLaunch(Launch):
     saved: Callable[[bool], Iterable[tuple[str, bytes]]]
     """Gives the session's new lines with their sources. It is told whether the program has ended, and may block."""
     shared_files: Sequence[SharedFile] = ()
+    temporary_folder: Path | None = None
+    """The private folder that TMPDIR names."""
 
     async def on_line(self, line: bytes, stdin: Stdin) -> None:
         self.read_saved(await in_thread(lambda: list(self.saved(False))))
@@ -157,16 +172,22 @@ class SessionProgram(Program):
 
     async def _run(self, task: Task, argv: Sequence[str], launch: Launch) -> None:
         assert isinstance(launch, SessionLaunch) and isinstance(launch.parser, SessionParser)
+        parser = launch.parser
         try:
-            async with anyio.create_task_group() as group:
-                group.start_soon(_watch_retries, launch.parser)
+            async with AsyncExitStack() as stack:
+                # A sandbox would not show the link.
+                if task.sandbox is None and launch.temporary_folder is not None:
+                    short = await stack.enter_async_context(short_path_to(launch.temporary_folder))
+                    launch = evolve(launch, env={**launch.env, "TMPDIR": str(short)})
+                group = await stack.enter_async_context(anyio.create_task_group())
+                group.start_soon(_watch_retries, parser)
                 await super()._run(task, argv, launch)
                 group.cancel_scope.cancel()
         except BaseExceptionGroup as errors:
             raise first_error(errors) from None
         finally:
             launch.read_saved(await in_thread_regardless(launch.close))
-            for event in launch.parser.flush():
+            for event in parser.flush():
                 task.emit(event)
 
 
@@ -176,6 +197,8 @@ async def _watch_retries(parser: SessionParser) -> None:
     while True:
         await anyio.sleep(0.2)
         parser.read_stderr()
+        if parser.retries and USED_UP.search(parser.retries[-1]):
+            raise parser.failure(parser.retries[-1], None)
         now, retries = anyio.current_time(), len(parser.retries)
         since = since if 0 < count <= retries else now
         keeps_failing = retries > count and now - since > timeout * _SHARE_OF_TIME_FOR_RETRIES
@@ -209,8 +232,15 @@ class SavedLines:
 def skill_in_prompt(task: Task) -> str:
     """The prompt for an explicit invocation: the skill's body with its arguments, as Claude Code would send it."""
     assert task.skill is not None and task.arguments is not None
-    body = body_with_arguments(task.skill.body.strip(), task.arguments)
+    body = body_with_arguments(task.skill.body.strip(), task.arguments, argument_names(_front_matter(task)))
     return f"Base directory for this skill: {task.skill.path}\n\n{body}"
+
+
+def _front_matter(task: Task) -> FrontMatter:
+    with suppress(OSError):
+        if task.skill is not None:
+            return split_front_matter(decode((task.skill.path / "SKILL.md").read_bytes()))
+    return split_front_matter("")
 
 
 def is_invoked(task: Task) -> bool:

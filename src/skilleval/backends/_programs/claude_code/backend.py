@@ -26,7 +26,7 @@ from skilleval.backends._programs.claude_code.login import Login, find_login, ha
 from skilleval.backends._programs.claude_code.parser import SIGN_IN, ClaudeCodeParser, settings_errors
 from skilleval.backends._programs.claude_code.permissions import permission_options, rule_problems
 from skilleval.backends._programs.claude_code.servers import gather_servers, server_name
-from skilleval.backends._skill_text import front_matter_text
+from skilleval.backends._skill_text import front_matter_flag
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.mcp.server import McpServer
 
@@ -273,5 +273,4 @@ def _is_listed(task: Task) -> bool:
     except OSError:
         return True
     front = split_front_matter(decode(text))
-    is_hidden = front_matter_text(front, "user-invocable").lower() in ("false", "no", "off")
-    return not is_hidden and "paths" not in front.fields
+    return front_matter_flag(front, "user-invocable", default=True) and "paths" not in front.fields

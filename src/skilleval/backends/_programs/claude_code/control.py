@@ -17,7 +17,7 @@ from skilleval._io.sync import in_thread
 from skilleval._io.text import decode
 from skilleval._parsing.frontmatter import split_front_matter
 from skilleval.backends._programs.claude_code.servers import plugin_name
-from skilleval.backends._skill_text import fill_arguments, front_matter_text
+from skilleval.backends._skill_text import argument_names, fill_arguments, front_matter_text
 from skilleval.backends._task import Task
 
 _ASK_USER = "AskUserQuestion"
@@ -183,7 +183,7 @@ def _inline_commands(called: str, arguments: str, workspace: Path, plugins: Sequ
     owner, _, name = called.strip().removeprefix("/").rpartition(":")
     owning_plugins = [plugin for plugin in plugins if not owner or plugin_name(plugin) in owner.split(":")]
     return [
-        fill_arguments((line or block).strip(), arguments)
+        fill_arguments((line or block).strip(), arguments, argument_names(split_front_matter(text)))
         for text in _definitions(name, [workspace / ".claude", *owning_plugins])
         for line, block in _INLINE_COMMAND.findall(text)
     ]

@@ -24,6 +24,7 @@ from skilleval._core.events import (
 )
 from skilleval._io.time_limit import SHARE_FOR_WAITING, report_wait
 from skilleval.backends._programs.base import Parser, as_text, describe_exit
+from skilleval.backends._programs.quota import USED_UP, quota_error
 from skilleval.backends._task import Task
 
 SIGN_IN = "Run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN to a valid one."
@@ -47,6 +48,8 @@ class ClaudeCodeParser(Parser):
         self._totals: Usage | None = None
         self._result: dict[str, Any] | None = None
         self._api_error: str | None = None
+        self._used_up: dict[str, Any] | None = None
+        """What the program said of the subscription's limit, while that limit refuses requests."""
         self._has_started = False
         self._auth_failures = 0
         self._seconds_retrying = 0.0
@@ -61,6 +64,12 @@ class ClaudeCodeParser(Parser):
                 self._system(record)
             case "result":
                 self._read_result(record)
+            case "rate_limit_event":
+                limit = record["rate_limit_info"]
+                # A passing rate limit is "rejected" too, but belongs to no window. Overage is paid use that goes on.
+                has_window = limit.get("rateLimitType") or limit.get("resetsAt")
+                is_refused = limit["status"] == "rejected" and not limit.get("isUsingOverage")
+                self._used_up = limit if is_refused and has_window else None
         return ()
 
     def usage(self) -> Usage:
@@ -130,6 +139,8 @@ class ClaudeCodeParser(Parser):
         # The first retry may come with a refreshed token. The rest take three minutes and change nothing.
         if self._auth_failures > 1:
             raise UnavailableError(f"Claude Code's key or login was refused (HTTP {status}). {SIGN_IN}")
+        if status == 429 and self._used_up:
+            raise self._quota_error("Claude Code has reached a limit")
         delay = record.get("retry_delay_ms", 0) / 1000
         fault = f"Claude Code cannot get an answer from its API ({f'HTTP {status}' if status else 'no connection'})."
         report_wait(delay, fault)
@@ -220,6 +231,9 @@ class ClaudeCodeParser(Parser):
         for denial in result.get("permission_denials") or ():
             self._denied(denial)
 
+    def _quota_error(self, message: str) -> UnavailableError:
+        return quota_error(message, _sum([self._used_up or {}], "resetsAt"))
+
     def _failure(self, result: dict[str, Any]) -> SkillEvalError:
         errors = result.get("errors")
         said = "; ".join(map(str, errors)) if errors and isinstance(errors, list) else result.get("result")
@@ -232,6 +246,8 @@ class ClaudeCodeParser(Parser):
             or kind == "max_output_tokens"
         ):
             return AgentFailed(message)
+        if self._used_up or (status and USED_UP.search(message)):
+            return self._quota_error(message)
         if status in (401, 403) or kind == "authentication_failed":
             return UnavailableError(f"{message.rstrip('.')}. {SIGN_IN}")
         if kind in ("billing_error", "model_not_found"):

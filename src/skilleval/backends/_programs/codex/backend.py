@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from skilleval._core.errors import ConfigError, UnavailableError, suggest
+from skilleval._io.environment import inherited
 from skilleval._io.files import StrPath
 from skilleval._io.text import encode
 from skilleval.backends._programs.base import Launch, mark_as_repository, scratch_folder
 from skilleval.backends._programs.codex.parser import CodexParser
+from skilleval.backends._programs.codex.renewal import renew_if_due
 from skilleval.backends._programs.login import Login, home_folder, select, share_login
 from skilleval.backends._programs.permissions import permissions_for, rule_problems
 from skilleval.backends._programs.session_files import SavedLines, SessionLaunch, SessionProgram, is_invoked
@@ -27,6 +29,14 @@ _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 # One tool both searches the web and opens pages.
 _WEB = ("WebSearch", "WebFetch")
 _DENIABLE = ("Bash", "Agent", *_WEB)
+_BASE_CONFIG = {
+    "cli_auth_credentials_store": "file",
+    "check_for_update_on_startup": False,
+    "analytics": {"enabled": False},
+    "feedback": {"enabled": False},
+}
+# Apps are the services that the user's account is connected to.
+_NO_EXTENSIONS = {"plugins": False, "apps": False}
 _DEEPEST_SKILL = 6
 _MENTION = re.compile(r"[A-Za-z0-9_:-]+")
 
@@ -67,6 +77,21 @@ class Codex(SessionProgram):
         yield from rule_problems("Codex", "deny", settings.deny, _DENIABLE, commands=False)
         if settings.effort and settings.effort not in _EFFORTS:
             yield f"Codex: {settings.effort!r} is not a known effort level. {suggest(settings.effort, _EFFORTS)}"
+
+    async def __call__(self, task: Task, /) -> str | None:
+        # A login can also expire in the middle of a run.
+        if self._path is not None:
+            await self._renew_login(self._path)
+        return await super().__call__(task)
+
+    async def _check_ready(self, path: str) -> None:
+        await super()._check_ready(path)
+        await self._renew_login(path)
+
+    async def _renew_login(self, path: str) -> None:
+        for file in self._login.files:
+            config = _toml({**self._login.settings, **_BASE_CONFIG, "features": _NO_EXTENSIONS})
+            await renew_if_due(await self._argv(path), file, config, {**inherited(), **self.env})
 
     def _find_login(self, env: Mapping[str, str]) -> Login:
         home = Path(env.get("CODEX_HOME") or home_folder(env) / ".codex").absolute()
@@ -117,17 +142,13 @@ class Codex(SessionProgram):
         denied = {rule.tool for rule in permissions_for(_DENIABLE, task.settings.deny)}
         if task.read_only or task.settings.allow:
             denied |= {"Agent", *_WEB}
-        # Apps are the services that the user's account is connected to.
-        features = {"plugins": False, "apps": False}
+        features = dict(_NO_EXTENSIONS)
         features |= {"omit_skill_descriptions": False} if self._skill_descriptions else {}
         features |= {"shell_tool": False} if "Bash" in denied else {}
         own_skills = _skill_files(user_home / ".agents" / "skills")
         return {
             "approval_policy": "never",
-            "cli_auth_credentials_store": "file",
-            "check_for_update_on_startup": False,
-            "analytics": {"enabled": False},
-            "feedback": {"enabled": False},
+            **_BASE_CONFIG,
             "features": features,
             # A skill may need the keys in the config's env, and the rest is an allow-list already.
             "shell_environment_policy": {"ignore_default_excludes": True},

@@ -142,7 +142,7 @@ class CodexParser(SessionParser):
             is_ours = skill and (has_suffix(path, f"{skill.slug}/SKILL.md") or len(file.parts) == 1)
             if skill and is_ours and (skill.name in shown or (len(file.parts) > 1 and not result.is_error)):
                 yield from self._load(skill.name)
-            elif file.parent.parent.name in ("skills", ".system") and not result.is_error:
+            elif file.parent.parent.name in ("skills", ".system") and not result.is_error and "*" not in path:
                 yield from self._load(file.parent.name)
 
     def _load(self, name: str) -> Iterator[Event]:

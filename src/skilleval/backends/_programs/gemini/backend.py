@@ -97,6 +97,7 @@ class Gemini(SessionProgram):
             stdin=encode(skill_in_prompt(task) if is_invoked(task) else task.prompt),
             parser=GeminiParser(task, invoked=is_invoked(task)),
             saved=SavedLines(folder, "tmp/*/chats/**/*.jsonl"),
+            temporary_folder=home / "tmp",
             shared_files=share_login(self._login.files, folder, as_copies=task.sandbox is not None),
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,9 @@ _SHELL_FAILED = re.compile(
 )
 _STATUS = re.compile(r"^\s*status: (\d{3})\b", re.MULTILINE)
 _GAVE_UP = re.compile(r"Loop detected|session turns|response was (blocked|truncated)|no final response", re.I)
+# The program gives this name to a lack of capacity at Google too.
+_QUOTA_IS_FINAL = re.compile(r"TerminalQuotaError: (?!No capacity)")
+_QUOTA_DELAY = re.compile(r"retryDelayMs: (\d+)")
 _NOT_SIGNED_IN, _OUT_OF_TURNS = 41, 53
 
 
@@ -148,6 +152,13 @@ class GeminiParser(SessionParser):
             # So it ends when the prompt would not fit in the context.
             raise SkillEvalError(f"Gemini CLI ended without asking its model ({describe_exit(logs)})")
         return self._reply
+
+    def is_used_up(self, said: str) -> bool:
+        return super().is_used_up(said) or bool(_QUOTA_IS_FINAL.search(self.task.logs.stderr.text()))
+
+    def resets_at(self) -> float | None:
+        delay = _QUOTA_DELAY.search(self.task.logs.stderr.text())
+        return time.time() + int(delay[1]) / 1000 if delay else None
 
     def _status(self) -> int | None:
         """The exit code is the HTTP status, less 256."""

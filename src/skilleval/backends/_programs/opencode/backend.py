@@ -111,6 +111,7 @@ class OpenCode(SessionProgram):
             stdin=encode(prompt),
             parser=OpenCodeParser(task, invoked=is_invoked(task)),
             saved=partial(_saved_parts, home / "data" / "opencode" / "opencode.db"),
+            temporary_folder=home / "tmp",
             shared_files=share_login(self._login.files, home / "data" / "opencode", as_copies=task.sandbox is not None),
         )
 
