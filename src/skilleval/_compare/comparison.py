@@ -20,7 +20,7 @@ from skilleval._core.errors import ConfigError, check_awaited
 from skilleval._core.score import TRIGGER
 from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath
-from skilleval._record.costs import is_agent_cost_partial
+from skilleval._record.costs import is_agent_cost_estimate, is_agent_cost_partial
 from skilleval._record.gate import Gate, error_reasons, gate_of
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -140,6 +140,11 @@ class Comparison(Reported):
     def cost_usd(self) -> Change:
         """The agent's, per trial."""
         return self._per_trial(lambda trial: trial.usage.cost_usd)
+
+    @property
+    def cost_is_estimate(self) -> bool:
+        """Whether some of `cost_usd` was worked out from list prices."""
+        return any(is_agent_cost_estimate(chain(*arm.values())) for arm in self._shared.arms)
 
     @property
     def cost_is_partial(self) -> bool:

@@ -50,6 +50,8 @@ class Iteration:
     """The agent's, for the whole run."""
     cost_is_partial: bool = field(default=False, kw_only=True)
     """Whether `cost_usd` leaves something out, such as a trial that was cut off."""
+    cost_is_estimate: bool = field(default=False, kw_only=True)
+    """Whether some of `cost_usd` was worked out from list prices."""
     verdict: Literal["better", "worse", "inconclusive"] | None = None
     """Against `parent`, as are `delta`, `interval`, `p_value` and `notes`."""
     delta: float | None = None
@@ -225,6 +227,7 @@ class History(Reported):
             errors=run.tally.errors,
             cost_usd=run.usage.cost_usd,
             cost_is_partial=is_agent_cost_partial(run.trials),
+            cost_is_estimate=run.usage.cost_is_estimate,
             agent=run.info.agent,
             skill_digest=run.info.skill.digest if run.info.skill else None,
             run_id=run.id,

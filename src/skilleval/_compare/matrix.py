@@ -15,7 +15,7 @@ from skilleval._compare.shared import Arm, mean_score, scores_of, shared_by
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.wording import format_list, pluralize
-from skilleval._record.costs import is_agent_cost_partial
+from skilleval._record.costs import is_agent_cost_estimate, is_agent_cost_partial
 from skilleval._record.gate import Gate, gate_of
 from skilleval._record.run import Run
 from skilleval.stats._difference import verdict_of
@@ -42,6 +42,8 @@ class MatrixCell:
     duration: float | None
     cost_is_partial: bool = False
     """Whether `cost_usd` leaves something out, such as a trial that was cut off."""
+    cost_is_estimate: bool = False
+    """Whether some of `cost_usd` was worked out from list prices."""
     on_frontier: bool | None = None
     """Whether no other cell scored as well for less, or better for as much. None when its cost is unknown."""
 
@@ -121,6 +123,7 @@ class Matrix(Reported):
                 "errors": cell.run.tally.errors,
                 "cost_usd": cell.cost_usd,
                 "cost_is_partial": cell.cost_is_partial,
+                "cost_is_estimate": cell.cost_is_estimate,
                 "tokens": cell.tokens,
                 "duration": cell.duration,
                 "on_frontier": cell.on_frontier,
@@ -152,6 +155,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
             score=mean_score(arm),
             cost_usd=mean_per_trial(arm, lambda trial: trial.usage.cost_usd),
             cost_is_partial=is_agent_cost_partial(chain(*arm.values())),
+            cost_is_estimate=is_agent_cost_estimate(chain(*arm.values())),
             tokens=mean_per_trial(arm, lambda trial: trial.usage.total_tokens),
             duration=mean_per_trial(arm, lambda trial: trial.duration),
         )

@@ -57,6 +57,8 @@ class Usage:
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     turns: int | None = None
+    cost_is_estimate: bool = False
+    """Whether some of `cost_usd` was worked out from list prices, by the `prices` extra."""
 
     @property
     def total_tokens(self) -> int | None:
@@ -66,7 +68,7 @@ class Usage:
 Event: TypeAlias = Message | ToolCall | ToolResult | SkillLoaded | Usage
 Transcript: TypeAlias = tuple[Event, ...]
 
-_USAGE_FIELDS = tuple(each.name for each in fields(Usage))
+_AMOUNTS = tuple(each.name for each in fields(Usage) if each.name != "cost_is_estimate")
 NO_USAGE = Usage()
 
 
@@ -79,7 +81,13 @@ def total_usage(events: Iterable[Event]) -> Usage:
     usages = [event for event in events if isinstance(event, Usage) and event is not NO_USAGE]
     if len(usages) <= 1:
         return usages[0] if usages else NO_USAGE
-    return Usage(**{name: known_sum(getattr(usage, name) for usage in usages) for name in _USAGE_FIELDS})
+    totals = {name: known_sum(getattr(usage, name) for usage in usages) for name in _AMOUNTS}
+    return Usage(**totals, cost_is_estimate=any(usage.cost_is_estimate for usage in usages))
+
+
+def amounts_of(usage: Usage) -> dict[str, Any]:
+    """The fields that are numbers, by name."""
+    return {name: getattr(usage, name) for name in _AMOUNTS}
 
 
 def with_results(events: Iterable[Event]) -> list[tuple[ToolCall, ToolResult | None]]:

@@ -1,4 +1,4 @@
-"""What a total of costs leaves out."""
+"""What a total of costs leaves out, and whether it is an estimate."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from skilleval._core.wording import pluralize
 from skilleval._record.trial import Trial
 
 UNPRICED_RETRY = "An attempt that was made again did not report all that it cost."
+ESTIMATED_RETRY = "The cost of an attempt that was made again is an estimate from list prices."
+ESTIMATED = "The cost is an estimate from list prices, so your bill may differ."
 
 
 def lacks_agent_cost(trial: Trial) -> bool:
@@ -26,6 +28,10 @@ def is_agent_cost_partial(trials: Iterable[Trial]) -> bool:
     """Whether the agent's cost over these trials has a figure, and that figure leaves something out."""
     trials = list(trials)
     return any(trial.usage.cost_usd is not None for trial in trials) and any(map(lacks_agent_cost, trials))
+
+
+def is_agent_cost_estimate(trials: Iterable[Trial]) -> bool:
+    return any(trial.usage.cost_is_estimate for trial in trials)
 
 
 def cost_gaps(trials: Iterable[Trial], notes: Iterable[str]) -> list[str]:

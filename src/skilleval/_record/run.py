@@ -14,7 +14,7 @@ from skilleval._core.paths import absolute
 from skilleval._core.wording import format_list
 from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
-from skilleval._record.costs import cost_gaps, lacks_agent_cost
+from skilleval._record.costs import ESTIMATED, ESTIMATED_RETRY, cost_gaps, lacks_agent_cost
 from skilleval._record.gate import Gate, decide
 from skilleval._record.identity import JudgeIdentities
 from skilleval._record.info import RunInfo, SuiteInfo
@@ -72,11 +72,12 @@ class Run(Reported):
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know about the run as a whole, such as what was left out of it."""
+        notes = (*self.info.notes, ESTIMATED) if self.cost_is_estimate else self.info.notes
         if not self.cost_is_partial:
-            return self.info.notes
+            return notes
         gaps = format_list(cost_gaps(self.trials, self.info.notes))
         note = f"The cost is at least ${self.cost_usd:.4g}. It leaves out what was not reported for {gaps}."
-        return (*self.info.notes, note)
+        return (*notes, note)
 
     @cached_property
     def tally(self) -> Tally:
@@ -112,6 +113,11 @@ class Run(Reported):
         return self.cost_usd is not None and bool(cost_gaps(self.trials, self.info.notes))
 
     @property
+    def cost_is_estimate(self) -> bool:
+        """Whether some of `cost_usd` was worked out from list prices."""
+        return self.usage.cost_is_estimate or self.judge_usage.cost_is_estimate or ESTIMATED_RETRY in self.info.notes
+
+    @property
     def uncertain(self) -> tuple[UncertainCall, ...]:
         """The calls with side effects that may or may not have happened. Their trials wait for `resolve`."""
         return uncertain_calls(self)
@@ -143,6 +149,7 @@ class Run(Reported):
                 "tokens": trial.usage.total_tokens,
                 "cost_usd": trial.usage.cost_usd,
                 "cost_is_partial": lacks_agent_cost(trial),
+                "cost_is_estimate": trial.usage.cost_is_estimate,
                 "error": trial.error,
                 **{f"judge.{name}": trial.scores[name].value if name in trial.scores else None for name in self.judges},
             }

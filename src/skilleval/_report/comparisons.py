@@ -103,8 +103,8 @@ def spending(comparison: Comparison) -> Iterator[tuple[str, Change, Callable[[fl
         ("time", comparison.duration, say.seconds),
     ):
         if figure.baseline or figure.candidate:
-            is_partial = name == "cost" and comparison.cost_is_partial
-            yield f"{name} per trial{' (partial)' * is_partial}", figure, show
+            marks = say.cost_marks(comparison.cost_is_partial, comparison.cost_is_estimate) if name == "cost" else ""
+            yield f"{name} per trial{marks}", figure, show
 
 
 def reliability(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
@@ -127,7 +127,7 @@ def cell_table(matrix: Matrix) -> list[Block]:
             say.change(cell.comparison.delta).text if cell.comparison else "",
             p_text(cell.comparison.p_value) if cell.comparison else "",
             str(cell.run.tally),
-            say.dollars(cell.cost_usd, is_partial=cell.cost_is_partial),
+            say.dollars(cell.cost_usd, is_partial=cell.cost_is_partial, is_estimate=cell.cost_is_estimate),
             say.whole(cell.tokens),
             say.seconds(cell.duration),
             "yes" if cell.on_frontier else "",

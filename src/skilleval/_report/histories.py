@@ -31,7 +31,7 @@ def version_table(iterations: Sequence[Iteration], most: int) -> list[Block]:
             if each.verdict
             else each.grading_result or "",
             _lift(each),
-            say.dollars(each.cost_usd, is_partial=each.cost_is_partial),
+            say.dollars(each.cost_usd, is_partial=each.cost_is_partial, is_estimate=each.cost_is_estimate),
             say.one_line(each.note, 120),
         )
         for each in iterations[::-1][:most]

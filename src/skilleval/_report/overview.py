@@ -15,6 +15,7 @@ from skilleval._compare.comparison import Comparison
 from skilleval._compare.matrix import Matrix
 from skilleval._compare.versions.skills import unified_diff
 from skilleval._core.errors import SkillEvalError
+from skilleval._core.events import Usage
 from skilleval._core.wording import pluralize
 from skilleval._io.files import source_files
 from skilleval._io.text import decode
@@ -189,9 +190,9 @@ def about(columns: Sequence[Column]) -> Section:
         "revision": [run.info.revision[:12] for run in runs],
         "commit": [(run.info.origin.git_commit or "")[:12] for run in runs],
         "rescored from": [run.info.rescored_from for run in runs],
-        "agent's cost": [_cost(run.usage.cost_usd, is_agent_cost_partial(run.trials)) for run in runs],
-        "judges' cost": [_cost(run.judge_usage.cost_usd, any(map(lacks_judge_cost, run.trials))) for run in runs],
-        "cost in all": [_cost(run.cost_usd, run.cost_is_partial) for run in runs],
+        "agent's cost": [_cost(run.usage, is_agent_cost_partial(run.trials)) for run in runs],
+        "judges' cost": [_cost(run.judge_usage, any(map(lacks_judge_cost, run.trials))) for run in runs],
+        "cost in all": [_cost(run, run.cost_is_partial) for run in runs],
         "skilleval": [run.info.skilleval_version for run in runs],
     }
     rows = [[name, *(each or say.UNKNOWN for each in values)] for name, values in lines.items() if any(values)]
@@ -225,7 +226,7 @@ def _run_tiles(run: Run) -> Iterator[Tile]:
     for label, show, amounts in (
         ("Tokens", say.whole, [trial.usage.total_tokens for trial in run.trials]),
         (
-            f"Agent cost{' (partial)' * is_agent_cost_partial(run.trials)}",
+            f"Agent cost{say.cost_marks(is_agent_cost_partial(run.trials), run.usage.cost_is_estimate)}",
             say.dollars,
             [trial.usage.cost_usd for trial in run.trials],
         ),
@@ -295,5 +296,7 @@ def _when(run: Run) -> str:
     return say.moment(run.info.created_at)
 
 
-def _cost(amount: float | None, is_partial: bool) -> str | None:
-    return None if amount is None else say.dollars(amount, is_partial=is_partial)
+def _cost(spent: Usage | Run, is_partial: bool) -> str | None:
+    if spent.cost_usd is None:
+        return None
+    return say.dollars(spent.cost_usd, is_partial=is_partial, is_estimate=spent.cost_is_estimate)

@@ -51,11 +51,17 @@ def whole(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
 
 
-def dollars(value: float | None, *, is_partial: bool = False) -> str:
+def cost_marks(is_partial: bool, is_estimate: bool) -> str:
+    """What follows a cost or its label, such as " (estimate, partial)"."""
+    marks = ["estimate"] * is_estimate + ["partial"] * is_partial
+    return f" ({', '.join(marks)})" if marks else ""
+
+
+def dollars(value: float | None, *, is_partial: bool = False, is_estimate: bool = False) -> str:
     if value is None:
         return UNKNOWN
-    if is_partial:
-        return f"{dollars(value)} (partial)"
+    if marks := cost_marks(is_partial, is_estimate):
+        return dollars(value) + marks
     if 0 < value < 0.0001:
         return "<$0.0001"
     return f"${value:.4f}" if 0 < value < 0.1 else f"${value:,.2f}"

@@ -45,15 +45,25 @@ class RunSet(Reported):
         ran = (run for name, run in self.runs.items() if name not in self.skipped)
         return self.cost_usd is not None and any(cost_gaps(run.trials, run.info.notes) for run in ran)
 
+    @property
+    def cost_is_estimate(self) -> bool:
+        """Whether some of `cost_usd` was worked out from list prices."""
+        return any(run.cost_is_estimate for name, run in self.runs.items() if name not in self.skipped)
+
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each suite."""
         ran = [
             {"suite": name, "run_id": run.id, "exit_code": run.gate.exit_code, "skipped": name in self.skipped}
             | {"passed": run.tally.passed, "measured": run.tally.measured, "errors": run.tally.errors}
-            | {"cost_usd": run.cost_usd, "cost_is_partial": run.cost_is_partial}
+            | {
+                "cost_usd": run.cost_usd,
+                "cost_is_partial": run.cost_is_partial,
+                "cost_is_estimate": run.cost_is_estimate,
+            }
             for name, run in self.runs.items()
         ]
-        unknown = dict.fromkeys(("run_id", "passed", "measured", "errors", "cost_usd", "cost_is_partial"))
+        costs = ("cost_usd", "cost_is_partial", "cost_is_estimate")
+        unknown = dict.fromkeys(("run_id", "passed", "measured", "errors", *costs))
         return ran + [{"suite": name, "exit_code": 2, "skipped": False, **unknown} for name in self.refused]
 
     def _summary(self) -> Summary:
@@ -66,6 +76,8 @@ class RunSet(Reported):
         ]
         rows += ([name, _report.Line("could not start", "unsure"), "", ""] for name in self.refused)
         gate, cost = self.gate, "" if self.cost_usd is None else f"Spent: ${self.cost_usd:.2f}"
+        if self.cost_is_estimate:
+            cost += " (estimate)"
         if self.cost_is_partial:
             cost += " or more, as some costs were not reported"
         return [

@@ -47,6 +47,7 @@ def atif(trial: Trial, path: StrPath | None = None) -> dict[str, Any]:
         ending=trial.ending,
         error=trial.error,
         cost_is_partial=is_agent_cost_partial([trial]) or None,
+        cost_is_estimate=trial.usage.cost_is_estimate or None,
         scores={
             name: _known(value=score.value, reason=score.reason or None, error=score.error)
             for name, score in trial.scores.items()

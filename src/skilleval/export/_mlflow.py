@@ -124,6 +124,7 @@ def _metrics(run: Run) -> dict[str, float | None]:
         **asdict(run.usage),
         "total_cost_usd": run.cost_usd,
         "cost_is_partial": None if run.cost_usd is None else run.cost_is_partial,
+        "cost_is_estimate": run.cost_is_estimate or None,
         "judge_cost_usd": run.judge_usage.cost_usd,
     }
     for judge, tally in run.judges.items():

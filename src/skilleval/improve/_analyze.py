@@ -43,6 +43,7 @@ class Analysis(Reported):
     config: Config
     summary: str
     """The model's account of what matters."""
+    cost_is_estimate: bool = False
     cost_usd: float | None
     _data: Mapping[str, Any]
     _author: str
@@ -128,7 +129,14 @@ async def analyze(
     async with writer(model) as author:
         summary, data = await author.ask(question, schema, read)
     config = await in_thread(_config, data, home, skill is not None)
-    return Analysis(config=config, summary=summary, cost_usd=author.cost_usd, data=data, author=author.name)
+    return Analysis(
+        config=config,
+        summary=summary,
+        cost_usd=author.cost_usd,
+        cost_is_estimate=any(usage.cost_is_estimate for usage in author.usages),
+        data=data,
+        author=author.name,
+    )
 
 
 def _skill_material(skill: Skill) -> str:

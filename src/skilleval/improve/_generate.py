@@ -48,6 +48,7 @@ class Generation(Reported):
     """What `Dataset.lint` says of the cases that were kept, such as personal data."""
     path: Path | None
     """None when nothing was saved."""
+    cost_is_estimate: bool = False
     cost_usd: float | None
 
     def to_records(self) -> list[dict[str, Any]]:
@@ -102,7 +103,12 @@ async def generate(
         warn(f"None of the cases could be used, so nothing was saved. {' '.join(rejected[:3])}")
     findings = tuple(each for each in await in_thread(Dataset(cases).lint) if each.case_id and each.code != "unjudged")
     return Generation(
-        cases=tuple(cases), rejected=tuple(rejected), findings=findings, path=saved, cost_usd=author.cost_usd
+        cases=tuple(cases),
+        rejected=tuple(rejected),
+        findings=findings,
+        path=saved,
+        cost_usd=author.cost_usd,
+        cost_is_estimate=any(usage.cost_is_estimate for usage in author.usages),
     )
 
 

@@ -61,6 +61,7 @@ class Optimization(Reported):
     history: History
     cost_usd: float | None
     """Of the agent, the judges and the proposer, over the whole job."""
+    cost_is_estimate: bool = False
     stop_reason: str | None
     """Why the job is unfinished, if it is. Pass `run_id` again to resume it."""
     notes: tuple[str, ...]

@@ -182,6 +182,8 @@ class Search:
             comparison=comparison,
             history=self.history,
             cost_usd=self._spent,
+            cost_is_estimate=any(usage.cost_is_estimate for usage in self.proposer.usages)
+            or any(run.cost_is_estimate for run in self._runs),
             stop_reason=stop_reason,
             notes=tuple(self._notes),
             run_id=self.run_id,

@@ -80,6 +80,11 @@ class Sabotage(Reported):
         return tuple(each for each in self.mutants if not each.is_noticed)
 
     @property
+    def cost_is_estimate(self) -> bool:
+        """Whether some of `cost_usd` was worked out from list prices."""
+        return any(run.cost_is_estimate for run in (*self.intact, *(each.run for each in self.mutants)))
+
+    @property
     def cost_usd(self) -> float | None:
         return known_sum(run.cost_usd for run in (*self.intact, *(each.run for each in self.mutants)))
 

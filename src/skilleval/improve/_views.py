@@ -43,7 +43,7 @@ def sabotage_summary(result: Sabotage) -> Summary:
         [
             Heading(f"Sabotage of {result.intact[0].info.name}"),
             Line(result.verdict_line, "bad" if "bad" in tones else "unsure" if "unsure" in tones else "good", True),
-            Line(f"The intact skill passed {passed}/{measured}. {_spent(result.cost_usd)}".strip()),
+            Line(f"The intact skill passed {passed}/{measured}. {_spent(result)}".strip()),
         ],
         Table(("break", "result", "passed", "points", "evidence", "noticed by"), rows),
         Bullets(
@@ -78,8 +78,9 @@ def _tone(mutant: Mutant) -> Tone:
     return "good" if mutant.is_noticed else "unsure" if mutant.doubt else "bad"
 
 
-def _spent(cost_usd: float | None) -> str:
-    return "" if cost_usd is None else f"It cost {say.dollars(cost_usd)}."
+def _spent(result: Sabotage | Optimization | Analysis | Generation) -> str:
+    cost = say.dollars(result.cost_usd, is_estimate=result.cost_is_estimate)
+    return "" if result.cost_usd is None else f"It cost {cost}."
 
 
 def optimization_summary(result: Optimization) -> Summary:
@@ -99,7 +100,7 @@ def optimization_summary(result: Optimization) -> Summary:
         [Heading(f"Optimizing the {result.target}"), Line(result.verdict_line, tone, True), Bullets(result.notes)],
         Table(("attempt", "edit", "result", "why"), rows),
         [Diff(result.diff), Line(how if result.improved else "")],
-        [Line(f"{split} {_spent(result.cost_usd)}".strip()), Line(f"History: {display_path(result.history.path)}")],
+        [Line(f"{split} {_spent(result)}".strip()), Line(f"History: {display_path(result.history.path)}")],
     ]
 
 
@@ -113,7 +114,7 @@ def generation_summary(result: Generation) -> Summary:
         [
             Heading(pluralize(len(result.cases), "model-written draft")),
             Line(f"Saved in {display_path(result.path)}. {pin}" if result.path else "Nothing was saved."),
-            Line(_spent(result.cost_usd)),
+            Line(_spent(result)),
         ],
         Table(("case", "kind", "prompt", "checks"), rows),
         Bullets([*map(str, result.findings), *(f"Left out: {each}" for each in result.rejected)]),
@@ -130,6 +131,6 @@ def _checks(case: Case) -> str:
 def analysis_summary(result: Analysis) -> Summary:
     skill = result.config.load_skill()
     return [
-        [Heading(f"A proposed config for {result.config.name}"), Line(result.summary), Line(_spent(result.cost_usd))],
+        [Heading(f"A proposed config for {result.config.name}"), Line(result.summary), Line(_spent(result))],
         Passage(result._yaml(skill.path / "evals" if skill else result.config.root), label="What .save() writes"),
     ]

@@ -44,6 +44,7 @@ class VersionInfo:
     errors: int
     cost_usd: float | None = None
     cost_is_partial: bool = False
+    cost_is_estimate: bool = False
     agent: AgentInfo
     skill_digest: str | None = None
     run_id: str

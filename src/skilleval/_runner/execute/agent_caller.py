@@ -181,6 +181,8 @@ def _leaves_cost_out(ending: Ending, events: Sequence[Event]) -> bool:
     counted = [event for event in events if isinstance(event, Usage) and event.total_tokens]
     if total_usage(events).cost_usd is None:
         return ending in MEASURED or bool(counted)
+    if any(usage.cost_is_estimate and (usage.output_tokens is None or ending not in MEASURED) for usage in counted):
+        return True
     # A backend may report its tokens and its cost apart. Only where it reports them together is a lone count a gap.
     return len({usage.cost_usd is None for usage in counted}) > 1
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from attrs import asdict, evolve
+from attrs import evolve
 
 from skilleval._collect.batch import share_out
 from skilleval._collect.omissions import PAST_EVENT_LIMIT, hides
@@ -12,7 +12,7 @@ from skilleval._collect.outputs import Outputs, attempt_in
 from skilleval._collect.workspace_changes import find_changes
 from skilleval._core.attempt import Attempt, Ending, Omission
 from skilleval._core.errors import describe
-from skilleval._core.events import Event, Message, ToolResult, Usage
+from skilleval._core.events import Event, Message, ToolResult, Usage, amounts_of
 from skilleval._core.wording import format_list
 from skilleval._io.json_data import timestamp
 from skilleval._record.attempts import commit_attempts, store_attachment, store_files, store_transcript
@@ -132,10 +132,10 @@ def _share(usage: Usage, position: int, count: int) -> Usage:
     """One case's part of a batch's usage. The parts add up to the whole, so it is counted once."""
     parts = {
         name: amount / count if name == "cost_usd" else amount // count + (position < amount % count)
-        for name, amount in asdict(usage).items()
+        for name, amount in amounts_of(usage).items()
         if amount is not None
     }
-    return Usage(**parts)
+    return Usage(**parts, cost_is_estimate=usage.cost_is_estimate)
 
 
 def _share_files(

@@ -6,12 +6,10 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from attrs import asdict
-
 from skilleval._collect.output import tool_matches
 from skilleval._core.attempt import StepRecord
 from skilleval._core.effects import Call, TrialJournal
-from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage
+from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, amounts_of
 from skilleval._core.logs import Log, Logs, shorten
 from skilleval._io.json_data import to_jsonable
 from skilleval._runner.job import Setup
@@ -82,7 +80,8 @@ class Trace:
     def _checked(self, event: Event) -> Event:
         """A copy made from checked parts. What cannot be stored must fail here, and not after the work is done."""
         if isinstance(event, Usage):
-            return Usage(**{name: _amount(name, amount) for name, amount in asdict(event).items()})
+            amounts = {name: _amount(name, amount) for name, amount in amounts_of(event).items()}
+            return Usage(**amounts, cost_is_estimate=bool(event.cost_is_estimate))
         if isinstance(event, SkillLoaded):
             return SkillLoaded(_text("name", event.name))
         if isinstance(event, Message):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 
 import anyio
 from attrs import define
@@ -37,7 +38,9 @@ class CostLimit:
         self.ceiling = None if ceiling == math.inf else ceiling
         self._spent = self._dearest = 0.0
         self._dearest_attempt = 0.0
-        self._cut_off = 0
+        self._cut_off: list[float] = []
+        """What each attempt that was cut off is known to have cost."""
+        self._is_estimate = False
         self._most_at_once = 1
         self._running: set[Bill] = set()
         self._changed = anyio.Event()
@@ -48,9 +51,9 @@ class CostLimit:
 
     @property
     def explanation(self) -> str:
-        spent = f"It has spent ${self._spent:.4g}"
+        spent = f"It has spent {'an estimated ' * self._is_estimate}${self._spent:.4g}"
         if self._counted > self._spent:
-            attempts = pluralize(self._cut_off, "attempt")
+            attempts = pluralize(len(self._cut_off), "attempt")
             spent += f", or about ${self._counted:.4g} with {attempts} cut off before reporting a cost"
         return f"{spent}, and the cost ceiling is ${self.ceiling:g}. Raise max_cost_usd to go on."
 
@@ -58,8 +61,10 @@ class CostLimit:
         """Counts what these runs have already spent."""
         for run in runs:
             self._spent += run.cost_usd or 0
+            self._is_estimate |= run.cost_is_estimate
             for trial in run.trials:
-                self._cut_off += _was_cut_off(trial)
+                if _was_cut_off(trial):
+                    self._cut_off.append(trial.usage.cost_usd or 0)
                 self._dearest_attempt = max(self._dearest_attempt, trial.usage.cost_usd or 0)
                 self._dearest = max(self._dearest, (trial.usage.cost_usd or 0) + (judge_usage_of(trial).cost_usd or 0))
 
@@ -96,21 +101,23 @@ class CostLimit:
         cost_usd = known_sum(attempt.usage.cost_usd for attempt in attempts)
         self.charge(bill, cost_usd)
         self._dearest_attempt = max(self._dearest_attempt, cost_usd or 0)
+        self._is_estimate |= any(attempt.usage.cost_is_estimate for attempt in attempts)
         if any(map(_was_cut_off, attempts)):
-            self._cut_off += 1
+            self._cut_off.append(cost_usd or 0)
         elif any(attempt.ending in MEASURED for attempt in attempts):
             bill.shows_price = True
 
     def charge_judges(self, bill: Bill, trial: Trial) -> None:
-        cost_usd = judge_usage_of(trial).cost_usd
-        self.charge(bill, cost_usd)
+        usage = judge_usage_of(trial)
+        self.charge(bill, usage.cost_usd)
+        self._is_estimate |= usage.cost_is_estimate
         has_broken_judge = any(score.error is not None for score in trial.scores.values())
         if trial.ending == "finished":
             bill.shows_price = bool(bill.cost_usd) or not has_broken_judge
 
     @property
     def _counted(self) -> float:
-        return self._spent + self._cut_off * self._dearest_attempt
+        return self._spent + sum(self._dearest_attempt - known for known in self._cut_off)
 
     @property
     def _reserved(self) -> float:
@@ -121,10 +128,16 @@ class CostLimit:
 
 
 def uncounted(spender: str) -> str:
-    return f"{spender} reports no cost, so max_cost_usd cannot count it. Give its model prices, if it takes them."
+    fix = "Give its model prices, if it takes them."
+    if find_spec("genai_prices") is None:
+        fix += " For well-known models, install the `prices` extra."
+    return f"{spender} reports no cost, so max_cost_usd cannot count it. {fix}"
 
 
 def _was_cut_off(attempt: Attempt | Trial) -> bool:
     """Whether the agent did paid work, and was stopped before it could say what that cost."""
     broke_midway = attempt.ending not in MEASURED and bool(attempt.usage.total_tokens)
-    return attempt.usage.cost_usd is None and (attempt.ending == "timeout" or broke_midway)
+    # Claude Code counts its output tokens only at the end, so an estimate without them is far too low.
+    usage = attempt.usage
+    lacks_cost = usage.cost_usd is None or (usage.cost_is_estimate and usage.output_tokens is None)
+    return lacks_cost and (attempt.ending == "timeout" or broke_midway)

@@ -22,7 +22,7 @@ from skilleval._io.json_data import json_bytes, timestamp
 from skilleval._parsing.skill import digest_of
 from skilleval._record import wire
 from skilleval._record.attempts import attempt_name, read_attempt, stored_outputs
-from skilleval._record.costs import UNPRICED_RETRY
+from skilleval._record.costs import ESTIMATED_RETRY, UNPRICED_RETRY
 from skilleval._record.folder import Transaction
 from skilleval._record.info import RunInfo
 from skilleval._record.inputs import SHARED_FILE, SharedInputs, changed_error, private_path, store_inputs, stored_path
@@ -126,6 +126,8 @@ class OpenRun:
         cost = known_sum(attempt.usage.cost_usd for attempt in attempts)
         if any(attempt.cost_is_partial for attempt in attempts):
             self.store.add_note(UNPRICED_RETRY)
+        if any(attempt.usage.cost_is_estimate for attempt in attempts):
+            self.store.add_note(ESTIMATED_RETRY)
         self.store.add_other_cost(cost)
         for case_id in job.keys:
             self.store.discard(self.plan.cases[case_id].info, job.index, keep_attempt=False)

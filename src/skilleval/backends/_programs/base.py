@@ -23,11 +23,12 @@ from skilleval._io.files import StrPath
 from skilleval._io.process.batch_files import without_batch_file
 from skilleval._io.process.run import OnLine, Stdin, run_process
 from skilleval._io.scratch import temporary_folder
-from skilleval._io.sync import in_thread
+from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.time_limit import awaiting_answer
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Task
 from skilleval.backends._tools.mcp.server import McpServer, serve_tools
+from skilleval.models._prices import with_total_estimate
 
 _SECONDS_TO_ANSWER = 60
 
@@ -98,6 +99,10 @@ class Parser(ABC):
         """All that is known to have been consumed so far."""
 
     @abstractmethod
+    def requests(self) -> Iterable[tuple[str, Usage]]:
+        """The model and the usage of each request, from which to estimate a cost that the program did not report."""
+
+    @abstractmethod
     def finish(self) -> str | None:
         """The final reply once the program has exited, or the error that its end amounts to."""
 
@@ -160,7 +165,7 @@ class Program(Backend):
             finally:
                 # A trial that timed out was paid for too.
                 if (usage := launch.parser.usage()) != NO_USAGE:
-                    task.emit(usage)
+                    task.emit(await in_thread_regardless(with_total_estimate, usage, launch.parser.requests()))
         return launch.parser.finish()
 
     async def _run(self, task: Task, argv: Sequence[str], launch: Launch) -> None:

@@ -45,6 +45,7 @@ class ClaudeCodeParser(Parser):
         self._skill_calls: dict[str, str] = {}
         self._commands_expanded: set[str] = set()
         self._requests: dict[str, Usage] = {}
+        self._request_models: dict[str, str] = {}
         self._totals: Usage | None = None
         self._result: dict[str, Any] | None = None
         self._api_error: str | None = None
@@ -76,6 +77,10 @@ class ClaudeCodeParser(Parser):
         # The program's own num_turns counts messages, and leaves sub-agents out.
         known = self._totals or total_usage(self._requests.values())
         return evolve(known, turns=len(self._requests) or None)
+
+    def requests(self) -> Iterable[tuple[str, Usage]]:
+        # Totals with no cost are those of a model that the program has no price for.
+        return () if self._totals else [(self._request_models[key], usage) for key, usage in self._requests.items()]
 
     def awaits_first_answer(self) -> bool:
         return self._has_started and not self._requests and self._result is None
@@ -165,6 +170,7 @@ class ClaudeCodeParser(Parser):
             yield from self._forked_command(parent)
         # Each block repeats its message's usage, from before any output token was counted.
         opening = message.get("usage") or {}
+        self._request_models[message["id"]] = message["model"]
         self._requests[message["id"]] = Usage(
             input_tokens=_sum([opening], "input_tokens"),
             cache_read_tokens=_sum([opening], "cache_read_input_tokens"),

@@ -44,6 +44,8 @@ class CodexParser(SessionParser):
         self._starters: dict[str, str] = {}
         """The call that started each sub-agent's thread."""
         self._requests: dict[str, Usage] = {}
+        self._request_models: dict[str, str] = {}
+        self._session_models: dict[str, str] = {}
         self._totals: Usage | None = None
         self._failure: str | None = None
         self._reply: str | None = None
@@ -69,7 +71,9 @@ class CodexParser(SessionParser):
                 self._sub_agents.setdefault(source, as_text(payload["id"]))
             case "turn_context", _:
                 self.answered_by(as_text(payload["model"]), is_main=thread is None)
+                self._session_models[source] = payload["model"]
             case "token_usage_record", _:
+                self._request_models[payload["response_id"]] = self._session_models.get(source, "")
                 self._requests[payload["response_id"]] = _usage(payload["usage"])
             case "response_item", "message" if payload["role"] == "user":
                 texts = (part.get("text", "") for part in payload["content"])
@@ -84,6 +88,10 @@ class CodexParser(SessionParser):
         # The stream's total leaves sub-agents out, and never comes when the program is cut short.
         known = total_usage(self._requests.values()) if self._requests else self._totals or NO_USAGE
         return evolve(known, turns=len(self._requests) or None)
+
+    def requests(self) -> Iterable[tuple[str, Usage]]:
+        saved = [(self._request_models[key], usage) for key, usage in self._requests.items()]
+        return saved or [(self.task.logs.model or "", self.usage())]
 
     def finish(self) -> str | None:
         logs, skill = self.task.logs, self.task.skill

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attrs import evolve
@@ -62,6 +62,8 @@ class GeminiParser(SessionParser):
         self._seen: set[str] = set()
         self._sub_agents: dict[str, str] = {}
         self._requests: dict[str, Usage] = {}
+        self._request_models: dict[str, str] = {}
+        self._totals_by_model: dict[str, Usage] = {}
         self._thought_tokens: dict[str, int] = {}
         self._reply_parts: list[str] = []
         self._reply: str | None = None
@@ -94,6 +96,8 @@ class GeminiParser(SessionParser):
                 self._result = record
                 yield from self.flush()
                 self._totals = _usage(record["stats"], "input_tokens", "output_tokens")
+                for model, counts in (record["stats"].get("models") or {}).items():
+                    self._totals_by_model[model] = _usage(counts, "input_tokens", "output_tokens")
 
     def read_saved(self, source: str, record: dict[str, Any]) -> Iterator[Event]:
         if record.get("kind") == "subagent":
@@ -108,6 +112,7 @@ class GeminiParser(SessionParser):
             self._thought_tokens[message_id] = as_count(tokens.get("thoughts", 0))
         if record.get("model"):
             self.answered_by(as_text(record["model"]), is_main=parent is None)
+            self._request_models[message_id] = record["model"]
         if parent and message_id not in self._seen and isinstance(said := record.get("content"), str) and said:
             self._seen.add(message_id)
             yield Message(said, parent=parent)
@@ -131,6 +136,15 @@ class GeminiParser(SessionParser):
         output = known.output_tokens
         output = None if output is None else output + sum(self._thought_tokens.values())
         return evolve(known, output_tokens=output, turns=len(self._requests) or None)
+
+    def requests(self) -> Iterable[tuple[str, Usage]]:
+        unsaved = dict(self._totals_by_model)
+        for key, usage in self._requests.items():
+            model = self._request_models.get(key, "")
+            yield model, evolve(usage, output_tokens=(usage.output_tokens or 0) + self._thought_tokens.get(key, 0))
+            if model in unsaved:
+                unsaved[model] = _less(unsaved[model], usage)
+        yield from unsaved.items()
 
     def finish(self) -> str | None:
         logs, result = self.task.logs, self._result
@@ -201,6 +215,17 @@ def _saved_result(call: dict[str, Any]) -> ToolResult:
     text = wrapped[1] if (wrapped := _WRAPPED.fullmatch(text)) else text
     failed = call["status"] != "success" or (call["name"] == "run_shell_command" and _SHELL_FAILED.search(text))
     return ToolResult(text, id=as_text(call["id"]), is_error=bool(failed))
+
+
+def _less(total: Usage, part: Usage) -> Usage:
+    def left(whole: int | None, taken: int | None) -> int:
+        return max((whole or 0) - (taken or 0), 0)
+
+    return Usage(
+        input_tokens=left(total.input_tokens, part.input_tokens),
+        output_tokens=left(total.output_tokens, part.output_tokens),
+        cache_read_tokens=left(total.cache_read_tokens, part.cache_read_tokens),
+    )
 
 
 def _usage(counts: dict[str, Any], input_name: str, output_name: str) -> Usage:

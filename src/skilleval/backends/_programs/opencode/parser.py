@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attrs import evolve
@@ -60,6 +60,7 @@ class OpenCodeParser(SessionParser):
         self._starters: dict[str, str] = {}
         """The call that started each sub-agent's session."""
         self._steps: list[Usage] = []
+        self._saved_steps: list[tuple[str, Usage]] = []
         self._said: list[str] = []
         self._prompts: list[str] = []
         self._stop_reason: str | None = None
@@ -80,6 +81,8 @@ class OpenCodeParser(SessionParser):
 
     def read_saved(self, source: str, record: dict[str, Any]) -> Iterator[Event]:
         message = record["message"]
+        if message["role"] == "assistant" and record["part"]["type"] == "step-finish":
+            self._saved_steps.append((str(message.get("modelID")), _usage(record["part"])))
         if message["role"] == "assistant" and record["parent"]:
             yield from self._part(record["part"], self._starters.get(source, source))
         elif message["role"] == "assistant":
@@ -91,6 +94,9 @@ class OpenCodeParser(SessionParser):
         total = total_usage(self._steps)
         is_priced = all(step.cost_usd for step in self._steps)
         return evolve(total, cost_usd=total.cost_usd if is_priced else None)
+
+    def requests(self) -> Iterable[tuple[str, Usage]]:
+        return self._saved_steps if len(self._saved_steps) >= len(self._steps) else ()
 
     def finish(self) -> str | None:
         logs = self.task.logs
