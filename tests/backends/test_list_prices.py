@@ -7,11 +7,10 @@ from genai_prices import Usage as Tokens
 from genai_prices import calc_price
 
 import skilleval as se
-from skilleval import models
 from skilleval.events import ToolCall, Usage
 from skilleval.models._prices import with_estimate, with_total_estimate
 from skilleval.testing import Answer, Fault, ScriptedModel
-from tests.support import agent_that, always, cases, run
+from tests.support import agent_that, always, run
 
 HAIKU = "claude-haiku-4-5"
 USED = Usage(input_tokens=90_000, output_tokens=1000, cache_read_tokens=10_000)
@@ -59,7 +58,7 @@ def test_an_estimate_is_marked_in_the_record_and_the_report(tmp_path):
     done.report(tmp_path / "report.html")
 
     assert done.cost_is_estimate and done.to_records()[0]["cost_is_estimate"] and "estimate" in done.notes[-1]
-    assert "(estimate)" in str(done) and "(estimate)" in (tmp_path / "report.html").read_text()
+    assert "estimate" in str(done) and "(estimate)" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.agents

@@ -8,11 +8,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import get_args
 
-from attrs import asdict, frozen
+from attrs import frozen
 
 from skilleval._core.attempt import Ending
 from skilleval._core.errors import ConfigError, Problem
-from skilleval._core.events import NO_USAGE, Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, total_usage
+from skilleval._core.events import (
+    NO_USAGE,
+    Event,
+    Message,
+    SkillLoaded,
+    ToolCall,
+    ToolResult,
+    Usage,
+    amounts_of,
+    total_usage,
+)
 from skilleval._core.paths import absolute, relative_path
 from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.document import Findings, Node, Unreadable
@@ -172,13 +182,14 @@ class _Reader:
         return None
 
     def _usage(self, totals: Node) -> Usage:
-        stated = {name: each for name, each in asdict(_amounts(totals, "total_")).items() if each is not None}
-        amounts = asdict(total_usage(self._step_usage)) | stated
+        stated = {name: each for name, each in amounts_of(_amounts(totals, "total_")).items() if each is not None}
+        amounts = amounts_of(total_usage(self._step_usage)) | stated
         if amounts["input_tokens"] is not None:
             cached = (amounts["cache_read_tokens"] or 0) + (amounts["cache_write_tokens"] or 0)
             # Fewer prompt tokens than cached ones means that some were not reported.
             amounts["input_tokens"] = amounts["input_tokens"] - cached if amounts["input_tokens"] >= cached else None
-        return Usage(**amounts | {"turns": totals["extra"]["turns"].whole() if self._is_ours else None})
+        amounts["turns"] = totals["extra"]["turns"].whole() if self._is_ours else None
+        return Usage(**amounts)
 
 
 def _is_trajectory(document: Node, depth: int) -> bool:
