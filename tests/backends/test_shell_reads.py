@@ -27,6 +27,7 @@ python - <<'PY'¶from pathlib import Path¶p = Path("FILE")¶print(p.read_text()
 node -e "console.log(require('fs').readFileSync('FILE', 'utf8'))"
 cat > note <<EOF¶it's tea¶EOF¶cat FILE
 Get-Content WINDOWS
+Get-Content notes.txt,WINDOWS
 gc -Raw -LiteralPath "C:\Users\Ann Lee\WINDOWS" | Select-Object -First 80
 (Get-Content -Path:.\WINDOWS) -join "`n"
 Set-Location .agents\skills\tea; Get-Content SKILL.md

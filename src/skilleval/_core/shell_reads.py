@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from skilleval._core.logs import start_of
 from skilleval._core.shell_words import Command, commands_in
 
 READERS = frozenset(
@@ -16,6 +17,7 @@ READERS = frozenset(
 SEARCHERS = frozenset({"grep", "egrep", "rg", "select-string", "sls", "findstr"})
 
 _LONGEST_LINE = 20_000
+_LONGEST_PATH = 1000
 _DEEPEST_SHELL = 5
 _LEAD_INS = frozenset(
     {"if", "then", "else", "elif", "do", "while", "until", "!", "{", "time", "env", "command", "exec", "sudo", "nice"}
@@ -84,10 +86,10 @@ def _program_and_arguments(written: Sequence[str], variables: dict[str, str]) ->
     if len(words) > 2 and (words[1] == "=" or (words[0], words[2]) == ("for", "in")):
         name, words = (written[0].lstrip("$"), words[2:]) if words[1] == "=" else (words[1], words[3:4])
         if len(words) == 1:
-            variables[name] = words.pop()[:_LONGEST_LINE]
+            variables[name] = start_of(words.pop(), _LONGEST_PATH)
     for position, word in enumerate(words):
         if assignment := _ASSIGNMENT.fullmatch(word):
-            variables[assignment[1]] = assignment[2][:_LONGEST_LINE]
+            variables[assignment[1]] = start_of(assignment[2], _LONGEST_PATH)
         elif word not in _LEAD_INS and not re.match(r"[-\d]", word):
             return _name(word), words[position + 1 :]
     return "", []
@@ -101,7 +103,7 @@ def _operands(arguments: Sequence[str]) -> list[str]:
     # PowerShell takes "-Path:file" and "one,two". cmd's options look like "/d".
     values = (re.sub(r"(?i)^-(literal)?path:", "", word) for word in arguments)
     operands = (word for word in values if not re.fullmatch(r"-.*|/\w|", word, re.S))
-    return [path for word in operands for path in dict.fromkeys([word, *word.split(",")]) if path]
+    return [path for word in operands for path in re.split(r"(?<=\.\w\w),|(?<=\.\w\w\w),", word) if path]
 
 
 def _joined(folder: str, path: str) -> str:

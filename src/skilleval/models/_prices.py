@@ -78,7 +78,7 @@ def _list_price(usage: Usage, model: str, url: str | None) -> float | None:
     if not is_hosted_only and not (url or "").startswith("https:"):
         return None
     try:
-        import genai_prices
+        import genai_prices  # type: ignore[import-not-found, unused-ignore]
     except ImportError:
         return None
     read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
