@@ -7,10 +7,11 @@ from genai_prices import Usage as Tokens
 from genai_prices import calc_price
 
 import skilleval as se
+from skilleval import models
 from skilleval.events import ToolCall, Usage
 from skilleval.models._prices import with_estimate, with_total_estimate
 from skilleval.testing import Answer, Fault, ScriptedModel
-from tests.support import agent_that, always, run
+from tests.support import agent_that, always, cases, run
 
 HAIKU = "claude-haiku-4-5"
 USED = Usage(input_tokens=90_000, output_tokens=1000, cache_read_tokens=10_000)
@@ -51,6 +52,23 @@ def test_without_the_extra_nothing_is_estimated(monkeypatch):
     monkeypatch.setitem(sys.modules, "genai_prices", None)
 
     assert with_estimate(USED, HAIKU) == USED
+
+
+def test_the_ceiling_counts_an_api_model_that_was_given_no_prices():
+    with ScriptedModel([Answer("Done.", usage=USED)]) as server, pytest.warns(match="spent an estimated"):
+        agent = se.backends.Agent(models.Anthropic(HAIKU, base_url=server.url, api_key="dummy"))
+        done = run(agent, [always], dataset=cases(*"abcd"), runner={"max_cost_usd": 1.5 * list_price(HAIKU)})
+
+    assert (done.state, done.cost_usd) == ("unfinished", pytest.approx(2 * list_price(HAIKU)))
+
+
+@pytest.mark.parametrize(("prices", "cost"), [(None, list_price(HAIKU)), (models.Prices(input=0, output=1000), 1)])
+def test_a_judge_model_is_estimated_unless_it_was_given_prices(prices, cost):
+    with ScriptedModel([Answer('{"reason": "Tea.", "passed": true}', usage=USED)]) as server:
+        model = models.Anthropic(HAIKU, base_url=server.url, api_key="dummy", prices=prices)
+        done = run(agent_that(), [se.judges.Rubric("It is tea.")], runner={"judge_model": model})
+
+    assert (done.cost_usd, done.cost_is_estimate) == (pytest.approx(cost), prices is None)
 
 
 def test_an_estimate_is_marked_in_the_record_and_the_report(tmp_path):

@@ -20,13 +20,13 @@ from skilleval._core.chat import Reply, Request
 from skilleval._core.errors import ConfigError, SkillEvalError, TransientError, UnavailableError
 from skilleval._core.logs import start_of
 from skilleval._io.fences import strip_fence
-from skilleval._io.sync import in_thread
+from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.time_limit import awaiting_answer, report_wait
 from skilleval.models import _ollama
 from skilleval.models._connections import Connections
 from skilleval.models._faults import Fault, read_fault
 from skilleval.models._images import ImageLimits, with_fitting_images
-from skilleval.models._prices import Prices, cost
+from skilleval.models._prices import Prices, cost, has_list_price, with_estimate
 from skilleval.models._reasoning import rejects_reasoning, without_reasoning
 from skilleval.models._requests import Json, quirk_behind, with_call_ids, with_full_names, without_rejected
 
@@ -138,6 +138,9 @@ class HttpModel(ABC):
             reply = evolve(reply, text=strip_fence(reply.text).strip())
         if self._prices is not None and (priced := cost(reply.usage, self._prices)) is not None:
             reply = evolve(reply, usage=evolve(reply.usage, cost_usd=priced))
+        elif reply.usage.cost_usd is None and not _is_ollama(self):
+            usage = await in_thread_regardless(with_estimate, reply.usage, self.model, self.base_url)
+            reply = evolve(reply, usage=usage)
         return reply
 
     @abstractmethod
@@ -226,8 +229,10 @@ class HttpModel(ABC):
 
 
 def knows_cost(model: HttpModel) -> bool:
-    """Whether the model's replies have a cost, either from its prices or from its provider."""
-    return model._prices is not None or _provider(model) == "openrouter"
+    """Whether the model's replies have a cost, from its prices, its provider or the list prices."""
+    if model._prices is not None or _provider(model) == "openrouter":
+        return True
+    return not _is_ollama(model) and has_list_price(model.model, model.base_url)
 
 
 def model_secrets(model: object) -> Iterator[tuple[str, str]]:
