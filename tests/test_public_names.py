@@ -22,7 +22,7 @@ NAMES = {
     """,
     "skilleval.judges": """
         AgentJudge Budget Command ConsultedDocs Contains FileExists Golden InlineCheck JsonSchema MinPages
-        NoToolErrors Regex Rubric ToolCalled ToolOrder
+        NoToolErrors Regex Rubric SkillUsed ToolCalled ToolOrder
     """,
     "skilleval.models": """
         Anthropic Image Local Model OpenAI Prices Reply Request ToolSpec TransientError Turn

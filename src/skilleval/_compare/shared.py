@@ -11,6 +11,7 @@ from attrs import frozen
 
 from skilleval._core.attempt import MEASURED
 from skilleval._core.score import TRIGGER
+from skilleval._core.skill_use import is_among
 from skilleval._record.info import CaseInfo
 from skilleval._record.reward import Reward, trial_score
 from skilleval._record.run import Run
@@ -43,7 +44,8 @@ def shared_by(runs: Sequence[Run]) -> Shared:
     reward_dropped = False
     for case_id in {case_id: None for run in reversed(runs) for case_id in record_of(run).cases}:
         versions = [record_of(run).cases[case_id] for run in runs if case_id in record_of(run).cases]
-        names = {name: None for case in versions for name in case.judges if name != TRIGGER}
+        triggers = {TRIGGER, *_one_sided_skill_checks(runs, versions)}
+        names = {name: None for case in versions for name in case.judges if name not in triggers}
         if fault := _mismatch(versions, len(runs), names):
             left_out[case_id] = fault
             continue
@@ -103,8 +105,15 @@ def _is_same_judge(runs: Sequence[Run], versions: Sequence[CaseInfo], name: str)
     return not any(old.change(case, new, other, name) for (old, case), (new, other) in combinations(sides, 2))
 
 
+def _one_sided_skill_checks(runs: Sequence[Run], versions: Sequence[CaseInfo]) -> list[str]:
+    """The checks on a skill under test that some run lacks. Like the trigger check, they say nothing of the work."""
+    names = {run.info.skill.name if run.info.skill else None for run in runs}
+    tested = [name for name in names if name] if len(names) > 1 else []
+    return [name for case in versions for name, check in case.skill_checks.items() if is_among(check.skill, tested)]
+
+
 def _mismatch(versions: Sequence[CaseInfo], runs: int, judges: Collection[str]) -> WhyLeftOut | None:
-    if not judges and any(TRIGGER in case.judges for case in versions):
+    if not judges and any(case.judges for case in versions):
         return "trigger only"
     if len(versions) < runs:
         return "not in both"

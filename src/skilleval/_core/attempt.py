@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from attrs import evolve, field, frozen
 
 from skilleval._core.events import NO_USAGE, Usage
+from skilleval._core.skill_use import SkillUse
 
 Ending: TypeAlias = Literal["finished", "failed", "timeout", "error", "transient", "unavailable"]
 """The first three measure the agent. In the others, something around it broke."""
@@ -83,6 +84,8 @@ class Attempt:
     error: str | None = None
     reply: str = ""
     triggered: bool | None = None
+    skills: SkillUse | None = None
+    """None in the runs of 0.1.0, and where the agent never started."""
     usage: Usage = NO_USAGE
     cost_is_partial: bool = False
     """True when the agent is known to have done work that `usage` has no price for."""

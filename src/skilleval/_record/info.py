@@ -10,6 +10,7 @@ from attrs import field, frozen
 from skilleval._collect.output import Output
 from skilleval._core.case import Case
 from skilleval._core.paths import trial_key
+from skilleval._core.skill_use import SkillCheck
 from skilleval._record.reward import Reward
 from skilleval._record.thresholds import Threshold
 from skilleval._record.wire import FORMAT
@@ -100,6 +101,8 @@ class CaseInfo:
     """Workspace path -> the fixture's name under inputs/. None when the run kept no inputs."""
     fingerprints: Mapping[str, str] = field(factory=dict)
     """Judge name -> its key in the suite's `fingerprints`, for a judge that has code or data of the user's."""
+    skill_checks: Mapping[str, SkillCheck] = field(factory=dict)
+    """Judge name -> what it expects, for each `SkillUsed` judge."""
 
     def trial_key(self, index: int) -> str:
         return trial_key(self.key, index)

@@ -21,7 +21,7 @@ from skilleval._record.info import CaseInfo, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._runner.plan.plan import Plan
-from skilleval._runner.plan.staging import OWN_VERSION
+from skilleval._runner.plan.staging import OWN_VERSION, Version
 from skilleval._runner.plan.versions import find_version
 from skilleval._runner.schedule.open_run import OpenRun
 from skilleval._suite.config import Config
@@ -70,7 +70,8 @@ async def run_comparison(
         async with temporary_folder() as folder:
             if isinstance(baseline, Config):
                 other = runner.evolve(baseline)
-                plan = await other._plan(other._selected(cases))
+                version = Version(compared_with=new.plan.skill.name if new.plan.skill else None)
+                plan = await other._plan(other._selected(cases), version)
             else:
                 plan = await runner._plan(config, await in_thread(find_version, baseline, config, folder))
             if config.pairwise is not None and not _same_cases(plan.suite.cases, new.plan):

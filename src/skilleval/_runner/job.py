@@ -89,6 +89,8 @@ class Setup:
     """The files and folders that the agent must not read."""
     withheld_skill: Skill | None = None
     """In a baseline: the skill that the agent is to go without."""
+    withheld_names: tuple[str, ...] = ()
+    """In a baseline: the name of the skill under test, if no skill of that name is installed."""
 
     # These are known only once the run has started.
     run_id: str = ""
@@ -106,6 +108,8 @@ class JobSpec:
     steps: tuple[PlannedStep, ...] = ()
     input: Mapping[str, Any] = field(factory=dict)
     files: Mapping[str, Path | bytes] = field(factory=dict)
+    skills: Mapping[str, str] = field(factory=dict)
+    """For each skill that is installed: the name of its folder -> its own name."""
     judged_paths: tuple[str, ...] = ()
     """The files that a judge will look for."""
     entry_counts: Mapping[str, int] | None = None

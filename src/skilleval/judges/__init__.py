@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from skilleval.judges._process import ConsultedDocs, NoToolErrors
     from skilleval.judges._rubric import Rubric
     from skilleval.judges._schema import JsonSchema
+    from skilleval.judges._skills import SkillUsed
     from skilleval.judges._text import Contains, Regex
     from skilleval.judges._tools import ToolCalled, ToolOrder
 else:
@@ -29,6 +30,7 @@ else:
             "judges._process": ["ConsultedDocs", "NoToolErrors"],
             "judges._rubric": ["Rubric"],
             "judges._schema": ["JsonSchema"],
+            "judges._skills": ["SkillUsed"],
             "judges._text": ["Contains", "Regex"],
             "judges._tools": ["ToolCalled", "ToolOrder"],
         },
@@ -48,6 +50,7 @@ __all__ = [
     "NoToolErrors",
     "Regex",
     "Rubric",
+    "SkillUsed",
     "ToolCalled",
     "ToolOrder",
 ]

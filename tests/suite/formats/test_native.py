@@ -63,6 +63,7 @@ def test_every_built_in_judge_loads_back_equal_and_fits_the_schema():
         judges.NoToolErrors(),
         judges.Regex(r"\d+", weight=2),
         judges.Rubric("Is it kind?", score_range=(1, 5), model="haiku", context="style.md"),
+        judges.SkillUsed("tea", absent=True),
         judges.ToolCalled("Read", times=0),
         judges.ToolOrder("Read", "Write"),
     ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from skilleval._core.events import Event, SkillLoaded, ToolResult, with_results
 from skilleval._core.reads import was_read
+from skilleval._core.skill_use import SKILL_TOOLS
 from skilleval._core.wording import format_list
 from skilleval._parsing.skill import Skill, quotes_skill
 from skilleval._record.exposure import READ_ANSWERS, READ_SKILL
@@ -17,7 +18,6 @@ from skilleval._runner.job import Setup
 _OUTSIDE_PATH = re.compile(r"""(?<![\w.])(?:[A-Za-z]:\\|/|\.\.[/\\]|~/)[^\s'"`;|&<>()]+""")
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
 _LONGEST_SEARCHED = 20_000
-_SKILL_TOOLS = ("skill", "activate_skill")
 
 
 def exposure_notes(events: Sequence[Event], setup: Setup, workspace: Path) -> Iterator[str]:
@@ -81,7 +81,7 @@ def skill_was_loaded(events: Sequence[Event], skill: Skill, *, surely: bool = Fa
     if any(isinstance(event, SkillLoaded) and is_ours(event.name) for event in events):
         return True
     return any(
-        (call.name.lower() in _SKILL_TOOLS and is_ours(call.input.get("skill", call.input.get("name"))))
+        (call.name.lower() in SKILL_TOOLS and is_ours(call.input.get("skill", call.input.get("name"))))
         or was_read(call, f"{skill.slug}/SKILL.md")
         for call, result in with_results(events)
         if (not surely if result is None else not result.is_error)

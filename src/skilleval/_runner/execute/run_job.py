@@ -11,6 +11,7 @@ from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import describe
 from skilleval._core.events import shows_activity, total_usage
+from skilleval._core.skill_use import SkillUse, skills_loaded
 from skilleval._io.files import is_disk_full
 from skilleval._io.json_data import timestamp
 from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
@@ -21,6 +22,7 @@ from skilleval._runner.execute.agent_caller import AgentCaller
 from skilleval._runner.execute.hooks import HookRunner
 from skilleval._runner.execute.observations import exposure_notes, skill_was_loaded
 from skilleval._runner.execute.save import save_error, save_job
+from skilleval._runner.execute.skill_events import add_skill_events
 from skilleval._runner.execute.steps import StepRunner
 from skilleval._runner.execute.trace import Trace
 from skilleval._runner.execute.workspace import Workspace, prepare_workspace
@@ -120,15 +122,21 @@ def _completed(
 ) -> Attempt:
     """The attempt, which so far says only how the agent ended, with all that the trace and the hooks add."""
     setup, events = job.setup, trace.events
-    triggered = None
-    if setup.skill is not None and skill_was_loaded(events, setup.skill.skill):
-        triggered = True
-    elif (
+    add_skill_events(trace, job.spec.skills)
+    shows_every_load = (
         attempt.ending == "finished"
         and shows_activity(events)
         and all(backend.shows_skill_use for backend in setup.backends)
-    ):
-        triggered = False
+    )
+    triggered = False if shows_every_load else None
+    if setup.skill is not None and skill_was_loaded(events, setup.skill.skill):
+        triggered = True
+    skills = SkillUse(
+        installed=job.spec.skills,
+        withheld=setup.withheld_names,
+        loaded=skills_loaded(events, job.spec.skills),
+        is_complete=shows_every_load and not trace.dropped and not (job.spec.stops_at_trigger and triggered),
+    )
     notes = list(trace.logs.notes)
     if trace.dropped:
         notes.append(f"{trace.dropped:,} events past the limit were not recorded.")
@@ -138,6 +146,7 @@ def _completed(
         index=job.index,
         prompt=job.spec.request.prompt,
         triggered=triggered,
+        skills=skills,
         usage=total_usage(events),
         cost_is_partial=trace.cost_is_partial,
         model=trace.logs.model,

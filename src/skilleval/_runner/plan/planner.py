@@ -35,6 +35,14 @@ from skilleval._runner.plan.judge_models import BoundJudge, JudgeModels
 from skilleval._runner.plan.leaks import held_back_paths, leak_notes, leak_warnings
 from skilleval._runner.plan.plan import Plan, PlannedCase
 from skilleval._runner.plan.revision import case_digest, judge_digests, revision_of, settings_digests
+from skilleval._runner.plan.skill_checks import (
+    checks_only_withheld,
+    missing_skill_notes,
+    missing_skill_problems,
+    skill_checks,
+    with_installed_skills,
+    withheld_names,
+)
 from skilleval._runner.plan.staging import OWN_VERSION, Staging, Version
 from skilleval._suite.config import Config
 from skilleval._suite.config_parts import provenance_of, request_spec_of, workspace_spec_of
@@ -100,8 +108,13 @@ def make_plan(
         answers=answers,
         withheld_skill=staging.withheld_skill,
     )
+    setup = evolve(setup, withheld_names=withheld_names(config, version, setup))
+    if config.mode == "case":
+        cases = [case for case in cases if not checks_only_withheld(case, setup.withheld_names)]
     specs, job_problems = job_specs(request_spec_of(config), setup, cases, staging.commands, staging.admission)
     specs = [evolve(spec, stops_at_trigger=False) if for_pairs & spec.case_keys.keys() else spec for spec in specs]
+    specs = with_installed_skills(specs, setup)
+    job_problems += missing_skill_problems(cases, specs, setup)
     planner.problems += [*staging.problems, *job_problems, *_hook_problems(config)]
     skill = SkillInfo(name=setup.skill.skill.name, digest=digest_of(setup.skill.files)) if setup.skill else None
     plan = planner.plan(cases, setup, specs, skill)
@@ -112,7 +125,7 @@ def make_plan(
     return evolve(
         plan,
         warnings=warnings,
-        notes=tuple(leak_notes(staging.admission)),
+        notes=(*leak_notes(staging.admission), *missing_skill_notes(cases, specs, setup)),
         held_back=held_back,
         as_released=released if held_back else None,
     )
@@ -275,6 +288,7 @@ class _Planner:
             input=to_jsonable(case.input),
             annotations=to_jsonable(case.annotations),
             should_trigger=should_trigger,
+            skill_checks=skill_checks(judges),
             tags=case.tags,
             fingerprints={name: key for name, key in fingerprint_keys.items() if key},
         )

@@ -28,6 +28,8 @@ class Version:
     skill: Skill | None = None
     has_skill: bool = True
     root: Path | None = None
+    compared_with: str | None = None
+    """For a baseline that is a config of its own: the name of the candidate's skill."""
 
 
 OWN_VERSION = Version()

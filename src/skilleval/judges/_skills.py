@@ -1,0 +1,62 @@
+"""The judge of which skills the agent loaded."""
+
+from __future__ import annotations
+
+from attrs import field, frozen
+
+from skilleval._collect.outputs import attempt_in
+from skilleval._collect.skills import skill_use_of
+from skilleval._core.errors import ConfigError
+from skilleval._core.score import Score
+from skilleval._core.skill_use import is_among, own_name, skills_loaded
+from skilleval._core.wording import format_list
+from skilleval.judges._base import BaseJudge
+from skilleval.judges._context import Context
+from skilleval.judges._unseen import undecided, unseen_events
+
+_DEFAULT_NAME = "skill_used"
+
+
+@frozen
+class SkillUsed(BaseJudge):
+    """The agent loaded the skill of this name or, with `absent`, did not.
+
+    A skill counts as loaded when it is invoked, or when a tool or a shell command reads its SKILL.md. A plugin's
+    "plugin:name" matches "name". Where the agent does not show which skills it loads, the result is an error.
+    """
+
+    skill: str = ""
+    absent: bool = field(default=False, kw_only=True)
+    name: str = field(default=_DEFAULT_NAME, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if not self.skill and self.name != _DEFAULT_NAME:
+            # SkillUsed(name="pdf") can only mean the skill.
+            object.__setattr__(self, "skill", self.name)
+            object.__setattr__(self, "name", _DEFAULT_NAME)
+        if not isinstance(self.skill, str) or not self.skill.strip():
+            raise ConfigError(f'SkillUsed needs the name of one skill, like SkillUsed("pdf"), not {self.skill!r}.')
+        if not isinstance(self.absent, bool):
+            raise ConfigError(f"absent must be True or False, not {self.absent!r}.")
+
+    def __call__(self, ctx: Context, /) -> Score:
+        use = skill_use_of(ctx.outputs)
+        wanted = own_name(self.skill, use.installed)
+        if is_among(wanted, use.withheld):
+            return Score(None, f"Skipped: this run is a baseline without {self.skill}.")
+        loaded = skills_loaded(ctx.transcript, use.installed)
+        if is_among(wanted, loaded):
+            ending = "but should not have been" if self.absent else "as expected"
+            return Score(not self.absent, f"{self.skill} was loaded, {ending}.")
+        found = f"Loaded: {format_list(loaded)}." if loaded else "No skill was loaded."
+        if unseen := unseen_events(ctx):
+            return undecided(found, unseen)
+        if not use.is_complete:
+            cause = "The agent does not show which skills it loads, reported no events, or was stopped early"
+            return Score(error=f"{cause}, so it is not known whether {self.skill} was loaded.")
+        if self.absent:
+            return Score(True, f"{self.skill} was not loaded, as expected. {found}")
+        if attempt_in(ctx.outputs).skills is not None and not is_among(wanted, use.installed.values()):
+            return Score(error=f"{self.skill} was not installed when the agent ran. Add it to other_skills.")
+        return Score(False, f"{self.skill} was not loaded, but should have been. {found}")
