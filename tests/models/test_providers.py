@@ -11,6 +11,7 @@ import skilleval as se
 from skilleval import ConfigError, SkillEvalError, UnavailableError, backends, judges, models
 from skilleval._core.events import ToolCall, Usage
 from skilleval._runner.plan.judge_models import JudgeModels
+from skilleval.backends._task import Settings
 from skilleval.models import Request, TransientError, Turn
 from skilleval.models._names import from_name
 from skilleval.testing import Answer, Fault, ScriptedModel
@@ -39,6 +40,15 @@ def test_a_judge_goes_to_the_provider_that_it_names(default, name, url):
     found = JudgeModels(models.OpenAI("m", base_url=default, api_key=KEY), None, None).model(name)
 
     assert (found.base_url, found.api_key == KEY) == (url, url == default)
+
+
+def test_an_agent_judge_does_not_take_another_providers_model_to_a_program():
+    chooser = JudgeModels(None, "ollama:qwen3", backends.ClaudeCode())
+    with pytest.raises(UnavailableError, match="its own provider"):
+        chooser.bind(judges.AgentJudge("Good"))
+
+    bound = chooser.bind(judges.AgentJudge("Good", backend=backends.Agent("ollama:qwen3")))
+    assert bound.agent._chat(Settings()).base_url == "http://localhost:11434/v1"
 
 
 def test_an_agent_on_a_gateway_keeps_gemini_models_there():

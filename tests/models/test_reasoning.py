@@ -138,6 +138,14 @@ def test_openai_gets_the_api_that_its_model_needs(model, options, path):
     assert models.OpenAI(model, **options)._url(set()) == f"https://api.openai.com/v1/{path}"
 
 
+def test_geminis_signature_goes_back_on_its_call():
+    with ScriptedModel([Answer(tool_calls=[WRITE], reasoning="Plan."), "Done."]) as server:
+        done = trial(backends.Agent(models.OpenAI("gemini-3-pro", base_url=f"{server.url}/v1")), [always])
+
+    (call,) = server.requests[1].body["messages"][-2]["tool_calls"]
+    assert (done.status, call["extra_content"]) == ("passed", {"google": {"thought_signature": signature_of("Plan.")}})
+
+
 def test_a_gateway_that_asks_for_the_responses_api_gets_it():
     with ScriptedModel([WRITE, "Done."], strict=True) as server:
         done = trial(backends.Agent(models.OpenAI("gpt-5.6", base_url=f"{server.url}/v1")), [always])

@@ -24,6 +24,12 @@ _PROVIDERS: dict[str, Callable[[str], Model]] = {
 }
 
 
+def provider_in(name: str) -> str | None:
+    """The provider in a name of the form "provider:model"."""
+    provider, colon, _ = name.strip().lower().partition(":")
+    return provider if colon and provider in _PROVIDERS else None
+
+
 def from_name(name: str) -> Model:
     """The model for a name such as "openai:gpt-5", "claude-haiku-4-5" or "local"."""
     name = name.strip()

@@ -20,10 +20,13 @@ def lost_reasoning(request: ModelRequest, reasoning_by_call: Mapping[str, str]) 
     """The fault for a request that answers a tool call, but lacks or changes the reasoning that came with it."""
     given = [reasoning_by_call[str(result.id)] for result in request.tool_results if result.id in reasoning_by_call]
     body = json.dumps(request.body) if given else ""
+    # Gemini checks only the signature, and other servers of Chat Completions only the text.
+    is_chat = request.path.endswith("/chat/completions")
+    is_gemini = "contents" in request.body or (is_chat and "gemini" in (request.model or ""))
     for reasoning in given:
-        # Gemini's own API gives only the signature.
-        has_text = "contents" in request.body or json.dumps(reasoning) in body
-        if signature_of(reasoning) not in body or not has_text:
+        lacks_text = not is_gemini and json.dumps(reasoning) not in body
+        lacks_signature = (is_gemini or not is_chat) and signature_of(reasoning) not in body
+        if lacks_text or lacks_signature:
             return Fault(400, "the reasoning behind a tool call must be passed back unchanged, with its signature")
     return None
 

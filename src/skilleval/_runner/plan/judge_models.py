@@ -21,7 +21,7 @@ from skilleval.judges._base import BaseJudge, Requirements, requirements_of
 from skilleval.judges._evidence import EVIDENCE_VERSION
 from skilleval.models import Anthropic
 from skilleval.models._http import at_same_provider, model_secrets
-from skilleval.models._names import from_name
+from skilleval.models._names import from_name, provider_in
 
 AnyModel: TypeAlias = Model | Backend | str
 
@@ -134,6 +134,12 @@ class JudgeModels:
             backend = needs.agent or next(programs, None) or installed_program()
             if backend is None:
                 raise UnavailableError(f'The judge "{name}" needs an agent program, and none is installed.')
+            provider = provider_in(model or "")
+            if provider and needs.agent is None and not (provider == "anthropic" and isinstance(backend, ClaudeCode)):
+                raise UnavailableError(
+                    f'The judge "{name}" is to use {model}, but an agent program would send the evidence to its own '
+                    f'provider. Give the judge backend=backends.Agent("{model}"), or another model.'
+                )
             self._agents[key] = on_model(as_backend(backend), model)
         return self._agents[key]
 
