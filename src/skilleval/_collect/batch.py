@@ -32,9 +32,11 @@ def share_out(
     for folder, pattern in declared or [("", None)]:
         inside = sorted(path for path in left if (is_under(path, folder) if folder else path not in edited))
         left.difference_update(inside)
-        if pattern == "*":
+        if pattern and "{" not in pattern:
+            shared = [path for path in inside if path.rpartition("/")[2].startswith(pattern.removesuffix("*"))]
             for claimed in shares.by_case.values():
-                claimed += inside
+                claimed += shared
+            shares.unassigned.extend(sorted({*inside} - {*shared}))
             continue
         parts = {
             path: path[len(folder) :].strip("/").split("/") if path != folder else path.split("/")[-1:]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
 
 from skilleval._collect.files import MAX_FILE_BYTES, Files
+from skilleval._collect.new_files import NEW_FILES, counts_as_new
 from skilleval._collect.omissions import NOT_REGULAR, omissions
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs
@@ -73,11 +74,24 @@ class Collector:
         def enter(path: str, names: Collection[str]) -> bool:
             return path not in ignore and (is_work(path, names) or any(is_under(each, path) for each in wanted))
 
-        for path, entry in walk(root, enter):
-            named = any(is_under(path, each) for each in wanted)
-            may_hold_wanted = entry is None and any(is_under(each, path) for each in (*wanted, *before))
-            if not named and not may_hold_wanted and (path not in before if declared else not is_work(path)):
-                continue
+        def candidates() -> Iterator[tuple[str, os.DirEntry[str] | None, bool]]:
+            passed_over = {}
+            for path, entry in walk(root, enter):
+                named = any(is_under(path, place) for place in wanted)
+                may_hold_wanted = entry is None and any(is_under(place, path) for place in (*wanted, *before))
+                if named or may_hold_wanted or (path in before if declared else is_work(path)):
+                    yield path, entry, named
+                elif NEW_FILES in also and is_work(path) and counts_as_new(path):
+                    passed_over[path] = entry
+            # These come last, so that they take no room from the declared outputs.
+            for path, entry in walk(root, enter_for_new_files) if passed_over else ():
+                if path in passed_over and (entry is None or entry.is_file(follow_symlinks=False)):
+                    yield path, entry, False
+
+        def enter_for_new_files(path: str, names: Collection[str]) -> bool:
+            return path not in ignore and is_work(path, names) and counts_as_new(path, names)
+
+        for path, entry, named in candidates():
             try:
                 if entry is None:
                     unread_folders.append(path)

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from skilleval._collect.keys import content_keys, first_text_file
+from skilleval._collect.new_files import counts_as_new
 from skilleval._collect.omissions import explain, hides, lost_events, lost_files, lost_messages, lost_reply, was_cut
 from skilleval._collect.outputs import Outputs, attempt_in, inputs_of
+from skilleval._core.paths import is_under
 
 
 def incomplete_keys(outputs: Outputs, data: Mapping[str, Any]) -> dict[str, str]:
@@ -30,8 +32,15 @@ def missing_paths(outputs: Outputs) -> dict[str, dict[str, str]]:
     if not omitted:
         return {}
     given = inputs.all() if inputs else None
-    may_be_edits = [each for each in omitted if given is None or each.part == "folder" or each.path in given]
-    edits = {omission.path: explain(omission) for omission in may_be_edits}
+    declared = [output.path for output in outputs.declared if output.path]
+    edits = {
+        omission.path: explain(omission)
+        for omission in omitted
+        if given is None
+        or omission.part == "folder"
+        or omission.path in given
+        or (counts_as_new(omission.path) and not any(is_under(omission.path, folder) for folder in declared))
+    }
     files = {omission.path: explain(omission) for omission in omitted}
     return {
         "files": files | {f"_modified/{path}".rstrip("/"): why for path, why in edits.items()},

@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from skilleval._collect.new_files import counts_as_new
 from skilleval._core.attempt import Attempt, exit_code_of
 from skilleval._core.case import Case
 from skilleval._core.events import Message, ToolCall, ToolResult, with_results
@@ -34,14 +35,35 @@ class Source(NamedTuple):
     read_log: Callable[[str], str]
 
 
+class FileEntries(dict[str, Any]):
+    """Path -> content. A file is listed once, and is also found by its `aliases`, which are other name -> key."""
+
+    def __init__(self, entries: Any = (), aliases: Mapping[str, str] | None = None) -> None:
+        super().__init__(entries)
+        self.aliases = {name: key for name, key in (aliases or {}).items() if not dict.__contains__(self, name)}
+
+    def __missing__(self, name: str) -> Any:
+        return self[self.aliases[name]]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self.aliases
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(self.aliases.get(name, name), default)
+
+    def listed_as_modified(self) -> FileEntries:
+        """The same files. Those that have an alias under _modified/ are listed by that name."""
+        renamed = {key: name for name, key in self.aliases.items() if is_under(name, MODIFIED)}
+        others = {name: key for name, key in self.aliases.items() if key not in renamed}
+        return FileEntries({renamed.get(key, key): entry for key, entry in self.items()}, others | renamed)
+
+
 def lookups(outputs: Outputs, source: Source) -> dict[str, Callable[[], Any]]:
     attempt, case = source.attempt, source.case
     found: dict[str, Callable[[], Any]] = {
-        "files": lambda: {place: _entry(outputs, path) for path in outputs.files for place in places(outputs, path)},
-        "modified_files": lambda: {
-            path: content for path, content in outputs.modified_files.items() if isinstance(content, str)
-        },
-        "tool_calls": lambda: [{"name": call.name, "input": to_jsonable(call.input)} for call in outputs.tool_calls],
+        "files": lambda: _file_entries(outputs, source),
+        "modified_files": lambda: _modified_texts(outputs, source),
+        "tool_calls": lambda: _tool_calls(outputs),
         "annotations": lambda: copy.deepcopy(dict(case.annotations)) if case else {},
         "inputs": lambda: _inputs(case) if case else "",
         "reply": lambda: outputs.reply,
@@ -90,6 +112,41 @@ def places(outputs: Outputs, path: str) -> tuple[str, ...]:
     return (path, f"{MODIFIED}/{path}") if declared else (f"{MODIFIED}/{path}",)
 
 
+def _new_files(outputs: Outputs, source: Source) -> list[str]:
+    """The collected files that the agent made outside the declared outputs."""
+    declared = [output.path for output in outputs.declared if output.path]
+    known = {*outputs.modified_files, *(file.path for file in source.attempt.files if file.is_input)}
+    if source.case and source.attempt.workspace is None:
+        known |= source.case.files.keys()
+    return [
+        path
+        for path in outputs.files
+        if path not in known and counts_as_new(path) and not any(is_under(path, folder) for folder in declared)
+    ]
+
+
+def _file_entries(outputs: Outputs, source: Source) -> FileEntries:
+    declared = [output.path for output in outputs.declared if output.path]
+    entries = {place: _entry(outputs, path) for path in outputs.files for place in places(outputs, path)}
+    aliases = {f"{MODIFIED}/{path}": path for path in _new_files(outputs, source)}
+    # agent-eval-harness makes a folder of every output's path, even where it names one file.
+    aliases |= {f"{path}/{path.rpartition('/')[2]}": path for path in declared if path in entries}
+    files = FileEntries(entries, aliases)
+    return files.listed_as_modified() if declared else files
+
+
+def _modified_texts(outputs: Outputs, source: Source) -> dict[str, str]:
+    entries = {path: _entry(outputs, path) for path in sorted([*outputs.modified_files, *_new_files(outputs, source)])}
+    return {path: entry for path, entry in entries.items() if isinstance(entry, str)}
+
+
+def _tool_calls(outputs: Outputs) -> list[dict[str, Any]]:
+    """A declared tool output is the main agent's calls alone."""
+    is_declared = any(output.tool for output in outputs.declared)
+    calls = [call for call in outputs.tool_calls if call.parent is None or not is_declared]
+    return [{"name": call.name, "input": to_jsonable(call.input)} for call in calls]
+
+
 def annotated_files(case: Case | None) -> Iterator[tuple[str, Path]]:
     """The annotations that name a file of the dataset."""
     if case is None or case.folder is None:
@@ -102,13 +159,18 @@ def annotated_files(case: Case | None) -> Iterator[tuple[str, Path]]:
 
 
 def _read_text(file: Path) -> str:
-    return decode(file.read_bytes())
+    return _with_plain_line_ends(decode(file.read_bytes()))
+
+
+def _with_plain_line_ends(text: str) -> str:
+    """As Python reads a text file, which is what the checks were written against."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _entry(outputs: Outputs, path: str) -> str | dict[str, Any]:
     content = outputs.files[path]
     if isinstance(content, str):
-        return content
+        return _with_plain_line_ends(content)
     return {"_binary": True, "path": str(outputs.files.location(path)), "name": path.rpartition("/")[2]}
 
 
@@ -117,7 +179,7 @@ def _first_text(outputs: Outputs, folder: str, want: str) -> str:
     path = first_text_file(outputs, folder)
     if path is None:
         return ""
-    return str(outputs.files[path] if want == "content" else outputs.files.location(path))
+    return str(_entry(outputs, path) if want == "content" else outputs.files.location(path))
 
 
 def _inputs(case: Case) -> str:

@@ -33,7 +33,7 @@ class Output:
     def __attrs_post_init__(self) -> None:
         if (self.path is None) == (not self.tool):
             raise ConfigError("an output sets either path or tool, never both. Give each its own entry.")
-        if self.batch_pattern and self.batch_pattern != "*" and not _tells_cases_apart(self.batch_pattern):
+        if self.batch_pattern and "{" in self.batch_pattern and not _tells_cases_apart(self.batch_pattern):
             fault = f'"{self.batch_pattern}" cannot number files. Use {{n}}, as in "RFE-{{n:03d}}", or "*".'
             raise ConfigError(Problem(fault, key="batch_pattern"))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from skilleval._collect.files import Files
+from skilleval._collect.new_files import NEW_FILES, counts_as_new
 from skilleval._collect.omissions import hides, omissions_of
 from skilleval._collect.outputs import Outputs
 from skilleval._collect.walk import is_work
@@ -27,12 +28,14 @@ def seen_by_judge(outputs: Outputs, reads: Collection[str]) -> Outputs:
     """
     source, attempt = outputs._source, outputs._source.attempt
     declared = [output.path for output in outputs.declared if output.path]
+    reads_new_files, reads = NEW_FILES in reads, [path for path in reads if path != NEW_FILES]
     wanted, given = [*declared, *reads], source.case.files if source.case else {}
     locations = {path: outputs.files.location(path) for path in outputs.files}
     listed = dict(locations)
     for file in attempt.files:
         is_input = file.is_input or (attempt.workspace is None and file.path in given)
-        is_extra = bool(declared) or is_input or not all(map(is_work, file.path.split("/")))
+        is_undeclared = bool(declared) and not (reads_new_files and counts_as_new(file.path))
+        is_extra = is_undeclared or is_input or not all(map(is_work, file.path.split("/")))
         if is_extra and not file.edited and not _is_in(file.path, wanted):
             del listed[file.path]
     omitted = [
@@ -41,6 +44,9 @@ def seen_by_judge(outputs: Outputs, reads: Collection[str]) -> Outputs:
         if not (declared and _is_in(omission.path, attempt.asked_for) and not _is_in(omission.path, given))
         or any(hides(omission, path) for path in wanted)
     ]
+    if declared and omitted and NEW_FILES in attempt.asked_for and not reads_new_files:
+        inputs = outputs._inputs.all() if outputs._inputs else given
+        omitted = [omission for omission in omitted if _concerns(omission, [*wanted, *inputs])]
     uncollected = [path for path in reads if not _is_in(path, (*declared, *attempt.asked_for))]
     for path in uncollected:
         found, missing = _uncollected(outputs, path, is_declared=bool(declared))
@@ -74,6 +80,10 @@ def _uncollected(outputs: Outputs, path: str, *, is_declared: bool) -> tuple[dic
     changed = {*changes.deleted, *(omission.path for omission in missing)}
     inputs = outputs._inputs.all()
     return {name: file for name, file in inputs.items() if is_under(name, path) and name not in changed}, missing
+
+
+def _concerns(omission: Omission, paths: Collection[str]) -> bool:
+    return omission.part not in ("file", "folder") or any(hides(omission, path) for path in paths)
 
 
 def _is_in(path: str, folders: Collection[str]) -> bool:

@@ -23,6 +23,7 @@ _SPEC_KEYS = ("name", "description", "license", "compatibility", "metadata", "al
 _MAX_LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
 _SHORTEST_QUOTE = 20
 _VALID_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
+_CALLABLE_NAME = re.compile(r"[^\W_]+([-._][^\W_]+)*")
 
 
 @frozen(kw_only=True)
@@ -59,7 +60,7 @@ class Skill:
     @property
     def slug(self) -> str:
         """The name of the folder that it is installed as, which is what agents call it by."""
-        if _VALID_NAME.fullmatch(self.name):
+        if _CALLABLE_NAME.fullmatch(self.name):
             return safe_name(self.name)
         return safe_name("-".join(re.findall(r"[^\W_]+", self.name.lower())) or "skill")
 

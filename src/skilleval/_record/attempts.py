@@ -11,6 +11,7 @@ from attrs import evolve
 
 from skilleval._collect.files import Files
 from skilleval._collect.keys import MODIFIED, places
+from skilleval._collect.new_files import NEW_FILES, counts_as_new
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs, attempt_in
 from skilleval._core.attempt import Attempt, Omission, StoredFile
@@ -46,11 +47,16 @@ def store_files(
     """Copies the collected files into the record, and lists them in the attempt. `inputs` were there before it."""
     attempt = evolve(attempt, omitted=(*attempt.omitted, *attempt_in(outputs).omitted)).noting(*outputs.notes)
     files = StoredFiles(writer, key)
+    declared = [output.path for output in outputs.declared if output.path]
     for path in paths:
         names = places(outputs, path)
+        is_new = path not in inputs and counts_as_new(path) and not any(is_under(path, place) for place in declared)
         if is_under(path, MODIFIED):
             # The agent's own folder of that name must not pass for edits.
             names = tuple(f"_{name}" for name in names)
+        elif is_new and NEW_FILES in attempt.asked_for:
+            is_named = not declared or any(is_under(path, place) for place in attempt.asked_for)
+            names = (*(names if is_named else ()), f"{MODIFIED}/{path}")
         edited = path in outputs.modified_files
         try:
             content = outputs.files.read_bytes(path)

@@ -22,7 +22,7 @@ from skilleval._suite.config_parts import RequestSpec
 from skilleval._suite.steps import Step, for_each_path
 from skilleval._suite.templates import case_fields, render
 from skilleval.backends._base import Backend
-from skilleval.backends._task import IfSupported, Settings
+from skilleval.backends._task import AdvisoryBudget, AdvisoryModel, IfSupported, Settings
 
 INPUT_FILES = ("input.yaml", "input.yml", "input.json")
 
@@ -60,7 +60,7 @@ def _settings(shared: Settings, overrides: Mapping[str, Any], backend: Backend) 
     chosen: dict[str, Any] = {}
     for name, default in asdict(shared, recurse=False).items():
         value = overrides.get(name, default)
-        if name in backend.supports or not isinstance(value, IfSupported):
+        if name in backend.supports or not isinstance(value, IfSupported | AdvisoryBudget | AdvisoryModel):
             chosen[name] = as_strings(value) if name in ("allow", "deny") else value
     return Settings(**chosen)
 

@@ -52,6 +52,8 @@ class RequestSpec:
     timeout: float
     env: Mapping[str, str]
     settings: Settings
+    skill_label: str | None
+    """The name to invoke, where the skill is only a word for a command."""
 
 
 def provenance_of(config: Config) -> Provenance:
@@ -62,8 +64,8 @@ def workspace_spec_of(config: Config) -> WorkspaceSpec:
     return _part(WorkspaceSpec, config)
 
 
-def request_spec_of(config: Config) -> RequestSpec:
-    return _part(RequestSpec, config, settings=_part(Settings, config))
+def request_spec_of(config: Config, skill_label: str | None = None) -> RequestSpec:
+    return _part(RequestSpec, config, settings=_part(Settings, config), skill_label=skill_label)
 
 
 def _part(kind: type[_Part], config: Config, **given: object) -> _Part:

@@ -20,6 +20,14 @@ class IfSupported(float):
     """A format's default for a setting. Nobody asked for it, so a backend that cannot honour it may run."""
 
 
+class AdvisoryBudget(float):
+    """A budget in a file whose own command does not take one. A backend that cannot honour it may run."""
+
+
+class AdvisoryModel(str):
+    """A model's name in a file whose own command does not take one. A backend that cannot honour it may run."""
+
+
 @frozen(kw_only=True)
 class Settings:
     """How the agent should run. A backend lists the ones it honours in `supports`."""

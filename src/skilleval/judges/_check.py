@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import sys
 import textwrap
@@ -13,7 +14,8 @@ from typing import Any
 from attrs import field, frozen
 
 from skilleval._collect.incomplete_keys import incomplete_keys, missing_paths
-from skilleval._collect.outputs import Outputs
+from skilleval._collect.new_files import NEW_FILES, may_lack_new_files
+from skilleval._collect.outputs import Outputs, attempt_in
 from skilleval._core.logs import Log
 from skilleval._core.score import Score, to_score
 from skilleval._io.environment import inherited
@@ -24,6 +26,11 @@ from skilleval.judges._base import BaseJudge
 from skilleval.judges._context import Context
 
 _WORKER = (sys.executable, "-P", "-B", "-X", "utf8", str(Path(__file__).with_name("_check_worker.py")))
+_MODIFIED_FOLDER = re.compile(r"\b_modified\b")
+_NEW_FILES_NOT_KEPT = (
+    "Cannot be decided: the check reads the modified files, and this run did not collect new files outside its "
+    "outputs. Run the agent again."
+)
 
 
 @frozen
@@ -38,7 +45,10 @@ class InlineCheck(BaseJudge):
     timeout: float | None = field(default=30, kw_only=True, repr=False)
 
     async def __call__(self, ctx: Context, /) -> Score:
-        return await _run(ctx, {"source": self._source(), "arguments": self.arguments}, self.root)
+        return await _run(ctx, {"source": self._source(), "arguments": self.arguments}, self.root, self.code)
+
+    def _reads(self) -> Iterable[str]:
+        return [NEW_FILES]
 
     def _source(self) -> str:
         # `annotations` is a global of the worker, so that a body may also assign that name.
@@ -60,9 +70,12 @@ class ModuleCheck(BaseJudge):
     """The module's source, where it is part of the project, so that editing it changes the revision."""
 
     async def __call__(self, ctx: Context, /) -> Score:
-        return await _run(
-            ctx, {"module": self.module, "function": self.function, "arguments": self.arguments}, self.root
-        )
+        code = (await in_thread(self.file.read_bytes)).decode(errors="replace") if self.file else ""
+        fields = {"module": self.module, "function": self.function, "arguments": self.arguments}
+        return await _run(ctx, fields, self.root, code)
+
+    def _reads(self) -> Iterable[str]:
+        return [NEW_FILES]
 
     def _problems(self) -> Iterable[str]:
         request = _request({"module": self.module, "function": self.function, "arguments": self.arguments})
@@ -101,19 +114,22 @@ def _request(fields: Mapping[str, Any]) -> bytes:
     return json_bytes(to_jsonable({**fields, "path": sys.path}))
 
 
-def _request_to_judge(fields: Mapping[str, Any], outputs: Outputs) -> bytes:
+def _request_to_judge(fields: Mapping[str, Any], outputs: Outputs, code: str) -> bytes:
     data = dict(outputs)
+    if _MODIFIED_FOLDER.search(code):
+        # With no output declared, new files are listed by their own paths, unless the check looks for them here.
+        data["files"] = data["files"].listed_as_modified()
     gaps = {"incomplete_keys": incomplete_keys(outputs, data), "missing_paths": missing_paths(outputs)}
-    return _request({**fields, "outputs": data, **gaps})
+    return _request({**fields, "outputs": data, "aliases": data["files"].aliases, **gaps})
 
 
-async def _run(ctx: Context, fields: Mapping[str, Any], root: Path | None) -> Score:
+async def _run(ctx: Context, fields: Mapping[str, Any], root: Path | None, code: str) -> Score:
     stdout, stderr = Log(), Log()
     exit_code = await run_process(
         _WORKER,
         cwd=root or Path.cwd(),
         env={**inherited(["*"]), **ctx._scratch.env},
-        stdin=await in_thread(_request_to_judge, fields, ctx.outputs),
+        stdin=await in_thread(_request_to_judge, fields, ctx.outputs, code),
         stdout=stdout,
         stderr=stderr,
     )
@@ -125,4 +141,9 @@ async def _run(ctx: Context, fields: Mapping[str, Any], root: Path | None) -> Sc
         return Score(error=f"Cannot be decided: the check read outputs that are incomplete. {answer['unseen']}")
     if "error" in answer:
         return Score(error=answer["error"], traceback=answer["traceback"])
-    return to_score(answer["result"])
+    score = to_score(answer["result"])
+    reads_modified = "modified_files" in code or _MODIFIED_FOLDER.search(code)
+    has_outputs = any(output.path for output in ctx.outputs.declared)
+    if score.value is False and reads_modified and has_outputs and may_lack_new_files(attempt_in(ctx.outputs)):
+        return Score(error=_NEW_FILES_NOT_KEPT)
+    return score

@@ -15,12 +15,13 @@ _unseen: list[str] = []
 class _Watched(dict[str, Any]):
     """A dict that notes when the check reads something incomplete. `gaps` is key -> why.
 
-    With `has_paths`, the keys of `gaps` are files and folders that the dict lacks.
+    With `has_paths`, the keys of `gaps` are files and folders that the dict lacks. `aliases` is other name -> key.
     """
 
     def __init__(self, data: Any = (), gaps: dict[str, str] | None = None, *, has_paths: bool = False) -> None:
         super().__init__(data)
         self._gaps, self._has_paths = gaps or {}, has_paths
+        self.aliases: dict[Any, str] = {}
 
     def _note(self, key: object) -> None:
         if not self._has_paths:
@@ -29,18 +30,22 @@ class _Watched(dict[str, Any]):
             _unseen.extend(why for path, why in self._gaps.items() if not path or f"{key}/".startswith(f"{path}/"))
 
     def __getitem__(self, key: str) -> Any:
+        key = self.aliases.get(key, key)
         self._note(key)
         return super().__getitem__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
+        key = self.aliases.get(key, key)
         self._note(key)
         return super().get(key, default)
 
     def pop(self, key: str, *default: Any) -> Any:
+        key = self.aliases.get(key, key)
         self._note(key)
         return super().pop(key, *default)
 
     def __contains__(self, key: object) -> bool:
+        key = self.aliases.get(key, key)
         if self._has_paths:
             self._note(key)
         return super().__contains__(key)
@@ -69,6 +74,10 @@ for _name in ("items", "values", "copy", "__repr__", "__eq__", "__ne__"):
 def _watch(request: dict[str, Any]) -> None:
     for key, paths in request.get("missing_paths", {}).items():
         request["outputs"][key] = _Watched(request["outputs"][key], paths, has_paths=True)
+    if request.get("aliases"):
+        files = request["outputs"]["files"]
+        files = request["outputs"]["files"] = files if isinstance(files, _Watched) else _Watched(files)
+        files.aliases = request["aliases"]
     if request.get("incomplete_keys"):
         request["outputs"] = _Watched(request["outputs"], request["incomplete_keys"])
 

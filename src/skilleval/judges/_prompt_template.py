@@ -135,8 +135,9 @@ def _read_documents(ctx: Context, outputs: _Outputs) -> None:
         if is_document(file.head, path) or path.lower().endswith((".html", ".htm")):
             with suppress(Unavailable):
                 text = file_text(file, is_needed=True)
-                outputs["files"].update(dict.fromkeys(places(ctx.outputs, path), text))
-                if path in ctx.outputs.modified_files:
+                files = outputs["files"]
+                files.update({files.aliases.get(place, place): text for place in places(ctx.outputs, path)})
+                if path in ctx.outputs.modified_files or path in outputs["modified_files"]:
                     outputs["modified_files"][path] = text
 
 

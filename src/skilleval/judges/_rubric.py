@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from skilleval._collect.new_files import NEW_FILES
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.paths import absolute, as_paths
 from skilleval._core.score import Score
@@ -84,6 +85,9 @@ class Rubric(ModelJudge):
                     continue
                 except (Damaged, Unreadable) as error:
                     raise SkillEvalError(f"The judge's context cannot be read. {error}") from None
+
+    def _reads(self) -> Iterable[str]:
+        return [*super()._reads(), NEW_FILES] if self.template else super()._reads()
 
     def _problems(self) -> Iterable[str]:
         yield from template_problems(self.text) if self.template else ()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import evolve
 
+from skilleval._collect.new_files import NEW_FILES
 from skilleval._core.case import Case
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._io.files import display_path
@@ -50,7 +51,9 @@ def job_specs(
             continue
         if is_batch:
             counts = {case.id: len(prompts.batch_entries(case)) for case in given}
-            spec = evolve(spec, entry_counts=counts, stops_at_trigger=False)
+            # Nothing says which case a file outside the outputs belongs to.
+            judged_paths = tuple(path for path in spec.judged_paths if path != NEW_FILES)
+            spec = evolve(spec, entry_counts=counts, stops_at_trigger=False, judged_paths=judged_paths)
         problems += _backend_problems(setup, spec, case, place)
         specs.append(spec)
     return specs, problems
@@ -68,7 +71,7 @@ def _job_spec(
     if steps:
         request = evolve(steps[0].request, prompt=prompts.check_templates(steps, case_fields(case)))
     else:
-        command = setup.skill.skill.slug if setup.skill else None
+        command = setup.skill.skill.slug if setup.skill else request_spec.skill_label
         request = prompts.case_request(request_spec, case, setup.backends[0], command)
     judged_paths = (path for planned in group for bound in planned.judges.values() for path in bound.needs.reads)
     checks_only_trigger = not group[0].judges and group[0].info.should_trigger is not None

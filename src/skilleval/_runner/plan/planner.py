@@ -27,6 +27,7 @@ from skilleval._record.run_record import record_of
 from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._runner.job import JobSpec, Sandbox, Setup
 from skilleval._runner.plan.backend_choice import to_backend
+from skilleval._runner.plan.cli_suite import cli_notes, skill_label
 from skilleval._runner.plan.fingerprints import agent_fingerprint, judge_fingerprint, variables_fingerprint
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.inputs import plan_inputs
@@ -79,8 +80,9 @@ def make_plan(
     backends = tuple(to_backend(step.backend or backend) for step in config.steps) or (backend,)
     takes_plugins = all("plugins" in backend.supports for backend in backends)
     fixtures = {source for case in config.dataset for source in case.files.values() if isinstance(source, Path)}
+    label = skill_label(config, backend, version)
     staging = Staging(
-        workspace_spec_of(config),
+        evolve(workspace_spec_of(config), skill=None) if label else workspace_spec_of(config),
         version,
         hidden_files(config),
         takes_plugins=takes_plugins,
@@ -111,7 +113,7 @@ def make_plan(
     setup = evolve(setup, withheld_names=withheld_names(config, version, setup))
     if config.mode == "case":
         cases = [case for case in cases if not checks_only_withheld(case, setup.withheld_names)]
-    specs, job_problems = job_specs(request_spec_of(config), setup, cases, staging.commands, staging.admission)
+    specs, job_problems = job_specs(request_spec_of(config, label), setup, cases, staging.commands, staging.admission)
     specs = [evolve(spec, stops_at_trigger=False) if for_pairs & spec.case_keys.keys() else spec for spec in specs]
     specs = with_installed_skills(specs, setup)
     job_problems += missing_skill_problems(cases, specs, setup)
@@ -125,7 +127,11 @@ def make_plan(
     return evolve(
         plan,
         warnings=warnings,
-        notes=(*leak_notes(staging.admission), *missing_skill_notes(cases, specs, setup)),
+        notes=(
+            *leak_notes(staging.admission),
+            *missing_skill_notes(cases, specs, setup),
+            *cli_notes(config, backend, label),
+        ),
         held_back=held_back,
         as_released=released if held_back else None,
     )

@@ -35,7 +35,12 @@ def read_builtin(node: Node, options: Mapping[str, Any], model_options: Mapping[
         if key not in _ARGUMENTS[name]:
             each.complain(f"{name} takes no such argument. {suggest(key, _ARGUMENTS[name])}")
     if options["score_range"] is not None:
-        node["score_range"].complain(f"{name} passes or fails, so it has no scale. Remove this.")
+        fault = f"{name} passes or fails, so it has no scale. Remove this."
+        if name.startswith(("quality/", "safety/")):
+            node["score_range"].complain(fault)
+        else:
+            node["score_range"].warn(fault)
+        options = {**options, "score_range": None}
     if name.endswith("cost_budget"):
         most = arguments["max_cost_usd"].number(0)
         return node.build(Budget, max_cost_usd=1.0 if most is None else most, **options)

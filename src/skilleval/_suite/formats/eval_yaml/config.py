@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from skilleval._core.paths import as_workspace_path
 from skilleval._io.files import display_path, repository_root
 from skilleval._parsing.document import Findings, Node
 from skilleval._parsing.reading import exists, locate, read_document, upward
+from skilleval._parsing.skill import skill_file
 from skilleval._record.thresholds import PAIRWISE
 from skilleval._suite.config import MODES, Config
 from skilleval._suite.dataset import Dataset
@@ -21,7 +22,13 @@ from skilleval._suite.formats.eval_yaml.judges import read_judges, read_reward, 
 from skilleval._suite.formats.eval_yaml.lifecycle import read_hooks, read_steps
 from skilleval._suite.formats.eval_yaml.mock_tools import read_mock_tools
 from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
-from skilleval._suite.formats.eval_yaml.runner import read_models, read_permissions, read_runner, read_traces
+from skilleval._suite.formats.eval_yaml.runner import (
+    advisory_settings,
+    read_models,
+    read_permissions,
+    read_runner,
+    read_traces,
+)
 from skilleval._suite.formats.eval_yaml.tool_rules import read_tool_rules
 from skilleval._suite.templates import check_template
 from skilleval.backends._task import IfSupported
@@ -60,14 +67,17 @@ def read(document: Node) -> Config | None:
     reading.plugins = fields["plugins"]
     execution = _execution(document, reading)
     fields |= execution | {"env": fields["env"] | execution["env"]} | read_permissions(document["permissions"], reading)
+    fields |= advisory_settings(document, fields)
     judges = read_judges(document["judges"], reading)
     reading.expect(document["inputs"], ("tools",))
     is_repo = document["runner"]["workspace_mode"].choice(("repo", "isolated")) == "repo"
+    cases = _cases(document["dataset"], cases_folder, fields["mode"], reading)
+    fields |= _implied_skill(folder, fields, cases)
     return document.build(
         Config,
         **fields,
         name=document["name"].text() or ("" if fields["skill"] else document.path.stem),
-        dataset=_cases(document["dataset"], cases_folder, fields["mode"], reading),
+        dataset=cases,
         outputs=[output for each in document["outputs"].items() if (output := _output(each, reading))],
         reward=read_reward(document["reward"], judges, reading),
         pairwise=judges.pop(PAIRWISE, None),
@@ -134,6 +144,15 @@ def _execution(document: Node, reading: Reading) -> dict[str, Any]:
         first = next((step.skill for step in steps if step.skill), None)
         fields |= {"steps": steps, "skill": fields["skill"] or first, "prompt": None, "arguments": None}
     return fields
+
+
+def _implied_skill(folder: Path, fields: Mapping[str, Any], cases: Sequence[Case]) -> dict[str, Any]:
+    """The skill that holds a file with nothing to send. agent-eval-harness is told it on the command line."""
+    home = folder.parent if folder.name in _EVAL_FOLDERS else folder
+    has_request = fields["skill"] or fields["prompt"] or fields.get("steps") or any(case.prompt for case in cases)
+    if has_request or not cases or fields["mode"] == "batch" or not skill_file(home):
+        return {}
+    return {"skill": home, "arguments": ""}
 
 
 def _matrix(node: Node, reading: Reading) -> dict[str, Any]:

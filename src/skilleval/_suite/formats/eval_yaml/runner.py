@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from skilleval._parsing.document import Node
@@ -11,6 +12,7 @@ from skilleval._suite.formats.eval_yaml.reading import Reading, texts_by_name
 from skilleval.backends import Backend, ClaudeCode
 from skilleval.backends._agent.backend import ResponsesRunner
 from skilleval.backends._registry import backend_named
+from skilleval.backends._task import AdvisoryBudget, AdvisoryModel
 from skilleval.backends._templated.backend import CliRunner
 
 _KEYS = (
@@ -58,6 +60,23 @@ def _backend(kind: str, node: Node, reading: Reading) -> Backend | str | None:
     for each in settings.extras(_RESPONSES_KEYS).values():
         reading.block(each, "this runs in a local workspace, not a hosted container, so it cannot take effect.")
     return ResponsesRunner(**{key: os.path.expandvars(settings[key].text() or "") or None for key in _RESPONSES_KEYS})
+
+
+def advisory_settings(document: Node, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The model and the budget, where a cli command takes neither. The format asks for a model all the same."""
+    backend = fields["backend"]
+    if not isinstance(backend, CliRunner):
+        return {}
+    settings = (
+        ("model", document["models"]["skill"], AdvisoryModel),
+        ("max_budget_usd", document["execution"]["max_budget_usd"], AdvisoryBudget),
+    )
+    advisory = {}
+    for name, node, kind in settings:
+        if node.is_set and fields[name] is not None and name not in backend.supports:
+            node.warn(f"the command has no {{{name}}}, so this has no effect on it. Add that placeholder.")
+            advisory[name] = kind(fields[name])
+    return advisory
 
 
 def read_judge_backend(node: Node, reading: Reading) -> Backend | None:
