@@ -347,3 +347,18 @@ def test_a_lost_nodes_trial_moves_to_another_node(nodes, tmp_path):
 
     assert statuses(done) == ["passed", "passed"]
     wait_for(nothing_is_left, 20)
+
+
+def test_a_skills_own_plugin_goes_to_the_workers():
+    write("kit/.claude-plugin/plugin.json", '{"name": "kit"}')
+    write("kit/heat.md", "80 C")
+
+    class Reading(backends.Backend):
+        supports = frozenset({"plugins"})
+
+        async def __call__(self, task):
+            return (task.skill.path / "../../heat.md").read_text()
+
+    done = run(Reading(), always, skill=make_skill("kit/skills/tea"), runner=ONE_AT_A_TIME)
+
+    assert done.trials[0].outputs.reply == "80 C"

@@ -90,13 +90,13 @@ def test_patterns_mean_what_they_do_in_javascript(pattern, flags, reply, matches
 
 
 def test_what_cannot_take_effect_stops_the_run_by_name():
-    write("skills/tea/evals/mocks/shop/order.md", "Ordered")
+    write("skills/tea/evals/mocks/shop/order.md", "---\ntype: agent\n---\nPlay a shop.")
     graders = [{"type": "regex", "pattern": r"\p{L}"}, {"type": "llm", "criteria": "Good", "focus": "mock_calls"}]
     with pytest.warns(se.SkillEvalWarning, match="runs"):
         config = se.Config.load(case_yaml(*graders, runs=5, context={"scaffold_script": "a.sh", "history_file": "h"}))
     with pytest.raises(se.ConfigError) as caught:
         se.Runner(config, backend=agent_that()).run_sync()
-    keys = ["graders[0].pattern", "graders[1].focus", "context.scaffold_script", "context.history_file", "mocks"]
+    keys = ["graders[0].pattern", "graders[1].focus", "context.history_file", "context.scaffold_script", "mocks"]
     assert [each.key for each in caught.value.problems] == keys
 
 
@@ -105,10 +105,56 @@ def test_the_graders_choose_among_a_plugins_skills():
     for name in ("tea", "toast"):
         make_skill(f"kit/skills/{name}")
     case_yaml(FIRED, folder="kit/qa/cup")
-    with pytest.warns(se.SkillEvalWarning, match="without toast"):
-        assert se.Config.load("kit").resolve_skill() == "tea"
+    assert se.Config.load("kit").resolve_skill() == "tea"
     case_yaml({**FIRED, "input_match": "kit:toast"}, folder="kit/qa/slice")
-    assert "could be for tea, toast" in str(se.Config.load("kit").blockers[0])
+    with pytest.warns(se.SkillEvalWarning, match="are for tea, toast"):
+        config = se.Config.load("kit")
+
+    run = se.Runner(config, backend=agent_that(emits=[events.ToolCall("Skill", {"skill": "kit:toast"})])).run_sync()
+
+    assert {trial.case_id: trial.status for trial in run.trials} == {"cup": "failed", "slice": "passed"}
+
+
+def test_a_scaffold_fills_its_own_cases_workspace(monkeypatch):
+    monkeypatch.setenv("PRIVATE", "mine")
+    grader = {"type": "regex", "pattern": "."}
+    case_yaml(grader, context={"scaffold_script": "set up.sh"})
+    case_yaml(grader, folder="skills/tea/evals/pot")
+    write("skills/tea/evals/cup/set up.sh", 'cp "$(dirname "$0")/menu.txt" "menu$PRIVATE.txt"')
+    write("skills/tea/evals/cup/menu.txt", "Sencha")
+
+    def run():
+        runner = se.Runner("skills/tea", backend=lambda task: str([path.name for path in task.workspace.glob("*.txt")]))
+        return runner.run_sync(run_id="first")
+
+    assert {trial.case_id: trial.outputs.reply for trial in run().trials} == {"cup": "['menu.txt']", "pot": "[]"}
+    write("skills/tea/evals/cup/menu.txt", "Assam")
+    with pytest.raises(se.ConfigError, match="hooks changed"):
+        run()
+
+
+@pytest.mark.parametrize(
+    ("input", "reply", "status"),
+    [
+        ({"tea": "green", "cups": 2}, "2 cups of Sencha", "passed"),
+        ({"tea": "green", "cups": "two"}, "two cups of Sencha", "failed"),
+        ({"tea": "../order", "cups": 2}, "The tool has no result for this input.", "failed"),
+    ],
+)
+def test_a_mock_answers_and_checks_its_input(input, reply, status):
+    write("kit/.claude-plugin/plugin.json", '{"name": "kit", "mcpServers": {"shop": {"command": "false"}}}')
+    make_skill("kit/skills/tea")
+    case_yaml({"type": "regex", "pattern": "."}, folder="kit/evals/cup")
+    front = "---\nexpect:\n  cups: number\n  tea: /^[a-z]+$/\n---\n"
+    write("kit/evals/mocks/shop/order.md", front + "{{input.cups}} cups of {{file:fixtures/{input.tea}.txt}}")
+    write("kit/evals/mocks/shop/fixtures/green.txt", "Sencha")
+
+    async def agent(task):
+        return (await task.call_tool("mcp__plugin_kit_shop__order", input)).content
+
+    (trial,) = se.Runner("kit", backend=agent).run_sync().trials
+
+    assert (trial.outputs.reply, trial.status) == (reply, status)
 
 
 def test_every_problem_is_listed():

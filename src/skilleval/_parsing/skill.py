@@ -73,6 +73,17 @@ class Skill:
         return str(self.path)
 
 
+@frozen
+class SkillCopy:
+    """The folder of an edited copy of a skill, which is to run in the place of the `original` folder."""
+
+    path: Path
+    original: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 def skill_file(folder: Path) -> Path | None:
     """The folder's SKILL.md, in any of its usual spellings."""
     names = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")

@@ -14,6 +14,8 @@ SAW_HELD_BACK = "Trials that an earlier release ran could see what is now held b
 
 RUN_NOTES = (GIVEN_ANSWERS, GIVEN_SKILL, SAW_HELD_BACK)
 TRIAL_NOTES = (READ_ANSWERS, READ_SKILL)
+IN_PLUGIN = "The skill's plugin"
+OUTSIDE_PLUGIN = "Version 0.1.0 ran the skill outside its plugin, and newer trials have the plugin."
 
 
 def saw_held_back(paths: Sequence[str]) -> str:

@@ -14,6 +14,8 @@ BY_CASE = "by case"
 """The step in a path at which an agent's data is a mapping from case ids."""
 SOURCE_FILES = "source_files"
 """The step at which a part is the content of files. An edit to one is never a counter or a log."""
+BESIDE_SKILL = "beside the skill"
+"""The first step for what comes with the skill: its plugin, or the files that it links to."""
 
 
 def differences(old: Fingerprint, new: Fingerprint) -> list[str]:

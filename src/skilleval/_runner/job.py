@@ -56,6 +56,31 @@ class StagedSkill:
 
 
 @frozen(kw_only=True)
+class HomePlugin:
+    """The plugin that the skill under test belongs to, as an agent with plugins gets it."""
+
+    name: str
+    """The namespace of its skills."""
+    folder: str
+    """Its key in `Setup.plugins`."""
+    skill_folder: str
+    """Where in the plugin the skill under test goes."""
+    is_listed: bool
+    """Whether the config's `plugins` has it. Only then are its MCP servers started."""
+
+
+@frozen(kw_only=True)
+class Surroundings:
+    """The parts of a `Setup` that come with the skill under test, though the config does not name them."""
+
+    plugin: HomePlugin | None = None
+    siblings: frozenset[str] = frozenset()
+    """For an agent without plugins: the slugs of the `other_skills` that come from the skill's plugin."""
+    linked: frozenset[str] = frozenset()
+    """The `project_files` that are there because SKILL.md links to them."""
+
+
+@frozen(kw_only=True)
 class HookOutputs:
     """What hooks hand on: variables for the agent, and data for the judges."""
 
@@ -78,6 +103,7 @@ class Setup:
     plugins: Mapping[str, Mapping[str, Path]] = field(factory=dict)
     """Folder name -> its files."""
     project_files: Mapping[str, Path] = field(factory=dict)
+    surroundings: Surroundings = Surroundings()
     folders: tuple[str, ...] = ()
     traces: tuple[str, ...] = ()
     tools: tuple[Tool, ...] = ()
@@ -96,6 +122,18 @@ class Setup:
     run_id: str = ""
     hook_variables: Mapping[str, str] = field(factory=dict)
     hook_outputs: HookOutputs = HookOutputs()
+
+    @property
+    def command(self) -> str | None:
+        """The name that invokes the skill under test."""
+        return skill_command(self.skill, self.surroundings.plugin)
+
+
+def skill_command(staged: StagedSkill | None, plugin: HomePlugin | None) -> str | None:
+    """The name that invokes a skill, such as "tea" or "kitchen:tea"."""
+    if staged is None:
+        return None
+    return f"{plugin.name}:{plugin.skill_folder.rpartition('/')[2]}" if plugin else staged.skill.slug
 
 
 @frozen(kw_only=True)

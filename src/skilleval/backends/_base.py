@@ -33,6 +33,8 @@ class Backend(ABC):
     """The agent's version, known once the backend has been entered."""
     env: Mapping[str, str] = {}
     """Variables that it adds for the agent. Secrets among them are redacted from the record."""
+    _reads_ignored_files: bool = True
+    """False when its tools refuse a file that git ignores."""
 
     @property
     def name(self) -> str:
@@ -129,6 +131,10 @@ def unsupported_options(backend: Backend, options: Iterable[str]) -> list[Proble
 def case_problems(backend: Backend, input: Mapping[str, Any]) -> Iterable[str]:
     """What would keep the backend from running a case with this input."""
     return backend._case_problems(input)
+
+
+def reads_ignored_files(backend: Backend) -> bool:
+    return backend._reads_ignored_files
 
 
 def secrets_of(backend: Backend) -> Iterable[tuple[str, str]]:

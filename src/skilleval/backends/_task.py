@@ -63,7 +63,7 @@ class Task:
     prompt: str
     workspace: Path
     skill: Skill | None = None
-    """The copy that is staged in the workspace."""
+    """The copy that is staged in the workspace, or in its plugin among `plugins`."""
     case_id: str = ""
     trial: int = 1
     env: Mapping[str, str] = field(factory=dict, repr=False)

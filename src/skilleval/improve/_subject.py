@@ -17,6 +17,7 @@ from skilleval._io.files import StrPath
 from skilleval._io.sync import in_thread
 from skilleval._io.text import decode, encode, text_or_bytes
 from skilleval._parsing.frontmatter import split_front_matter
+from skilleval._parsing.skill import SkillCopy
 from skilleval._record.run import Run
 from skilleval._runner.runner import Runner
 from skilleval._suite.config import Config
@@ -137,7 +138,11 @@ class Subject:
             return self.config
         # Its preferences play no part in the test, so they are not paid for.
         config = self.config.evolve(pairwise=None)
-        return config.evolve(prompt=texts[PROMPT]) if self.target == PROMPT else config.evolve(skill=self._copy(texts))
+        if self.target == PROMPT:
+            return config.evolve(prompt=texts[PROMPT])
+        skill = config.load_skill()
+        assert skill is not None
+        return config.evolve(skill=SkillCopy(self._copy(texts), skill.path))
 
     def _copy(self, texts: Texts) -> Path:
         changes = {name: self.sources[name].encoded(text) for name, text in texts.items()}

@@ -63,7 +63,7 @@ class AgentCaller:
             prompt=request.prompt,
             arguments=request.arguments,
             workspace=path,
-            skill=evolve(staged.skill, path=path / backend.skills_dir / staged.skill.slug) if staged else None,
+            skill=self.workspace.copy_of(staged, setup, backend.skills_dir) if staged else None,
             case_id=job.case_id,
             trial=job.index,
             env=env,

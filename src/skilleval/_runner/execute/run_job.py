@@ -18,6 +18,7 @@ from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
 from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._record.folder import RunFolder
+from skilleval._runner.execute import skill_folders
 from skilleval._runner.execute.agent_caller import AgentCaller
 from skilleval._runner.execute.hooks import HookRunner
 from skilleval._runner.execute.observations import exposure_notes, skill_was_loaded
@@ -29,6 +30,7 @@ from skilleval._runner.execute.workspace import Workspace, prepare_workspace
 from skilleval._runner.job import Job
 from skilleval._runner.prompts import INPUT_FILES
 from skilleval._suite.hooks import HookContext
+from skilleval.backends._base import reads_ignored_files
 
 
 async def run_job(
@@ -79,10 +81,15 @@ async def run_job(
 async def _run_agent(caller: AgentCaller, hooks: HookRunner) -> Attempt:
     job = caller.job
     try:
-        await hooks.run("before_each")
         if "before_each" in job.setup.hooks:
+            workspace = caller.workspace
+            await in_thread(skill_folders.hide_from_git, workspace.path, workspace.skills)
+            await hooks.run("before_each")
+            await in_thread(skill_folders.restore, workspace.path, workspace.skills)
+            if all(map(reads_ignored_files, job.setup.backends)):
+                await in_thread(skill_folders.exclude, workspace.path, workspace.skills)
             # What the hooks made is input, not output.
-            await in_thread(caller.workspace.mark, job.setup.collector)
+            await in_thread(workspace.mark, job.setup.collector)
         if job.spec.steps:
             return await StepRunner(caller, hooks).run()
         (backend,) = job.setup.backends

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from attrs import define, field
+from attrs import define, evolve, field
 
 from skilleval._collect.collector import Collector
 from skilleval._collect.output import folder_to_prepare
 from skilleval._collect.walk import Snapshot
 from skilleval._io.files import copy_file, remove_tree
-from skilleval._runner.job import Job
+from skilleval._parsing.skill import Skill
+from skilleval._runner.job import Job, Setup, StagedSkill
+
+_PLUGINS = "plugins"
 
 
 @define
@@ -21,11 +25,23 @@ class Workspace:
     """The folder of one job, and how it looked before the agent started."""
 
     path: Path
-    ignored: tuple[str, ...]
+    skills: Mapping[str, StagedSkill]
+    """The skills that are in it, by their folders."""
     plugins: tuple[Path, ...]
     before: Snapshot = field(factory=dict)
     staged: Snapshot = field(factory=dict)
     """The inputs as they were put there, before any hook ran."""
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        return tuple(self.skills)
+
+    def copy_of(self, staged: StagedSkill, setup: Setup, skills_dir: str) -> Skill:
+        """The copy of a skill that the agent loads."""
+        home = setup.surroundings.plugin
+        if home and staged is setup.skill:
+            return evolve(staged.skill, path=self.path.parent / _PLUGINS / home.folder / home.skill_folder)
+        return evolve(staged.skill, path=self.path / skills_dir / staged.skill.slug)
 
     def mark(self, collector: Collector) -> None:
         """What changes from here on is the agent's work."""
@@ -49,21 +65,21 @@ def _fill(job: Job, path: Path) -> Workspace:
     setup = job.setup
     path.mkdir()
     _place({**setup.project_files, **job.spec.files}, path)
-    skill_folders = {
-        name: staged
-        for staged in filter(None, (*setup.other_skills, setup.skill))
-        for name in (
-            *(f"{backend.skills_dir}/{staged.skill.slug}" for backend in setup.backends),
-            *staged.project_folders,
-        )
-    }
+    skill_folders = _skill_folders(setup)
     for name, staged in skill_folders.items():
         _place(staged.files, path / name)
-    plugins = {path.parent / "plugins" / name: files for name, files in setup.plugins.items()}
+    plugins = {path.parent / _PLUGINS / name: files for name, files in setup.plugins.items()}
     for folder, files in plugins.items():
         folder.mkdir(parents=True)
         _place(files, folder)
-    workspace = Workspace(path, tuple(skill_folders), tuple(plugins))
+    if home := setup.surroundings.plugin:
+        folder = path.parent / _PLUGINS / home.folder
+        # Also in a baseline, since the manifest may name this folder.
+        (folder / home.skill_folder).mkdir(parents=True, exist_ok=True)
+        _place(setup.skill.files if setup.skill else {}, folder / home.skill_folder)
+        if not home.is_listed:
+            _remove_servers(folder)
+    workspace = Workspace(path, skill_folders, tuple(plugins))
     # Before the empty folders are made, as there is nothing to see in those.
     workspace.mark(setup.collector)
     workspace.staged = workspace.before
@@ -72,6 +88,30 @@ def _fill(job: Job, path: Path) -> Workspace:
         with suppress(FileExistsError):
             (path / name).mkdir(parents=True)
     return workspace
+
+
+def _skill_folders(setup: Setup) -> dict[str, StagedSkill]:
+    folders: dict[str, StagedSkill] = {}
+    for staged in filter(None, (*setup.other_skills, setup.skill)):
+        names = [f"{backend.skills_dir}/{staged.skill.slug}" for backend in setup.backends]
+        if staged is setup.skill and setup.surroundings.plugin:
+            # The agent must find it only in its plugin.
+            folders |= {name: staged for name in staged.project_folders if name not in names}
+        else:
+            folders |= dict.fromkeys((*names, *staged.project_folders), staged)
+    return folders
+
+
+def _remove_servers(plugin: Path) -> None:
+    """A real MCP server acts outside the workspace, so none is started unasked."""
+    (plugin / ".mcp.json").unlink(missing_ok=True)
+    file = plugin / ".claude-plugin" / "plugin.json"
+    # Claude Code reports a manifest that cannot be read.
+    with suppress(FileNotFoundError, ValueError):
+        manifest = json.loads(file.read_bytes())
+        if isinstance(manifest, dict) and manifest.pop("mcpServers", None):
+            file.unlink()
+            file.write_text(json.dumps(manifest), encoding="utf-8")
 
 
 def _place(files: Mapping[str, Path | bytes], folder: Path) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from skilleval._io.scripts import script_hashes
-from skilleval._record.identity import SOURCE_FILES
+from skilleval._record.identity import BESIDE_SKILL, SOURCE_FILES
 from skilleval._runner.job import Setup
 from skilleval._runner.plan.data_reader import DataReader, without_secrets
 from skilleval._runner.plan.hashing import Hasher, is_library_class
@@ -50,6 +50,17 @@ def agent_fingerprint(hasher: Hasher, setup: Setup, case_ids: Collection[str], r
     return _fingerprint(
         hasher, {name: root for name, root in roots.items() if root is not None}, is_agent=True, case_ids=case_ids
     )
+
+
+def surroundings_fingerprint(hasher: Hasher, setup: Setup) -> dict[str, str]:
+    """A hash for each thing that comes with the skill. The arms of a comparison have the same ones."""
+    found = setup.surroundings
+    parts = {other.skill.slug: other.files for other in setup.other_skills if other.skill.slug in found.siblings}
+    if found.linked:
+        parts["linked files"] = {name: setup.project_files[name] for name in sorted(found.linked)}
+    if found.plugin and not found.plugin.is_listed:
+        parts[f"plugin {found.plugin.name}"] = setup.plugins[found.plugin.folder]
+    return {f"{BESIDE_SKILL}/{name}": hasher.digest(files) for name, files in parts.items()}
 
 
 def _scripts_of(command: str, root: Path) -> dict[str, list[str]] | None:

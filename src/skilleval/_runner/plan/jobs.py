@@ -71,7 +71,7 @@ def _job_spec(
     if steps:
         request = evolve(steps[0].request, prompt=prompts.check_templates(steps, case_fields(case)))
     else:
-        command = setup.skill.skill.slug if setup.skill else request_spec.skill_label
+        command = setup.command or request_spec.skill_label
         request = prompts.case_request(request_spec, case, setup.backends[0], command)
     judged_paths = (path for planned in group for bound in planned.judges.values() for path in bound.needs.reads)
     checks_only_trigger = not group[0].judges and group[0].info.should_trigger is not None

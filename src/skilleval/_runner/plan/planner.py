@@ -20,7 +20,7 @@ from skilleval._core.wording import format_list
 from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.skill import digest_of
 from skilleval._record.exposure import RUN_NOTES
-from skilleval._record.identity import agent_change
+from skilleval._record.identity import BESIDE_SKILL, agent_change
 from skilleval._record.info import CaseInfo, Fingerprint, SkillInfo, SuiteInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -28,7 +28,12 @@ from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._runner.job import JobSpec, Sandbox, Setup
 from skilleval._runner.plan.backend_choice import to_backend
 from skilleval._runner.plan.cli_suite import cli_notes, skill_label
-from skilleval._runner.plan.fingerprints import agent_fingerprint, judge_fingerprint, variables_fingerprint
+from skilleval._runner.plan.fingerprints import (
+    agent_fingerprint,
+    judge_fingerprint,
+    surroundings_fingerprint,
+    variables_fingerprint,
+)
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.inputs import plan_inputs
 from skilleval._runner.plan.jobs import job_specs
@@ -44,6 +49,7 @@ from skilleval._runner.plan.skill_checks import (
     with_installed_skills,
     withheld_names,
 )
+from skilleval._runner.plan.skill_needs import unmet_needs
 from skilleval._runner.plan.staging import OWN_VERSION, Staging, Version
 from skilleval._suite.config import Config
 from skilleval._suite.config_parts import provenance_of, request_spec_of, workspace_spec_of
@@ -87,6 +93,7 @@ def make_plan(
         hidden_files(config),
         takes_plugins=takes_plugins,
         fixtures=fixtures,
+        skills_dirs={backend.skills_dir for backend in backends},
         as_released=as_released,
     )
     needs_hook_model = any(step.persona for step in config.steps) or needs_model(config.tool_rules)
@@ -100,6 +107,7 @@ def make_plan(
         other_skills=staging.other_skills,
         plugins=staging.plugins,
         project_files=staging.project_files,
+        surroundings=staging.surroundings,
         folders=config.folders,
         traces=config.traces,
         tools=config.tools,
@@ -122,12 +130,15 @@ def make_plan(
     plan = planner.plan(cases, setup, specs, skill)
     # A baseline with no skill would only repeat the candidate's warnings, or miss the trigger check.
     warnings = (*(plan.warnings if version.has_skill else ()), *leak_warnings(staging.admission, setup, specs))
+    is_invoked = config.arguments is not None or any(step.skill for step in config.steps)
+    warnings += (*staging.warnings, *unmet_needs(setup, cases, is_invoked=is_invoked))
     held_back = held_back_paths(staging.admission)
     released = partial(make_plan, config, backend, judge_models, version, collector, make_sandbox, as_released=True)
     return evolve(
         plan,
         warnings=warnings,
         notes=(
+            *staging.notes,
             *leak_notes(staging.admission),
             *missing_skill_notes(cases, specs, setup),
             *cli_notes(config, backend, label),
@@ -198,14 +209,10 @@ def _rescore_notes(config: Config, source: Run, backend: Backend | None) -> Iter
         skill = Staging(workspace_spec_of(config), OWN_VERSION, hidden_files(config), takes_plugins=True).skill
         if skill and source.info.skill and digest_of(skill.files) != source.info.skill.digest:
             changed.append("skill")
-    if (
-        backend
-        and not config.steps
-        and agent_change(
-            source.info, [Fingerprint(agent_fingerprint(hasher, setup, record_of(source).cases, config.root))]
-        )
-    ):
-        changed.append("agent")
+    if backend and not config.steps:
+        agent = Fingerprint(agent_fingerprint(hasher, setup, record_of(source).cases, config.root))
+        if any(not path.startswith(BESIDE_SKILL) for path in agent_change(source.info, [agent])):
+            changed.append("agent")
     if changed:
         yield (
             "A rescore judges what the agent did then. "
@@ -321,6 +328,7 @@ class _Planner:
         return Fingerprint(
             agent_fingerprint(self._hasher, setup, {case.id for case in config.dataset}, config.root)
             | variables_fingerprint(self._hasher, envs)
+            | surroundings_fingerprint(self._hasher, setup)
         )
 
     def _judges(self, case: Case) -> dict[str, BoundJudge]:

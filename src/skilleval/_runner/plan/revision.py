@@ -22,8 +22,15 @@ def settings_digests(hasher: Hasher, config: Config, setup: Setup) -> dict[str, 
     values = {
         field.name: getattr(config, field.name) for field in fields(Config) if field.metadata.get("setting", True)
     }
-    values |= {"outputs": setup.collector.outputs, "resources": setup.project_files or ()}
-    values |= {"plugins": setup.plugins or (), "other_skills": tuple(skill.files for skill in setup.other_skills)}
+    # What comes with the skill is in the agent's fingerprint instead.
+    found = setup.surroundings
+    unlisted = found.plugin.folder if found.plugin and not found.plugin.is_listed else None
+    values |= {
+        "outputs": setup.collector.outputs,
+        "resources": {name: path for name, path in setup.project_files.items() if name not in found.linked} or (),
+        "plugins": {name: files for name, files in setup.plugins.items() if name != unlisted} or (),
+        "other_skills": tuple(other.files for other in setup.other_skills if other.skill.slug not in found.siblings),
+    }
     defaults = Config(root=config.root)
     return {name: hasher.digest(value) for name, value in values.items() if value != getattr(defaults, name)}
 

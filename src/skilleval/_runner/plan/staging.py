@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -10,11 +11,15 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.wording import format_list
 from skilleval._io.files import StrPath, display_path, repository_root
-from skilleval._parsing.skill import Skill, quotes_skill, skill_file
-from skilleval._runner.job import StagedSkill
+from skilleval._parsing.skill import Skill, SkillCopy, quotes_skill, skill_file
+from skilleval._record.exposure import IN_PLUGIN
+from skilleval._runner.job import HomePlugin, StagedSkill, Surroundings, skill_command
+from skilleval._runner.plan.links import linked_files, outside_links
 from skilleval._suite.admission import SECRETS, Admission, git_ignored
 from skilleval._suite.config_parts import WorkspaceSpec
+from skilleval._suite.formats.plugin_layout import eval_folder, plugin_name, plugin_of, server_names, skills_of
 from skilleval._suite.other_suites import answers_near
 from skilleval._suite.skill_search import find_skill
 
@@ -41,6 +46,7 @@ class Staging:
     Args:
         hidden: The suite's eval material.
         fixtures: The sources of the cases' files, since other suites may lie near those too.
+        skills_dirs: Where the agents look for skills. The files that a skill links to are put around these.
         as_released: See `Admission`.
     """
 
@@ -52,15 +58,25 @@ class Staging:
         *,
         takes_plugins: bool,
         fixtures: Iterable[Path] = (),
+        skills_dirs: Collection[str] = (),
         as_released: bool = False,
     ) -> None:
         self._spec, self._root = spec, spec.root
         self.problems: list[Problem] = []
-        own = self._found(spec.skill) if spec.skill is not None else None
+        self.warnings: list[str] = []
+        self.notes: list[str] = []
+        self._own = own = self._found(spec.skill) if spec.skill is not None else None
+        # A copy has the plugin and the linked files of its original.
+        self._place = (
+            spec.skill.original if isinstance(spec.skill, SkillCopy) else own.path if own else spec.root
+        ).resolve()
+        self._home = plugin_of(self._place) if own else None
         self._under_test = [each for each in (own, version.skill) if each]
         # Another version keeps its eval material where this one does.
         moves = [(own and own.path, version.skill and version.skill.path), (spec.root, version.root)]
         self.hidden = {*hidden, *(each for old, new in moves if old and new for each in _moved(hidden, old, new))}
+        if self._home:
+            self.hidden.add(eval_folder(self._home))
         self._moves = [(old.resolve(), new.resolve()) for old, new in moves if old and new]
         root = version.root or spec.root
         homes = [spec.root, root, *(skill.path for skill in self._under_test)]
@@ -77,11 +93,23 @@ class Staging:
         for wanted in spec.other_skills:
             if (found := self._found(wanted)) and not self._install(found):
                 self.problems.append(Problem(f"{found.name} is the skill under test. Remove it.", key="other_skills"))
-        self.commands = [self._command(step.skill) for step in spec.steps]
-        """For each step, the name that invokes its skill."""
+        self.surroundings = Surroundings()
+        step_skills = [self._step_skill(step.skill) for step in spec.steps]
         self.plugins: dict[str, Mapping[str, Path]] = {}
         for wanted in spec.plugins:
             self._add_plugin(spec.root / wanted, takes_plugins)
+        if own and self._home and takes_plugins:
+            self._add_home(own, self._home)
+        elif own and self._home:
+            self._add_siblings(own, self._home)
+        if own and skills_dirs:
+            self._add_links(own, skills_dirs)
+        own_command = skill_command(self.skill, self.surroundings.plugin)
+        self.commands = [
+            None if skill is None else skill.slug if skill.slug in self._others else own_command
+            for skill in step_skills
+        ]
+        """For each step, the name that invokes its skill."""
         self.other_skills = tuple(self._others.values())
 
     @property
@@ -103,6 +131,10 @@ class Staging:
             with suppress(ConfigError):
                 skills.append(find_skill(wanted, spec.root))
         shared = [*(root / name for name in spec.resources), *(spec.root / name for name in spec.plugins)]
+        if self._home:
+            shared.append(self._home)
+        elif self._own:
+            shared += outside_links(self._own.body, self._place).values()
         staged = [*(skill.path for skill in skills), *shared, *fixtures]
         # Any suite of the repository may keep its goldens among the project's files.
         searched = [repository_root(root.resolve()) or root.resolve()] if shared else []
@@ -147,12 +179,11 @@ class Staging:
         self._others[skill.slug] = self._staged(skill)
         return True
 
-    def _command(self, wanted: StrPath | None) -> str | None:
-        if wanted is None or (found := self._found(wanted)) is None:
-            return None
-        if self._install(found):
-            return found.slug
-        return self.skill.skill.slug if self.skill else None
+    def _step_skill(self, wanted: StrPath | None) -> Skill | None:
+        found = None if wanted is None else self._found(wanted)
+        if found is not None:
+            self._install(found)
+        return found
 
     def _add_plugin(self, folder: Path, takes_plugins: bool) -> None:
         if not folder.is_dir():
@@ -168,8 +199,72 @@ class Staging:
                 {name: each for name, each in self.skill.files.items() if name != "SKILL.md"} if self.skill else {}
             )
             kept = {f"{place}/{name}": each for place in skill_folders for name, each in bundled.items()}
-            name = folder.resolve().name
-            self.plugins[f"{name}-{len(self.plugins)}" if name in self.plugins else name] = files | kept
+            self._keep_plugin(folder, files | kept, is_listed=True)
+
+    def _keep_plugin(self, folder: Path, files: Mapping[str, Path], *, is_listed: bool) -> None:
+        real = folder.resolve()
+        key = f"{real.name}-{len(self.plugins)}" if real.name in self.plugins else real.name
+        self.plugins[key] = files
+        if real == self._home:
+            inside = self._place.relative_to(real).as_posix()
+            plugin = HomePlugin(name=plugin_name(real), folder=key, skill_folder=inside, is_listed=is_listed)
+            self.surroundings = Surroundings(plugin=plugin)
+
+    def _add_home(self, own: Skill, home: Path) -> None:
+        """Stages the plugin that the skill belongs to, unless the config lists it already."""
+        note = f"{IN_PLUGIN} {plugin_name(home)} is installed{'' if self.skill else f', without {own.name}'}."
+        if self.surroundings.plugin is None:
+            self._keep_plugin(home, self._project_files(home, ["."])[0], is_listed=False)
+            if server_names(home):
+                note += " Its MCP servers are not started. To start them, list it in the config's plugins."
+        self.notes.append(note)
+
+    def _add_siblings(self, own: Skill, home: Path) -> None:
+        """Gives an agent without plugins the plugin's other skills, and says what it still lacks."""
+        siblings = set()
+        for skill in map(Skill.load, skills_of(home)):
+            if skill.slug not in self._others and self._install(skill):
+                siblings.add(skill.slug)
+        self.surroundings = Surroundings(siblings=frozenset(siblings))
+        parts = [name for name in _BEYOND_SKILLS if (home / name).exists()]
+        lacking = ", ".join(["the namespace", *parts]) + " or ${CLAUDE_PLUGIN_ROOT}"
+        self.notes.append(
+            f"{own.name} belongs to the plugin {plugin_name(home)}, but this agent has no plugins. "
+            f"It gets the plugin's skills and the files that {own.name} links to, without {lacking}."
+        )
+        if self.skill and "CLAUDE_PLUGIN_ROOT" in self.skill.skill.body:
+            self.warnings.append(
+                f"{own.name} uses ${{CLAUDE_PLUGIN_ROOT}}, which this agent does not set. Use backends.ClaudeCode."
+            )
+
+    def _add_links(self, own: Skill, skills_dirs: Collection[str]) -> None:
+        """Stages the files outside the skill that it links to, in every arm, and names those that are left out."""
+        folder = self._place
+        if plugin := self.surroundings.plugin:
+            start, staged = plugin.skill_folder, set(self.plugins[plugin.folder])
+        else:
+            files = linked_files(own.body, folder, self.admission, self._is_under_test)
+            places = {
+                posixpath.normpath(f"{skills_dir}/{own.slug}/{link}"): path
+                for skills_dir in skills_dirs
+                for link, path in files.items()
+            }
+            added = {name: path for name, path in places.items() if name not in self.project_files and ".." not in name}
+            self.project_files |= added
+            self.surroundings = evolve(self.surroundings, linked=frozenset(added))
+            first = min(skills_dirs)
+            others = (f"{first}/{slug}/{name}" for slug, other in self._others.items() for name in other.files)
+            start, staged = f"{first}/{own.slug}", {*self.project_files, *others}
+        links = outside_links(self.skill.skill.body, folder) if self.skill else {}
+        if missing := [link for link in links if not _covers(staged, posixpath.normpath(f"{start}/{link}"))]:
+            self.warnings.append(
+                f"{own.name} refers to {format_list(missing)}, which the agent will not find. "
+                "Move what it needs into the skill's folder, or add another skill to other_skills."
+            )
+
+
+def _covers(names: Collection[str], path: str) -> bool:
+    return path in names or any(name.startswith(f"{path}/") for name in names)
 
 
 def _moved(paths: Iterable[Path], old: Path, new: Path) -> Iterator[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
-from skilleval._record.identity import SOURCE_FILES, changed_paths
+from skilleval._record.identity import BESIDE_SKILL, SOURCE_FILES, changed_paths
 from skilleval._record.info import Fingerprint
 from skilleval._record.store import Store
 from skilleval._runner.plan.fingerprints import agent_fingerprint, judge_fingerprint
@@ -20,8 +20,9 @@ def record_changing_data(plan: Plan, store: Store) -> None:
     agents, changing = list(store.info.agents), dict(store.info.changing_data)
     if agents and plan.source is None:
         planned = plan.agents[0].parts
-        variables = {path: digest for path, digest in planned.items() if path.startswith("$")}
-        now = agent_fingerprint(hasher, plan.setup, plan.cases, plan.provenance.root) | variables
+        # Every trial had these as they were planned.
+        fixed = {path: digest for path, digest in planned.items() if path.startswith(("$", BESIDE_SKILL))}
+        now = agent_fingerprint(hasher, plan.setup, plan.cases, plan.provenance.root) | fixed
         paths, is_edited = _changes(planned, now, agents[-1].changing)
         agents[-1] = evolve(agents[-1], changing=paths)
         if is_edited:

@@ -19,7 +19,7 @@ from skilleval._core.events import NO_USAGE, known_sum
 from skilleval._core.score import Score
 from skilleval._core.wording import format_list
 from skilleval._record import manifest, wire
-from skilleval._record.exposure import saw_held_back
+from skilleval._record.exposure import OUTSIDE_PLUGIN, saw_held_back
 from skilleval._record.identity import JudgeIdentities, agent_change
 from skilleval._record.info import Fingerprint
 from skilleval._record.inputs import private_path
@@ -67,6 +67,8 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
         store.add_note(f"This run was made by {len(agents)} different agents: the backend changed before a resume.")
     if as_released is not None:
         store.add_note(saw_held_back(plan.held_back))
+    if stored.info.held_back is None and plan.setup.surroundings.plugin:
+        store.add_note(OUTSIDE_PLUGIN)
     standing = {}
     for trial in redone:
         broken = [name for name, score in trial.scores.items() if score.error is not None]

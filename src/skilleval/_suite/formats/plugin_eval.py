@@ -26,6 +26,9 @@ from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.formats import plugin_layout as layout
 from skilleval._suite.formats.plugin_graders import Grader, refuse_unknown
+from skilleval._suite.formats.plugin_mock_inputs import mock_inputs_judge
+from skilleval._suite.formats.plugin_mocks import read_mocks
+from skilleval._suite.formats.plugin_scaffolds import scaffold_command, scaffold_hooks
 from skilleval.judges import ToolCalled
 from skilleval.judges._base import as_judge
 from skilleval.judges._content import compact_json
@@ -38,7 +41,6 @@ _EXECUTION = (
 )
 _CONTEXT = ("scaffold_script", "history_file", "add_dirs")
 _CANNOT = {
-    "scaffold_script": "setup scripts are not run. Put the files in a folder, and list it in context.add_dirs.",
     "history_file": "a saved conversation cannot be resumed. Put what matters of it in the prompt.",
     "artifact_publish": "artifacts cannot be published. Remove it, and grade the file instead.",
     "growthbook_overrides": "Claude Code's feature flags cannot be set. Remove it.",
@@ -84,25 +86,29 @@ def read(path: Path, findings: Findings) -> Config | None:
         return None
 
     plugin = _plugin([source for source, _ in found], blockers)
-    skill = _skill(plugin, [judge for _, judges in found for _, judge in judges], findings, blockers)
-    calls = _ways_to_call(skill, plugin) if skill and plugin else []
+    skills = _skills(plugin, [judge for _, judges in found for _, judge in judges], findings, blockers)
+    # With several skills, each grader keeps to the one that it names, whichever is under test.
+    calls = _ways_to_call(skills[0], plugin) if len(skills) == 1 and plugin else []
     names = [(source["name"].text() or "").strip() or source.folder.name for source, _ in found]
     repeats = Counter(names)
-    cases = []
+    cases, scaffolds = [], {}
     for (source, judges), name in zip(found, names, strict=True):
         # Cases in different groups may share a name.
         unique = name if repeats[name] == 1 else source.folder.relative_to(path).as_posix()
         cases.append(_case(source, unique, judges, calls, blockers))
+        if command := scaffold_command(source["scaffold_script"], source.folder, blockers):
+            scaffolds[unique] = command
 
     suite = layout.eval_folder(plugin) if plugin else folders[0].parent
-    for mocks in (each / "mocks" for each in (suite, *folders)):
-        if layout.entries(mocks):
-            blockers.append(
-                Problem("MCP mocks are not run. Move the cases that need them.", display_path(mocks), key="mocks")
-            )
+    mocks = read_mocks(suite, folders, plugin, findings, blockers)
+    expected = {mock.tool.name: mock.expect for mock in mocks if mock.expect}
     try:
         return Config(
-            skill=skill,
+            skill=skills[0] if skills else None,
+            other_skills=[skill for skill in skills[1:] if layout.plugin_of(skill) is None],
+            tools=[mock.tool for mock in mocks],
+            judges=[mock_inputs_judge(expected)] if expected else [],
+            hooks=scaffold_hooks(scaffolds),
             dataset=Dataset(filter(None, cases)),
             root=plugin or suite,
             hidden=(suite, *folders),
@@ -190,30 +196,34 @@ def _plugin(sources: list[_Source], blockers: list[Problem]) -> Path | None:
     return next(iter(plugins), None)
 
 
-def _skill(plugin: Path | None, judges: list[Judge], findings: Findings, blockers: list[Problem]) -> Path | None:
-    """The plugin's only skill, or else the only one that the graders expect to be used."""
+def _skills(plugin: Path | None, judges: list[Judge], findings: Findings, blockers: list[Problem]) -> list[Path]:
+    """The skills that the graders expect to be used, or else all the plugin's. The first is the one under test."""
     if plugin is None:
-        return None
+        return []
     skills = chosen = layout.skills_of(plugin)
     if len(skills) > 1:
         named = [each for each in judges if isinstance(each, ToolCalled) and each.input_pattern]
         wanted = [each for each in named if each.min_times] or named
         ways = {skill: _ways_to_call(skill, plugin) for skill in skills}
-        chosen = [skill for skill in skills if any(_is_about(each, ways[skill]) for each in wanted)]
-    if len(chosen) != 1:
-        names = format_list(each.name for each in chosen or skills)
-        fault = f"these cases could be for {names}. Load one skill's cases, and name it in a tool_used grader."
-        blockers.append(
-            Problem(f"a run installs one skill, and {fault if skills else 'none is here.'}", display_path(plugin))
+        chosen = [skill for skill in skills if any(_is_about(each, ways[skill]) for each in wanted)] or skills
+    if not chosen:
+        blockers.append(Problem("a run installs one skill, and none is here.", display_path(plugin)))
+        return []
+    if len(chosen) > 1:
+        message = (
+            f"these cases are for {format_list(skill.name for skill in chosen)}. All are installed, and a baseline "
+            f"lacks only {chosen[0].name}. To compare another, use config.evolve(skill=...)."
         )
-        return None
-    others = [each.name for each in skills if each != chosen[0]]
+        findings.warnings.append(Problem(message, display_path(plugin)))
+    if layout.plugin_of(chosen[0]):
+        return chosen
+    others = [skill.name for skill in skills if skill not in chosen]
     if layout.manifest_file(plugin):
         others += [each for each in _OTHER_PARTS if exists(plugin / each)]
     if others:
-        message = f"only the skill {chosen[0].name} is installed for a run, without {format_list(others)}."
+        message = f"a run installs {format_list(skill.name for skill in chosen)}, without {format_list(others)}."
         findings.warnings.append(Problem(message, display_path(plugin)))
-    return chosen[0]
+    return chosen
 
 
 def _ways_to_call(skill: Path, plugin: Path) -> list[str]:
@@ -221,7 +231,7 @@ def _ways_to_call(skill: Path, plugin: Path) -> list[str]:
     names = {skill.name}
     with suppress(ConfigError):
         names.add(Skill.load(skill).name)
-    prefix = layout.manifest(plugin)["name"].text() or plugin.name
+    prefix = layout.plugin_name(plugin)
     return [compact_json({"skill": each}) for name in names for each in (name, f"{prefix}:{name}")]
 
 

@@ -149,7 +149,7 @@ class Grader:
             return {"path": path} if path else None
         target = node.choice((*_TARGETS, "mock_calls")) or "last_message"
         if target == "mock_calls":
-            self._block(node, "mock_calls needs MCP mocks, which are not run. Use a tool_used grader.")
+            self._block(node, "mock_calls cannot be graded. Use a tool_used grader.")
             return None
         return {"target": _TARGETS[target]}
 

@@ -42,6 +42,30 @@ def enclosing_plugin(case: Path) -> Path | None:
     return found or next((each for each in owners if skills_of(each)), None)
 
 
+def plugin_of(skill: Path) -> Path | None:
+    """The Claude Code plugin that has this skill among its own."""
+    for folder in skill.parents:
+        if exists(folder / _MANIFESTS[0]):
+            return folder if skill in skills_of(folder) else None
+    return None
+
+
+def plugin_name(plugin: Path) -> str:
+    return manifest(plugin)["name"].text() or plugin.name
+
+
+def server_names(plugin: Path) -> set[str]:
+    """The MCP servers that the plugin declares, in its manifest or in a JSON file."""
+    declared = manifest(plugin)["mcpServers"].plain() or []
+    names = set()
+    for source in (".mcp.json", *(declared if isinstance(declared, list) else [declared])):
+        with suppress(ConfigError):
+            servers = read_document(plugin / source, Findings()).plain() if isinstance(source, str) else source
+            servers = servers.get("mcpServers", servers) if isinstance(servers, dict) else None
+            names |= set(servers) if isinstance(servers, dict) else set()
+    return names
+
+
 def eval_folder(plugin: Path) -> Path:
     with suppress(ValueError):
         return plugin / relative_path(manifest(plugin)["experimental"]["evals"].text() or "evals")

@@ -14,6 +14,7 @@ from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval._io.text import decode
 from skilleval._parsing.frontmatter import split_front_matter
+from skilleval._parsing.skill import Skill
 from skilleval.backends._programs.base import Launch, Program, mark_as_repository, scratch_folder
 from skilleval.backends._programs.claude_code.control import (
     ControlChannel,
@@ -25,7 +26,7 @@ from skilleval.backends._programs.claude_code.control import (
 from skilleval.backends._programs.claude_code.login import Login, find_login, has_credential, share_stored_login
 from skilleval.backends._programs.claude_code.parser import SIGN_IN, ClaudeCodeParser, settings_errors
 from skilleval.backends._programs.claude_code.permissions import permission_options, rule_problems
-from skilleval.backends._programs.claude_code.servers import gather_servers, server_name
+from skilleval.backends._programs.claude_code.servers import gather_servers, home_plugin, server_name, skill_command
 from skilleval.backends._skill_text import front_matter_flag
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.mcp.server import McpServer
@@ -154,7 +155,12 @@ class ClaudeCode(Program):
             ],
             env=self._environment(task, scratch, settings),
             stdin=control.opening() if control else user_line(task.prompt),
-            parser=ClaudeCodeParser(task, expect_listed=_is_listed(task), needed_servers=set(map(server_name, needed))),
+            parser=ClaudeCodeParser(
+                task,
+                command=skill_command(task),
+                expect_listed=_is_listed(task),
+                needed_servers=set(map(server_name, needed)),
+            ),
             respond=control,
         )
 
@@ -208,6 +214,7 @@ class ClaudeCode(Program):
             self._permission_mode or task.settings.permission_mode or in_settings or "dontAsk",
             servers=[f"mcp__{name}" for name in servers],
             mocks=[f"mcp__{server_name(mock.name)}" for mock in mocks],
+            readable=plugins,
         )
 
 
@@ -264,12 +271,16 @@ def _parent_instruction_globs(workspace: Path) -> list[str]:
     return [f"{folder}/{name}" for folder in literals for name in _INSTRUCTION_FILES]
 
 
+def _skill_folder(task: Task, skill: Skill) -> Path:
+    return skill.path if home_plugin(task) else task.workspace / ClaudeCode.skills_dir / skill.slug
+
+
 def _is_listed(task: Task) -> bool:
     """Whether the program names the staged skill when it starts. Some frontmatter keeps it off that list."""
     if task.skill is None:
         return False
     try:
-        text = (task.workspace / ClaudeCode.skills_dir / task.skill.slug / "SKILL.md").read_bytes()
+        text = (_skill_folder(task, task.skill) / "SKILL.md").read_bytes()
     except OSError:
         return True
     front = split_front_matter(decode(text))

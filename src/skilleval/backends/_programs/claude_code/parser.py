@@ -38,8 +38,16 @@ _LIMIT_REACHED = ("error_max_turns", "error_max_budget_usd")
 class ClaudeCodeParser(Parser):
     """Turns the lines of one Claude Code run into events, usage and a final reply."""
 
-    def __init__(self, task: Task, *, expect_listed: bool = False, needed_servers: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        task: Task,
+        *,
+        command: str | None = None,
+        expect_listed: bool = False,
+        needed_servers: Collection[str] = (),
+    ) -> None:
         super().__init__(task)
+        self._command = command or (task.skill.slug if task.skill else None)
         self._expect_listed = expect_listed
         self._needed_servers = needed_servers
         self._skill_calls: dict[str, str] = {}
@@ -97,7 +105,7 @@ class ClaudeCodeParser(Parser):
             raise SkillEvalError(f"Claude Code crashed after its result ({describe_exit(logs)})")
         reply = result["result"] if isinstance(result.get("result"), str) else None
         if self.task.arguments is not None and self.task.skill and not self._commands_expanded:
-            raise SkillEvalError(f"Claude Code did not run /{self.task.skill.slug}. It said: {reply}")
+            raise SkillEvalError(f"Claude Code did not run /{self._command}. It said: {reply}")
         if notice := _KILL_NOTICE.search(logs.stderr.text()):
             self.note(f"The work and its cost may be incomplete. {notice[0]}")
             if "subagent" in notice[0]:
@@ -109,10 +117,9 @@ class ClaudeCodeParser(Parser):
             case "init":
                 self._has_started = True
                 self.task.logs.model = self.task.logs.model or as_text(record["model"])
-                skill = self.task.skill
-                if self._expect_listed and skill and skill.slug not in record.get("skills", [skill.slug]):
+                if self._expect_listed and self._command and self._command not in record.get("skills", [self._command]):
                     raise SkillEvalError(
-                        f'Claude Code did not find the skill "{skill.slug}" in the workspace, so nothing can '
+                        f'Claude Code did not find the skill "{self._command}" in the workspace, so nothing can '
                         "be measured. Check that its settings, or your organisation's, allow project skills."
                     )
                 self._check_extensions(record)
@@ -213,7 +220,7 @@ class ClaudeCodeParser(Parser):
 
     def _loaded(self, called: str) -> SkillLoaded:
         name, skill = called.strip().removeprefix("/"), self.task.skill
-        return SkillLoaded(skill.name if skill and name == skill.slug else name)
+        return SkillLoaded(skill.name if skill and name in (skill.slug, self._command) else name)
 
     def _read_result(self, result: dict[str, Any]) -> None:
         # modelUsage is cumulative and has the sub-agents; `usage` has one turn of the main agent.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from skilleval.backends._permissions import parse_rule, split_rules
 from skilleval.backends._task import Settings
@@ -17,10 +18,16 @@ _SPELLINGS = {name.lower(): name for name in (*_USUAL_TOOLS, "Skill", "Task", "A
 _GOVERNED_BY = {"Write": "Edit", "NotebookEdit": "Edit", "MultiEdit": "Edit", "Grep": "Read", "Glob": "Read"}
 
 
-def permission_options(settings: Settings, mode: str, servers: Collection[str], mocks: Iterable[str]) -> list[str]:
-    """The command-line options for the rules. `servers`, which include `mocks`, are names such as "mcp__jira"."""
+def permission_options(
+    settings: Settings, mode: str, servers: Collection[str], mocks: Iterable[str], readable: Iterable[Path] = ()
+) -> list[str]:
+    """The command-line options for the rules. `servers`, which include `mocks`, are names such as "mcp__jira".
+
+    The `readable` folders need no allow rule, like the workspace.
+    """
     usual = (*_USUAL_TOOLS, *servers) if mode == "dontAsk" else ()
     allow = ["Skill", *mocks, *(_expanded(settings.allow, servers) if settings.allow else usual)]
+    allow += [f"Read(/{folder.as_posix()}/**)" for folder in readable]
     # ListAgents would show the agent the other trials, and the user's own sessions.
     deny = ["ListAgents", *_expanded(settings.deny, servers)]
     return [f"--permission-mode={mode}", f"--allowedTools={','.join(allow)}", f"--disallowedTools={','.join(deny)}"]

@@ -11,6 +11,7 @@ from typing import Any
 from skilleval._core.errors import SkillEvalError
 from skilleval._io.files import read_regular
 from skilleval._io.text import decode
+from skilleval.backends._task import Task
 from skilleval.backends._tools.mcp.server import McpServer
 
 
@@ -35,6 +36,19 @@ def server_name(given: str) -> str:
 
 def plugin_name(plugin: Path) -> str:
     return str(_manifest(plugin).get("name") or plugin.name)
+
+
+def home_plugin(task: Task) -> Path | None:
+    """The plugin that holds the task's skill."""
+    return next((plugin for plugin in task.plugins if task.skill and task.skill.path.is_relative_to(plugin)), None)
+
+
+def skill_command(task: Task) -> str | None:
+    """What the program calls the task's skill. In a plugin, that is the name of its folder, with the namespace."""
+    if task.skill is None:
+        return None
+    plugin = home_plugin(task)
+    return f"{plugin_name(plugin)}:{task.skill.path.name}" if plugin else task.skill.slug
 
 
 def _manifest(plugin: Path) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class Gemini(SessionProgram):
     """
 
     command = "gemini"
+    _reads_ignored_files = False
     install_hint = "npm install -g @google/gemini-cli"
     supports = frozenset({"model", "system_prompt", "max_turns", "allow", "deny", "tools", "sandbox"})
 
