@@ -34,7 +34,8 @@ NAMES = {
     "skilleval.results": """
         AgentInfo Agreement BoundTool CaseChange Change Check FileState Files Finding Fingerprint
         Guard InstalledExamples
-        Iteration JudgeChange Log Logs MatrixCell Origin Pair Pairwise Problem Review Reward RunInfo SkillInfo Tally
+        Iteration JudgeChange Log Logs MatrixCell Origin Pair Pairwise Problem Review Reward Routing RunInfo
+        SkillInfo Tally
         Threshold TrialReview Triggering UncertainCall
     """,
     "skilleval.stats": """

@@ -13,6 +13,7 @@ from skilleval._core.tools import BoundTool, Guard
 from skilleval._record.info import AgentInfo, Fingerprint, Origin, RunInfo, SkillInfo
 from skilleval._record.review import Agreement, Review, TrialReview
 from skilleval._record.reward import Reward
+from skilleval._record.routing import Routing
 from skilleval._record.tally import Tally
 from skilleval._record.thresholds import Threshold
 from skilleval._record.uncertain import UncertainCall
@@ -43,6 +44,7 @@ __all__ = [
     "Problem",
     "Review",
     "Reward",
+    "Routing",
     "RunInfo",
     "SkillInfo",
     "Tally",

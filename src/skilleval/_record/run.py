@@ -19,6 +19,7 @@ from skilleval._record.gate import Gate, decide
 from skilleval._record.identity import JudgeIdentities
 from skilleval._record.info import RunInfo, SuiteInfo
 from skilleval._record.review import Review, read_review
+from skilleval._record.routing import Routing, routing_of
 from skilleval._record.run_record import RunRecord
 from skilleval._record.tally import Tally, tally_judges, tally_trials
 from skilleval._record.trial import Location, Trial, judge_usage_of, with_location
@@ -87,6 +88,11 @@ class Run(Reported):
     @cached_property
     def judges(self) -> Mapping[str, Tally]:
         return tally_judges(self.trials)
+
+    @cached_property
+    def routing(self) -> Routing:
+        """The skills that each case expected, against those that fired."""
+        return routing_of(self)
 
     @property
     def pass_rate(self) -> float | None:

@@ -31,6 +31,7 @@ from skilleval._report.blocks import Block, Bullets, Diff, Line, Passage, Table,
 from skilleval._report.charts import Estimate, Forest, Plot, Point
 from skilleval._report.exhibits import cut
 from skilleval._report.grid import Column, Grid, grid_of
+from skilleval._report.routing import is_about_routing, routing_blocks
 from skilleval._report.summaries import judge_results, worst_judges
 
 _LONGEST_SKILL = 60_000
@@ -92,6 +93,7 @@ def _run(run: Run) -> Overview:
         gate=gate,
         tiles=list(_run_tiles(run)),
         rates=worst_judges(run, _MOST_METERS),
+        leading=list(_routing(run, "Skills expected and fired")),
         grid=grid_of([Column("Trials", run)]),
         sections=[Section("Judges", judges), *_skill(run), about([Column("", run)])],
     )
@@ -126,6 +128,8 @@ def _comparison(comparison: Comparison) -> Overview:
         sections=[
             Section("Judges", comparisons.judge_changes(comparison, _MOST_LISTED), is_narrow=True),
             Section("Reliability", [reliability], is_narrow=True),
+            *_routing(new, f"Skills expected and fired: {roles[1].lower()}"),
+            *_routing(old, f"Skills expected and fired: {roles[0].lower()}"),
             Section("Worth a look", [Bullets(list(comparisons.findings(comparison)))]),
             Section("Judged in pairs", comparisons.preferences(comparison, _MOST_LISTED), is_folded=True),
             *(_skill_changes(old, new) if old.info.skill and new.info.skill else _skill(new)),
@@ -270,6 +274,11 @@ def _trigger_tile(run: Run) -> Iterator[Tile]:
             )
         elif unwanted:
             yield Tile("Fired when it should not", alarms)
+
+
+def _routing(run: Run, title: str) -> Iterator[Section]:
+    if is_about_routing(run):
+        yield Section(title, routing_blocks(run.routing, _MOST_LISTED))
 
 
 def _skill(run: Run) -> Iterator[Section]:

@@ -1,0 +1,40 @@
+"""A catalogue of skills, on each real agent program and on the built-in agent."""
+
+import pytest
+
+import skilleval as se
+from skilleval.events import SkillLoaded, ToolCall
+from skilleval.judges import SkillUsed
+from skilleval.testing import ScriptedModel
+from tests.support import make_skill, statuses
+
+pytestmark = pytest.mark.agents
+
+
+@pytest.mark.parametrize("program", ["claude", "codex", "opencode", "gemini", "built_in"])
+def test_one_run_shows_which_skill_of_a_folder_fired(request, program):
+    for name in ("tea", "coffee", "cocoa"):
+        make_skill(f"skills/{name}")
+    calls = {}
+    suite = [
+        se.Case("tea", "Brew some sencha.", judges=[SkillUsed("tea"), SkillUsed("coffee", absent=True)]),
+        se.Case("read", "Brew a mocha.", judges=[SkillUsed("coffee")]),
+        se.Case("shell", "Brew a latte.", judges=[SkillUsed("coffee")]),
+        se.Case("sum", "Add two and two.", judges=[SkillUsed("tea", absent=True)]),
+    ]
+
+    def answer(asked):
+        call = next((call for prompt, call in calls.items() if prompt in asked.text), None)
+        return call if call and asked.turn == 0 else "Done."
+
+    with ScriptedModel(answer) as model:
+        backend = request.getfixturevalue(program)(model)
+        calls["sencha"] = ToolCall("Skill", {"skill": "tea"})
+        calls["mocha"] = ToolCall("Read", {"file_path": f"{backend.skills_dir}/cocoa/SKILL.md"})
+        calls["latte"] = ToolCall("Bash", {"command": f"cat {backend.skills_dir}/coffee/SKILL.md"})
+        done = se.Runner(se.Config(other_skills="skills", dataset=suite, timeout=120), backend=backend).run_sync()
+
+    assert statuses(done) == ["passed", "failed", "passed", "passed"], str(done)
+    assert done.routing.table == {"tea": {"tea": 1}, "coffee": {"cocoa": 1, "coffee": 1}, "not tea": {"(none)": 1}}
+    loads = [[event.name for event in trial.transcript if isinstance(event, SkillLoaded)] for trial in done.trials]
+    assert loads == [["tea"], ["cocoa"], ["coffee"], []]
