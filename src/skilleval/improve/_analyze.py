@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from skilleval._report import Summary
 
 _CASES = "cases"
+_DRAFTS = "drafts"
 
 
 @frozen(kw_only=True, repr=False, eq=False)
@@ -163,7 +164,8 @@ def _as_yaml(data: Mapping[str, Any], skill: Path | None, folder: Path) -> str:
         # With a slash in it, it is taken for a path and not for a name.
         place = Path(os.path.relpath(skill, folder) if skill.drive == folder.drive else skill).as_posix()
         execution = {"skill": place if "/" in place or not place.strip(".") else f"./{place}", **execution}
-    return yaml_text({**data, "execution": execution, "dataset": {"path": _CASES}})
+    generation = {**data.get("generation", {}), "drafts": _DRAFTS}
+    return yaml_text({**data, "execution": execution, "dataset": {"path": _CASES}, "generation": generation})
 
 
 def _config(data: Mapping[str, Any], home: Path, has_skill: bool) -> Config:

@@ -12,7 +12,10 @@ from skilleval.improve._writer import TEXT
 from skilleval.models._json_reply import closed_object
 
 _KINDS = {
-    "file_exists": '"value" is the path or glob of a file that every right result has.',
+    "file_exists": (
+        '"value" is the path or glob of a file that every right result has. "*" stays within one folder, and "**/" '
+        "stands for any number of folders, or none."
+    ),
     "contains": '"value" is a string that is in the reply or the plain-text files of every right result.',
     "rubric": '"value" tells a grading model what must be true for a pass.',
     "rating": '"value" tells a grading model what a 1, a 3 and a 5 look like.',
@@ -21,8 +24,18 @@ _KINDS = {
 _DOCS_KINDS = _KINDS | {"consulted_docs": 'the agent read the documents that the case names. "value" is empty.'}
 _CHECKS = {
     "file_exists": (
+        # Globs mean what they do in FileExists. The code needs no import of ours, so other tools can run it too.
         "from fnmatch import fnmatchcase\n"
-        'found = [path for path in outputs["files"] if fnmatchcase(path, arguments["value"])]\n'
+        "def matches(parts, names):\n"
+        '    if parts[:1] == ["**"]:\n'
+        "        return any(matches(parts[1:], names[skipped:]) for skipped in range(len(names) + 1))\n"
+        "    if not parts or not names:\n"
+        "        return not parts and not names\n"
+        "    return (names[0] == parts[0] or fnmatchcase(names[0], parts[0])) and matches(parts[1:], names[1:])\n"
+        'glob = arguments["value"].split("/")\n'
+        'if not set(glob[-1]) & set("*?["):\n'
+        '    glob.append("**")  # it may name a folder\n'
+        'found = [path for path in outputs["files"] if matches(glob, path.split("/"))]\n'
         "return bool(found), f\"{len(found)} files match {arguments['value']}\"\n"
     ),
     "contains": (
@@ -104,7 +117,8 @@ def eval_yaml(name: str, answer: Mapping[str, Any], *, has_skill: bool) -> dict[
     if pattern := next((path for path in outputs if re.search(r"[*?<>{}]", path)), None):
         raise ValueError(f'the output "{pattern}" is a pattern, so give its folder instead')
     for each in (each for each in answer["judges"] if each["kind"] == "file_exists" and outputs):
-        if not any(f"{relative_path(each['value'])}/".startswith(f"{path}/") for path in outputs):
+        glob = f"{relative_path(each['value'])}/"
+        if not glob.startswith(("**/", *(f"{path}/" for path in outputs))):
             raise ValueError(f'only the outputs are collected, and "{each["value"]}" is in none of them')
     data: dict[str, Any] = {
         "name": name,

@@ -23,11 +23,17 @@ MODEL_WRITTEN = "model-written"
 
 _FIELD = re.compile(r"""\binput(?:\.get\(["']|\[["']|\.)([^\W\d][\w-]*)|(?<![${])\{([^\W\d][\w-]*)\??\}""")
 _INPUT_FILE = "input.yaml"
+_BINARY_SUFFIXES = (
+    *(".xlsx", ".xlsm", ".xlsb", ".xltx", ".xls", ".ods", ".docx", ".docm", ".dotx", ".doc", ".odt", ".pdf"),
+    *(".pptx", ".pptm", ".potx", ".ppt", ".odp", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".zip", ".gz", ".tar"),
+    *(".parquet", ".sqlite", ".mp3", ".mp4", ".wav"),
+)
 _RULES = """\
 For each case give:
 - "id": a few lower-case words with hyphens.
 - "prompt": all that the user says. It must not give the answer away, or say which skill or document to use.
-- "files": any small text files that the request needs, with invented data.
+- "files": any small text files that the request needs, with invented data. You cannot write a workbook, \
+a Word file, a PDF or a picture, so ask about a CSV or Markdown file instead.
 - "contains": exact strings that every right answer must hold, such as a name or a number. Often there are none.
 - "expectations": one to three sentences about a right answer, each of which a grader can find true or false."""
 
@@ -102,13 +108,21 @@ class Drafter:
             raise ValueError(f"its file {hidden[0]} could pass for the agent's own settings.")
         if clash := next((name for name in case.files for other in case.files if other.startswith(f"{name}/")), None):
             raise ValueError(f"{clash} is both a file and a folder.")
+        if binary := [name for name in case.files if name.lower().endswith(_BINARY_SUFFIXES)]:
+            raise ValueError(f"its file {binary[0]} is plain text, under the name of a binary format.")
+        self._check_leaks(case)
+        if twin := next((known for known in self._known if self._task(known) == self._task(case)), None):
+            raise ValueError(f"it repeats {twin.id}.")
+
+    def _check_leaks(self, case: Case) -> None:
+        """A string may be a fact to carry over from the prompt. That is a leak only if nothing else is checked."""
         template = self._config.prompt or self._config.arguments or ""
         sent = render(template, {**case_fields(case), **self._config.input})
         whole = Case(case.id, f"{case.prompt}\n{sent}", judges=case.judges)
-        if leak := next((each for each in Dataset([whole]).lint() if each.code == "answer-in-prompt"), None):
-            raise ValueError(leak.message.partition('". ')[0] + '".')
-        if twin := next((each for each in self._known if self._task(each) == self._task(case)), None):
-            raise ValueError(f"it repeats {twin.id}.")
+        leaks = [finding for finding in Dataset([whole]).lint() if finding.code == "answer-in-prompt"]
+        strings = [string for judge in case.judges if isinstance(judge, Contains) for string in judge.strings]
+        if leaks and not (len(leaks) < len(strings) or case.expectations or self._config.judges):
+            raise ValueError(leaks[0].message.partition('". ')[0] + '".')
 
     def _task(self, case: Case) -> object:
         """Without case, spacing or punctuation."""

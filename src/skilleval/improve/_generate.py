@@ -22,6 +22,7 @@ from skilleval._parsing.skill import Skill, skill_file
 from skilleval._runner.plan.judge_models import AnyModel
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
+from skilleval._suite.formats.eval_yaml import drafts_folder
 from skilleval._suite.lint import Finding
 from skilleval.improve._briefs import Brief, Trace, briefs_for
 from skilleval.improve._drafting import Drafter
@@ -141,11 +142,10 @@ def _usual_path(config: Config) -> Path:
     """A skill's first cases go where loading it finds them. Later ones must not compete with its suite."""
     evals = _evals_folder(config)
     is_first = config.skill is not None and config.source is None and not config.dataset and not any(evals.glob("*"))
-    return (
-        evals / "cases.yaml"
-        if is_first
-        else next(each for each in _names(evals / "drafts/cases.yaml") if not each.exists())
-    )
+    if is_first:
+        return evals / "cases.yaml"
+    folder = drafts_folder(config) or evals / "drafts"
+    return next(path for path in _names(folder / "cases.yaml") if not path.exists())
 
 
 def _names(path: Path) -> Iterator[Path]:
