@@ -11,6 +11,7 @@ from attrs import fields, frozen
 from skilleval._core.errors import Problem
 from skilleval._io.files import StrPath
 from skilleval._suite.config import Config
+from skilleval._suite.skill_folders import expand_skill_folders
 from skilleval._suite.steps import Step
 from skilleval.backends._task import Settings
 
@@ -61,7 +62,9 @@ def provenance_of(config: Config) -> Provenance:
 
 
 def workspace_spec_of(config: Config) -> WorkspaceSpec:
-    return _part(WorkspaceSpec, config)
+    """It blocks, as it looks into any folder of skills."""
+    other_skills = expand_skill_folders(config.other_skills, config.skill, config.root)
+    return _part(WorkspaceSpec, config, other_skills=other_skills)
 
 
 def request_spec_of(config: Config, skill_label: str | None = None) -> RequestSpec:
