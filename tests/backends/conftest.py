@@ -101,7 +101,7 @@ def events():
 def new_task(workspace, home, events):
     def make(prompt="Brew a cup.", *, frontmatter="", **fields):
         install_skill(workspace, "tea", frontmatter)
-        fields.setdefault("skill", SimpleNamespace(name="tea", slug="tea"))
+        fields.setdefault("skill", SimpleNamespace(name="tea", slug="tea", path=workspace / ".claude/skills/tea"))
         env = {"PATH": os.environ["PATH"], "HOME": str(home)}
         return Task(prompt=prompt, workspace=workspace, env=env, emit=events.append, **fields)
 

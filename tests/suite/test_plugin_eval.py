@@ -157,6 +157,19 @@ def test_a_mock_answers_and_checks_its_input(input, reply, status):
     assert (trial.outputs.reply, trial.status) == (reply, status)
 
 
+@pytest.mark.parametrize(
+    ("folder", "text", "fault"),
+    [("evals", "---\nexpect: {tea: '/[a/'}\n---\nOK", "cannot be read"), ("evals/pot", "OK", "one set of mocks")],
+)
+def test_a_mock_that_cannot_run_is_refused(folder, text, fault):
+    case_yaml(FIRED)
+    case_yaml(FIRED, folder="skills/tea/evals/pot")
+    write(f"skills/tea/{folder}/mocks/shop/order.md", text)
+
+    with pytest.raises(se.ConfigError, match=fault):
+        se.Runner("skills/tea", backend=agent_that()).run_sync()
+
+
 def test_every_problem_is_listed():
     case_yaml({"type": "script"}, {"type": "llm", "criteria": "Good", "target": "trace"}, schema_version="2.0")
     write("skills/tea/evals/pot/prompt.md", "---\nmax_turn: 3\n---\nBrew")

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from attrs import evolve, frozen
 
 from skilleval._core.events import ToolCall
-from skilleval._suite.formats.plugin_mocks import field_of
+from skilleval._suite.formats.plugin_mocks import expected_pattern, field_of
 from skilleval.judges._base import as_judge
 from skilleval.judges._context import Context, Judge
 
 _TYPES = {"string": (str,), "number": (int, float), "boolean": (bool,), "array": (list,), "object": (dict,)}
-_PATTERN = re.compile(r"/(.*)/([is]*)", re.DOTALL)
 
 
 def mock_inputs_judge(expected: Mapping[str, Mapping[str, Any]]) -> Judge:
@@ -40,7 +38,6 @@ def _fits(value: object, wanted: object) -> bool:
         return value in wanted
     if isinstance(wanted, str) and wanted in _TYPES:
         return type(value) in _TYPES[wanted]
-    if isinstance(wanted, str) and (pattern := _PATTERN.fullmatch(wanted)):
-        flags = f"(?{pattern[2]})" if pattern[2] else ""
-        return value is not None and re.search(flags + pattern[1], str(value)) is not None
+    if pattern := expected_pattern(wanted):
+        return value is not None and pattern.search(str(value)) is not None
     return value == wanted

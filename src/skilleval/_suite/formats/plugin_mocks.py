@@ -21,6 +21,18 @@ from skilleval.backends._tools.tool import Tool
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(?:input\.([\w.-]+)|file:((?:[^{}]|\{input\.[\w.-]+\})+?))\s*\}\}")
 _FIELD_IN_PATH = re.compile(r"\{input\.([\w.-]+)\}")
+_PATTERN = re.compile(r"/(.*)/([is]*)", re.DOTALL)
+
+
+def expected_pattern(wanted: object) -> re.Pattern[str] | None:
+    """The pattern of an `expect` value such as "/^a+$/i". None for any other value."""
+    written = _PATTERN.fullmatch(wanted) if isinstance(wanted, str) else None
+    if written is None:
+        return None
+    try:
+        return re.compile((f"(?{written[2]})" if written[2] else "") + written[1])
+    except re.error as error:
+        raise ConfigError(f"expect has the pattern {wanted}, which cannot be read ({error}). Correct it.") from None
 
 
 def field_of(input: object, path: str) -> object:
@@ -113,4 +125,7 @@ def _mock(file: Path, server: str, listing: Path | None, findings: Findings) -> 
         input_schema=(entry is not None and entry["inputSchema"].mapping()) or {"additionalProperties": True},
         side_effects=False,
     )
-    return Mock(tool, node["expect"].mapping())
+    expect = node["expect"].mapping()
+    for wanted in expect.values():
+        expected_pattern(wanted)
+    return Mock(tool, expect)
