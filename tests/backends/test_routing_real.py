@@ -6,7 +6,7 @@ import skilleval as se
 from skilleval.events import SkillLoaded, ToolCall
 from skilleval.judges import SkillUsed
 from skilleval.testing import ScriptedModel
-from tests.support import make_skill, statuses
+from tests.support import make_skill, statuses, write
 
 pytestmark = pytest.mark.agents
 
@@ -38,3 +38,27 @@ def test_one_run_shows_which_skill_of_a_folder_fired(request, program):
     assert done.routing.table == {"tea": {"tea": 1}, "coffee": {"cocoa": 1, "coffee": 1}, "not tea": {"(none)": 1}}
     loads = [[event.name for event in trial.transcript if isinstance(event, SkillLoaded)] for trial in done.trials]
     assert loads == [["tea"], ["cocoa"], ["coffee"], []]
+
+
+@pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")
+@pytest.mark.parametrize("other_skills", [(), "kitchen/skills"])
+def test_the_skills_of_a_plugin_are_known_by_their_short_names(claude, other_skills):
+    write("kitchen/.claude-plugin/plugin.json", '{"name": "kitchen"}')
+    tea, _ = make_skill("kitchen/skills/tea"), make_skill("kitchen/skills/coffee")
+    suite = [
+        se.Case("tea", "Brew some sencha.", judges=[SkillUsed("tea")]),
+        se.Case("coffee", "Brew a mocha.", judges=[SkillUsed("coffee"), SkillUsed("tea", absent=True)]),
+    ]
+
+    def answer(asked):
+        assert "- coffee:" not in asked.text
+        name = "kitchen:tea" if "sencha" in asked.text else "kitchen:coffee"
+        return "Done." if asked.turn else ToolCall("Skill", {"skill": name})
+
+    with ScriptedModel(answer) as model:
+        config = se.Config(skill=tea, other_skills=other_skills, dataset=suite, timeout=120)
+        comparison = se.Runner(config, backend=claude(model)).compare_sync(None, trials=1)
+
+    assert comparison.candidate.routing.table == {"tea": {"tea": 1}, "coffee": {"coffee": 1}}
+    assert comparison.baseline.routing.table == {"coffee": {"coffee": 1}}
+    assert statuses(comparison.candidate) == ["passed"] * 2 and comparison.difference.delta == 0

@@ -92,6 +92,15 @@ def test_a_baseline_without_the_skill_is_not_worse_for_not_loading_it(skills, as
     assert set(statuses(comparison.baseline)) == {"passed"}
 
 
+def test_a_reward_that_counts_the_check_gives_a_baseline_no_handicap(skills):
+    judges = [SkillUsed("tea"), Contains("e")]
+    config = se.Config(
+        skill=skills[0], dataset=cases("cup"), judges=judges, reward={"formula": "skill_used * contains"}
+    )
+
+    assert se.Runner(config, backend=follows_skill).compare_sync(None, trials=2).difference.delta == 0
+
+
 def test_a_rescore_cannot_fail_the_agent_for_a_skill_that_it_did_not_have(skills):
     first = run(follows_skill, [SkillUsed("tea")], skill=skills[0])
     config = se.Config(skill=skills[0], dataset=cases("cup"), judges=[SkillUsed("coffee")])

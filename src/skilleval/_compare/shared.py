@@ -55,7 +55,7 @@ def shared_by(runs: Sequence[Run]) -> Shared:
         if not judges:
             left_out[case_id] = "no shared judge"
             continue
-        usable = reward if needed.isdisjoint(dropped) else None
+        usable = reward if needed.isdisjoint((*dropped, *triggers)) else None
         reward_dropped |= any(run.info.reward != usable for run in runs)
         trials = [
             [

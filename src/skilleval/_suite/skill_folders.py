@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, raise_problems
 from skilleval._io.files import StrPath, display_path
 from skilleval._parsing.reading import local_path
 from skilleval._parsing.skill import Skill, is_record, skill_file
+from skilleval._suite.formats.plugin_layout import plugin_of
 from skilleval._suite.skill_search import NOT_SEARCHED, find_skill, skill_folder
 
 _EVAL_FOLDERS = ("eval", "evals")
@@ -30,8 +30,7 @@ def expand_skill_folders(wanted: Iterable[StrPath], tested: StrPath | None, root
         if not skills:
             expanded.append(entry)
             continue
-        tested_slug = _slug(tested, root)
-        for skill in (skill for skill in skills if skill.slug != tested_slug):
+        for skill in _beside(skills, tested, root):
             first = chosen.setdefault(skill.slug, skill)
             if first is skill:
                 expanded.append(skill.path)
@@ -68,8 +67,14 @@ def _skills_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield from _skills_under(child, visited)
 
 
-def _slug(skill: StrPath | None, root: Path) -> str | None:
-    # A skill that cannot be found is reported when it is staged.
-    with suppress(ConfigError):
-        return None if skill is None else find_skill(skill, root).slug
-    return None
+def _beside(skills: list[Skill], tested: StrPath | None, root: Path) -> list[Skill]:
+    """The skills without the one under test, and without those that come with it in its plugin."""
+    if tested is None:
+        return skills
+    try:
+        own = find_skill(tested, root)
+    except ConfigError:
+        return skills  # That fault is reported when the skill is staged.
+    plugin = plugin_of(own.path.resolve())
+    others = [skill for skill in skills if skill.slug != own.slug]
+    return others if plugin is None else [skill for skill in others if plugin_of(skill.path.resolve()) != plugin]
