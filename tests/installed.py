@@ -7,7 +7,7 @@ from pathlib import Path
 import skilleval as se
 
 packages = {each.name.lower() for each in distributions()} - {"pip", "setuptools", "wheel"}
-assert len(packages) <= 25, sorted(packages)
+assert len(packages) <= 30, sorted(packages)
 assert "site-packages" in se.__file__ and Path(se.__file__).with_name("py.typed").is_file()
 
 

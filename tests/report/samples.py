@@ -62,6 +62,7 @@ def accountant(task):
     tokens = 5200 + 450 * rules + luck.randrange(900)
     task.emit(events.Usage(input_tokens=tokens, output_tokens=640, cost_usd=tokens * 4e-6))
     if task.case_id == "unrelated-poem":
+        task.emit(events.Message("No skill is needed for a poem."))
         return "The leaves let go without a sound,\nand lay their gold upon the ground."
     if (task.case_id, task.trial, rules) == ("mileage", 2, 3):
         raise ConnectionError("The provider closed the connection.")
