@@ -14,17 +14,10 @@ from tests.support import write
 RENAMED = {"Cell": "MatrixCell", "Mark": "FileState", "LentTool": "BoundTool"}
 """Types that users were handed but could not import: the name in a release -> the present name."""
 
-CHANGED_DEFAULTS = {
-    # None is "chat" too, except for OpenAI's reasoning models and where the server refuses that API.
-    "skilleval.models.OpenAI: the default of api changed from 'chat' to None",
-}
-"""Defaults that are written differently, and still work for every call that worked."""
-
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.version)
 def test_the_api_of_a_release_still_holds(release):
     found = api.breaks(release.read("api.json"), api.describe(), RENAMED)
-    found = [line for line in found if line not in CHANGED_DEFAULTS]
 
     assert not found, "\n".join(found)
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from skilleval._core.chat import Image, Reply, Request, ToolSpec, Turn
 from skilleval._core.errors import ConfigError, suggest
@@ -37,11 +37,20 @@ _REASONING_FIELDS = (
 _SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
 
 
+class _UnlessNeeded(str):
+    """The default "chat", which gives way where a model needs the other API. One that the user wrote does not."""
+
+    __slots__ = ()
+
+
+_DEFAULT_API = cast("Literal['chat']", _UnlessNeeded("chat"))
+
+
 class OpenAI(HttpModel):
     """A model at OpenAI or, with `base_url`, at Ollama, vLLM, llama.cpp, OpenRouter and the like.
 
     The key and URL default to OPENAI_API_KEY (at OpenRouter, OPENROUTER_API_KEY) and OPENAI_BASE_URL.
-    With `api=None`, OpenAI's reasoning models get the Responses API, as does a model whose server asks for it.
+    Unless `api` is given, OpenAI's reasoning models get the Responses API, as does a model whose server asks for it.
     """
 
     def __init__(
@@ -50,15 +59,15 @@ class OpenAI(HttpModel):
         *,
         base_url: str | None = None,
         api_key: str | None = None,
-        api: Literal["chat", "responses"] | None = None,
+        api: Literal["chat", "responses"] = _DEFAULT_API,
         headers: Mapping[str, str] | None = None,
         prices: Prices | None = None,
         timeout: float | None = 600,
         max_retries: int = 4,
     ) -> None:
-        if api is not None and api not in _APIS:
+        if api not in _APIS:
             raise ConfigError(f"api: unknown API {api!r}. {suggest(str(api), _APIS)}")
-        self._api = api
+        self._api = None if api is _DEFAULT_API else api
         is_configured = not base_url
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or f"https://{_OPENAI}/v1"
         self._host = host_of(base_url)
