@@ -81,7 +81,7 @@ run_all_sync = sync_twin(run_all)
 
 def _by_name(suites: StrPath | Iterable[Config | StrPath]) -> dict[str, Config]:
     if isinstance(suites, str | os.PathLike):
-        configs = discover(suites)
+        configs = list(discover(suites))
     else:
         configs = [suite if isinstance(suite, Config) else Config.load(suite) for suite in suites]
     counts = Counter(config.name for config in configs)

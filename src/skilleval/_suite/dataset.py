@@ -40,6 +40,8 @@ class DatasetOrigin:
     root: Path | None = None
     declared_skill: str | None = None
     """The name that the file gives its skill."""
+    missing_skill: str | None = None
+    """Why the file should not run with no skill at all."""
     hidden: tuple[Path, ...] = ()
     """The eval files that it was loaded from."""
     whole: Dataset | None = None
@@ -165,6 +167,11 @@ class Dataset(Sequence[Case], Displayed):
 def subset(dataset: Dataset, cases: Iterable[Case]) -> Dataset:
     """These cases as a part of the dataset, so that the answers of the others stay hidden too."""
     return Dataset(cases)._from(**asdict(dataset._origin, recurse=False) | {"whole": dataset})
+
+
+def missing_skill_of(dataset: Dataset) -> str | None:
+    """Why the file that it came from should not run with no skill at all. None if it may."""
+    return dataset._origin.missing_skill
 
 
 def answer_files(dataset: Dataset) -> Iterator[Path]:

@@ -3,27 +3,38 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, warn
+from skilleval._core.wording import format_list
 from skilleval._io.files import StrPath, display_path
 from skilleval._parsing.document import Findings
 from skilleval._parsing.skill import is_record, skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.formats import plugin_eval
-from skilleval._suite.formats.load import is_suite_file, load_config
+from skilleval._suite.formats.load import ANY_SUITE, load_config, written_for
 from skilleval._suite.skill_search import NOT_SEARCHED
 
 # What lies in these is data for a suite, however much it looks like one.
 _MATERIAL = frozenset({"fixtures", "goldens", "files", "outputs", "drafts"})
 _CASE_FILES = frozenset({"input.yaml", "input.yml", "input.json", "prompt.md", "case.yaml"})
+_TEMPLATE_NAME = re.compile(r"^templates?\.|(evals?|cases)[._-]template\.|\.(template|example|sample)\.", re.I)
 _HOMES = frozenset({"skills", "plugins", "evals", ".claude", ".agents", ".codex", ".gemini"})
 
 
-def discover(folder: StrPath = ".") -> list[Config]:
+class Suites(list[Config]):
+    """The list of configs that `discover` found."""
+
+    passed_over: dict[Path, str]
+    """The files that look like suites and are not in the list, each with the reason."""
+
+
+def discover(folder: StrPath = ".") -> Suites:
     """Every suite under `folder`, in any format. Each config's `source` is its file.
 
-    A file that does not load is warned about, and stays in the list as a config that refuses to run.
+    A file that does not load is warned about, and stays in the list as a config that refuses to run. Templates,
+    the metadata of single cases and other tools' files are left out, and are named in the list's `passed_over`.
     """
     top = Path(folder).resolve()
     if not top.is_dir():
@@ -33,7 +44,12 @@ def discover(folder: StrPath = ".") -> list[Config]:
     # Links come last, so that a skill that is in the folder too is found under its real path.
     for link in search.links:
         search.follow(link)
-    return search.configs
+    found = Suites(search.configs)
+    found.passed_over = search.passed_over
+    if found.passed_over:
+        listed = format_list([f"{display_path(path)} ({reason})" for path, reason in found.passed_over.items()], 3)
+        warn(f"Passed over {listed}. The result's passed_over lists them all.")
+    return found
 
 
 class _Search:
@@ -44,6 +60,7 @@ class _Search:
         self._visited: set[Path] = set()
         self.links: list[Path] = []
         self.configs: list[Config] = []
+        self.passed_over: dict[Path, str] = {}
 
     def visit(self, folder: Path) -> None:
         try:
@@ -56,7 +73,8 @@ class _Search:
         if folder != self._top and self._is_material(folder, files):
             return
         self._visited.add(folder.resolve())
-        self.configs += [_loaded(folder / name) for name in files if is_suite_file(folder / name)]
+        for name in files:
+            self._consider(folder / name)
         if folder.name == "evals" and plugin_eval.detect(folder):
             self.configs.append(_loaded(folder))
         for entry in entries:
@@ -78,6 +96,21 @@ class _Search:
             if is_own_evals or not self._was_visited(link):
                 self.visit(link)
 
+    def _consider(self, file: Path) -> None:
+        tool = written_for(file)
+        if tool is None:
+            return
+        if tool != ANY_SUITE:
+            self.passed_over[file] = f"written for {tool}"
+        elif _is_template(file, self._top):
+            self.passed_over[file] = "a template"
+        elif file.parent.name == "metadata" and any(
+            suite.source == file.parents[1] / "evals.json" for suite in self.configs
+        ):
+            self.passed_over[file] = "the metadata of one case"
+        else:
+            self.configs.append(_loaded(file))
+
     def _was_visited(self, folder: Path) -> bool:
         return folder.resolve() in self._visited
 
@@ -89,6 +122,17 @@ class _Search:
 
     def _refuse(self, path: Path, fault: str) -> None:
         self.configs.append(_refusing(path, ConfigError(Problem(fault, display_path(path)))))
+
+
+def _is_template(file: Path, top: Path) -> bool:
+    """By its name, or by its place among the files that a skill gives to its users."""
+    if _TEMPLATE_NAME.search(file.name):
+        return True
+    folders = [folder for folder in file.parents if folder.is_relative_to(top)]
+    for folder in folders:
+        if skill_file(folder):
+            return file.relative_to(folder).parts[0] in ("assets", "templates")
+    return any(folder.name in ("templates", "_template") for folder in folders[:-1])
 
 
 def _may_hold_skills(folder: Path) -> bool:

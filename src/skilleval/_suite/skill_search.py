@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._io.files import StrPath, display_path
-from skilleval._parsing.reading import local_path, upward
+from skilleval._parsing.reading import local_path, read_text, upward
 from skilleval._parsing.skill import Skill, is_record, skill_file
 
 _USUAL_HOMES = ("", "skills", ".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
@@ -43,11 +43,38 @@ def skill_folder(wanted: StrPath, root: Path, *, search: bool = True) -> Path | 
     if not search:
         return None
     top = above[-1] if (above[-1] / ".git").exists() else root
-    namesakes = [folder for folder, _ in project_folders(top) if folder.name == name and skill_file(folder)]
+    skills = _skills_under(top)
+    namesakes = [folder for folder in skills if folder.name == name]
+    namesakes = namesakes or [folder for folder in skills if _is_called(folder, name)]
+    namesakes = list({folder.resolve(): folder for folder in reversed(namesakes)}.values())[::-1]
     if len(namesakes) > 1:
         listed = ", ".join(map(display_path, namesakes))
         raise ConfigError(Problem(f'"{name}" could be any of {listed}. Give its folder instead.', key="skill"))
     return namesakes[0] if namesakes else None
+
+
+def skills_near(folder: Path) -> list[Path]:
+    """The skills in the usual places of this folder's repository."""
+    homes = [above / home for above in upward(folder) for home in _USUAL_HOMES if home]
+    return [skill for home in homes for skill in sorted(home.glob("*/")) if skill_file(skill)]
+
+
+def _skills_under(top: Path) -> list[Path]:
+    """Every skill's folder, and after them the links that lead to one."""
+    folders = list(project_folders(top))
+    links = [entry for folder, _ in folders for entry in sorted(folder.glob("*/")) if entry.is_symlink()]
+    real = [folder for folder, files in folders if "SKILL.MD" in map(str.upper, files)]
+    return [folder for folder in (*real, *links) if skill_file(folder)]
+
+
+def _is_called(folder: Path, name: str) -> bool:
+    """Whether the skill's front matter gives it this name."""
+    file = skill_file(folder)
+    try:
+        # Parsing the front matter of a whole catalogue is slow.
+        return file is not None and name in read_text(file, quiet=True) and Skill.load(folder).name == name
+    except ConfigError:
+        return False
 
 
 def project_folders(top: Path) -> Iterator[tuple[Path, list[str]]]:

@@ -17,6 +17,7 @@ from skilleval._core.errors import Problem, SkillEvalError, raise_problems, sugg
 from skilleval._core.paths import safe_names
 from skilleval._core.score import TRIGGER
 from skilleval._core.wording import format_list
+from skilleval._io.files import display_path
 from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.skill import digest_of
 from skilleval._record.exposure import RUN_NOTES
@@ -53,7 +54,7 @@ from skilleval._runner.plan.skill_needs import unmet_needs
 from skilleval._runner.plan.staging import OWN_VERSION, Staging, Version
 from skilleval._suite.config import Config
 from skilleval._suite.config_parts import provenance_of, request_spec_of, workspace_spec_of
-from skilleval._suite.dataset import answer_files
+from skilleval._suite.dataset import answer_files, missing_skill_of
 from skilleval._suite.hooks import TRIAL_PHASES
 from skilleval._suite.tool_rules import needs_model
 from skilleval.backends._base import Backend
@@ -125,7 +126,7 @@ def make_plan(
     specs = [evolve(spec, stops_at_trigger=False) if for_pairs & spec.case_keys.keys() else spec for spec in specs]
     specs = with_installed_skills(specs, setup)
     job_problems += missing_skill_problems(cases, specs, setup)
-    planner.problems += [*staging.problems, *job_problems, *_hook_problems(config)]
+    planner.problems += [*staging.problems, *job_problems, *_hook_problems(config), *_no_skill_problems(config)]
     skill = SkillInfo(name=setup.skill.skill.name, digest=digest_of(setup.skill.files)) if setup.skill else None
     plan = planner.plan(cases, setup, specs, skill)
     # A baseline with no skill would only repeat the candidate's warnings, or miss the trigger check.
@@ -367,6 +368,14 @@ def _judged_in_pairs(config: Config, cases: Sequence[PlannedCase]) -> set[str]:
         return set()
     triggers = (None,) if any(case.judges for case in cases) else (None, True)
     return {case.info.id for case in cases if not case.judges and case.case.should_trigger in triggers}
+
+
+def _no_skill_problems(config: Config) -> Iterator[Problem]:
+    """A suite that was written for a skill would measure the bare agent, and could go green."""
+    has_subject = config.skill or config.prompt or config.steps or config.other_skills or config.plugins
+    reason = missing_skill_of(config.dataset)
+    if reason and config.source and not has_subject:
+        yield Problem(reason, display_path(config.source))
 
 
 def _hook_problems(config: Config) -> Iterator[Problem]:

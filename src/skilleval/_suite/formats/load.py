@@ -19,7 +19,10 @@ from skilleval._parsing.skill import skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.formats import eval_yaml, evals_json, native, plugin_eval, skillgate, tables, trigger_set
-from skilleval._suite.formats.loose.entries import was_meant_as_suite
+from skilleval._suite.formats.loose import keys
+from skilleval._suite.formats.loose.entries import is_named_like_evals, was_meant_as_suite
+from skilleval._suite.formats.loose.keys import spelled
+from skilleval._suite.formats.other_tools import other_tool
 
 
 class Format(NamedTuple):
@@ -32,7 +35,21 @@ FORMATS = tuple(Format(each.detect, each.read) for each in (native, skillgate, e
 
 SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".jsonl", ".ndjson", ".csv", ".tsv")
 _USUAL_NAMES = ("cases.yaml", "cases.yml", "evals.json", "eval.yaml", "eval.yml")
-_WORTH_PARSING = re.compile(r"prompt|query|question|task|cases|evals|judges|dataset|execution|trigger", re.IGNORECASE)
+ANY_SUITE = "skilleval"
+_EVAL_WORD = re.compile(r"prompt|query|question|task|cases|evals|judges|dataset|execution|trigger|checklist", re.I)
+_KEY = re.compile(r"""(?<![\w-])([A-Za-z][\w ?-]{0,40})["']?\s*:""")
+_SUITE_KEYS = (
+    "skilleval",
+    "execution",
+    "judges",
+    "evals",
+    "cases",
+    "skill",
+    "stimuli",
+    "graders",
+    "checklist",
+    "prompts",
+)
 _SUITE_BLOCK = re.compile(r'^(?:skilleval|execution|evals):|"(?:skilleval|evals)"\s*:|"should_trigger"', re.MULTILINE)
 
 
@@ -61,6 +78,9 @@ def _from_file(path: Path, findings: Findings) -> Config | None:
     if tables.detect(path, text):
         return tables.read(path, text, findings)
     document = parse(text, path, findings)
+    if tool := other_tool(document):
+        fix = f"Run it with {tool}, or write its cases as evals/evals.json."
+        raise ConfigError(document.problem(f"this is a {tool} file, which skilleval does not read. {fix}"))
     reader = next((each.read for each in FORMATS if each.detect(document)), None)
     if reader is None:
         fix = 'It needs a list of cases, each with a "prompt", or the "execution" block of an eval.yaml.'
@@ -79,6 +99,7 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
     if plugin_eval.detect(folder):
         suites = [each for each in suites if not plugin_eval.detect(each)]
         suites.insert(len(usual), folder)
+    suites.sort(key=lambda suite: written_for(suite) not in (None, ANY_SUITE))
     if len(suites) > 1:
         others = format_list("its plugin eval cases" if each == folder else display_path(each) for each in suites[1:])
         fix = f"Load {others} by path, or use discover()."
@@ -98,23 +119,49 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
 
 
 def is_suite_file(path: Path) -> bool:
-    """By its content. A file that cannot be parsed counts if it has a suite's name or keys, to get it reported."""
+    """Whether the file holds cases, for skilleval or for another tool."""
+    return written_for(path) is not None
+
+
+def written_for(path: Path) -> str | None:
+    """ANY_SUITE for a file in one of our formats, another tool's name for one of its own, and otherwise None.
+
+    The content decides. A file that cannot be parsed counts if it has a suite's name or keys, to get it reported.
+    """
     if path.suffix.lower() not in SUFFIXES:
-        return False
+        return None
     if not path.is_file():
-        return path.is_symlink() and not path.exists() and was_meant_as_suite(path, "")
+        return ANY_SUITE if path.is_symlink() and not path.exists() and was_meant_as_suite(path, "") else None
     text = ""
     try:
         text = read_text(path, quiet=True)
         if tables.detect(path, text):
-            return tables.is_suite(path, text)
-        if path.name not in _USUAL_NAMES and "eval" not in path.stem and not _WORTH_PARSING.search(text):
-            return False
+            return ANY_SUITE if tables.is_suite(path, text) else None
+        if path.name not in _USUAL_NAMES and "eval" not in path.stem and not _may_hold_cases(path, text):
+            return None
         document = parse(text, path, Findings())
     except ConfigError:
-        return path.name in _USUAL_NAMES or bool(_SUITE_BLOCK.search(text)) or was_meant_as_suite(path, text)
+        is_suite = path.name in _USUAL_NAMES or _SUITE_BLOCK.search(text) or was_meant_as_suite(path, text)
+        return ANY_SUITE if is_suite else None
     is_usual = path.name in _USUAL_NAMES and path.parent.name == "evals" and bool(skill_file(path.parent.parent))
-    return is_usual or any(each.detect(document) for each in FORMATS)
+    is_suite = is_usual or any(known.detect(document) for known in FORMATS)
+    return other_tool(document) or (ANY_SUITE if is_suite else None)
+
+
+def _may_hold_cases(path: Path, text: str) -> bool:
+    """A quick look at the keys. Repositories are full of other YAML, and parsing it is slow."""
+    if not _EVAL_WORD.search(text):
+        return False
+    names = {spelled(key) for key in set(_KEY.findall(text))}
+    if not names.isdisjoint(_SUITE_KEYS) or any("trigger" in name for name in names):
+        return True
+    has_prompt = any(name in keys.PROMPT or keys.slip_for(name) in keys.PROMPT for name in names)
+    is_placed = is_named_like_evals(path) or path.parent.name.lower() in ("eval", "evals")
+    is_judged = not names.isdisjoint((*keys.CHECKS, *keys.REFERENCE, *keys.FLAG, *keys.EXPECTED_SKILL))
+    has_sides = any(name.startswith(("positive", "negative", "expected_")) for name in names)
+    return (
+        is_placed or "prompt" in names or (has_prompt and (is_judged or has_sides)) or {"dataset", "outputs"} <= names
+    )
 
 
 def peek_config(path: Path) -> Config | None:

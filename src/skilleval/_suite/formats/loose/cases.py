@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,15 @@ from skilleval._suite.formats.loose.checks import Checks
 from skilleval._suite.formats.loose.entries import Entry
 from skilleval._suite.formats.loose.fixtures import Fixtures
 from skilleval._suite.formats.loose.keys import Fields, each_of, is_filled, is_scalar, spelled
+from skilleval._suite.formats.loose.routing import SuiteSkills, expected_skills, forbidden_skills, routing_judges
 
 
 def read_case(
-    entry: Entry, case_id: str, *, folders: list[Path], skill_names: Collection[str], inherited: Mapping[str, Any]
+    entry: Entry, case_id: str, *, folders: list[Path], skills: SuiteSkills, inherited: Mapping[str, Any]
 ) -> Case | None:
-    """`skill_names` are what the suite's skill goes by, and `inherited` is added to the annotations."""
+    """The case that an entry describes. `inherited` is added to its annotations."""
     node, fields = entry.node, entry.fields
-    own_skill = entry.skill or entry.fields.text(*keys.SKILL)
+    own_skill = entry.skill or entry.fields.text(*keys.SKILL, *keys.TARGET_SKILL)
     annotations = dict(inherited) | ({"skill": entry.skill} if entry.skill else {})
     tags = [own_skill] if own_skill else []
     if not node.is_mapping:
@@ -48,7 +49,15 @@ def read_case(
                 annotations[name] = each.plain()
     reference = _reference(fields, checks)
     files = Fixtures(folders).read(fields, prompt)
-    should_trigger = _flag(entry, fields, skill_names)
+    should_trigger = _flag(entry, fields, skills)
+    is_unjudged = should_trigger is None and not (checks.judges or checks.sentences or reference)
+    if is_unjudged and any(name in skills.own_names for name in expected_skills(fields)):
+        fields.use(next(iter(fields.present(*keys.EXPECTED_SKILLS)), "expected_skill"))
+        should_trigger = True
+    checks.judges += routing_judges(fields, skills, should_trigger)
+    if skills.catalogue:
+        should_trigger = None
+        tags += expected_skills(fields)
     tags += [_tag(each) for each in each_of(fields.use("tags")) if is_scalar(each)]
     seconds = fields.scalar("timeout_seconds")
     timeout = seconds.number(least=0) if seconds else None
@@ -100,21 +109,25 @@ def _reference(fields: Fields, checks: Checks) -> str | None:
     return None
 
 
-def _flag(entry: Entry, fields: Fields, skill_names: Collection[str]) -> bool | None:
+def _flag(entry: Entry, fields: Fields, skills: SuiteSkills) -> bool | None:
     said = [(fields.use(name), True) for name in fields.present(*keys.FLAG)]
-    said += [(fields.use(name), False) for name in fields.present(*keys.OPPOSITE_FLAG)]
+    opposites = [(fields.use(name), False) for name in fields.present(*keys.OPPOSITE_FLAG)]
+    forbidden = forbidden_skills(fields)
+    said += [] if forbidden else opposites
     flags = {flag == sense for node, sense in said if (flag := node.flag()) is not None}
+    if any(name in skills.own_names for name in forbidden):
+        flags.add(False)
     if entry.should_trigger is not None:
         flags.add(entry.should_trigger)
     if len(flags) > 1:
-        said[0][0].complain("this case is marked both to trigger and not to. Keep one.")
+        (said or opposites)[0][0].complain("this case is marked both to trigger and not to. Keep one.")
     for name in fields.present(*keys.EXPECTED_SKILL):
         node = fields.use(name)
-        if flags:
+        if flags or skills.catalogue:
             continue
         if not node.is_set or (is_scalar(node) and _tag(node).lower() == "none"):
             flags.add(False)
-        elif any(is_scalar(each) and _tag(each) in skill_names for each in each_of(node)):
+        elif any(is_scalar(each) and _tag(each) in skills.own_names for each in each_of(node)):
             flags.add(True)
         elif is_filled(node):
             node.warn('this names a skill other than the one under test, so it is not checked. Add "should_trigger".')

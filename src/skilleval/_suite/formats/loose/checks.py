@@ -33,6 +33,8 @@ _SEARCH = re.compile(
     r"(?:_(?P<noun>pattern|regex|match|phrase|text|string|all|any|none|absent))?"
 )
 _EXISTENCE = re.compile(r"(?P<no>no_file)|files?_(?:(?P<negated>not_exists?|absent)|exists?|created)")
+_PREFIXED = re.compile(r"(?:response|output|reply)_(?P<negated>not_)?contains: ?(?P<text>.+)")
+_SAYS_NOT = re.compile(r"(?:\w+ ){0,2}(?:(?:should|must|does|do|will) ?(?:not|n['\u2019]t|never)|never)\b", re.I)
 _NEGATION = "The agent must not do this: "
 
 
@@ -59,6 +61,8 @@ class Checks:
         elif name in (*keys.FILES_EXIST, *keys.FILES_ABSENT):
             anywhere = "**/" + text.strip().replace("\\", "/").removeprefix("./")
             self._add_judge(node, judges.FileExists, anywhere, absent=name in keys.FILES_ABSENT, name=name)
+        elif name in keys.SENTENCES and (prefixed := _PREFIXED.fullmatch(text)):
+            self._add_judge(node, judges.Contains, prefixed["text"], absent=bool(prefixed["negated"]))
         else:
             self.sentences.append(_opening(name) + text)
 
@@ -83,8 +87,11 @@ class Checks:
         if kind and (details or not label or _SEARCH.fullmatch(kind)):
             details.insert(0, f"type: {kind}")
         sentence = f"{label} ({'; '.join(details)})" if label and details else label or "; ".join(details)
-        if sentence:
-            self.sentences.append((_NEGATION if negated else _opening(name)) + sentence)
+        if sentence and negated:
+            # In {"description": "Should not swear", "expected": false}, both say the same thing.
+            self.sentences.append(sentence if _SAYS_NOT.match(sentence) else _NEGATION + sentence)
+        elif sentence:
+            self.sentences.append(_opening(name) + sentence)
         else:
             node.complain('this check is empty. Give it a "text".')
 

@@ -14,7 +14,9 @@ from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.keys import Fields, is_filled, is_scalar, spelled
 
 _LIST = r"(?:evals|evaluations|cases|tests|testcases|queries|scenarios|prompts|examples|tasks|questions|triggers)"
-_CASES = re.compile(rf"(?!retired|disabled|skipped|removed|deprecated|archived)(?:\w+_)?{_LIST}|suites|groups|skills")
+_CASES = re.compile(
+    rf"(?!retired|disabled|skipped|removed|deprecated|archived)(?:\w+_)?{_LIST}|suites|groups|skills|expects"
+)
 _POSITIVE = re.compile(rf"(?:should_trigger|positives?|expected_matches)(?:_{_LIST})?")
 _NEGATIVE = re.compile(rf"(?:should_not_trigger|shouldnt_trigger|negatives?|expected_no_matches)(?:_{_LIST})?")
 _EVAL_NAME = re.compile(r"(?:^|_)(?:evals?|evaluations?|trigger(?:s|ing)?|(?:test)?cases|queries)(?:_|$)")

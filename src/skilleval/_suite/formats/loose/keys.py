@@ -22,7 +22,9 @@ PROMPT = names(
 FLAG = names("should_trigger skill_should_trigger should_activate should_invoke expected_trigger expect_trigger")
 OPPOSITE_FLAG = names("should_not_trigger")
 SKILL = names("skill_name skill")
+TARGET_SKILL = names("target_skill skill_under_test tested_skill")
 EXPECTED_SKILL = names("expected_skill expect_skill")
+EXPECTED_SKILLS = names("expected_skills expect_skills")
 REFERENCE = names(
     "expected_output ground_truth expected_answer expected_response expected_result expected_outcome "
     "reference_answer expected ideal reference answer"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,51 +21,82 @@ from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.cases import read_case
 from skilleval._suite.formats.loose.entries import Entry, case_lists
 from skilleval._suite.formats.loose.keys import Fields, spelled
-from skilleval._suite.skill_search import skill_folder
+from skilleval._suite.formats.loose.routing import SuiteSkills, expected_skills, forbidden_skills
+from skilleval._suite.skill_search import skill_folder, skills_near
 
 _NOT_SKILL_NAMES = keys.names("eval evals evaluations test tests testing cases prompts queries trigger triggers")
+_EVAL_WORD = rf"(?:{'|'.join(_NOT_SKILL_NAMES)})"
+_EVAL_WORDS = re.compile(rf"^(?:{_EVAL_WORD}[-_])+|(?:[-_]{_EVAL_WORD})+$")
 
 
 def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
     file = document.path
-    declared = (Fields(document).text(*keys.SKILL) or "").strip() or None
-    named = _distinct([each.skill or each.fields.text(*keys.SKILL) for each in found])
-    expected = _distinct([each.fields.text(*keys.EXPECTED_SKILL) for each in found])
+    skill_keys = keys.SKILL if enclosing_skill(file) else (*keys.SKILL, *keys.TARGET_SKILL)
+    declared = (Fields(document).text(*skill_keys) or "").strip() or None
+    named = _distinct([entry.skill or entry.fields.text(*skill_keys) for entry in found])
+    expected = _distinct([name for entry in found for name in expected_skills(entry.fields)])
+    forbidden = _distinct([name for entry in found for name in forbidden_skills(entry.fields)])
     if len(named) > 1:
-        document.warn(
-            f"the cases name {len(named)} skills ({format_list(named, 3)}), and a run tests one. "
-            "Each case is tagged with "
-            "its own, so pick one: config.evolve(skill=NAME, dataset=config.dataset.filter(tags=NAME))."
-        )
+        document.warn(_several_skills(named))
     declared = declared or (named[0] if len(named) == 1 else None)
     skill = None if len(named) > 1 and not declared else _find_skill(file, declared)
-    if skill is None and len(expected) == 1 and expected[0].lower() != "none":
+    if skill is None and len(expected) == 1:
         skill = _folder_of(expected[0], file) or expected[0]
     home = skill if isinstance(skill, Path) else None
     above = file.parent.parent if spelled(file.parent.name) in _NOT_SKILL_NAMES else file.parent
     root = home if home and home in file.parents else above
     folders = list(dict.fromkeys([root, file.parent, *([home] if home else []), *upward(file.parent)]))
-    skill_names = {*_names_of(skill), *([declared] if declared else [])}
+    is_catalogue = skill is None and len(named) < 2 and bool(expected or forbidden)
+    skills = SuiteSkills(
+        {*_names_of(skill, [*expected, *forbidden]), *([declared] if declared else [])},
+        _distinct([*expected, *forbidden]) if is_catalogue else (),
+    )
+    others = [_folder_of(name, file) for name in skills.catalogue or forbidden if name not in skills.own_names]
 
     holders = {id(node.value): node for each in found for node in each.around}
     inherited = {key: dict(_shared_annotations(node)) for key, node in holders.items()}
     built = []
     for entry, case_id in zip(found, _ids(found), strict=True):
         shared = {key: value for node in entry.around for key, value in inherited[id(node.value)].items()}
-        built.append(
-            (entry.node, read_case(entry, case_id, folders=folders, skill_names=skill_names, inherited=shared))
-        )
+        built.append((entry.node, read_case(entry, case_id, folders=folders, skills=skills, inherited=shared)))
     cases = unique_cases(built)
     drafts = {case.id for case in cases if _is_draft(case.annotations)}
     dataset = Dataset(
         (case for case in cases if case.id not in drafts), drafts=[case for case in cases if case.id in drafts]
     )
+    dataset = dataset._from(declared_skill=declared, missing_skill=None if skill else _missing_skill(file, named))
+    other_skills = _as_catalogue([folder for folder in others if folder]) if is_catalogue else filter(None, others)
     return document.build(
-        Config, skill=skill, dataset=dataset._from(declared_skill=declared), root=root, hidden=(file,)
+        Config, skill=skill, other_skills=list(other_skills), dataset=dataset, root=root, hidden=(file,)
     )
 
 
-def _distinct(names: list[str | None]) -> list[str]:
+def _several_skills(names: list[str]) -> str:
+    return (
+        f"the cases name {len(names)} skills ({format_list(names, 3)}), and a run tests one. Each case is tagged with "
+        "its own, so pick one: config.evolve(skill=NAME, dataset=config.dataset.filter(tags=NAME))."
+    )
+
+
+def _missing_skill(file: Path, named: list[str]) -> str | None:
+    """Why a suite that names no single skill should not run without one. None if it may."""
+    if len(named) > 1:
+        return _several_skills(named)
+    nearby = _distinct([folder.name for folder in skills_near(file.parent)])
+    if not nearby:
+        return None
+    return (
+        f"the file does not say which skill it tests, and its repository has {format_list(nearby, 3)}. "
+        'Add "skill_name", or use config.evolve(skill=NAME). To test the agent alone, use evolve(prompt="{prompt}").'
+    )
+
+
+def _as_catalogue(skills: list[Path]) -> list[Path]:
+    """A skill in a skills/ folder brings the whole folder, since its users have its neighbours too."""
+    return list(dict.fromkeys(skill.parent if skill.parent.name == "skills" else skill for skill in skills))
+
+
+def _distinct(names: Sequence[str | None]) -> list[str]:
     return list(dict.fromkeys(name.strip() for name in names if name))
 
 
@@ -113,9 +145,10 @@ def _find_skill(file: Path, declared: str | None) -> Path | str | None:
         return enclosing
     if declared:
         return _folder_of(declared, file) or enclosing or declared
-    # As in trigger-tests/tea.json, evals/tea/evals.json and testing/tea/evals/evals.json.
+    # As in trigger-tests/tea-eval.json, evals/tea/evals.json and testing/tea/evals/evals.json.
     places = [spelled(folder.name).rpartition("_")[2] for folder in file.parents[:3]]
-    guesses = [file.name.partition(".")[0], *(folder.name for folder in file.parents[:2])]
+    stem = file.name.partition(".")[0]
+    guesses = [stem, _EVAL_WORDS.sub("", stem), *(folder.name for folder in file.parents[:2])]
     if not set(places).isdisjoint(_NOT_SKILL_NAMES):
         for guess in guesses:
             if guess and spelled(guess) not in _NOT_SKILL_NAMES and (folder := _folder_of(guess, file)):
@@ -132,10 +165,12 @@ def _folder_of(name: str, file: Path) -> Path | None:
     return None
 
 
-def _names_of(skill: Path | str | None) -> Iterator[str]:
+def _names_of(skill: Path | str | None, mentioned: Sequence[str]) -> Iterator[str]:
+    """What the skill goes by. Its front matter is slow to parse, so it is read only for a name that may be there."""
     if isinstance(skill, Path):
         yield skill.name
-        with suppress(ConfigError):
-            yield Skill.load(skill).name
+        if any(name != skill.name for name in mentioned):
+            with suppress(ConfigError):
+                yield Skill.load(skill).name
     elif skill:
         yield skill

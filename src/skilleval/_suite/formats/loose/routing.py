@@ -1,0 +1,52 @@
+"""Cases that name the skills which must fire, or must not, as SkillUsed judges."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from attrs import frozen
+
+from skilleval._parsing.document import Node
+from skilleval._suite.formats.loose import keys
+from skilleval._suite.formats.loose.keys import Fields, each_of, is_scalar
+from skilleval.judges import SkillUsed
+
+_NOT_NAMES = ("none", "null", "true", "false", "yes", "no", "y", "n", "on", "off", "1", "0")
+
+
+@frozen
+class SuiteSkills:
+    """The skills of a suite, as its cases need to know them."""
+
+    own_names: Collection[str]
+    """What the skill under test goes by."""
+    catalogue: Sequence[str] = ()
+    """For a suite that routes between skills and tests no single one: all that its cases name."""
+
+
+def expected_skills(fields: Fields) -> list[str]:
+    nodes = fields.present(*keys.EXPECTED_SKILL, *keys.EXPECTED_SKILLS).values()
+    return [name for node in nodes for name in _names_in(node)]
+
+
+def forbidden_skills(fields: Fields) -> list[str]:
+    """The names in "should_not_trigger", which more often holds true or false."""
+    return [name for node in fields.present(*keys.OPPOSITE_FLAG).values() for name in _names_in(node)]
+
+
+def routing_judges(fields: Fields, skills: SuiteSkills, should_trigger: bool | None) -> list[SkillUsed]:
+    """The checks of other skills than the one under test, which has the case's `should_trigger`."""
+    absent = [name for name in forbidden_skills(fields) if name not in skills.own_names]
+    expected = expected_skills(fields) if skills.catalogue else []
+    if skills.catalogue:
+        said = [fields.use(name) for name in fields.present(*keys.EXPECTED_SKILL, *keys.EXPECTED_SKILLS)]
+        if should_trigger is False:
+            absent, expected = [*absent, *(expected or skills.catalogue)], []
+        elif said and not expected:
+            absent += skills.catalogue
+    return [*map(SkillUsed, expected), *(SkillUsed(name, absent=True) for name in dict.fromkeys(absent))]
+
+
+def _names_in(node: Node) -> list[str]:
+    texts = [item.value.data.strip() for item in each_of(node) if is_scalar(item) and isinstance(item.value.data, str)]
+    return [text for text in texts if text and text.lower() not in _NOT_NAMES]
