@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -179,3 +180,28 @@ async def test_connections_are_kept_alive():
             response = await model._connections.post(model._url(set()), {}, b"{}")
             connection = response.extensions["network_stream"].get_extra_info("socket")
             assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+
+@pytest.mark.parametrize(
+    ("url", "path", "headers"),
+    [
+        ("tea.openai.azure.com/", "/openai/v1/chat/completions", {"api-key": "for-azure"}),
+        (
+            "tea.cognitiveservices.azure.com/openai/deployments/d/chat/completions?api-version=1",
+            "/openai/deployments/d/chat/completions",
+            {"api-key": "for-azure"},
+        ),
+        ("vllm.eastus.cloudapp.azure.com/v1", "/v1/chat/completions", {"authorization": f"Bearer {KEY}"}),
+    ],
+)
+async def test_each_kind_of_host_at_azure_gets_its_path_and_key(url, path, headers, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "for-azure")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("no_proxy", "localhost")
+    with ScriptedModel("Hi") as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        await models.OpenAI("d", base_url=f"http://{url}", max_retries=0)(HELLO)
+
+    sent = proxy.requests[0]
+    assert urlsplit(sent.path).path == path
+    assert {name: value for name, value in sent.headers.items() if name in ("api-key", "authorization")} == headers

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Any, Literal, cast
+from urllib.parse import urlsplit
 
 from skilleval._core.chat import Image, Reply, Request, ToolSpec, Turn
 from skilleval._core.errors import ConfigError, suggest
@@ -22,7 +23,8 @@ from skilleval.models._schemas import is_strict
 _OPENAI = "api.openai.com"
 _OPENROUTER = "openrouter.ai"
 _GEMINI = "generativelanguage.googleapis.com"
-_AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn")
+# Other hosts at Azure, such as a virtual machine that runs vLLM, take the usual key.
+_AZURE_OPENAI = re.compile(r"\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$")
 _APIS = ("chat", "responses")
 _REASONING_MODEL = re.compile(r"(ft:)?(gpt-([5-9]|[1-9]\d\b)|o\d|codex)(?!.*(search-api|audio))")
 # Where servers put reasoning in a chat message: DeepSeek and vLLM, Ollama, OpenRouter, LiteLLM (two) and Gemini.
@@ -72,7 +74,7 @@ class OpenAI(HttpModel):
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or f"https://{_OPENAI}/v1"
         self._host = host_of(base_url)
         variable = "OPENROUTER_API_KEY" if self._host == _OPENROUTER else "OPENAI_API_KEY"
-        self._is_azure = self._host.endswith(_AZURE_HOSTS) or "api-version=" in base_url
+        self._is_azure = bool(_AZURE_OPENAI.search(self._host)) or "api-version=" in base_url
         if api_key is None and (self._is_azure or self._host == _GEMINI):
             api_key = os.environ.get("AZURE_OPENAI_API_KEY" if self._is_azure else "GEMINI_API_KEY") or None
         if api_key is None:
@@ -104,11 +106,9 @@ class OpenAI(HttpModel):
         return GEMINI_LIMITS if "gemini" in self.model.lower() else OPENAI_LIMITS
 
     def _url(self, quirks: Set[str]) -> str:
-        if not self._uses_responses(quirks):
-            return endpoint(self.base_url, "/chat/completions")
-        # Azure serves this API beside its deployments, and not under each.
-        base_url = re.sub(r"(?<=/openai)/deployments/[^/?]+", "", self.base_url) if self._is_azure else self.base_url
-        return endpoint(base_url, "/responses")
+        uses_responses = self._uses_responses(quirks)
+        base_url = _azure_base(self.base_url, uses_responses) if self._is_azure else self.base_url
+        return endpoint(base_url, "/responses" if uses_responses else "/chat/completions")
 
     def _headers(self) -> dict[str, str]:
         # Azure takes a key in a header of its own, and an Entra token, which is a JWT, in the usual one.
@@ -125,6 +125,18 @@ class OpenAI(HttpModel):
 
     def _reply(self, body: Json, quirks: Set[str]) -> Reply:
         return _responses_reply(body) if self._uses_responses(quirks) else _chat_reply(body)
+
+
+def _azure_base(url: str, uses_responses: bool) -> str:
+    """The base of an API, also from a resource's bare address or the whole URL of a request."""
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
+    if not path and not parts.query:
+        path = "/openai/v1"
+    if uses_responses:
+        # Azure serves this API beside its deployments, and not under each.
+        path = re.sub(r"(?<=/openai)/deployments/[^/]+", "", path)
+    return parts._replace(path=path).geturl()
 
 
 def at_ollama(model: str) -> OpenAI:
