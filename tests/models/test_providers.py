@@ -205,3 +205,15 @@ async def test_each_kind_of_host_at_azure_gets_its_path_and_key(url, path, heade
     sent = proxy.requests[0]
     assert urlsplit(sent.path).path == path
     assert {name: value for name, value in sent.headers.items() if name in ("api-key", "authorization")} == headers
+
+
+async def test_one_value_of_a_cookie_is_not_quoted_in_an_error():
+    with ScriptedModel(Fault(401, f"bad {TOKEN}")) as server, pytest.raises(UnavailableError, match=r"bad \*\*\*"):
+        await client("chat", server.url, headers={"Cookie": f"session={TOKEN}; theme=dark"})(HELLO)
+
+
+@pytest.mark.parametrize(("header", "status"), [("X-Team", "passed"), ("X-Team-Password", "error")])
+def test_a_plain_label_in_a_header_is_not_hidden_from_checks(header, status):
+    with ScriptedModel("A marketing plan") as server:
+        agent = backends.Agent(client("chat", server.url, headers={header: "marketing"}))
+        assert trial(agent, [judges.Contains("marketing")]).status == status

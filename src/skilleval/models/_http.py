@@ -35,6 +35,8 @@ _LONGEST_BACKOFF = 16
 _LONGEST_RETRY_AFTER = 120
 _LONGEST_MESSAGE = 1000
 _SHORTEST_SECRET_HEADER = 8
+_LABEL_HEADER = re.compile(r"\b(team|project|department|title|app|application|env|environment|user-agent|accept)$")
+_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]{0,14}([ /_-][A-Za-z][a-z]{0,14})*")
 _KEY_HEADERS = frozenset({"authorization", "x-api-key", "api-key"})
 
 
@@ -240,11 +242,19 @@ def model_secrets(model: object) -> Iterator[tuple[str, str]]:
     key = getattr(model, "api_key", None)
     if key and isinstance(key, str):
         yield "API_KEY", key
-    for value in model._extra_headers.values() if isinstance(model, HttpModel) else ():
-        # The second is the token in "Bearer token".
-        for secret in (value, value.rpartition(" ")[2]):
-            if len(secret) >= _SHORTEST_SECRET_HEADER:
-                yield "HEADER_SECRET", secret
+    for name, value in model._extra_headers.items() if isinstance(model, HttpModel) else ():
+        for secret in _header_secrets(name, value):
+            yield "HEADER_SECRET", secret
+
+
+def _header_secrets(name: str, value: str) -> list[str]:
+    """A header's value and the parts of it that a server may quote alone, the longest first."""
+    # To redact a team's name, such as "marketing", would hide that word from every check.
+    if _LABEL_HEADER.search(name) and _PLAIN_WORDS.fullmatch(value):
+        return []
+    # These are the token in "Bearer token", and the values in "session=token; theme=dark".
+    parts = [value, value.rpartition(" ")[2], *re.findall(r'="?([^\s";,]+)', value)]
+    return sorted((part for part in parts if len(part) >= _SHORTEST_SECRET_HEADER), key=len, reverse=True)
 
 
 def with_model_name(like: HttpModel, model: str) -> HttpModel:
