@@ -25,6 +25,11 @@ pytestmark = pytest.mark.anyio
 TOKEN = "gateway-0123456789"
 
 
+def over_quota(name):
+    details = [{"links": []}, {"violations": [{"quotaId": name}]}]
+    return [{"error": {"code": 429, "message": "You exceeded your current quota.", "details": details}}]
+
+
 @pytest.mark.parametrize(
     ("default", "name", "url"),
     [
@@ -114,6 +119,9 @@ async def test_a_header_is_not_quoted_in_an_error():
             "admin",
         ),
         (409, {"error": {"message": "lock"}}, TransientError, "lock"),
+        (429, over_quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier"), UnavailableError, "daily quota"),
+        (429, over_quota("GenerateRequestsPerMinutePerProjectPerModel"), TransientError, "current quota"),
+        (429, {"error": {"message": "Rate limit exceeded: free-models-per-day"}}, UnavailableError, "daily quota"),
     ],
 )
 async def test_faults_are_told_apart(status, body, kind, words):

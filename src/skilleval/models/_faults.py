@@ -16,6 +16,8 @@ from skilleval._core.errors import SkillEvalError
 _NO_CREDIT = re.compile(
     r"insufficient_quota|billing_error|billing_hard_limit|spend_limit|credit.balance|api usage limits"
 )
+# Gemini names the quota, as in "GenerateRequestsPerDayPerProjectPerModel". The second is OpenRouter's.
+_DAILY_QUOTA = re.compile(r"perdayper|free-models-per-day")
 _ACCOUNT_BLOCKED = re.compile(
     r"organization_on_hold|billing_(required|unavailable)|inference_geo_required|cmek_(key_disabled|not_approved)"
 )
@@ -68,6 +70,8 @@ class Fault:
             return "The account cannot make requests. Ask its administrator."
         if self.status == 402 or (self.status in (400, 403, 429) and _NO_CREDIT.search(self.text)):
             return "The account is out of credit or quota."
+        if self.status == 429 and _DAILY_QUOTA.search(self.text):
+            return "The daily quota is used up."
         if self.status in (401, 403) or (self.status == 400 and _BAD_KEY.search(self.text)):
             return "Check the API key, and that it may use this model."
         if self.status == 404 or (self.status == 400 and _NO_SUCH_MODEL.search(self.text)):
@@ -88,6 +92,7 @@ def read_fault(status: int, headers: Mapping[str, str], body: Any, text: str) ->
         code = error.get("code") or error.get("type")
         status = code if isinstance(code, int) else _STATUS_OF_CODE.get(str(code), 400)
     labels = _values(error, "type", "code", "param", "error_code") + _values(error.get("details"), "error_code")
+    labels += _exceeded_quotas(error.get("details"))
     message = str(error.get("message") or text or "no explanation")
     # OpenRouter's own message may say only that the provider failed.
     if details := _values(error.get("metadata"), "provider_name", "reasons", "raw"):
@@ -98,6 +103,16 @@ def read_fault(status: int, headers: Mapping[str, str], body: Any, text: str) ->
 
 def _values(holder: Any, *keys: str) -> list[str]:
     return [str(holder[key]) for key in keys if holder.get(key)] if isinstance(holder, dict) else []
+
+
+def _exceeded_quotas(details: Any) -> list[str]:
+    """The quotas that Google's error names. Its message is the same for a minute's quota and a day's."""
+    names = []
+    for detail in details if isinstance(details, list) else ():
+        violations = detail.get("violations") if isinstance(detail, dict) else None
+        for violation in violations if isinstance(violations, list) else ():
+            names += _values(violation, "quotaId")
+    return names
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
