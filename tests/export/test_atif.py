@@ -317,3 +317,15 @@ def test_any_input_gives_a_value_or_a_config_error():
     assert errors <= {None, "The trajectory has no step by the agent."}
     with pytest.raises(se.ConfigError):
         export.AtifReplay({"cup": endless})
+
+
+def test_an_estimated_cost_is_still_one_in_a_replay():
+    def agent(task):
+        task.emit(Usage(input_tokens=10, cost_usd=0.5, cost_is_estimate=True))
+        return "Done."
+
+    config = se.Config(dataset=[se.Case("cup", "Brew")], judges=[judges.Contains("Done")])
+    trajectory = export.atif(se.Runner(config, backend=agent).run_sync().trials[0])
+    replayed = se.Runner(config, backend=export.AtifReplay({"cup": trajectory})).run_sync()
+
+    assert (replayed.cost_usd, replayed.cost_is_estimate) == (0.5, True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import get_args
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skilleval._core.attempt import Ending
 from skilleval._core.errors import ConfigError, Problem
@@ -88,6 +88,8 @@ class _Reader:
         if not self._is_ours and self._events and isinstance(self._events[-1], ToolCall):
             self._notes.append("The trajectory ends in a tool call with no result. It may have been cut short.")
         usage = self._usage(last["final_metrics"])
+        if ours["cost_is_estimate"].flag():
+            usage = evolve(usage, cost_is_estimate=True)
         events = (*self._events, usage) if usage != NO_USAGE else tuple(self._events)
         return Trace(
             prompt="\n\n".join(self._prompts),
