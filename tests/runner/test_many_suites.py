@@ -158,3 +158,22 @@ def test_a_skill_is_not_taken_for_a_fixture_by_its_name_or_its_files():
     write("skills/tea/input.json", "{}")
 
     assert [config.name for config in se.discover()] == ["files", "tea"]
+
+
+def test_any_suite_name_gives_a_run_id():
+    suite("tea-aux"), suite("tea")
+    write("skills/tea/evals/template-rendering.json", '{"evals": [{"prompt": "Brew", "contains": "3 min"}]}')
+    runs = se.run_all_sync(backend=follows_skill)
+
+    assert (len(runs.runs), runs.refused) == (3, {})
+
+
+@pytest.mark.filterwarnings("ignore:Passed over")
+def test_the_summary_and_the_report_name_the_files_that_were_passed_over():
+    suite("tea")
+    write("evals/promptfooconfig.yaml", "prompts: [Brew]\nproviders: [echo]\ntests: []\n")
+
+    for suites in (".", se.discover()):
+        runs = se.run_all_sync(suites, backend=follows_skill)
+        for text in (str(runs), runs.report("all.html").read_text(encoding="utf-8")):
+            assert "promptfooconfig.yaml (written for promptfoo)" in text

@@ -182,3 +182,55 @@ def test_templates_and_the_metadata_of_cases_are_passed_over():
 
     assert [config.source for config in found] == [file.resolve() for file in real]
     assert sorted(found.passed_over.values()) == ["a template"] * 3 + ["the metadata of one case"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("promptfooconfig.yaml", "prompts: [a]\nproviders: [x]\ntests:\n- assert: [{type: contains, value: b}]\n"),
+        ("grade.yaml", "tasks:\n- instruction: Oil it\n  graders: [{type: llm_rubric, rubric: b}]\n"),
+        ("oil.yaml", "stimuli:\n- prompt: Oil it\n"),
+        ("criteria.json", '{"type": "weighted_checklist", "checklist": [{"name": "Oils it"}]}'),
+    ],
+)
+def test_the_suites_of_other_tools_do_not_reach_the_agent(name, text):
+    write(".claude-plugin/plugin.json", '{"name": "bikes"}')
+    skill("skills/tyres")
+    skill("skills/chains")
+    write(f"skills/chains/tests/{name}", text)
+    write("skills/chains/settings.yaml", "providers: [shop]\n")
+    seen = []
+
+    def agent(task):
+        seen.extend(path.name for path in task.workspace.rglob("*"))
+        return "4 bar"
+
+    done = se.Runner(suite("skills/tyres/evals/evals.json", [CHECKED]), backend=agent).run_sync()
+
+    assert ("settings.yaml" in seen, name in seen) == (True, False)
+    assert any(name in note for note in done.notes)
+
+
+def test_the_summary_of_a_routing_run_does_not_say_that_nothing_triggered():
+    skill("skills/tyres")
+    skill("skills/chains")
+    cases = [{"query": name, "expected_skill": name} for name in ("tyres", "chains")]
+
+    assert "0/1" not in str(run(se.Config.load(suite("evals/routing.json", cases))))
+
+
+def test_a_suite_of_drafts_alone_says_why_nothing_runs():
+    skill("skills/tyres")
+    config = se.Config.load(suite("skills/tyres/evals/evals.json", [CHECKED | {"status": "draft"}]))
+
+    with pytest.warns(se.SkillEvalWarning, match="Every case is a draft"):
+        assert run(config).gate.exit_code == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_loading_a_skill_does_not_advise_loading_the_file_of_another_tool():
+    skill("skills/tyres")
+    suite("skills/tyres/evals/evals.json", [CHECKED])
+    write("skills/tyres/promptfooconfig.yaml", "prompts: [a]\nproviders: [x]\ntests: []\n")
+
+    assert se.Config.load("skills/tyres").source.name == "evals.json"

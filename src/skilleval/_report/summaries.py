@@ -39,8 +39,16 @@ def _run(run: Run) -> Summary:
     cases = list(record_of(run).by_case.items())
     if len(cases) > MOST_ROWS:
         cases.sort(key=lambda pair: ("bad", "unsure", "good").index(say.passes(pair[1]).tone))
+    # A run that only routes between skills has no skill under test, so "0/3" would read as "nothing fired".
+    only_routes = run.info.skill is None and any(case.skill_checks for case in record_of(run).cases.values())
     rows = [
-        (case_id, say.passes(trials), say.points(tally_trials(trials).mean), say.fired(trials), say.why_not(trials))
+        (
+            case_id,
+            say.passes(trials),
+            say.points(tally_trials(trials).mean),
+            "" if only_routes else say.fired(trials),
+            say.why_not(trials),
+        )
         for case_id, trials in cases[:MOST_ROWS]
     ]
     return [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from skilleval._core.display import Reported
 from skilleval._core.events import known_sum
@@ -25,6 +25,8 @@ class RunSet(Reported):
     skipped: tuple[str, ...]
     refused: Mapping[str, str]
     """The suites that could not start, each with the reason."""
+    _left_out: list[str] = field(factory=list, init=False)
+    """The files that look like suites and were not run, each with the reason."""
 
     @property
     def gate(self) -> Gate:
@@ -83,6 +85,7 @@ class RunSet(Reported):
         return [
             _report.Heading(pluralize(len(rows), "suite")),
             _report.Table(("suite", "gate", "trials", "run"), rows),
+            _report.Bullets([f"Not run: {file}" for file in self._left_out]),
             _report.Line(cost),
             [
                 _report.Line(str(gate).splitlines()[0], words[gate.exit_code].tone, strong=True),

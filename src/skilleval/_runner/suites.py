@@ -27,7 +27,7 @@ from skilleval._runner.schedule.options import RunnerKeywords
 from skilleval._runner.schedule.reuse import is_same_work
 from skilleval._runner.schedule.scheduler import Scheduler
 from skilleval._suite.config import Config
-from skilleval._suite.discovery import discover
+from skilleval._suite.discovery import Suites, discover
 
 
 async def run_all(
@@ -47,7 +47,8 @@ async def run_all(
     shared = Runner(Config(), **options)
     prefix = checked_run_id(run_id or new_run_id("all"))
     least_trials = 1 if trials is None else require_int("trials", trials)
-    configs = await in_thread(_by_name, suites)
+    found, passed_over = await in_thread(_load_suites, suites)
+    configs = _by_name(found)
     earlier = await in_thread(_earlier_runs, shared.runs_dir) if skip_green else {}
     # One of each kind, so that a program is looked for and checked once.
     given = options.get("backend") and shared._chosen_backend()
@@ -73,17 +74,22 @@ async def run_all(
     made = await scheduler.run() if to_run else []
     refused |= {name: scheduler.refused[open_run] for name, open_run in to_run.items() if open_run in scheduler.refused}
     runs = green | dict(zip((name for name in to_run if name not in refused), made, strict=True))
-    return RunSet({name: runs[name] for name in configs if name in runs}, tuple(green), refused)
+    result = RunSet({name: runs[name] for name in configs if name in runs}, tuple(green), refused)
+    result._left_out.extend(f"{display_path(file)} ({reason})" for file, reason in passed_over.items())
+    return result
 
 
 run_all_sync = sync_twin(run_all)
 
 
-def _by_name(suites: StrPath | Iterable[Config | StrPath]) -> dict[str, Config]:
-    if isinstance(suites, str | os.PathLike):
-        configs = list(discover(suites))
-    else:
-        configs = [suite if isinstance(suite, Config) else Config.load(suite) for suite in suites]
+def _load_suites(suites: StrPath | Iterable[Config | StrPath]) -> tuple[list[Config], dict[Path, str]]:
+    """The configs, and the files that the search for them passed over."""
+    found = discover(suites) if isinstance(suites, str | os.PathLike) else suites
+    configs = [suite if isinstance(suite, Config) else Config.load(suite) for suite in found]
+    return configs, found.passed_over if isinstance(found, Suites) else {}
+
+
+def _by_name(configs: list[Config]) -> dict[str, Config]:
     counts = Counter(config.name for config in configs)
     named: dict[str, Config] = {}
     for config in configs:

@@ -48,7 +48,7 @@ def discover(folder: StrPath = ".") -> Suites:
     found.passed_over = search.passed_over
     if found.passed_over:
         listed = format_list([f"{display_path(path)} ({reason})" for path, reason in found.passed_over.items()], 3)
-        warn(f"Passed over {listed}. The result's passed_over lists them all.")
+        warn(f"Passed over {listed}. The passed_over of discover's result lists them all.")
     return found
 
 

@@ -25,6 +25,7 @@ _NEARBY = re.compile(r"eval(uation)?s?|(.*[._-])?(evals?|cases)([._-].*)?\.\w+",
 _TELLING = re.compile(
     rb"skilleval|execution:|judges:|golden|should_?(not_)?trigger|expectations|assertions|expected_|\"evals\"", re.I
 )
+_OTHER_TOOLS = re.compile(rb"(providers|graders|stimuli|trials_per_task)\"?\s*:|weighted_checklist")
 _CHECKING = re.compile(rb"contains|expected|criteria|checks|rubric|reference", re.I)
 
 
@@ -90,6 +91,7 @@ def _answers_of(file: Path, modified: int, size: int) -> frozenset[Path]:
     """Empty for a file that is no suite. The time and the size are there to make the cache miss."""
     start = read_start(file)
     is_likely = "eval" in file.stem.lower() or file.parent.name in EVAL_FOLDERS or _TELLING.search(start)
+    is_likely = is_likely or _OTHER_TOOLS.search(start)
     if not (is_likely or (is_named_like_evals(file) and _CHECKING.search(start))) or not is_suite_file(file):
         return frozenset()
     answers = [file]

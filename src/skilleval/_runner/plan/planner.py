@@ -395,6 +395,9 @@ def _warnings(config: Config, setup: Setup, cases: Sequence[PlannedCase], judge_
     unjudged = [case.info.id for case in cases if not case.info.judges]
     if unjudged and config.pairwise is None:
         yield f"Nothing judges {format_list(unjudged)}, so those trials will be errors."
+    if config.dataset.drafts and not config.dataset and not cases:
+        yield "Every case is a draft, so nothing runs. Accept some, or try them with cases=dataset.drafts."
+        return
     for name in sorted(config.thresholds.keys() - judge_names - {ALL_TRIALS, PAIRWISE}):
         fix = suggest(name, sorted(judge_names))
         yield f'There is a threshold for "{name}", but no such judge, so the gate cannot be green. {fix}'

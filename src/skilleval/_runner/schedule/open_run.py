@@ -209,7 +209,10 @@ def new_run_id(name: str) -> str:
 
 
 def checked_run_id(run_id: str) -> str:
-    parts = filter(None, run_id.split("-"))
-    if not run_id or len(run_id) > 150 or not all(safe_name(part) == part for part in parts):
+    first, *others = run_id.split("-")
+    # After the first part, a dot at the edge or a word that Windows reserves, such as "aux", does no harm.
+    parts = [first, *(part if safe_name(part) == part else f"_{part}_" for part in others)]
+    is_safe = all(safe_name(part) == part for part in parts if part) and not run_id.endswith(".")
+    if not run_id or len(run_id) > 150 or not is_safe:
         raise ConfigError(f'run_id: "{run_id}" cannot be a folder name. Use letters, digits, "-", "_" and ".".')
     return run_id

@@ -99,7 +99,8 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
     if plugin_eval.detect(folder):
         suites = [each for each in suites if not plugin_eval.detect(each)]
         suites.insert(len(usual), folder)
-    suites.sort(key=lambda suite: written_for(suite) not in (None, ANY_SUITE))
+    # Another tool's file cannot be loaded. If there is nothing else, loading it gives the error that names the tool.
+    suites = [suite for suite in suites if written_for(suite) in (None, ANY_SUITE)] or suites[:1]
     if len(suites) > 1:
         others = format_list("its plugin eval cases" if each == folder else display_path(each) for each in suites[1:])
         fix = f"Load {others} by path, or use discover()."
