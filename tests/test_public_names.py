@@ -36,7 +36,7 @@ NAMES = {
         Guard InstalledExamples
         Iteration JudgeChange Log Logs MatrixCell Origin Pair Pairwise Problem Review Reward Routing RunInfo
         SkillInfo Tally
-        Threshold TrialReview Triggering UncertainCall
+        Suites Threshold TrialReview Triggering UncertainCall
     """,
     "skilleval.stats": """
         Difference compare_scores pass_all_k pass_at_k
