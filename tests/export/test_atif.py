@@ -114,6 +114,7 @@ def test_a_trace_from_elsewhere_is_judged():
         ToolCall("Skill", {"skill": "tea"}, id="a"),
         ToolCall("Task", id="b"),
         ToolResult("Loaded.", id="a"),
+        SkillLoaded("tea"),
         Message("Boiling.", parent="b"),
         ToolResult("Hot.", id="b"),
         Message("Steep 3 min\n[image: cup.png]"),

@@ -104,12 +104,15 @@ def test_one_run_checks_a_file_that_routes_between_skills():
         {"query": "Both tyres and chains", "expected_skills": ["tyres", "chains"]},
         {"query": "Ring the bell", "expected_skill": None},
         {"query": "A poem about tyres", "expected_skill": "tyres", "should_trigger": False},
+        {"query": "A song about brakes", "expected_skill": "neither"},
+        {"query": "Another song about brakes", "expected_skill": None},
     ]
 
     done = run(se.Config.load(suite("testing/routing.json", {"test_cases": cases})))
 
-    assert statuses(done) == ["passed", "failed", "failed", "passed", "passed", "failed"]
-    assert done.routing.to_records()[2]["fired"] in (["brakes"], ("brakes",))
+    assert statuses(done) == ["passed", "failed", "failed", "passed", "passed", "failed", "passed", "failed"]
+    assert done.info.name == "routing"
+    assert done.routing.to_records()[2]["fired"] == ["brakes"]
 
 
 def test_a_skill_that_must_not_fire_is_installed_beside_the_one_under_test():
@@ -216,7 +219,11 @@ def test_the_summary_of_a_routing_run_does_not_say_that_nothing_triggered():
     skill("skills/chains")
     cases = [{"query": name, "expected_skill": name} for name in ("tyres", "chains")]
 
-    assert "0/1" not in str(run(se.Config.load(suite("evals/routing.json", cases))))
+    config = se.Config.load(suite("evals/routing.json", cases))
+    first = run(config)
+    comparison = se.Runner(config, backend=router, progress=False).compare_sync(first)
+
+    assert "0/1" not in str(first) + str(comparison)
 
 
 def test_a_suite_of_drafts_alone_says_why_nothing_runs():

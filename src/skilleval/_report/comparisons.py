@@ -36,7 +36,8 @@ def _comparison(comparison: Comparison) -> Summary:
         for each in changes[:MOST_ROWS]
     ]
     rows += [(case_id, *[say.UNKNOWN] * 3) for case_id in list(comparison.left_out)[: MOST_ROWS - len(rows)]]
-    rows = [(*row, say.fired(record_of(new).by_case.get(str(row[0]), ()))) for row in rows]
+    trials = {} if say.only_routes(new) else record_of(new).by_case
+    rows = [(*row, say.fired(trials.get(str(row[0]), ()))) for row in rows]
     return [
         [
             Heading(f"{new.info.name} on {new.info.agent}"),

@@ -40,7 +40,7 @@ def _run(run: Run) -> Summary:
     if len(cases) > MOST_ROWS:
         cases.sort(key=lambda pair: ("bad", "unsure", "good").index(say.passes(pair[1]).tone))
     # A run that only routes between skills has no skill under test, so "0/3" would read as "nothing fired".
-    only_routes = run.info.skill is None and any(case.skill_checks for case in record_of(run).cases.values())
+    only_routes = say.only_routes(run)
     rows = [
         (
             case_id,

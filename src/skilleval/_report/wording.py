@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from skilleval._core.score import Score
 from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
 from skilleval._record.tally import tally_trials
 from skilleval._record.trial import Trial
 from skilleval._report.blocks import Line, Tone
@@ -104,6 +105,11 @@ def passes(trials: Sequence[Trial]) -> Line:
 def fired(trials: Sequence[Trial]) -> str:
     seen = [each.triggered for each in trials if each.triggered is not None]
     return f"{sum(seen)}/{len(seen)}" if seen else UNKNOWN
+
+
+def only_routes(run: Run) -> bool:
+    """Whether the run checks which skills fire and tests no single one, so that "triggered" says nothing."""
+    return run.info.skill is None and any(case.skill_checks for case in record_of(run).cases.values())
 
 
 def why_not(trials: Sequence[Trial], longest: int = 70) -> str:

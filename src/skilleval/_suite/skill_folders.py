@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, raise_problems
 from skilleval._io.files import StrPath, display_path
 from skilleval._parsing.reading import local_path
-from skilleval._parsing.skill import Skill, is_record, skill_file
+from skilleval._parsing.skill import Skill
 from skilleval._suite.formats.plugin_layout import plugin_of
-from skilleval._suite.skill_search import NOT_SEARCHED, find_skill, skill_folder
-
-_EVAL_FOLDERS = ("eval", "evals")
+from skilleval._suite.skill_search import find_skill, skill_folder, skills_in
 
 
 def expand_skill_folders(wanted: Iterable[StrPath], tested: StrPath | None, root: Path) -> tuple[StrPath, ...]:
@@ -46,25 +44,7 @@ def _held_by(entry: StrPath, root: Path) -> list[Path]:
     folder = root / (local_path(entry) if isinstance(entry, str) else entry)
     if not os.path.isdir(folder) or skill_folder(entry, root, search=False):  # noqa: PTH112
         return []
-    return list(_skills_under(folder, set()))
-
-
-def _skills_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in visited:
-        return
-    visited.add(folder.resolve())
-    if skill_file(folder):
-        yield folder
-        return
-    try:
-        children = sorted(child for child in folder.iterdir() if child.is_dir())
-    except OSError as error:
-        fault = f"{display_path(folder)} cannot be read: {error.strerror}. List the skills to install."
-        raise ConfigError(Problem(fault, key="other_skills")) from None
-    for child in children:
-        is_searched = child.name not in (*NOT_SEARCHED, *_EVAL_FOLDERS) and not is_record(child)
-        if is_searched or skill_file(child):
-            yield from _skills_under(child, visited)
+    return skills_in(folder)
 
 
 def _beside(skills: list[Skill], tested: StrPath | None, root: Path) -> list[Skill]:

@@ -12,6 +12,7 @@ from skilleval._parsing.reading import local_path, read_text, upward
 from skilleval._parsing.skill import Skill, is_record, skill_file
 
 _USUAL_HOMES = ("", "skills", ".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
+_EVAL_FOLDERS = ("eval", "evals")
 NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__", ".nox", ".tox"})
 
 
@@ -57,6 +58,29 @@ def skills_near(folder: Path) -> list[Path]:
     """The skills in the usual places of this folder's repository."""
     homes = [above / home for above in upward(folder) for home in _USUAL_HOMES if home]
     return [skill for home in homes for skill in sorted(home.glob("*/")) if skill_file(skill)]
+
+
+def skills_in(folder: Path) -> list[Path]:
+    """The skills that installing this folder installs: itself, or those under it at any depth."""
+    return list(_walk_skills(folder, set()))
+
+
+def _walk_skills(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    if skill_file(folder):
+        yield folder
+        return
+    try:
+        children = sorted(child for child in folder.iterdir() if child.is_dir())
+    except OSError as error:
+        fault = f"{display_path(folder)} cannot be read: {error.strerror}. List the skills to install."
+        raise ConfigError(Problem(fault, key="other_skills")) from None
+    for child in children:
+        is_searched = child.name not in (*NOT_SEARCHED, *_EVAL_FOLDERS) and not is_record(child)
+        if is_searched or skill_file(child):
+            yield from _walk_skills(child, visited)
 
 
 def _skills_under(top: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.keys import Fields, each_of, is_scalar
 from skilleval.judges import SkillUsed
 
-_NOT_NAMES = ("none", "null", "true", "false", "yes", "no", "y", "n", "on", "off", "1", "0")
+_NOT_NAMES = ("none", "neither", "null", "true", "false", "yes", "no", "y", "n", "on", "off", "1", "0")
 
 
 @frozen
@@ -22,6 +22,8 @@ class SuiteSkills:
     """What the skill under test goes by."""
     catalogue: Sequence[str] = ()
     """For a suite that routes between skills and tests no single one: all that its cases name."""
+    installed: Sequence[str] = ()
+    """Those, and their neighbours."""
 
 
 def expected_skills(fields: Fields) -> list[str]:
@@ -43,7 +45,9 @@ def routing_judges(fields: Fields, skills: SuiteSkills, should_trigger: bool | N
         if should_trigger is False:
             absent, expected = [*absent, *(expected or skills.catalogue)], []
         elif said and not expected:
-            absent += skills.catalogue
+            # "neither" leaves room for a skill that the file is not about.
+            is_neither = any(is_scalar(node) and str(node.text()).strip().lower() == "neither" for node in said)
+            absent += skills.catalogue if is_neither else skills.installed
     return [*map(SkillUsed, expected), *(SkillUsed(name, absent=True) for name in dict.fromkeys(absent))]
 
 

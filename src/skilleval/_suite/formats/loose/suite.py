@@ -22,7 +22,7 @@ from skilleval._suite.formats.loose.cases import read_case
 from skilleval._suite.formats.loose.entries import Entry, case_lists
 from skilleval._suite.formats.loose.keys import Fields, spelled
 from skilleval._suite.formats.loose.routing import SuiteSkills, expected_skills, forbidden_skills
-from skilleval._suite.skill_search import skill_folder, skills_near
+from skilleval._suite.skill_search import skill_folder, skills_in, skills_near
 
 _NOT_SKILL_NAMES = keys.names("eval evals evaluations test tests testing cases prompts queries trigger triggers")
 _EVAL_WORD = rf"(?:{'|'.join(_NOT_SKILL_NAMES)})"
@@ -47,11 +47,14 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
     root = home if home and home in file.parents else above
     folders = list(dict.fromkeys([root, file.parent, *([home] if home else []), *upward(file.parent)]))
     is_catalogue = skill is None and len(named) < 2 and bool(expected or forbidden)
-    skills = SuiteSkills(
-        {*_names_of(skill, [*expected, *forbidden]), *([declared] if declared else [])},
-        _distinct([*expected, *forbidden]) if is_catalogue else (),
-    )
-    others = [_folder_of(name, file) for name in skills.catalogue or forbidden if name not in skills.own_names]
+    mentioned = _distinct([*expected, *forbidden])
+    own_names = {*_names_of(skill, mentioned), *([declared] if declared else [])}
+    wanted = [name for name in (mentioned if is_catalogue else forbidden) if name not in own_names]
+    other_skills = [folder for name in wanted if (folder := _folder_of(name, file))]
+    skills = SuiteSkills(own_names)
+    if is_catalogue:
+        other_skills = _as_catalogue(other_skills)
+        skills = SuiteSkills(own_names, mentioned, _distinct([*mentioned, *_names_under(other_skills)]))
 
     holders = {id(node.value): node for each in found for node in each.around}
     inherited = {key: dict(_shared_annotations(node)) for key, node in holders.items()}
@@ -65,9 +68,9 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
         (case for case in cases if case.id not in drafts), drafts=[case for case in cases if case.id in drafts]
     )
     dataset = dataset._from(declared_skill=declared, missing_skill=None if skill else _missing_skill(file, named))
-    other_skills = _as_catalogue([folder for folder in others if folder]) if is_catalogue else filter(None, others)
+    name = file.stem if is_catalogue else ""
     return document.build(
-        Config, skill=skill, other_skills=list(other_skills), dataset=dataset, root=root, hidden=(file,)
+        Config, name=name, skill=skill, other_skills=other_skills, dataset=dataset, root=root, hidden=(file,)
     )
 
 
@@ -94,6 +97,13 @@ def _missing_skill(file: Path, named: list[str]) -> str | None:
 def _as_catalogue(skills: list[Path]) -> list[Path]:
     """A skill in a skills/ folder brings the whole folder, since its users have its neighbours too."""
     return list(dict.fromkeys(skill.parent if skill.parent.name == "skills" else skill for skill in skills))
+
+
+def _names_under(folders: list[Path]) -> Iterator[str]:
+    """The names of the skills that these folders install. One that cannot be read is left for the run to report."""
+    for folder in folders:
+        with suppress(ConfigError):
+            yield from (Skill.load(skill).name for skill in skills_in(folder))
 
 
 def _distinct(names: Sequence[str | None]) -> list[str]:
