@@ -105,7 +105,16 @@ def office(session: nox.Session) -> None:
 def integrations(session: nox.Session) -> None:
     """MLflow, pandas, Jupyter, JUnit, the providers' SDKs, LiteLLM and the sample workflow. Needs actionlint."""
     session.install(
-        "-e", ".[mlflow,pandas,test]", "ipykernel", "junitparser", "nbclient", "truststore", "trustme", *SDKS, MYPY
+        "-e",
+        ".[mlflow,pandas,test]",
+        "ipykernel",
+        "junitparser",
+        "nbclient",
+        "sniffio",
+        "truststore",
+        "trustme",
+        *SDKS,
+        MYPY,
     )
     # LiteLLM pins other versions of the SDKs, so it gets an environment of its own.
     session.install("uv")

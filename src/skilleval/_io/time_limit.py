@@ -32,6 +32,9 @@ class TimeLimit:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
+        self._loop = asyncio_loop()
+        # Ticks run outside any task, where anyio cannot find the loop once sniffio is installed.
+        self._now = self._loop.time if self._loop else anyio.current_time
         self._started = self._last_tick = anyio.current_time()
         self._scope = anyio.CancelScope(deadline=self._started + seconds)
         self._waited = self._stalled = 0.0
@@ -67,12 +70,12 @@ class TimeLimit:
     def _tick(self, work: Supervised[Any]) -> None:
         """A callback and not a task: after a stall it must move the deadline before that takes effect."""
         self._count_stall(work)
-        if loop := asyncio_loop():
-            self._timer = loop.call_later(_TICK_SECONDS, self._tick, work)
+        if self._loop:
+            self._timer = self._loop.call_later(_TICK_SECONDS, self._tick, work)
 
     def _count_stall(self, work: Supervised[Any]) -> None:
         # The clock of all but the work's own steps, so that work which blocks the loop gets nothing back.
-        now = anyio.current_time() - work.busy_seconds
+        now = self._now() - work.busy_seconds
         stall, self._last_tick = now - self._last_tick - _TICK_SECONDS, now
         if stall > _TICK_SECONDS:
             self._stalled += stall
