@@ -9,7 +9,7 @@ from skilleval._core.errors import ConfigError
 from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath, replace_file
 from skilleval._io.text import encode
-from skilleval._report import comparisons, histories, routing  # noqa: F401  (they register their summaries)
+from skilleval._report import comparisons, histories, matrices, routing  # noqa: F401  (they register their summaries)
 from skilleval._report.blocks import Block, Bullets, Diff, Heading, Line, Passage, Summary, Table, Tone
 from skilleval._report.pull_request import as_markdown
 from skilleval._report.summaries import summary

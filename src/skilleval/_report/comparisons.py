@@ -1,4 +1,4 @@
-"""What a comparison and a matrix have to say."""
+"""What a comparison has to say."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 from skilleval._compare.changes import Change, Triggering
 from skilleval._compare.comparison import Comparison
-from skilleval._compare.matrix import Matrix
-from skilleval._compare.sentences import p_text
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.gate import Gate
 from skilleval._record.run_record import record_of
@@ -50,16 +48,6 @@ def _comparison(comparison: Comparison) -> Summary:
         judge_changes(comparison),
         Bullets([*comparison.notes, *findings(comparison)]),
         gate_blocks(gate_beyond(comparison.gate, comparison.verdict_line)),
-    ]
-
-
-@summary.register
-def _matrix(matrix: Matrix) -> Summary:
-    return [
-        [Heading(matrix.reference.run.info.name), Line(matrix.verdict_line, strong=True)],
-        cell_table(matrix),
-        Bullets(matrix.notes),
-        gate_blocks(matrix.gate),
     ]
 
 
@@ -117,26 +105,6 @@ def reliability(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
         old, new = map(_trigger_rates, triggering)
         yield "trigger precision", old[0], new[0]
         yield "trigger recall", old[1], new[1]
-
-
-def cell_table(matrix: Matrix) -> list[Block]:
-    rows = [
-        (
-            cell.label,
-            Line(cell.verdict, say.TONES.get(cell.verdict, "plain")),
-            say.points(cell.score),
-            say.change(cell.comparison.delta).text if cell.comparison else "",
-            p_text(cell.comparison.p_value) if cell.comparison else "",
-            str(cell.run.tally),
-            say.dollars(cell.cost_usd, is_partial=cell.cost_is_partial, is_estimate=cell.cost_is_estimate),
-            say.whole(cell.tokens),
-            say.seconds(cell.duration),
-            "yes" if cell.on_frontier else "",
-        )
-        for cell in matrix.cells
-    ]
-    header = ("cell", "verdict", "score", "change", "test", "passed", "cost/trial", "tokens", "time", "on frontier")
-    return table(header, rows, len(rows), "cell")
 
 
 def _trigger_rates(found: Triggering | None) -> list[str]:

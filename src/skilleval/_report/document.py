@@ -8,7 +8,7 @@ from typing import Any
 from skilleval._core.errors import ConfigError, warn
 from skilleval._record.review import FEEDBACK, FEEDBACK_FORMAT, read_feedback
 from skilleval._record.run import Run
-from skilleval._report import history_overview  # noqa: F401  (it registers its overview)
+from skilleval._report import history_overview, matrix_overview  # noqa: F401  (they register their overviews)
 from skilleval._report.blocks import paragraphs
 from skilleval._report.details import Details
 from skilleval._report.markup import page, summary_page

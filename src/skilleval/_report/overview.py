@@ -1,4 +1,4 @@
-"""What the report's first screen says of a run, a comparison or a matrix, and the sections below it."""
+"""What the report's first screen says of a run or a comparison, and the sections below it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from attrs import frozen
 
 from skilleval._compare.changes import triggering
 from skilleval._compare.comparison import Comparison
-from skilleval._compare.matrix import Matrix
 from skilleval._compare.versions.skills import unified_diff
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Usage
@@ -28,7 +27,7 @@ from skilleval._record.tally import Tally
 from skilleval._report import charts, comparisons
 from skilleval._report import wording as say
 from skilleval._report.blocks import Block, Bullets, Diff, Line, Passage, Table, Tone
-from skilleval._report.charts import Estimate, Forest, Plot, Point
+from skilleval._report.charts import Estimate, Forest, Plot
 from skilleval._report.exhibits import cut
 from skilleval._report.grid import Column, Grid, grid_of
 from skilleval._report.routing import is_about_routing, routing_blocks
@@ -135,44 +134,6 @@ def _comparison(comparison: Comparison) -> Overview:
             *(_skill_changes(old, new) if old.info.skill and new.info.skill else _skill(new)),
             about(columns),
         ],
-    )
-
-
-@overview.register
-def _matrix(matrix: Matrix) -> Overview:
-    first, *others = matrix.cells
-    columns = [Column(first.label, first.run, 1 if others else None), *(Column(c.label, c.run, 0) for c in others)]
-    verdicts = [cell.verdict for cell in others]
-    counts = [f"{verdicts.count(each)} {each}" for each in ("better", "worse") if each in verdicts]
-    tone: Tone = "bad" if "worse" in verdicts else "good" if "better" in verdicts else "unsure"
-    estimates = [
-        Estimate(f"{cell.label}: {found.verdict}", found.delta, found.interval, say.TONES[found.verdict])
-        for cell in others
-        if (found := cell.comparison) and found.delta is not None and found.interval
-    ]
-    points = [
-        Point(cell.label, cell.cost_usd, cell.score, say.TONES.get(cell.verdict, "plain"), bool(cell.on_frontier))
-        for cell in matrix.cells
-        if cell.cost_usd is not None and cell.score is not None
-    ]
-    return Overview(
-        kind="Matrix",
-        name=first.run.info.name,
-        facts=[
-            pluralize(len(matrix.cells), "cell"),
-            *facts(max((cell.run for cell in matrix.cells), key=lambda run: record_of(run).planned))[1:],
-        ],
-        verdict=Line(", ".join(counts) or "Inconclusive", tone),
-        sentences=[matrix.verdict_line],
-        gate=matrix.gate,
-        notes=matrix.notes,
-        forest=charts.forest(estimates),
-        plot=charts.against_cost(
-            points, "Score against cost per trial. The line joins the cells that none beats on both."
-        ),
-        leading=[Section("Cells", comparisons.cell_table(matrix))],
-        grid=grid_of(columns),
-        sections=[about(columns)],
     )
 
 

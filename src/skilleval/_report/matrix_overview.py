@@ -1,0 +1,52 @@
+"""The report of a matrix."""
+
+from __future__ import annotations
+
+from skilleval._compare.matrix import Matrix
+from skilleval._core.wording import pluralize
+from skilleval._record.run_record import record_of
+from skilleval._report import charts
+from skilleval._report import wording as say
+from skilleval._report.blocks import Line, Tone
+from skilleval._report.charts import Estimate, Point
+from skilleval._report.grid import Column, grid_of
+from skilleval._report.matrices import cell_table
+from skilleval._report.overview import Overview, Section, about, facts, overview
+
+
+@overview.register
+def _matrix(matrix: Matrix) -> Overview:
+    first, *others = matrix.cells
+    columns = [Column(first.label, first.run, 1 if others else None), *(Column(c.label, c.run, 0) for c in others)]
+    verdicts = [cell.verdict for cell in others]
+    counts = [f"{verdicts.count(each)} {each}" for each in ("better", "worse") if each in verdicts]
+    tone: Tone = "bad" if "worse" in verdicts else "good" if "better" in verdicts else "unsure"
+    estimates = [
+        Estimate(f"{cell.label}: {found.verdict}", found.delta, found.interval, say.TONES[found.verdict])
+        for cell in others
+        if (found := cell.comparison) and found.delta is not None and found.interval
+    ]
+    points = [
+        Point(cell.label, cell.cost_usd, cell.score, say.TONES.get(cell.verdict, "plain"), bool(cell.on_frontier))
+        for cell in matrix.cells
+        if cell.cost_usd is not None and cell.score is not None
+    ]
+    return Overview(
+        kind="Matrix",
+        name=first.run.info.name,
+        facts=[
+            pluralize(len(matrix.cells), "cell"),
+            *facts(max((cell.run for cell in matrix.cells), key=lambda run: record_of(run).planned))[1:],
+        ],
+        verdict=Line(", ".join(counts) or "Inconclusive", tone),
+        sentences=[matrix.verdict_line],
+        gate=matrix.gate,
+        notes=matrix.notes,
+        forest=charts.forest(estimates),
+        plot=charts.against_cost(
+            points, "Score against cost per trial. The line joins the cells that none beats on both."
+        ),
+        leading=[Section("Cells", cell_table(matrix))],
+        grid=grid_of(columns),
+        sections=[about(columns)],
+    )
