@@ -47,11 +47,16 @@ def blocked_function():
     return se.Runner(se.Config(dataset=[se.Case("a", "a")], judges=lambda ctx: True), backend=agent)
 
 
+def die_if_at(place):
+    if os.environ.get("DIE_AT") == place:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
 def create_ticket(title: str) -> str:
     """Creates a ticket."""
-    # The notes around it are places to be killed at, while the call's outcome is unknown.
-    for file in ("before", "before", "tickets", "after", "after"):
-        note(file, title)
+    die_if_at("before the ticket")
+    note("tickets", title)
+    die_if_at("after the ticket")
     return f"T-{title}"
 
 
@@ -64,6 +69,7 @@ async def ticketing_agent(task):
 
 
 async def grader(request):
+    die_if_at("judging")
     text = request.turns[0].text
     return models.Reply(json.dumps({"passed": "T-b" not in text, "reason": "Seen."}), usage=events.Usage(cost_usd=0.5))
 
@@ -97,12 +103,16 @@ def die_at(count):
 
 
 def kill_at_each(*points):
-    """For each point a fork, which is quicker than a new Python, runs in its own folder and is killed there."""
+    """For each point a fork, which is quicker than a new Python, runs in its own folder and is killed there.
+
+    A point is a number for `die_at`, or a place for `die_if_at`.
+    """
     for point in points:
         if (child := os.fork()) == 0:
             Path(point).mkdir(exist_ok=True)
             os.chdir(point)
-            calls = die_at(int(point))
+            os.environ["DIE_AT"] = point
+            calls = die_at(int(point) if point.isdigit() else 0)
             ticketing().run_sync(trials=2, run_id="r")
             note("calls", next(calls))
             os._exit(0)

@@ -30,6 +30,8 @@ def test_a_run_that_is_killed_at_50_random_points_ends_as_an_undisturbed_one():
     subprocess.run([sys.executable, hosts.__file__, "kill_at_each", "0"], check=True)
     undisturbed = se.Run.load("0/eval/runs/r")
     points = [str(each) for each in random.Random(7).sample(range(1, int(hosts.noted("0/calls")[0])), 50)]
+    # Threads take turns as they like, so only named places are sure to reach these short moments.
+    points += ["before the ticket", "after the ticket", "judging"]
     subprocess.run([sys.executable, hosts.__file__, "kill_at_each", *points], check=True)
     seen = Counter()
 
@@ -54,7 +56,7 @@ def test_a_run_that_is_killed_at_50_random_points_ends_as_an_undisturbed_one():
             assert (resumed.state, resumed.verify()) == ("finished", []), point
             assert worked.isdisjoint(hosts.noted("agent")[before:]), point
             assert sorted(hosts.noted("tickets")) == sorted(hosts.noted("../0/tickets")), point
-    assert seen["killed"] >= 40 and seen["unjudged"] and seen["uncertain"]
+    assert seen["killed"] >= 40 and seen["unjudged"] and seen["uncertain"] >= 2
 
 
 @pytest.mark.parametrize(
