@@ -81,6 +81,45 @@ def test_cases_are_filtered_and_searched(visit, comparison):
     expect(page.locator("#shown")).to_have_text("No case matches.")
 
 
+def test_a_line_shows_the_real_failure_and_the_search_sees_whole_texts(visit):
+    def agent(task):
+        if (task.case_id, task.trial) == ("cup", 1):
+            raise ConnectionError("The provider hung up.")
+        return "Tea."
+
+    def strong(ctx):
+        return ctx.case.id == "pot", f"Too weak. {'Steep it. ' * 40} Try Assam."
+
+    cases = [se.Case("cup", f"{'Make tea. ' * 40} Use Rosé.", tags=[*"abcd", "fifth"]), se.Case("pot", "A pot.")]
+    config = se.Config(dataset=cases, judges=[strong])
+    page = visit(se.Runner(config, backend=agent).run_sync(trials=2))
+
+    expect(page.locator(".why").first).to_contain_text("strong: Too weak.")
+    for words in ("ROSE\u0301", "fifth", "assam", "provider hung"):
+        page.fill("#search", words)
+        assert listed(page) == ["cup"]
+
+
+def test_the_search_says_when_a_case_is_too_long_for_it(visit, monkeypatch):
+    monkeypatch.setattr("skilleval._report.grid.ALL_SEARCHED", 200)
+    cases = [se.Case("long", " ".join(f"w{n}" for n in range(200))), se.Case("short", "Tea.")]
+    page = visit(support.run(support.agent_that(), [support.always], dataset=cases))
+
+    page.fill("#search", "w199")
+
+    expect(page.locator("#shown")).to_have_text("No case matches. (Too long to search whole: 1 other case.)")
+
+
+def test_the_theme_survives_a_reload_and_reaches_another_tab(visit, comparison):
+    page, other = visit(comparison), visit(Path("report.html"))
+
+    page.click("#theme")
+    expect(other.locator("html")).to_have_attribute("data-theme", "dark")
+    page.reload()
+
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+
 def test_the_keyboard_walks_the_trials_with_old_beside_new(visit, comparison):
     page = visit(comparison)
     first, second = (each.case_id for each in comparison.cases[:2])

@@ -6,11 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from skilleval._compare.comparison import Comparison
+from skilleval._io.truncation import fair_share
+from skilleval._record.info import CaseInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import tally_trials
 from skilleval._record.trial import Trial
 from skilleval._report import wording as say
+from skilleval._report.diffs import split_reason
+
+ALL_SEARCHED = 3_000_000
+"""How many characters the cases of a page share for the search, with each word counted once in a case."""
 
 FILTERS = {"failed": "Failed", "error": "Errors", "worse": "Worse", "better": "Better", "flaky": "Flaky"}
 
@@ -34,6 +40,8 @@ class Row(NamedTuple):
     scores: Sequence[float | None]
     delta: float | None
     remark: str
+    words: str
+    """What the search looks in."""
 
 
 class Grid(NamedTuple):
@@ -41,6 +49,11 @@ class Grid(NamedTuple):
     rows: list[Row]
     trials: list[Trial]
     is_paired: bool
+
+    @property
+    def longest_searched(self) -> int | None:
+        """How much of a row's words the page has room for, or None if all fit."""
+        return fair_share((len(row.words) for row in self.rows), ALL_SEARCHED)
 
     @property
     def filters(self) -> list[tuple[str, str, int]]:
@@ -73,10 +86,24 @@ def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> 
         else:
             scores = [tally_trials(group).mean for group in groups]
         prompt = case.prompt or ", ".join(f"{name}: {value}" for name, value in case.input.items())
-        remark = left_out.get(case_id, "") if len(columns) > 1 else say.why_not(groups[0], 160)
+        remark = left_out.get(case_id, "") if len(columns) > 1 else _why_not(groups[0])
         delta = change.delta if change else None
-        rows.append(Row(case_id, say.one_line(prompt, 140), case.tags, cells, flags, scores, delta, remark))
+        words = _words(case, groups, left_out.get(case_id, ""))
+        rows.append(Row(case_id, say.one_line(prompt, 140), case.tags, cells, flags, scores, delta, remark, words))
     return Grid(columns, rows, trials, is_paired=comparison is not None)
+
+
+def _why_not(trials: Sequence[Trial]) -> str:
+    """A failure says more about the skill than an error does, so it comes first."""
+    return say.why_not([trial for trial in trials if trial.status == "failed"] or trials, 160)
+
+
+def _words(case: CaseInfo, groups: Iterable[Sequence[Trial]], remark: str) -> str:
+    """Every word of the case, and of the reasons why its trials did not pass, once."""
+    inputs = [f"{name}: {value}" for name, value in case.input.items()]
+    reasons = [split_reason(reason)[0] for group in groups for trial in group for reason in trial.reasons]
+    texts = [case.id, *case.tags, remark, case.prompt, *inputs, *reasons]
+    return " ".join(dict.fromkeys(word for text in texts for word in text.split()))
 
 
 def _flags(columns: Sequence[Column], groups: Iterable[Sequence[Trial]]) -> list[str]:

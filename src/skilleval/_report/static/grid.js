@@ -5,6 +5,8 @@ const rows = [...table.tBodies[0].rows];
 const caseOf = (row) => JSON.parse(row.dataset.case);
 const rowOf = (square) => square.closest("tr");
 const columnOf = (square) => square.closest("td").cellIndex - 1;
+const folded = (text) => text.normalize().toLowerCase();
+const wordsOf = (row) => (row.words ??= folded(row.dataset.words));
 const squaresIn = (row, column) => all("button", column === undefined ? row : row.cells[column + 1]);
 const trialOf = (square) => ({
   run_id: data.columns[columnOf(square)].run,
@@ -16,16 +18,20 @@ const grid = {
   filter: "all",
   limit: Number(table.dataset.page),
   matching: rows,
+  /** How many cases do not match the search, but are too long to be searched whole. */
+  unsearched: 0,
   cursor: null,
   byCase: new Map(rows.map((row) => [caseOf(row), row])),
 
   setFilter(filter) {
     this.filter = filter;
     this.limit = Number(table.dataset.page);
-    const words = one("#search").value.toLowerCase().split(/\s+/).filter(Boolean);
-    const hasWords = (row) => words.every((word) => row.cells[0].textContent.toLowerCase().includes(word));
+    const words = folded(one("#search").value).split(/\s+/).filter(Boolean);
+    const hasWords = (row) => words.every((word) => wordsOf(row).includes(word));
     const fits = (row) => (filter === "reviewed" ? one(".reviewed", row) : row.dataset.flags.includes(filter));
-    this.matching = rows.filter((row) => (filter === "all" || fits(row)) && hasWords(row));
+    const filtered = rows.filter((row) => filter === "all" || fits(row));
+    this.matching = filtered.filter(hasWords);
+    this.unsearched = filtered.filter((row) => "cut" in row.dataset && !hasWords(row)).length;
     for (const button of all("[data-filter]")) button.setAttribute("aria-pressed", button.dataset.filter === filter);
     this.draw();
     this.point(this.nearby(0, 1));
@@ -38,6 +44,7 @@ const grid = {
     one("#shown").textContent = shown.size
       ? `${shown.size.toLocaleString("en")} of ${counted(this.matching.length, "case")}`
       : "No case matches.";
+    if (this.unsearched) one("#shown").append(` (Too long to search whole: ${counted(this.unsearched, "other case")}.)`);
   },
 
   /** Makes a square the grid's one stop for the Tab key. */
