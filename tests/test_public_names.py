@@ -39,7 +39,7 @@ NAMES = {
         Suites Threshold TrialReview Triggering UncertainCall
     """,
     "skilleval.stats": """
-        Difference compare_scores pass_all_k pass_at_k
+        Difference compare_rounds compare_scores pass_all_k pass_at_k
     """,
     "skilleval.export": """
         AtifReplay atif csv junit markdown mlflow skill_creator

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from statistics import fmean
 from typing import TypeVar
 
@@ -141,11 +141,10 @@ def reliability(arm: Arm, estimate: Callable[[int, int, int], float | None], k: 
     return fmean(chances) if chances else None
 
 
-def flaky_cases(arms: Iterable[Arm]) -> tuple[str, ...]:
-    def is_flaky(trials: Sequence[Trial]) -> bool:
-        return {"passed", "failed"} <= {trial.status for trial in trials}
-
-    return tuple({case_id: None for arm in arms for case_id, trials in arm.items() if is_flaky(trials)})
+def flaky_cases(arm: Arm) -> tuple[str, ...]:
+    return tuple(
+        case_id for case_id, trials in arm.items() if {"passed", "failed"} <= {trial.status for trial in trials}
+    )
 
 
 def always_passing(old: Arm, new: Arm) -> dict[str, tuple[str, ...]]:
@@ -159,6 +158,19 @@ def always_passing(old: Arm, new: Arm) -> dict[str, tuple[str, ...]]:
         if texts := tuple(text for text, count in passes.items() if count == len(trials)):
             found[case_id] = texts
     return found
+
+
+def never_failing(old: Arm, new: Arm) -> list[str]:
+    """The checks that passed in every trial of both arms, in every case that has them."""
+    passing = always_passing(old, new)
+    doubtful = {
+        check.text
+        for case_id in new
+        for checks in checks_by_trial(measured([*old[case_id], *new[case_id]]))
+        for check in checks
+        if check.text not in passing.get(case_id, ())
+    }
+    return list({text: None for texts in passing.values() for text in texts if text not in doubtful})
 
 
 def triggering(run: Run) -> Triggering | None:

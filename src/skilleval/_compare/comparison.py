@@ -8,32 +8,31 @@ from itertools import chain
 from math import comb
 from typing import Any, Literal
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
-from skilleval._compare import changes, sentences
+from skilleval._compare import changes, gaps, sentences, stopping
+from skilleval._compare.advice import advise
 from skilleval._compare.changes import CaseChange, Change, JudgeChange, Triggering
 from skilleval._compare.exposure import exposure_notes
+from skilleval._compare.gaps import Gap
 from skilleval._compare.pairwise import Pairwise
-from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, scores_of, shared_by
+from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, shared_by
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, check_awaited
 from skilleval._core.score import TRIGGER
-from skilleval._core.wording import format_list, pluralize
+from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._record.costs import is_agent_cost_estimate, is_agent_cost_partial
-from skilleval._record.gate import Gate, error_reasons, gate_of
+from skilleval._record.gate import Gate, gate_of, threshold_reasons
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally, tally_trials
 from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._record.trial import Trial
-from skilleval.stats import Difference, compare_scores, pass_all_k, pass_at_k
-from skilleval.stats._difference import verdict_of
-from skilleval.stats._planning import allows_a_verdict
+from skilleval.stats import Difference, pass_all_k, pass_at_k
+from skilleval.stats._difference import verdict_of, with_agreeing_intervals
 
 ALPHA = 0.05
-
-_TOO_FEW_TRIALS = "There are too few trials for any regression to show. Run more trials, or more cases."
 
 
 @frozen(repr=False, eq=False, kw_only=True)
@@ -46,13 +45,18 @@ class Comparison(Reported):
 
     baseline: Run
     candidate: Run
-    difference: Difference
+    difference: Difference = field(converter=with_agreeing_intervals)
     """Both tests in full."""
     pairwise: Pairwise | None = None
     """A model's preferences between the two runs' outputs, where they were asked for."""
     _shared: Shared
     _family: int = 1
     """How many comparisons the p-values are corrected for."""
+
+    @property
+    def advice(self) -> str:
+        """What to do next, in one sentence. It weighs the score, triggering, thresholds and errors, as `gate` does."""
+        return advise(self, self._thresholds[0], self._gaps)
 
     @property
     def verdict(self) -> Literal["better", "worse", "inconclusive"]:
@@ -66,7 +70,7 @@ class Comparison(Reported):
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """An approximate 90% interval for `delta`."""
+        """An approximate 90% interval for `delta`. It leaves out zero exactly when there is a verdict."""
         return self.difference.interval
 
     @property
@@ -98,6 +102,7 @@ class Comparison(Reported):
             *self._trigger_notes(),
             *sentences.partial_costs(self._runs),
             *sentences.partial_pair_costs(self.pairwise),
+            *stopping.notes(self.difference, self.baseline, self.candidate),
             *sentences.correction(self._family),
         )
 
@@ -173,8 +178,8 @@ class Comparison(Reported):
 
     @cached_property
     def flaky(self) -> tuple[str, ...]:
-        """The cases that both passed and failed within one run, over all its cases and checks, the trigger's too."""
-        return changes.flaky_cases(record_of(run).by_case for run in (self.candidate, self.baseline))
+        """The cases that both passed and failed in the candidate, over all its cases and checks, the trigger's too."""
+        return changes.flaky_cases(record_of(self.candidate).by_case)
 
     @cached_property
     def always_passing(self) -> Mapping[str, tuple[str, ...]]:
@@ -193,18 +198,37 @@ class Comparison(Reported):
     @cached_property
     def trigger_difference(self) -> Difference | None:
         """The same tests on the trigger check alone. None unless both runs measured it on the same case."""
-        difference = compare_scores(*map(scores_of, self._trigger_arms), alpha=ALPHA / self._family)
-        return difference if difference.cases else None
+        difference = stopping.difference_of(*self._trigger_arms, self.difference.max_rounds, ALPHA / self._family)
+        return with_agreeing_intervals(difference) if difference.cases else None
 
     @cached_property
     def gate(self) -> Gate:
-        """1 when the scores or the triggering are worse, else 2 when a regression could have gone unseen, else 0."""
+        """1 for worse scores, worse triggering or a missed threshold; else 2 if one could have gone unseen; else 0."""
         red = [self.verdict_line] if self.verdict == "worse" else []
-        if self.trigger_difference and self.trigger_difference.verdict == "worse":
+        if self._triggers_worse:
             red += self._trigger_notes()
-        if self.pairwise and self._has_only_pairs:
-            return self._gate_on_pairs(self.pairwise, red)
-        return gate_of(red, list(self._blind_spots()))
+        return gate_of([*red, *self._thresholds[0]], [gap.reason for gap in self._gaps])
+
+    def no_worse_than(self, margin: float) -> bool:
+        """Whether the trials show that the candidate's score is at most `margin` below the baseline's.
+
+        Use it for a change that need not score better, such as a shorter skill. It goes by the lower end of `interval`.
+
+        Args:
+            margin: The loss that you accept, from 0 to 1. 0.05 is five points.
+
+        Returns:
+            False when that is not shown: the loss may be larger, triggering is worse, or something was not measured.
+
+        Raises:
+            ConfigError: The margin is not a number from 0 to 1.
+        """
+        if isinstance(margin, bool) or not (isinstance(margin, int | float) and 0 <= margin <= 1):
+            raise ConfigError(f"margin: must be a number from 0 to 1, such as 0.05 for five points, not {margin!r}.")
+        tested = self.difference if self.cases else self.trigger_difference
+        if tested is None or tested.interval is None or self._gaps or self._triggers_worse:
+            return False
+        return tested.interval[0] > -margin
 
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each case: those compared, regressions first, and then those left out."""
@@ -235,13 +259,36 @@ class Comparison(Reported):
         cases = record_of(self.candidate).cases.values()
         return self.pairwise is not None and all(case.judges.keys() <= {TRIGGER} for case in cases)
 
-    def _gate_on_pairs(self, pairwise: Pairwise, red: Sequence[str]) -> Gate:
-        own = pairwise.gate
-        unmeasured = list(own.reasons) if own.exit_code == 2 else []
-        has_threshold = PAIRWISE in self.candidate.info.thresholds
-        if not has_threshold and 0.5 ** (len(pairwise.pairs) - pairwise.errors) > ALPHA:
-            unmeasured.append(_TOO_FEW_TRIALS)
-        return gate_of([*red, *(own.reasons if own.exit_code == 1 else ())], unmeasured)
+    @cached_property
+    def _thresholds(self) -> tuple[list[str], list[str]]:
+        """The candidate's thresholds that it misses, and those that could not be applied."""
+        if self.pairwise and self._has_only_pairs and self.pairwise.gate.exit_code == 1:
+            return list(self.pairwise.gate.reasons), []
+        run = self.candidate
+        contests = {PAIRWISE: self.pairwise._tally} if self.pairwise else {}
+        # Pairs are not stored, so two runs that are opened later have no win rate.
+        thresholds = {name: bar for name, bar in run.info.thresholds.items() if contests or name != PAIRWISE}
+        return threshold_reasons(thresholds, {**run.judges, **contests, ALL_TRIALS: run.tally}, contests)
+
+    @cached_property
+    def _gaps(self) -> list[Gap]:
+        """What could hide a regression, the most pressing first."""
+        found = list(gaps.unfinished(self._runs))
+        if self.pairwise and self._has_only_pairs:
+            return [*found, *gaps.in_pairs(self.pairwise, ALPHA)]
+        found += gaps.errors(self._runs, self._shared, self._trigger_arms[0])
+        found += gaps.changed_judges(self.baseline, self.candidate, self._shared)
+        is_trigger_suite = self.trigger_difference is not None and {*self.left_out.values()} == {"trigger only"}
+        if self.cases or is_trigger_suite:
+            old, new = self._shared.arms if self.cases else self._trigger_arms
+            found += gaps.too_few_trials(old, new, ALPHA / self._family, self.difference.max_rounds)
+        else:
+            found.append(gaps.nothing_shared())
+        return [*found, *map(gaps.unmeasured_threshold, self._thresholds[1])]
+
+    @property
+    def _triggers_worse(self) -> bool:
+        return self.trigger_difference is not None and self.trigger_difference.verdict == "worse"
 
     @cached_property
     def _trigger_arms(self) -> tuple[Arm, Arm]:
@@ -262,38 +309,18 @@ class Comparison(Reported):
         if (found := self.trigger_difference) and (found.verdict != "inconclusive" or not self.cases):
             yield f"Triggering, tested on its own. {sentences.verdict_line(found)}"
 
-    def _blind_spots(self) -> Iterator[str]:
-        yield from sentences.unfinished(self._runs)
-        lost = [case_id for case_id, why in self.left_out.items() if why == "not measured"]
-        for (role, run), arm in zip(self._runs.items(), self._shared.arms, strict=True):
-            trials = {case_id: record_of(run).by_case[case_id] for case_id in (*lost, *self._trigger_arms[0])} | dict(
-                arm
-            )
-            tallies = {**run.judges, ALL_TRIALS: run.tally}
-            for reason in error_reasons(
-                [each for own in trials.values() for each in own], run.info.thresholds, tallies
-            ):
-                yield f"In the {role}: {reason}"
-        failing = {
-            name for trial in self.candidate.trials for name, score in trial.scores.items() if score.value is False
-        }
-        if changed := sorted(failing & {*self._shared.unshared_judges} & {*self.baseline.judges}):
-            yield f"The candidate fails judges that have changed: {format_list(changed)}. Rescore the baseline."
-        is_trigger_suite = self.trigger_difference is not None and {*self.left_out.values()} == {"trigger only"}
-        if not self.cases and not is_trigger_suite:
-            yield "No case has a score in both runs."
-        elif not _allows_a_verdict(ALPHA / self._family, *(self._shared.arms if self.cases else self._trigger_arms)):
-            yield _TOO_FEW_TRIALS
-
     def __repr__(self) -> str:
         return f"<Comparison: {self.verdict}>"
 
 
 def compare(baseline: Run | StrPath, candidate: Run | StrPath) -> Comparison:
-    """Compares two runs, or their folders, on the cases and judges that they share. It runs nothing."""
+    """Compares two runs, or their folders, on the cases and judges that they share. It runs nothing.
+
+    If either run was made with `stop_early`, the verdict comes from the sequential test.
+    """
     old, new = as_run(baseline, "baseline"), as_run(candidate, "candidate")
     shared = shared_by([old, new])
-    difference = compare_scores(*map(scores_of, shared.arms), alpha=ALPHA)
+    difference = stopping.difference_of(shared.arms[0], shared.arms[1], stopping.max_rounds_of(old, new), ALPHA)
     return Comparison(baseline=old, candidate=new, difference=difference, shared=shared)
 
 
@@ -320,11 +347,6 @@ def as_run(run: Run | StrPath, role: str) -> Run:
 
 def _tally(arm: Arm) -> Tally:
     return tally_trials([trial for trials in arm.values() for trial in trials])
-
-
-def _allows_a_verdict(alpha: float, old: Arm, new: Arm) -> bool:
-    counts = ((len(measured(old[case_id])), len(measured(new[case_id]))) for case_id in new)
-    return allows_a_verdict(counts, alpha)
 
 
 def shared_trials(comparison: Comparison) -> Sequence[Arm]:

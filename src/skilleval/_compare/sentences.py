@@ -12,6 +12,7 @@ from skilleval._record.identity import agent_difference
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval.stats import Difference
+from skilleval.stats._difference import with_agreeing_intervals
 
 FEWEST_CHANGED_CASES = 5
 
@@ -25,12 +26,14 @@ _LEFT_OUT: Mapping[WhyLeftOut, str] = {
 
 
 def verdict_line(difference: Difference) -> str:
+    difference = with_agreeing_intervals(difference)
     if difference.delta is None or difference.interval is None:
         return "Inconclusive: no case has a score in both runs."
     low, high = difference.interval
+    rounds = f", after {difference.rounds} of at most {difference.max_rounds} rounds" if difference.max_rounds else ""
     figures = (
-        f"{_points(difference.delta)} points over {pluralize(len(difference.cases), 'case')} "
-        f"(90% interval {_points(low)} to {_points(high)}, {p_text(difference.p_value)})"
+        f"{points(difference.delta)} points over {pluralize(len(difference.cases), 'case')}{rounds} "
+        f"(90% interval {points(low)} to {points(high)}, {p_text(difference.p_value)})"
     )
     if difference.verdict != "inconclusive":
         return f"{difference.verdict.capitalize()} on this suite: {figures}."
@@ -46,7 +49,7 @@ def general_line(difference: Difference, changed: int) -> str:
     if difference.general_verdict == "inconclusive" and changed < FEWEST_CHANGED_CASES:
         return f"Too few cases changed to speak for similar cases: {changed}, and it takes {FEWEST_CHANGED_CASES}."
     low, high = difference.general_interval
-    figures = f"(90% interval {_points(low)} to {_points(high)} points, {p_text(difference.general_p_value)})"
+    figures = f"(90% interval {points(low)} to {points(high)} points, {p_text(difference.general_p_value)})"
     if difference.general_verdict == "inconclusive":
         return f"Similar cases: inconclusive {figures}."
     return f"Likely {difference.general_verdict} on similar cases {figures}."
@@ -134,5 +137,8 @@ def _every_model(run: Run) -> set[str]:
     return {model for trial in run.trials for model in (trial.model, *trial.models) if model}
 
 
-def _points(share: float) -> str:
-    return f"{share * 100:+.{1 if 0 < abs(share) < 0.0095 else 0}f}" if share else "0"
+def points(share: float) -> str:
+    """A change in points, with its sign. Only no change reads as 0."""
+    if not share:
+        return "0"
+    return f"{share * 100:+.1g}" if abs(share) < 0.0095 else f"{share * 100:+.0f}"

@@ -57,22 +57,7 @@ def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> G
     contests = contests or {}
     thresholds = run.info.thresholds
     tallies = {**run.judges, **contests, ALL_TRIALS: run.tally}
-    red: list[str] = []
-    unmeasured: list[str] = []
-    for name, threshold in thresholds.items():
-        tally = tallies.get(name, _NOTHING)
-        for label, least, value in (
-            ("pass rate", threshold.min_pass_rate, tally.pass_rate),
-            ("mean", threshold.min_mean, tally.mean),
-            ("win rate", threshold.min_win_rate, contests.get(name, _NOTHING).pass_rate),
-        ):
-            if least is not None and value is None:
-                unmeasured.append(f"{name} has a threshold on its {label}, but no {label} was measured.")
-            elif least is not None and value is not None and value < least - _ROUNDING:
-                counts = f" over {pluralize(tally.measured, 'trial')}" if tally.measured else ""
-                red.append(f"{name}: the {label} is {value:.3g}{counts}, below the threshold of {least:g}.")
-        if threshold.max_error_rate is not None and name not in tallies:
-            unmeasured.append(f"{name} has a threshold on its error rate, but no judge has that name.")
+    red, unmeasured = threshold_reasons(thresholds, tallies, contests)
     failed = [trial for trial in run.trials if trial.status == "failed"]
     # Tolerating errors sets no bar, so it must not switch this one off.
     if failed and not any(threshold.sets_a_bar for threshold in thresholds.values()):
@@ -92,6 +77,29 @@ def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> G
     elif not any(tally.measured for tally in (run.tally, *contests.values())) and not unmeasured:
         unmeasured.append("Nothing was measured.")
     return gate_of(red, unmeasured, run)
+
+
+def threshold_reasons(
+    thresholds: Mapping[str, Threshold], tallies: Mapping[str, Tally], contests: Mapping[str, Tally]
+) -> tuple[list[str], list[str]]:
+    """The thresholds that are missed, and those that could not be applied."""
+    red: list[str] = []
+    unmeasured: list[str] = []
+    for name, threshold in thresholds.items():
+        tally = tallies.get(name, _NOTHING)
+        for label, least, value in (
+            ("pass rate", threshold.min_pass_rate, tally.pass_rate),
+            ("mean", threshold.min_mean, tally.mean),
+            ("win rate", threshold.min_win_rate, contests.get(name, _NOTHING).pass_rate),
+        ):
+            if least is not None and value is None:
+                unmeasured.append(f"{name} has a threshold on its {label}, but no {label} was measured.")
+            elif least is not None and value is not None and value < least - _ROUNDING:
+                counts = f" over {pluralize(tally.measured, 'trial')}" if tally.measured else ""
+                red.append(f"{name}: the {label} is {value:.3g}{counts}, below the threshold of {least:g}.")
+        if threshold.max_error_rate is not None and name not in tallies:
+            unmeasured.append(f"{name} has a threshold on its error rate, but no judge has that name.")
+    return red, unmeasured
 
 
 def error_reasons(

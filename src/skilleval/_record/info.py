@@ -63,6 +63,8 @@ class RunInfo:
     origin: Origin = Origin()
     revision: str
     trials_per_case: int
+    max_rounds: int | None = None
+    """The most trials per case, for a run made with `stop_early`. Once it has stopped, `trials_per_case` is fewer."""
     skill: SkillInfo | None = None
     agent: AgentInfo
     judge_model: str | None = None

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from attrs import frozen
+from attrs import field, frozen
 
 from skilleval._core.attempt import MEASURED
 from skilleval._core.score import Score
 from skilleval._core.wording import pluralize
 from skilleval._record.trial import Trial
+from skilleval.stats._rates import rate_interval
 
 
 @frozen(kw_only=True)
@@ -23,6 +24,8 @@ class Tally:
     measured: int
     errors: int
     mean: float | None
+    interval: tuple[float, float] | None = field(default=None, eq=False, repr=False)
+    """An approximate 90% interval for `pass_rate` on similar cases. It allows for trials of one case being alike."""
 
     @property
     def pass_rate(self) -> float | None:
@@ -50,6 +53,7 @@ def tally_trials(trials: Sequence[Trial]) -> Tally:
         measured=len(trials) - errors,
         errors=errors,
         mean=fmean(scores) if scores else None,
+        interval=_interval((trial.case_id, trial.status == "passed") for trial in trials if trial.status != "error"),
     )
 
 
@@ -61,7 +65,7 @@ def counted_value(trial: Trial, score: Score) -> bool | float | None:
 
 
 def tally_judges(trials: Iterable[Trial]) -> dict[str, Tally]:
-    values: dict[str, list[bool | float]] = {}
+    values: dict[str, list[tuple[str, bool | float]]] = {}
     errors: dict[str, int] = defaultdict(int)
     for trial in trials:
         for name, score in trial.scores.items():
@@ -69,13 +73,25 @@ def tally_judges(trials: Iterable[Trial]) -> dict[str, Tally]:
             if trial.ending not in MEASURED or score.error is not None:
                 errors[name] += 1
             elif (value := counted_value(trial, score)) is not None:
-                measured.append(value)
-    return {
-        name: Tally(
-            passed=sum(map(bool, measured)) if all(isinstance(each, bool) for each in measured) else None,
-            measured=len(measured),
-            errors=errors[name],
-            mean=fmean(measured) if measured else None,
-        )
-        for name, measured in values.items()
-    }
+                measured.append((trial.case_id, value))
+    return {name: _judge_tally(measured, errors[name]) for name, measured in values.items()}
+
+
+def _judge_tally(measured: Sequence[tuple[str, bool | float]], errors: int) -> Tally:
+    """`measured` has each value with its case's id."""
+    values = [value for _, value in measured]
+    is_check = all(isinstance(value, bool) for value in values)
+    return Tally(
+        passed=sum(map(bool, values)) if is_check else None,
+        measured=len(values),
+        errors=errors,
+        mean=fmean(values) if values else None,
+        interval=_interval(measured) if is_check else None,
+    )
+
+
+def _interval(outcomes: Iterable[tuple[str, bool | float]]) -> tuple[float, float] | None:
+    by_case: dict[str, list[bool]] = defaultdict(list)
+    for case_id, passed in outcomes:
+        by_case[case_id].append(bool(passed))
+    return rate_interval([(sum(passes), len(passes)) for passes in by_case.values()])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from skilleval._compare.changes import Change, Triggering
-from skilleval._compare.comparison import Comparison
+from skilleval._compare.changes import Change, Triggering, never_failing
+from skilleval._compare.comparison import Comparison, shared_trials
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.gate import Gate
 from skilleval._record.run_record import record_of
@@ -15,11 +15,19 @@ from skilleval._report.summaries import MOST_ROWS, gate_blocks, summary, table
 
 
 def headline(comparison: Comparison) -> Line:
-    """The verdict in a few words. A better score does not get a green one when the skill fires less well."""
-    verdict, triggering = comparison.verdict, comparison.trigger_difference
-    if verdict != "worse" and triggering and triggering.verdict == "worse":
-        return Line("Better, but triggers worse" if verdict == "better" else "Triggers worse", "bad", strong=True)
-    return Line(verdict.capitalize(), say.TONES[verdict], strong=True)
+    """The result in a few words. It is red when the gate is, and green only when the gate is too."""
+    verdict, code = comparison.verdict, comparison.gate.exit_code
+    triggering = comparison.trigger_difference.verdict if comparison.trigger_difference else None
+    if verdict == "worse":
+        return Line("Worse", "bad", strong=True)
+    if code == 0:
+        if verdict != "better" and triggering == "better":
+            return Line("Triggers better", "good", strong=True)
+        return Line(verdict.capitalize(), say.TONES[verdict], strong=True)
+    if code == 2:
+        return Line("Not fully measured" if verdict == "better" else "Inconclusive", "unsure", strong=True)
+    fault = "triggers worse" if triggering == "worse" else "misses a threshold"
+    return Line(f"Better, but {fault}" if verdict == "better" else fault.capitalize(), "bad", strong=True)
 
 
 @summary.register
@@ -39,8 +47,9 @@ def _comparison(comparison: Comparison) -> Summary:
     return [
         [
             Heading(f"{new.info.name} on {new.info.agent}"),
-            Line("") if head.text.lower() == comparison.verdict else head,
-            Line(comparison.verdict_line, head.tone, strong=True),
+            Line(comparison.advice, head.tone, strong=True),
+            Line("" if head.text.lower() == comparison.verdict else head.text),
+            Line(comparison.verdict_line),
             Line(comparison.general_line),
         ],
         table(("case", *roles, "change", "triggered"), rows, len(changes) + len(comparison.left_out), "case"),
@@ -67,8 +76,8 @@ def judge_changes(comparison: Comparison, most: int = MOST_ROWS) -> list[Block]:
 
 def findings(comparison: Comparison) -> Iterator[str]:
     if comparison.flaky:
-        yield f"Flaky, since they both passed and failed: {format_list(comparison.flaky)}."
-    if idle := [text for texts in comparison.always_passing.values() for text in texts]:
+        yield f"Flaky, since the candidate both passed and failed them: {format_list(comparison.flaky)}."
+    if idle := never_failing(*shared_trials(comparison)):
         names = format_list((say.one_line(text, 60) for text in idle), 3, "; ")
         yield f"{pluralize(len(idle), 'check')} passed every time in both runs, and cannot tell them apart: {names}"
     if comparison.pairwise:

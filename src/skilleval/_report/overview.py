@@ -88,7 +88,7 @@ def _run(run: Run) -> Overview:
         name=run.info.name,
         facts=facts(run),
         verdict=Line(("Passed", "Failed", "Could not measure")[gate.exit_code], say.TONES[gate.exit_code]),
-        sentences=[f"{sentence}.", *run.notes],
+        sentences=[f"{sentence}.", *filter(None, [say.rate_interval(tally)]), *run.notes],
         gate=gate,
         tiles=list(_run_tiles(run)),
         rates=worst_judges(run, _MOST_METERS),
@@ -103,7 +103,7 @@ def _comparison(comparison: Comparison) -> Overview:
     old, new = comparison.baseline, comparison.candidate
     roles = say.roles(old, new)
     columns = [Column(roles[0], old, 1, is_reference=True), Column(roles[1], new, 0)]
-    found = comparison.difference
+    found, headline = comparison.difference, comparisons.headline(comparison)
     estimates = [
         Estimate(f"{label}: {verdict}", found.delta, interval, say.TONES[verdict])
         for label, interval, verdict in (
@@ -117,8 +117,8 @@ def _comparison(comparison: Comparison) -> Overview:
         kind="With the skill against without it" if old.info.skill is None and new.info.skill else "Comparison",
         name=new.info.name,
         facts=facts(new),
-        verdict=comparisons.headline(comparison),
-        sentences=[_after(comparison.verdict, comparison.verdict_line), comparison.general_line],
+        verdict=headline,
+        sentences=[comparison.advice, _after(headline.text, comparison.verdict_line), comparison.general_line],
         gate=comparisons.gate_beyond(comparison.gate, comparison.verdict_line),
         notes=comparison.notes,
         tiles=list(_comparison_tiles(comparison)),

@@ -59,6 +59,7 @@ def _run(run: Run) -> Summary:
         ],
         table(("case", "passed", "score", "triggered", "why not"), rows, len(cases), "case"),
         judge_results(run),
+        Line(say.rate_interval(run.tally)),
         Line(f"Record: {display_path(run.path)}"),
     ]
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from skilleval._compare import sentences
 from skilleval._core.score import Score
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.tally import tally_trials
+from skilleval._record.tally import Tally, tally_trials
 from skilleval._record.trial import Trial
 from skilleval._report.blocks import Line, Tone
 from skilleval._report.diffs import split_reason
@@ -41,11 +42,18 @@ def change(delta: float | None) -> Line:
     """In points."""
     if not delta:
         return Line(UNKNOWN if delta is None else "0")
-    return Line(f"{delta * 100:+.{1 if abs(delta) < 0.0095 else 0}f}", "good" if delta > 0 else "bad")
+    return Line(sentences.points(delta), "good" if delta > 0 else "bad")
 
 
 def percent(rate: float | None) -> str:
     return UNKNOWN if rate is None else f"{points(rate)}%"
+
+
+def rate_interval(tally: Tally) -> str:
+    if tally.interval is None:
+        return ""
+    low, high = map(percent, tally.interval)
+    return f"On similar cases, expect a pass rate of {low} to {high} (90% interval)."
 
 
 def whole(value: float | None) -> str:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skilleval._core.errors import ConfigError, Problem
-from skilleval.stats._intervals import general_interval, suite_interval
+from skilleval.stats._intervals import agreeing, general_interval, suite_interval
 from skilleval.stats._permutation import Tail, across_cases, within_cases
 from skilleval.stats._planning import trials_needed
 from skilleval.stats._scores import Scores, mean_change, pair_cases
@@ -41,6 +41,12 @@ class Difference:
     """An approximate 90% interval for `delta` on similar cases."""
     trials_needed: int | None
     """When inconclusive: roughly the trials per case and arm that would settle a difference of this size."""
+    rounds: int | None = None
+    """From `compare_rounds`: the round at which the test stopped, or else the last one given."""
+    max_rounds: int | None = None
+    """From `compare_rounds`: the most rounds that the test allowed for. None for the test of a fixed size."""
+    is_final: bool = True
+    """False while `compare_rounds` needs another round."""
 
 
 def compare_scores(baseline: Scores, candidate: Scores, *, alpha: float = 0.05) -> Difference:
@@ -50,9 +56,7 @@ def compare_scores(baseline: Scores, candidate: Scores, *, alpha: float = 0.05) 
     same, whatever its number of trials. `alpha` is the accepted chance of a false "better", and likewise
     of a false "worse".
     """
-    if not (isinstance(alpha, int | float) and 0 < alpha <= 0.5):
-        message = f"expected a number above 0 and at most 0.5, such as 0.05, got {alpha!r}."
-        raise ConfigError(Problem(message, key="alpha"))
+    check_alpha(alpha)
     by_case, left_out = pair_cases(baseline, candidate)
     pairs = list(by_case.values())
     delta = mean_change(pairs) if pairs else None
@@ -73,6 +77,21 @@ def compare_scores(baseline: Scores, candidate: Scores, *, alpha: float = 0.05) 
         general_p_value=general.p_value,
         general_interval=general_interval(pairs) if pairs else None,
         trials_needed=trials_needed(pairs, delta, alpha) if delta and suite.p_value > alpha else None,
+    )
+
+
+def check_alpha(alpha: float) -> None:
+    if not (isinstance(alpha, int | float) and 0 < alpha <= 0.5):
+        message = f"expected a number above 0 and at most 0.5, such as 0.05, got {alpha!r}."
+        raise ConfigError(Problem(message, key="alpha"))
+
+
+def with_agreeing_intervals(difference: Difference) -> Difference:
+    """The difference as a reader is shown it: an interval leaves out zero exactly when there is a verdict."""
+    return evolve(
+        difference,
+        interval=agreeing(difference.interval, difference.delta, difference.verdict),
+        general_interval=agreeing(difference.general_interval, difference.delta, difference.general_verdict),
     )
 
 

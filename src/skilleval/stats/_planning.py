@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from math import ceil, comb, floor, fsum, prod
+from math import ceil, comb, floor, fsum, log2, prod
 from statistics import NormalDist
 
 from skilleval.stats._scores import SCALE, Pair, effective_trials, variance
@@ -20,6 +20,11 @@ def smallest_p_value(counts: Iterable[tuple[int, int]]) -> float:
 
 def allows_a_verdict(counts: Iterable[tuple[int, int]], alpha: float) -> bool:
     return smallest_p_value(counts) - _ROUNDING <= alpha
+
+
+def fewest_rounds(cases: int, alpha: float) -> int:
+    """The rounds that the sequential test needs if one arm wins every pair."""
+    return ceil(-log2(alpha) / cases)
 
 
 def holm(p_values: Iterable[float]) -> list[float]:

@@ -12,6 +12,8 @@ from attrs import frozen
 from skilleval._core.errors import Problem, raise_problems
 
 Scores = Mapping[str, Iterable[float | None]]
+Rounds = Mapping[str, tuple[int | None, ...]]
+"""Scores that have been checked, in trial order and in steps of 1 / SCALE."""
 
 # Scores are held as whole multiples of 1 / SCALE, so sums do not depend on their order. Everyday fractions
 # (thirds, sevenths, decimals) land on this grid exactly; anything else moves by less than 1e-14.
@@ -39,10 +41,22 @@ class Pair:
 
 def pair_cases(baseline: Scores, candidate: Scores) -> tuple[dict[str, Pair], tuple[str, ...]]:
     """The cases measured in both arms, and the ids of the others, each sorted by id."""
+    return pair_rounds(*read_arms(baseline, candidate))
+
+
+def read_arms(baseline: Scores, candidate: Scores) -> tuple[Rounds, Rounds]:
     problems: list[Problem] = []
-    old = _read_arm("baseline", baseline, problems)
-    new = _read_arm("candidate", candidate, problems)
+    arms = _read_arm("baseline", baseline, problems), _read_arm("candidate", candidate, problems)
     raise_problems(problems)
+    return arms
+
+
+def pair_rounds(baseline: Rounds, candidate: Rounds) -> tuple[dict[str, Pair], tuple[str, ...]]:
+    """`pair_cases` for scores that have been checked."""
+    old, new = (
+        {case: tuple(score for score in scores if score is not None) for case, scores in arm.items()}
+        for arm in (baseline, candidate)
+    )
     ids = sorted(old.keys() | new.keys(), key=str)
     pairs = {case: Pair(old[case], new[case]) for case in ids if old.get(case) and new.get(case)}
     return pairs, tuple(case for case in ids if case not in pairs)
@@ -70,7 +84,7 @@ def effective_trials(pairs: list[Pair]) -> float:
     return float(2 * len(pairs) / weight)
 
 
-def _read_arm(name: str, arm: object, problems: list[Problem]) -> dict[str, tuple[int, ...]]:
+def _read_arm(name: str, arm: object, problems: list[Problem]) -> Rounds:
     if not isinstance(arm, Mapping):
         message = f'expected case ids mapped to trial scores, like {{"a": [1, 0]}}, got {reprlib.repr(arm)}.'
         problems.append(Problem(message, key=name))
@@ -78,15 +92,17 @@ def _read_arm(name: str, arm: object, problems: list[Problem]) -> dict[str, tupl
     return {case: _read_case(f"{name}[{case!r}]", scores, problems) for case, scores in arm.items()}
 
 
-def _read_case(key: str, scores: object, problems: list[Problem]) -> tuple[int, ...]:
+def _read_case(key: str, scores: object, problems: list[Problem]) -> tuple[int | None, ...]:
     if not isinstance(scores, Iterable) or isinstance(scores, str | bytes | Mapping):
         problems.append(Problem(f"expected a list of trial scores, got {reprlib.repr(scores)}.", key=key))
         return ()
-    steps = []
+    steps: list[int | None] = []
     for index, score in enumerate(scores):
         if _is_score(score):
             steps.append(round(float(score) * SCALE))
-        elif score is not None:
+        elif score is None:
+            steps.append(None)
+        else:
             message = (
                 f"{reprlib.repr(score)} is not a score. "
                 "Use a number from 0 to 1, or None for a trial that was not measured."

@@ -1,0 +1,106 @@
+"""What could hide a regression in a comparison, and how to close each gap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import NamedTuple
+
+from skilleval._compare import sentences
+from skilleval._compare.pairwise import Pairwise
+from skilleval._compare.shared import Arm, Shared, measured
+from skilleval._core.attempt import MEASURED
+from skilleval._core.wording import format_list, pluralize
+from skilleval._record.gate import error_reasons
+from skilleval._record.run import Run
+from skilleval._record.run_record import record_of
+from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
+from skilleval._record.trial import Trial
+from skilleval.stats._planning import allows_a_verdict, fewest_rounds
+
+TOO_FEW_TRIALS = "There are too few trials for any regression to show. Run more trials, or more cases."
+
+
+class Gap(NamedTuple):
+    reason: str
+    """As the gate gives it."""
+    advice: str
+
+
+def unfinished(runs: Mapping[str, Run]) -> Iterator[Gap]:
+    for reason in sentences.unfinished(runs):
+        yield Gap(reason, "Resume it with the same run_id before you decide: not all the trials have run.")
+
+
+def errors(runs: Mapping[str, Run], shared: Shared, trigger_arm: Arm) -> Iterator[Gap]:
+    """The errors that no `max_error_rate` allows, on the cases whose score or triggering is compared."""
+    lost = [case_id for case_id, why in shared.left_out.items() if why == "not measured"]
+    reasons: list[str] = []
+    broken: list[Trial] = []
+    for (role, run), arm in zip(runs.items(), shared.arms, strict=True):
+        by_case = {case_id: record_of(run).by_case[case_id] for case_id in (*lost, *trigger_arm)} | dict(arm)
+        trials = [trial for own in by_case.values() for trial in own]
+        tallies = {**run.judges, ALL_TRIALS: run.tally}
+        if found := list(error_reasons(trials, run.info.thresholds, tallies)):
+            reasons += [f"In the {role}: {reason}" for reason in found]
+            broken += filter(has_error, run.trials)
+    for reason in reasons:
+        yield Gap(reason, rerun(broken))
+
+
+def has_error(trial: Trial) -> bool:
+    return trial.status == "error" or any(score.error is not None for score in trial.scores.values())
+
+
+def rerun(broken: list[Trial]) -> str:
+    cases = format_list((trial.case_id for trial in broken), 3)
+    return (
+        f"Rerun the {pluralize(len(broken), 'trial')} that had an error ({cases}) before you decide, "
+        "with the same run_id and retry_errors=True."
+    )
+
+
+def changed_judges(baseline: Run, candidate: Run, shared: Shared) -> Iterator[Gap]:
+    failing = {name for trial in candidate.trials for name, score in trial.scores.items() if score.value is False}
+    if changed := format_list(sorted(failing & {*shared.unshared_judges} & {*baseline.judges})):
+        yield Gap(
+            f"The candidate fails judges that have changed: {changed}. Rescore the baseline.",
+            f"Rescore the baseline before you decide: the candidate fails judges that have changed ({changed}).",
+        )
+
+
+def nothing_shared() -> Gap:
+    return Gap(
+        "No case has a score in both runs.",
+        "Run both versions on the same cases and judges before you decide: no case has a score in both runs.",
+    )
+
+
+def too_few_trials(old: Arm, new: Arm, alpha: float, max_rounds: int | None) -> Iterator[Gap]:
+    counts = [(len(measured(old[case_id])), len(measured(new[case_id]))) for case_id in new]
+    if max_rounds is None:
+        if not allows_a_verdict(counts, alpha):
+            yield more_trials(next(n for n in count(2) if allows_a_verdict([(n, n)] * len(counts), alpha)))
+        return
+    rounds = min(max(map(len, arm.values())) for arm in (old, new))
+    if 0.5 ** sum(map(min, counts)) > alpha * min(1, rounds / max_rounds):
+        yield more_trials(max(max_rounds, fewest_rounds(len(counts), alpha)))
+
+
+def in_pairs(pairwise: Pairwise, alpha: float) -> Iterator[Gap]:
+    """The gaps where no case has a judge, so that the pairs are all that there is to go by."""
+    run, gate = pairwise.candidate, pairwise.gate
+    broken = [trial for trial in (*pairwise.baseline.trials, *run.trials) if trial.ending not in MEASURED]
+    for reason in gate.reasons if gate.exit_code == 2 else ():
+        yield Gap(reason, rerun(broken) if broken else "Compare again before you decide: not all could be judged.")
+    if PAIRWISE not in run.info.thresholds and 0.5 ** (len(pairwise.pairs) - pairwise.errors) > alpha:
+        yield more_trials(fewest_rounds(len(record_of(run).cases), alpha))
+
+
+def more_trials(enough: int) -> Gap:
+    advice = f"Run it again with trials={enough} or more before you decide: there are too few to show any difference."
+    return Gap(TOO_FEW_TRIALS, advice)
+
+
+def unmeasured_threshold(reason: str) -> Gap:
+    return Gap(reason, f"Make sure that every threshold is measured before you decide: {reason}")
