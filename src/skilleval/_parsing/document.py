@@ -38,16 +38,24 @@ class Findings:
 
     problems: list[Problem] = field(factory=list)
     warnings: list[Problem] = field(factory=list)
+    left_out: list[Problem] = field(factory=list)
+    """The warnings about checks, cases and settings that are not applied. A run names these in its notes."""
+    as_released: bool = False
+    """Whether to read the files as 0.1.0 did, to finish a run that it began."""
 
     def settle(self) -> None:
         """Raises a ConfigError with all the problems. If there are none, emits the warnings."""
         raise_problems(self.problems)
-        # One warning for each kind, however many cases share it.
-        kinds: dict[tuple[str | None, str, str], Problem] = {}
-        for warning in self.warnings:
-            kinds.setdefault((warning.file, re.sub(r"\[\d+]", "", warning.key or ""), warning.message), warning)
-        for warning in kinds.values():
-            warn(warning)
+        for first, *_ in by_kind(self.warnings):
+            warn(first)
+
+
+def by_kind(problems: Iterable[Problem]) -> list[list[Problem]]:
+    """The problems in groups. Those of one group differ only in which item of a list has them."""
+    kinds: dict[tuple[str | None, str, str], list[Problem]] = {}
+    for problem in problems:
+        kinds.setdefault((problem.file, re.sub(r"\[\d+]", "", problem.key or ""), problem.message), []).append(problem)
+    return list(kinds.values())
 
 
 @frozen
@@ -97,6 +105,11 @@ class Node:
     def warn(self, message: str) -> None:
         """Records a warning at this node."""
         self.findings.warnings.append(self.problem(message))
+
+    def leave_out(self, message: str) -> None:
+        """Records that what this node asks for is not applied: as a warning, and for the notes of each run."""
+        self.warn(message)
+        self.findings.left_out.append(self.problem(message))
 
     def build(self, make: Callable[..., _T], *args: Any, **kwargs: Any) -> _T | None:
         """The result of `make`. If it raises ConfigError, None, and the problems are recorded at this node."""

@@ -65,3 +65,12 @@ def _key_by_key(block: str, first_line: int) -> dict[str, Value]:
         except Unreadable:
             fields[name] = Value(" ".join(filter(None, map(str.strip, lines))), number)
     return fields
+
+
+def field_text(value: Value | None) -> str:
+    """One field as text, which is empty if the field is missing or is a mapping."""
+    if value is None or value.data is None or isinstance(value.data, dict):
+        return ""
+    if isinstance(value.data, list):
+        return f"[{', '.join(map(field_text, value.data))}]"
+    return str(value.written or value.data).strip()

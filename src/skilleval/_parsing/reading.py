@@ -20,6 +20,8 @@ MAX_FILE_BYTES = 64 * 2**20
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LOOKS_LIKE_JSON = re.compile(r'\s*(//|/\*|\{\s*("|//|/\*)|\[\s*(\{\s*"|//|/\*))')
 
+EVAL_FOLDERS = ("eval", "evals")
+
 
 def read_text(path: Path, *, quiet: bool = False) -> str:
     """The text of one of the user's files. Raises ConfigError if it cannot be read.

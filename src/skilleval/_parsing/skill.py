@@ -15,8 +15,7 @@ from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.paths import absolute, safe_name
 from skilleval._io.files import StrPath, display_path, file_sha256, source_files
 from skilleval._io.text import encode
-from skilleval._parsing.document import Value
-from skilleval._parsing.frontmatter import FrontMatter, split_front_matter
+from skilleval._parsing.frontmatter import FrontMatter, field_text, split_front_matter
 from skilleval._parsing.reading import read_text
 
 _SPEC_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
@@ -50,8 +49,8 @@ class Skill:
         front = split_front_matter(text)
         faults = sorted([*front.faults, *_format_violations(front, file, text)])
         return cls(
-            name=_text(front.fields.get("name")) or file.parent.name,
-            description=_text(front.fields.get("description")),
+            name=field_text(front.fields.get("name")) or file.parent.name,
+            description=field_text(front.fields.get("description")),
             body=front.body.strip("\n"),
             path=file.parent,
             problems=tuple(Problem(message, display_path(file), line) for line, message in faults),
@@ -126,14 +125,6 @@ def digest_of(files: Mapping[str, Path]) -> str:
     return hashlib.sha256(encode(listing)).hexdigest()
 
 
-def _text(value: Value | None) -> str:
-    if value is None or value.data is None or isinstance(value.data, dict):
-        return ""
-    if isinstance(value.data, list):
-        return f"[{', '.join(map(_text, value.data))}]"
-    return str(value.written or value.data).strip()
-
-
 def _format_violations(front: FrontMatter, file: Path, text: str) -> Iterator[tuple[int, str]]:
     """The line and message for each way in which the file breaks the Agent Skills format."""
     fields, lines = front.fields, text.split("\n")
@@ -143,7 +134,7 @@ def _format_violations(front: FrontMatter, file: Path, text: str) -> Iterator[tu
         yield 1, 'there is no front matter. Start with name and description between two "---" lines.'
         return
     for key in ("name", "description"):
-        if not _text(fields.get(key)):
+        if not field_text(fields.get(key)):
             yield fields[key].line if key in fields else 1, f"{key} is missing. Add it to the front matter."
     for key, value in fields.items():
         if key not in _SPEC_KEYS:
@@ -158,9 +149,9 @@ def _format_violations(front: FrontMatter, file: Path, text: str) -> Iterator[tu
                 yield value.line, "metadata must map names to plain text. Flatten it."
         elif isinstance(value.data, dict | list):
             yield value.line, f"{key} must be one piece of text. Put it in quotes, with spaces between items."
-        elif key in _MAX_LENGTHS and len(_text(value)) > _MAX_LENGTHS[key]:
-            yield value.line, f"{key} has {len(_text(value)):,} characters. Shorten it to {_MAX_LENGTHS[key]:,}."
-    if name := _text(fields.get("name")):
+        elif key in _MAX_LENGTHS and len(field_text(value)) > _MAX_LENGTHS[key]:
+            yield value.line, f"{key} has {len(field_text(value)):,} characters. Shorten it to {_MAX_LENGTHS[key]:,}."
+    if name := field_text(fields.get("name")):
         if not _VALID_NAME.fullmatch(name) or name != name.lower():
             yield fields["name"].line, f'name "{name}" must be lower-case words joined by single hyphens.'
         elif name != file.parent.name:
@@ -168,7 +159,7 @@ def _format_violations(front: FrontMatter, file: Path, text: str) -> Iterator[tu
                 fields["name"].line,
                 f'name "{name}" differs from the folder "{file.parent.name}". Rename one.',
             )
-    if description := _text(fields.get("description")):
+    if description := field_text(fields.get("description")):
         line = fields["description"].line
         if re.search(rf"{re.escape(description[-40:])}[ \t]+#", lines[min(line, len(lines)) - 1]):
             yield line, 'description is cut at " #", which starts a YAML comment. Put it in quotes.'

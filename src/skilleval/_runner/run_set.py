@@ -13,6 +13,7 @@ from skilleval._core.wording import pluralize
 from skilleval._record.costs import cost_gaps
 from skilleval._record.gate import Gate, gate_of
 from skilleval._record.run import Run
+from skilleval._suite.dataset import NOT_APPLIED
 
 if TYPE_CHECKING:
     from skilleval._report import Summary
@@ -25,7 +26,7 @@ class RunSet(Reported):
     skipped: tuple[str, ...]
     refused: Mapping[str, str]
     """The suites that could not start, each with the reason."""
-    _left_out: list[str] = field(factory=list, init=False)
+    _passed_over: dict[str, str] = field(factory=dict, init=False)
     """The files that look like suites and were not run, each with the reason."""
 
     @property
@@ -53,7 +54,10 @@ class RunSet(Reported):
         return any(run.cost_is_estimate for name, run in self.runs.items() if name not in self.skipped)
 
     def to_records(self) -> list[dict[str, Any]]:
-        """One row for each suite."""
+        """One row for each suite, and one with no `exit_code` for each file that was passed over.
+
+        `not_run` is the reason why a suite could not start, or why a file was passed over.
+        """
         ran = [
             {"suite": name, "run_id": run.id, "exit_code": run.gate.exit_code, "skipped": name in self.skipped}
             | {"passed": run.tally.passed, "measured": run.tally.measured, "errors": run.tally.errors}
@@ -61,12 +65,17 @@ class RunSet(Reported):
                 "cost_usd": run.cost_usd,
                 "cost_is_partial": run.cost_is_partial,
                 "cost_is_estimate": run.cost_is_estimate,
+                "not_run": None,
             }
             for name, run in self.runs.items()
         ]
         costs = ("cost_usd", "cost_is_partial", "cost_is_estimate")
         unknown = dict.fromkeys(("run_id", "passed", "measured", "errors", *costs))
-        return ran + [{"suite": name, "exit_code": 2, "skipped": False, **unknown} for name in self.refused]
+        return ran + [
+            {"suite": name, "exit_code": exit_code, "skipped": False, **unknown, "not_run": reason}
+            for exit_code, reasons in ((2, self.refused), (None, self._passed_over))
+            for name, reason in reasons.items()
+        ]
 
     def _summary(self) -> Summary:
         from skilleval import _report
@@ -85,7 +94,8 @@ class RunSet(Reported):
         return [
             _report.Heading(pluralize(len(rows), "suite")),
             _report.Table(("suite", "gate", "trials", "run"), rows),
-            _report.Bullets([f"Not run: {file}" for file in self._left_out]),
+            _report.Bullets([f"Not run: {file} ({reason})" for file, reason in self._passed_over.items()]),
+            _report.Bullets([note for run in self.runs.values() for note in run.notes if note.startswith(NOT_APPLIED)]),
             _report.Line(cost),
             [
                 _report.Line(str(gate).splitlines()[0], words[gate.exit_code].tone, strong=True),

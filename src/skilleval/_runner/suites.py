@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 from skilleval._runner.plan.backend_choice import installed_backend, to_backend
 from skilleval._runner.plan.plan import Plan
+from skilleval._runner.plan.released_runs import began_in_release
 from skilleval._runner.run_set import RunSet
 from skilleval._runner.runner import Runner
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
@@ -28,6 +30,7 @@ from skilleval._runner.schedule.reuse import is_same_work
 from skilleval._runner.schedule.scheduler import Scheduler
 from skilleval._suite.config import Config
 from skilleval._suite.discovery import Suites, discover
+from skilleval._suite.released import as_released
 
 
 async def run_all(
@@ -48,7 +51,7 @@ async def run_all(
     prefix = checked_run_id(run_id or new_run_id("all"))
     least_trials = 1 if trials is None else require_int("trials", trials)
     found, passed_over = await in_thread(_load_suites, suites)
-    configs = _by_name(found)
+    configs = await in_thread(_configs_to_run, found, shared.runs_dir, prefix)
     earlier = await in_thread(_earlier_runs, shared.runs_dir) if skip_green else {}
     # One of each kind, so that a program is looked for and checked once.
     given = options.get("backend") and shared._chosen_backend()
@@ -75,7 +78,7 @@ async def run_all(
     refused |= {name: scheduler.refused[open_run] for name, open_run in to_run.items() if open_run in scheduler.refused}
     runs = green | dict(zip((name for name in to_run if name not in refused), made, strict=True))
     result = RunSet({name: runs[name] for name in configs if name in runs}, tuple(green), refused)
-    result._left_out.extend(f"{display_path(file)} ({reason})" for file, reason in passed_over.items())
+    result._passed_over.update({display_path(file): reason for file, reason in passed_over.items()})
     return result
 
 
@@ -87,6 +90,16 @@ def _load_suites(suites: StrPath | Iterable[Config | StrPath]) -> tuple[list[Con
     found = discover(suites) if isinstance(suites, str | os.PathLike) else suites
     configs = [suite if isinstance(suite, Config) else Config.load(suite) for suite in found]
     return configs, found.passed_over if isinstance(found, Suites) else {}
+
+
+def _configs_to_run(found: list[Config], runs_dir: Path, prefix: str) -> dict[str, Config]:
+    """The configs by name. One whose run 0.1.0 began has the name and the meaning that it had then."""
+    configs = _by_name(found)
+    if not any(began_in_release(folder) for folder in runs_dir.glob(f"{glob.escape(prefix)}-*")):
+        return configs
+    released = _by_name([as_released(config) for config in found])
+    pairs = zip(configs.items(), released.items(), strict=True)
+    return dict(old if began_in_release(runs_dir / f"{prefix}-{_slug(old[0])}") else new for new, old in pairs)
 
 
 def _by_name(configs: list[Config]) -> dict[str, Config]:

@@ -197,7 +197,10 @@ class Config:
 
     def __attrs_post_init__(self) -> None:
         raise_problems(self._problems())
-        object.__setattr__(self, "dataset", self.dataset._from(judges=self.judges, skill=self.skill, root=self.root))
+        if not self.other_skills:
+            object.__setattr__(self, "other_skills", self.dataset._origin.other_skills)
+        dataset = self.dataset._from(judges=self.judges, skill=self.skill, root=self.root, other_skills=())
+        object.__setattr__(self, "dataset", dataset)
         if not self.name:
             object.__setattr__(self, "name", self.resolve_skill() or "eval")
 

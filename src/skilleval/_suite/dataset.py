@@ -13,14 +13,18 @@ from attrs import asdict, evolve, field, frozen
 
 from skilleval._core.case import Case
 from skilleval._core.display import Displayed
-from skilleval._core.errors import ConfigError, raise_problems, suggest
+from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
 from skilleval._core.paths import absolute
 from skilleval._core.values import as_strings
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
+from skilleval._parsing.document import by_kind
 from skilleval._suite.lint import Finding, lint
 from skilleval.judges._base import as_judge, source_files_of
 from skilleval.judges._context import Judge
+from skilleval.judges._skills import SkillUsed
+
+NOT_APPLIED = "Not applied"
 
 
 def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
@@ -44,6 +48,12 @@ class DatasetOrigin:
     """Why the file should not run with no skill at all."""
     hidden: tuple[Path, ...] = ()
     """The eval files that it was loaded from."""
+    source: Path | None = None
+    """The path that it was loaded from."""
+    left_out: tuple[Problem, ...] = ()
+    """What the file asks for that is not applied."""
+    other_skills: tuple[StrPath, ...] = ()
+    """For cases that were loaded without their config: the other skills that their checks name."""
     whole: Dataset | None = None
     """The dataset that it is a part of."""
 
@@ -67,7 +77,8 @@ class Dataset(Sequence[Case], Displayed):
         from skilleval._suite.formats import load_config
 
         config = load_config(path)
-        return config.dataset._from(hidden=config.hidden)
+        routes = config.skill and any(isinstance(judge, SkillUsed) for case in config.dataset for judge in case.judges)
+        return config.dataset._from(hidden=config.hidden, other_skills=config.other_skills if routes else ())
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
         """Writes YAML, or JSON for a .json path, that loads back equal. Its JSON Schema goes beside it."""
@@ -172,6 +183,12 @@ def subset(dataset: Dataset, cases: Iterable[Case]) -> Dataset:
 def missing_skill_of(dataset: Dataset) -> str | None:
     """Why the file that it came from should not run with no skill at all. None if it may."""
     return dataset._origin.missing_skill
+
+
+def left_out_notes(dataset: Dataset) -> Iterator[str]:
+    """A note for each kind of thing that its file asks for, and that is not applied."""
+    for first, *others in by_kind(dataset._origin.left_out):
+        yield f"{NOT_APPLIED}{f', here and in {len(others)} more' if others else ''}: {first}"
 
 
 def answer_files(dataset: Dataset) -> Iterator[Path]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, warn
@@ -13,13 +14,14 @@ from skilleval._parsing.document import Findings
 from skilleval._parsing.skill import is_record, skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.formats import plugin_eval
-from skilleval._suite.formats.load import ANY_SUITE, load_config, written_for
+from skilleval._suite.formats.load import ANY_SUITE, load_config, peek_config, settled, written_for
 from skilleval._suite.skill_search import NOT_SEARCHED
 
 # What lies in these is data for a suite, however much it looks like one.
 _MATERIAL = frozenset({"fixtures", "goldens", "files", "outputs", "drafts"})
 _CASE_FILES = frozenset({"input.yaml", "input.yml", "input.json", "prompt.md", "case.yaml"})
 _TEMPLATE_NAME = re.compile(r"^templates?\.|(evals?|cases)[._-]template\.|\.(template|example|sample)\.", re.I)
+_PLACEHOLDER = re.compile(r"\{\{.*\}\}|^\s*[<\[].*[>\]]\s*$|\bTODO\b|^\W+$")
 _HOMES = frozenset({"skills", "plugins", "evals", ".claude", ".agents", ".codex", ".gemini"})
 
 
@@ -132,7 +134,18 @@ def _is_template(file: Path, top: Path) -> bool:
     for folder in folders:
         if skill_file(folder):
             return file.relative_to(folder).parts[0] in ("assets", "templates")
-    return any(folder.name in ("templates", "_template") for folder in folders[:-1])
+    return any(folder.name in ("templates", "_template") for folder in folders[:-1]) and _is_unfilled(file)
+
+
+def _is_unfilled(file: Path) -> bool:
+    """Whether a suite lacks cases or a real subject. A folder called templates may also hold a skill's real tests."""
+    config = peek_config(file)
+    if config is None:
+        return True
+    with suppress(ConfigError):
+        if config.load_skill() or config.other_skills:
+            return False
+    return bool(config.skill) or all(_PLACEHOLDER.search(case.prompt) for case in config.dataset)
 
 
 def _may_hold_skills(folder: Path) -> bool:
@@ -145,10 +158,7 @@ def _loaded(path: Path) -> Config:
         if not path.is_dir():
             return load_config(path)
         findings = Findings()
-        config = plugin_eval.read(path, findings)
-        findings.settle()
-        assert config is not None
-        return config.evolve(source=path)
+        return settled(plugin_eval.read(path, findings), findings, path)
     except ConfigError as error:
         return _refusing(path, error)
 

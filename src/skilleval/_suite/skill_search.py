@@ -8,11 +8,10 @@ from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._io.files import StrPath, display_path
-from skilleval._parsing.reading import local_path, read_text, upward
+from skilleval._parsing.reading import EVAL_FOLDERS, local_path, read_text, upward
 from skilleval._parsing.skill import Skill, is_record, skill_file
 
 _USUAL_HOMES = ("", "skills", ".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
-_EVAL_FOLDERS = ("eval", "evals")
 NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__", ".nox", ".tox"})
 
 
@@ -78,16 +77,17 @@ def _walk_skills(folder: Path, visited: set[Path]) -> Iterator[Path]:
         fault = f"{display_path(folder)} cannot be read: {error.strerror}. List the skills to install."
         raise ConfigError(Problem(fault, key="other_skills")) from None
     for child in children:
-        is_searched = child.name not in (*NOT_SEARCHED, *_EVAL_FOLDERS) and not is_record(child)
+        is_searched = child.name not in (*NOT_SEARCHED, *EVAL_FOLDERS) and not is_record(child)
         if is_searched or skill_file(child):
             yield from _walk_skills(child, visited)
 
 
 def _skills_under(top: Path) -> list[Path]:
     """Every skill's folder, and after them the links that lead to one."""
-    folders = list(project_folders(top))
-    links = [entry for folder, _ in folders for entry in sorted(folder.glob("*/")) if entry.is_symlink()]
-    real = [folder for folder, files in folders if "SKILL.MD" in map(str.upper, files)]
+    real, links = [], []
+    for folder, inner, files in _walk_project(top):
+        real += [folder] if "SKILL.MD" in map(str.upper, files) else []
+        links += [folder / name for name in inner if (folder / name).is_symlink()]
     return [folder for folder in (*real, *links) if skill_file(folder)]
 
 
@@ -103,9 +103,13 @@ def _is_called(folder: Path, name: str) -> bool:
 
 def project_folders(top: Path) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its file names, leaving out dependencies and stored runs."""
+    return ((folder, files) for folder, _, files in _walk_project(top))
+
+
+def _walk_project(top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
     for parent, folders, files in os.walk(top):
         folders[:] = sorted(each for each in folders if each not in NOT_SEARCHED and not is_record(Path(parent, each)))
-        yield Path(parent), sorted(files)
+        yield Path(parent), folders, sorted(files)
 
 
 def _is_name(wanted: StrPath) -> bool:

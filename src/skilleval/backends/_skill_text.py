@@ -6,8 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from skilleval._parsing.document import Value
-from skilleval._parsing.frontmatter import FrontMatter
+from skilleval._parsing.frontmatter import FrontMatter, field_text
 
 
 def fill_arguments(text: str, arguments: str, names: Sequence[str] = ()) -> str:
@@ -63,12 +62,4 @@ def front_matter_flag(front: FrontMatter, key: str, *, default: bool = False) ->
 
 def front_matter_text(front: FrontMatter, key: str) -> str:
     """One field of the front matter as text, which is empty if the field is missing."""
-    return _as_text(front.fields.get(key))
-
-
-def _as_text(value: Value | None) -> str:
-    if value is None or value.data is None or isinstance(value.data, dict):
-        return ""
-    if isinstance(value.data, list):
-        return f"[{', '.join(map(_as_text, value.data))}]"
-    return str(value.written or value.data).strip()
+    return field_text(front.fields.get(key))

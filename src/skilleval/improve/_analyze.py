@@ -19,7 +19,7 @@ from skilleval._io.files import StrPath, display_path, repository_root
 from skilleval._io.sync import in_thread
 from skilleval._io.text import encode
 from skilleval._io.yaml_text import yaml_text
-from skilleval._parsing.reading import read_text
+from skilleval._parsing.reading import EVAL_FOLDERS, read_text
 from skilleval._parsing.skill import Skill
 from skilleval._runner.plan.judge_models import AnyModel
 from skilleval._suite.config import Config
@@ -83,7 +83,7 @@ class Analysis(Reported):
 
     def _finds_project(self, folder: Path) -> bool:
         """As the reader of an eval.yaml finds it."""
-        named = next((each.parent for each in (folder, folder.parent) if each.name in ("eval", "evals")), folder)
+        named = next((each.parent for each in (folder, folder.parent) if each.name in EVAL_FOLDERS), folder)
         return (repository_root(folder) or named) == self.config.root
 
     def _yaml(self, folder: Path) -> str:

@@ -18,6 +18,7 @@ from skilleval.judges._gathering import all_parts, long_briefing_parts
 from skilleval.judges._showing import Showing
 from skilleval.models._json_reply import closed_object
 
+AGREES_WITH_REFERENCE = "The result agrees in substance with the reference for a good answer."
 _TEXT = {"type": "string"}
 _INSTRUCTION = """\
 Give exactly one verdict for each numbered expectation. In "quote", copy the short passage of the agent's \

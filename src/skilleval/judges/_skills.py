@@ -9,6 +9,7 @@ from skilleval._collect.skills import skill_use_of
 from skilleval._core.errors import ConfigError
 from skilleval._core.score import Score
 from skilleval._core.skill_use import is_among, own_name, skills_loaded
+from skilleval._core.values import as_strings
 from skilleval._core.wording import format_list
 from skilleval.judges._base import BaseJudge
 from skilleval.judges._context import Context
@@ -23,10 +24,12 @@ class SkillUsed(BaseJudge):
 
     A skill counts as loaded when it is invoked, or when a tool or a shell command reads its SKILL.md. A plugin's
     "plugin:name" matches "name". Where the agent does not show which skills it loads, the result is an error.
+    A skill in `alternatives` may be loaded in its place.
     """
 
     skill: str = ""
     absent: bool = field(default=False, kw_only=True)
+    alternatives: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
     name: str = field(default=_DEFAULT_NAME, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -39,6 +42,8 @@ class SkillUsed(BaseJudge):
             raise ConfigError(f'SkillUsed needs the name of one skill, like SkillUsed("pdf"), not {self.skill!r}.')
         if not isinstance(self.absent, bool):
             raise ConfigError(f"absent must be True or False, not {self.absent!r}.")
+        if self.absent and self.alternatives:
+            raise ConfigError("a skill that must be absent has no alternatives. Use one SkillUsed for each skill.")
 
     def __call__(self, ctx: Context, /) -> Score:
         use = skill_use_of(ctx.outputs)
@@ -49,6 +54,9 @@ class SkillUsed(BaseJudge):
         if is_among(wanted, loaded):
             ending = "but should not have been" if self.absent else "as expected"
             return Score(not self.absent, f"{self.skill} was loaded, {ending}.")
+        for alternative in self.alternatives:
+            if is_among(own_name(alternative, use.installed), loaded):
+                return Score(True, f"{alternative} was loaded, which is accepted in place of {self.skill}.")
         found = f"Loaded: {format_list(loaded)}." if loaded else "No skill was loaded."
         if unseen := unseen_events(ctx):
             return undecided(found, unseen)

@@ -54,15 +54,15 @@ from skilleval._runner.plan.skill_needs import unmet_needs
 from skilleval._runner.plan.staging import OWN_VERSION, Staging, Version
 from skilleval._suite.config import Config
 from skilleval._suite.config_parts import provenance_of, request_spec_of, workspace_spec_of
-from skilleval._suite.dataset import answer_files, missing_skill_of
+from skilleval._suite.dataset import answer_files, left_out_notes, missing_skill_of
 from skilleval._suite.hooks import TRIAL_PHASES
 from skilleval._suite.tool_rules import needs_model
 from skilleval.backends._base import Backend
 from skilleval.judges._base import BaseJudge, as_judge, problems_of, source_files_of
 from skilleval.judges._command import Command
-from skilleval.judges._expectations import Expectations
+from skilleval.judges._expectations import AGREES_WITH_REFERENCE, Expectations
+from skilleval.judges._skills import SkillUsed
 
-_AGREES_WITH_REFERENCE = "The result agrees in substance with the reference for a good answer."
 _JUDGING_SETTINGS = ("thresholds", "reward")
 _JUDGING_PHASES = ("before_scoring", "before_report")
 
@@ -139,6 +139,7 @@ def make_plan(
         plan,
         warnings=warnings,
         notes=(
+            *left_out_notes(config.dataset),
             *staging.notes,
             *leak_notes(staging.admission),
             *missing_skill_notes(cases, specs, setup),
@@ -190,7 +191,11 @@ def make_rescore_plan(
     if added := [case_id for case_id in current if case_id not in stored]:
         warnings.append(f"The run has no attempt at {format_list(added)}, so the rescore leaves those cases out.")
     exposures = tuple(note for note in source.notes if note.startswith(RUN_NOTES))
-    return evolve(plan, warnings=tuple(warnings), notes=(*exposures, *_rescore_notes(config, source, backend)))
+    return evolve(
+        plan,
+        warnings=tuple(warnings),
+        notes=(*exposures, *left_out_notes(config.dataset), *_rescore_notes(config, source, backend)),
+    )
 
 
 def _with_agents_side(settings: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
@@ -336,8 +341,8 @@ class _Planner:
         own = [as_judge(judge) for judge in case.judges]
         if case.expectations:
             own.append(Expectations(case.expectations))
-        elif case.reference and not own and not self._shared_judges:
-            own.append(Expectations((_AGREES_WITH_REFERENCE,)))
+        elif case.reference and all(isinstance(judge, SkillUsed) for judge in own) and not self._shared_judges:
+            own.append(Expectations((AGREES_WITH_REFERENCE,)))
         named: dict[str, BoundJudge] = {}
         for bound in (*self._shared_judges, *(self._bind(judge, f"case {case.id}: ") for judge in own)):
             name, repeat = bound.judge.name, 1

@@ -19,8 +19,7 @@ from skilleval._parsing.skill import skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.formats import eval_yaml, evals_json, native, plugin_eval, skillgate, tables, trigger_set
-from skilleval._suite.formats.loose import keys
-from skilleval._suite.formats.loose.entries import is_named_like_evals, was_meant_as_suite
+from skilleval._suite.formats.loose.entries import may_be_cases, was_meant_as_suite
 from skilleval._suite.formats.loose.keys import spelled
 from skilleval._suite.formats.other_tools import other_tool
 
@@ -36,7 +35,6 @@ FORMATS = tuple(Format(each.detect, each.read) for each in (native, skillgate, e
 SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".jsonl", ".ndjson", ".csv", ".tsv")
 _USUAL_NAMES = ("cases.yaml", "cases.yml", "evals.json", "eval.yaml", "eval.yml")
 ANY_SUITE = "skilleval"
-_EVAL_WORD = re.compile(r"prompt|query|question|task|cases|evals|judges|dataset|execution|trigger|checklist", re.I)
 _KEY = re.compile(r"""(?<![\w-])([A-Za-z][\w ?-]{0,40})["']?\s*:""")
 _SUITE_KEYS = (
     "skilleval",
@@ -49,6 +47,7 @@ _SUITE_KEYS = (
     "graders",
     "checklist",
     "prompts",
+    "redteam",
 )
 _SUITE_BLOCK = re.compile(r'^(?:skilleval|execution|evals):|"(?:skilleval|evals)"\s*:|"should_trigger"', re.MULTILINE)
 
@@ -64,9 +63,16 @@ def load_config(path: StrPath) -> Config:
         raise ConfigError(*findings.problems, *error.problems) from None
     except OSError as error:
         raise ConfigError(Problem(f"cannot be read: {error.strerror}.", str(error.filename or given))) from None
+    return settled(config, findings, given)
+
+
+def settled(config: Config | None, findings: Findings, path: Path) -> Config:
+    """The config that a reader gave for `path`, once its problems are raised and its warnings are emitted."""
     findings.settle()
     assert config is not None
-    return config if config.source else config.evolve(source=given)
+    left_out = (*config.dataset._origin.left_out, *findings.left_out)
+    source = config.source or path
+    return config.evolve(source=source, dataset=config.dataset._from(source=source, left_out=left_out))
 
 
 def _from_file(path: Path, findings: Findings) -> Config | None:
@@ -95,12 +101,19 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
     usual = sorted(
         (each for each in files if each.name in _USUAL_NAMES), key=lambda each: _USUAL_NAMES.index(each.name)
     )
-    suites = usual + [each for each in files if each not in usual and is_suite_file(each)]
+    # The only candidate is parsed once, when it is loaded.
+    candidates = [file for file in files if file.suffix.lower() in SUFFIXES]
+    tools = (
+        {}
+        if candidates == usual[:1] and not plugin_eval.detect(folder)
+        else {file: written_for(file) for file in candidates}
+    )
+    suites = usual + [file for file in files if file not in usual and tools.get(file)]
     if plugin_eval.detect(folder):
         suites = [each for each in suites if not plugin_eval.detect(each)]
         suites.insert(len(usual), folder)
     # Another tool's file cannot be loaded. If there is nothing else, loading it gives the error that names the tool.
-    suites = [suite for suite in suites if written_for(suite) in (None, ANY_SUITE)] or suites[:1]
+    suites = [suite for suite in suites if tools.get(suite) in (None, ANY_SUITE)] or suites[:1]
     if len(suites) > 1:
         others = format_list("its plugin eval cases" if each == folder else display_path(each) for each in suites[1:])
         fix = f"Load {others} by path, or use discover()."
@@ -151,22 +164,13 @@ def written_for(path: Path) -> str | None:
 
 def _may_hold_cases(path: Path, text: str) -> bool:
     """A quick look at the keys. Repositories are full of other YAML, and parsing it is slow."""
-    if not _EVAL_WORD.search(text):
-        return False
     names = {spelled(key) for key in set(_KEY.findall(text))}
-    if not names.isdisjoint(_SUITE_KEYS) or any("trigger" in name for name in names):
-        return True
-    has_prompt = any(name in keys.PROMPT or keys.slip_for(name) in keys.PROMPT for name in names)
-    is_placed = is_named_like_evals(path) or path.parent.name.lower() in ("eval", "evals")
-    is_judged = not names.isdisjoint((*keys.CHECKS, *keys.REFERENCE, *keys.FLAG, *keys.EXPECTED_SKILL))
-    has_sides = any(name.startswith(("positive", "negative", "expected_")) for name in names)
-    return (
-        is_placed or "prompt" in names or (has_prompt and (is_judged or has_sides)) or {"dataset", "outputs"} <= names
-    )
+    return not names.isdisjoint(_SUITE_KEYS) or {"dataset", "outputs"} <= names or may_be_cases(names, path)
 
 
-def peek_config(path: Path) -> Config | None:
-    """As much of a suite's file as can be read. Its faults are for whoever runs that suite to hear of."""
+def peek_config(path: Path, *, as_released: bool = False) -> Config | None:
+    """As much of a suite as can be read. Its faults are for whoever runs that suite to hear of."""
     with suppress(ConfigError, OSError):
-        return _from_file(path, Findings())
+        findings = Findings(as_released=as_released)
+        return _from_folder(path, findings) if path.is_dir() else _from_file(path, findings)
     return None

@@ -16,7 +16,11 @@ def other_tool(document: Node) -> str | None:
         return "skillgrade"
     if tasks and any("executor" in node or "trials_per_task" in node for node in (document, document["config"])):
         return "waza"
-    if "providers" in document and "prompts" in document and "tests" in document:
+    # Its schema asks for providers or targets, and for prompts unless it is a red-team config. Tests are optional.
+    has_provider = "providers" in document or "targets" in document
+    has_work = any(key in document for key in ("tests", "scenarios", "defaultTest"))
+    is_named = document.path.name.startswith("promptfooconfig")
+    if has_provider and ("redteam" in document or ("prompts" in document and (has_work or is_named))):
         return "promptfoo"
     if document["checklist"].is_list and document["type"].value.data == "weighted_checklist":
         return "Tessl"

@@ -154,7 +154,7 @@ def _source(folder: Path, findings: Findings) -> _Source:
         )
         for section, known in sections:
             for each in section.extras(known).values():
-                each.warn("has no effect here, nor in Claude Code. Check its name and its section.")
+                each.leave_out("has no effect here, nor in Claude Code. Check its name and its section.")
     return _Source(folder, front, body, document)
 
 
@@ -167,7 +167,7 @@ def _judges(source: _Source, blockers: list[Problem]) -> list[tuple[Grader, Judg
             if node.fields():
                 entries.append((node, body, file.stem))
             else:
-                node.warn('has no front matter, so it is not a grader. To make it one, give it a "type".')
+                node.leave_out('has no front matter, so it is not a grader. To make it one, give it a "type".')
     if not entries:
         findings.problems.append(
             Problem("has no grader. Add graders/<name>.md.", display_path(source.folder), key="graders")

@@ -94,7 +94,7 @@ def _case(node: Node, pack: _Pack) -> Case | None:
         return None
     extras = node.extras(_CASE_KEYS)
     for key in extras.keys() & _FOREIGN_CHECKS:
-        extras[key].warn("this format has no such check, so it is only an annotation. Use judge.extra_questions.")
+        extras[key].leave_out("this format has no such check, so it is only an annotation. Use judge.extra_questions.")
     node["trigger_mode"].flag()  # Triggering is always observed, so either value means the same.
     is_positive = node["should_trigger"].flag() is not False
     is_optional = bool(node["output_optional"].flag())
@@ -110,7 +110,7 @@ def _case(node: Node, pack: _Pack) -> Case | None:
     else:
         for key in ("golden", "contains", "min_pages"):
             if node[key].plain():
-                node[key].warn("does not apply to a case with should_trigger: false. Remove it.")
+                node[key].leave_out("does not apply to a case with should_trigger: false. Remove it.")
     if limits := {**pack.limits, **_limits(node["budgets"])}:
         judges.append(node.build(Budget, **limits))
 
@@ -146,7 +146,7 @@ def _output_judges(
         if output:
             yield node.build(MinPages, pages, output, optional=optional)
         elif not golden.is_set:
-            node["min_pages"].warn("there is no file to count the pages of. Name it in golden.output_path.")
+            node["min_pages"].leave_out("there is no file to count the pages of. Name it in golden.output_path.")
 
 
 def _files(node: Node, folder: Path) -> dict[str, Path | bytes]:
@@ -185,5 +185,5 @@ def _inside(node: Node, fix: str) -> str | None:
 
 def _limits(node: Node) -> dict[str, int]:
     for each in node.extras(_LIMITS).values():
-        each.warn(f"is not a budget, so it is not enforced. Use {' or '.join(_LIMITS)}.")
+        each.leave_out(f"is not a budget, so it is not enforced. Use {' or '.join(_LIMITS)}.")
     return {name: limit for key, name in _LIMITS.items() if (limit := node[key].whole(1)) is not None}

@@ -72,7 +72,7 @@ def _question(node: Node, name: str) -> Judge | None:
     if kind == "predicate":
         passing = ["yes"]
         if node["pass_if"]["gte"].number() not in (None, _USUAL_PROBABILITY):
-            node["pass_if"]["gte"].warn("has no effect: a judge model answers yes or no, without a probability.")
+            node["pass_if"]["gte"].leave_out("has no effect: a judge model answers yes or no, without a probability.")
     else:
         answers, passing = _choices(node["choices"]) if kind == "choice" else _levels(node)
         lines += [f"The possible answers{', from lowest to highest' if kind == 'score' else ''}:"]

@@ -151,7 +151,10 @@ def _rows(document: Node, text: str) -> Iterator[Entry]:
                 f"Put text that holds {separator!r} in double quotes, or add the heading."
             )
         else:
-            node = _at(document, row.line, _members(header, row))
+            members = _members(header, row)
+            if not document.findings.as_released:
+                members |= _blank_expectation(header, row, members)
+            node = _at(document, row.line, members)
             if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", seconds := node["timeout_seconds"].text() or ""):
                 node["timeout_seconds"].complain(
                     f'the point in "{seconds}" may mark thousands or decimals. Write whole seconds, with no separator.'
@@ -194,6 +197,14 @@ def _members(header: Row, row: Row) -> dict[str, Value]:
             members.setdefault("prompt", members["input"])
         members["input"] = Value(inputs, row.line)
     return members
+
+
+def _blank_expectation(header: Row, row: Row, members: dict[str, Value]) -> dict[str, Value]:
+    """In a row that nothing else judges, a blank expected skill says that none should fire."""
+    columns = [name for name in map(_column, header.cells) if name in (*keys.EXPECTED_SKILL, *keys.EXPECTED_SKILLS)]
+    judging = (*columns, *keys.CHECKS, *keys.REFERENCE, *keys.FLAG, *keys.OPPOSITE_FLAG, *keys.FORBIDDEN_SKILLS)
+    is_unjudged = members and not any(spelled(key) in judging for key in members)
+    return {keys.EXPECTED_SKILL[0]: Value(None, row.line)} if columns and is_unjudged else {}
 
 
 def _items(name: str, cell: str, line: int) -> list[Value]:

@@ -12,7 +12,7 @@ from skilleval._core.errors import ConfigError
 from skilleval._core.paths import as_workspace_path
 from skilleval._io.files import display_path, repository_root
 from skilleval._parsing.document import Findings, Node
-from skilleval._parsing.reading import exists, locate, read_document, upward
+from skilleval._parsing.reading import EVAL_FOLDERS, exists, locate, read_document, upward
 from skilleval._parsing.skill import skill_file
 from skilleval._record.thresholds import PAIRWISE
 from skilleval._suite.config import MODES, Config
@@ -40,7 +40,6 @@ _KEYS = (
 )
 _EXECUTION_KEYS = ("mode", "skill", "prompt", "arguments", "timeout", "max_budget_usd", "parallelism", "env", "steps")
 _RESOURCES = ("scripts", "skills", ".context", "CLAUDE.md", ".claude", ".mcp.json")
-_EVAL_FOLDERS = ("eval", "evals")
 
 
 def detect(document: Node) -> bool:
@@ -60,7 +59,7 @@ def read(document: Node) -> Config | None:
     folder = document.path.parent
     cases_folder = _cases_folder(document)
     reading = Reading(folder, _root(folder, cases_folder), hidden=[document.path, document.path.with_suffix(".md")])
-    if folder.name in _EVAL_FOLDERS:
+    if folder.name in EVAL_FOLDERS:
         reading.hidden.append(folder)
     reading.expect(document, _KEYS)
     fields = read_runner(document["runner"], reading) | read_models(document["models"], reading)
@@ -72,7 +71,8 @@ def read(document: Node) -> Config | None:
     reading.expect(document["inputs"], ("tools",))
     is_repo = document["runner"]["workspace_mode"].choice(("repo", "isolated")) == "repo"
     cases = _cases(document["dataset"], cases_folder, fields["mode"], reading)
-    fields |= _implied_skill(folder, fields, cases)
+    if not document.findings.as_released:
+        fields |= _implied_skill(folder, fields, cases)
     return document.build(
         Config,
         **fields,
@@ -106,7 +106,7 @@ def _root(folder: Path, cases_folder: Path | None) -> Path:
     """The project's folder: the repository, or else the nearest one that the file's paths can start from."""
     if repository := repository_root(folder):
         return repository
-    start = next((each.parent for each in list(upward(folder))[:2] if each.name in _EVAL_FOLDERS), folder)
+    start = next((each.parent for each in list(upward(folder))[:2] if each.name in EVAL_FOLDERS), folder)
     holders = (each for each in upward(start) if cases_folder is None or cases_folder.is_relative_to(each))
     return next(holders, start)
 
@@ -148,7 +148,7 @@ def _execution(document: Node, reading: Reading) -> dict[str, Any]:
 
 def _implied_skill(folder: Path, fields: Mapping[str, Any], cases: Sequence[Case]) -> dict[str, Any]:
     """The skill that holds a file with nothing to send. agent-eval-harness is told it on the command line."""
-    home = folder.parent if folder.name in _EVAL_FOLDERS else folder
+    home = folder.parent if folder.name in EVAL_FOLDERS else folder
     has_request = fields["skill"] or fields["prompt"] or fields.get("steps") or any(case.prompt for case in cases)
     if has_request or not cases or fields["mode"] == "batch" or not skill_file(home):
         return {}
@@ -189,9 +189,9 @@ def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> Sequ
     listed = node["workspace"]["files"]
     extra_files = [path for each in listed.items() if (path := each.build(as_workspace_path, each.text()))]
     if extra_files and mode == "batch":
-        listed.warn("a batch has one workspace, so the cases' own files are not copied.")
+        listed.leave_out("a batch has one workspace, so the cases' own files are not copied.")
     if folder is not None and exists(folder) and folder.is_file() and folder != node.path:
-        cases = node["path"].build(_cases_in_file, folder)
+        cases = node["path"].build(_cases_in_file, folder, as_released=node.findings.as_released)
         return [] if cases is None else cases
     if folder is None or not exists(folder) or not folder.is_dir():
         missing = f"{display_path(folder)} is not a folder" if folder else "missing"
@@ -203,10 +203,13 @@ def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> Sequ
     return read_cases(folder, node.findings, extra_files, batch=mode == "batch")
 
 
-def _cases_in_file(path: Path) -> Dataset:
+def _cases_in_file(path: Path, *, as_released: bool) -> Dataset:
+    from skilleval._suite.formats.load import peek_config
+
     if path.suffix in (".yaml", ".yml", ".json") and detect(read_document(path, Findings())):
         raise ConfigError(f"{display_path(path)} is a config. Name its folder of cases, or a file of cases.")
-    return Dataset.load(path)
+    released = peek_config(path, as_released=True) if as_released else None
+    return Dataset.load(path) if released is None else released.dataset._from(hidden=released.hidden)
 
 
 def _output(node: Node, reading: Reading) -> Output | None:

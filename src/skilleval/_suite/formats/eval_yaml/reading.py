@@ -29,7 +29,7 @@ class Reading:
     def expect(self, node: Node, known: Iterable[str]) -> None:
         """A slip is refused. Any other unknown key is a fork's, which the user should know does nothing here."""
         for each in node.extras(known).values():
-            each.warn("unknown key, which has no effect.")
+            each.leave_out("unknown key, which has no effect.")
 
     def path(self, text: str) -> Path:
         """These files are written to be read from the project's root, or else from beside the config."""

@@ -121,7 +121,7 @@ def _rules(node: Node, kind: str, reading: Reading) -> list[str]:
     # A shell rule matches the command, not a path; but Read and Edit rules cover the usual file commands.
     shell = ["Read", "Edit"] if kind == "deny" and "Bash" in tools else []
     if unscoped := [tool for tool in tools if tool not in _FILE_TOOLS and not (shell and tool == "Bash")]:
-        node["tools"].warn(f"{', '.join(unscoped)} cannot be limited to a path, so this rule does not cover it.")
+        node["tools"].leave_out(f"{', '.join(unscoped)} cannot be limited to a path, so this rule does not cover it.")
     scoped = [tool for tool in tools if tool in _FILE_TOOLS]
     return [f"{tool}({path}{'**' * path.endswith('/')})" for tool in dict.fromkeys([*scoped, *shell])]
 

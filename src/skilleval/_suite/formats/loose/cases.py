@@ -11,10 +11,19 @@ from skilleval._core.case import Case
 from skilleval._parsing.document import Node
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.checks import Checks
+from skilleval._suite.formats.loose.conduct import conduct_sentences
 from skilleval._suite.formats.loose.entries import Entry
 from skilleval._suite.formats.loose.fixtures import Fixtures
 from skilleval._suite.formats.loose.keys import Fields, each_of, is_filled, is_scalar, spelled
-from skilleval._suite.formats.loose.routing import SuiteSkills, expected_skills, forbidden_skills, routing_judges
+from skilleval._suite.formats.loose.routing import (
+    SuiteSkills,
+    alternative_skills,
+    expected_skills,
+    forbidden_skills,
+    names_in,
+    routing_judges,
+)
+from skilleval.judges._expectations import AGREES_WITH_REFERENCE
 
 
 def read_case(
@@ -41,7 +50,7 @@ def read_case(
     if not prompt and not inputs and not slips.intersection(keys.PROMPT):
         asked = next(iter(fields.present(*keys.PROMPT).values()), node["prompt"])
         asked.required_text("Say what the agent is asked.")
-    checks = Checks()
+    checks = Checks(is_validators=entry.is_validators)
     for name, each in fields.present().items():
         if name in keys.CHECKS and not isinstance(each.value.data, bool):
             checks.add(name, fields.use(name))
@@ -51,20 +60,27 @@ def read_case(
     files = Fixtures(folders).read(fields, prompt)
     should_trigger = _flag(entry, fields, skills)
     is_unjudged = should_trigger is None and not (checks.judges or checks.sentences or reference)
-    if is_unjudged and any(name in skills.own_names for name in expected_skills(fields)):
+    expects_own = any(name in skills.own_names for name in expected_skills(fields))
+    if is_unjudged and expects_own and not alternative_skills(fields):
         fields.use(next(iter(fields.present(*keys.EXPECTED_SKILLS)), "expected_skill"))
         should_trigger = True
+    if conduct := conduct_sentences(fields, skills.folder):
+        is_reference_alone = reference and not (checks.judges or checks.sentences)
+        checks.sentences += [AGREES_WITH_REFERENCE, *conduct] if is_reference_alone else conduct
     checks.judges += routing_judges(fields, skills, should_trigger)
     if skills.catalogue:
         should_trigger = None
         tags += expected_skills(fields)
     tags += [_tag(each) for each in each_of(fields.use("tags")) if is_scalar(each)]
     seconds = fields.scalar("timeout_seconds")
+    if seconds is None and entry.is_validators:
+        seconds = fields.apply("timeout").get("timeout")
     timeout = seconds.number(least=0) if seconds else None
     annotations |= {name: each.plain() for name, each in fields.present(*keys.FIXTURES, *keys.EXPECTED_SKILL).items()}
     for key, each in fields.unused().items():
         annotations[key] = each.plain()
-        keys.warn_if_it_matters(key, each)
+        if not fields.is_applied(key):
+            keys.report_if_it_matters(key, each)
     return node.build(
         Case,
         case_id,
@@ -111,16 +127,17 @@ def _reference(fields: Fields, checks: Checks) -> str | None:
 
 def _flag(entry: Entry, fields: Fields, skills: SuiteSkills) -> bool | None:
     said = [(fields.use(name), True) for name in fields.present(*keys.FLAG)]
+    said += [(node, True) for node in fields.apply(*keys.ACTIVATION).values()]
     opposites = [(fields.use(name), False) for name in fields.present(*keys.OPPOSITE_FLAG)]
     forbidden = forbidden_skills(fields)
-    said += [] if forbidden else opposites
+    said += [(node, sense) for node, sense in opposites if not names_in(node)]
     flags = {flag == sense for node, sense in said if (flag := node.flag()) is not None}
     if any(name in skills.own_names for name in forbidden):
         flags.add(False)
     if entry.should_trigger is not None:
         flags.add(entry.should_trigger)
     if len(flags) > 1:
-        (said or opposites)[0][0].complain("this case is marked both to trigger and not to. Keep one.")
+        (said[0][0] if said else fields.node).complain("this case is marked both to trigger and not to. Keep one.")
     for name in fields.present(*keys.EXPECTED_SKILL):
         node = fields.use(name)
         if flags or skills.catalogue:
@@ -128,7 +145,5 @@ def _flag(entry: Entry, fields: Fields, skills: SuiteSkills) -> bool | None:
         if not node.is_set or (is_scalar(node) and _tag(node).lower() == "none"):
             flags.add(False)
         elif any(is_scalar(each) and _tag(each) in skills.own_names for each in each_of(node)):
-            flags.add(True)
-        elif is_filled(node):
-            node.warn('this names a skill other than the one under test, so it is not checked. Add "should_trigger".')
+            flags.update([] if alternative_skills(fields) else [True])
     return next(iter(flags), None)

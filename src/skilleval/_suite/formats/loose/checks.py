@@ -42,6 +42,8 @@ _NEGATION = "The agent must not do this: "
 class Checks:
     sentences: list[str] = field(factory=list)
     judges: list[Judge] = field(factory=list)
+    is_validators: bool = False
+    """Whether the file is .NET skill-validator's, whose checks ignore letter case."""
 
     def add(self, name: str, node: Node) -> None:
         """Reads the value of the key `name`, which is one of keys.CHECKS."""
@@ -61,7 +63,7 @@ class Checks:
         elif name in (*keys.FILES_EXIST, *keys.FILES_ABSENT):
             anywhere = "**/" + text.strip().replace("\\", "/").removeprefix("./")
             self._add_judge(node, judges.FileExists, anywhere, absent=name in keys.FILES_ABSENT, name=name)
-        elif name in keys.SENTENCES and (prefixed := _PREFIXED.fullmatch(text)):
+        elif name in keys.SENTENCES and not node.findings.as_released and (prefixed := _PREFIXED.fullmatch(text)):
             self._add_judge(node, judges.Contains, prefixed["text"], absent=bool(prefixed["negated"]))
         else:
             self.sentences.append(_opening(name) + text)
@@ -80,7 +82,7 @@ class Checks:
         negated = _is_negated(fields)
         if self._add_operands(fields, kind, label, absent=negated or name in (*keys.FORBIDDEN, *keys.LACKS)):
             for key, each in _details(fields).items():
-                each.warn(f'"{key}" has no effect on this check. It is kept in the annotations.')
+                each.leave_out(f'"{key}" has no effect on this check. It is kept in the annotations.')
             return
         # Whatever else the object says may be part of the check, so the grader sees it.
         details = [f"{key}: {_as_text(each)}" for key, each in _details(fields).items()]
@@ -89,7 +91,8 @@ class Checks:
         sentence = f"{label} ({'; '.join(details)})" if label and details else label or "; ".join(details)
         if sentence and negated:
             # In {"description": "Should not swear", "expected": false}, both say the same thing.
-            self.sentences.append(sentence if _SAYS_NOT.match(sentence) else _NEGATION + sentence)
+            says_not = _SAYS_NOT.match(sentence) and not node.findings.as_released
+            self.sentences.append(sentence if says_not else _NEGATION + sentence)
         elif sentence:
             self.sentences.append(_opening(name) + sentence)
         else:
@@ -111,6 +114,10 @@ class Checks:
         if target and _as_text(target[1]).lower() not in _WHOLE_OUTPUT:
             return False
         options: dict[str, Any] = {"name": _judge_name(label)} if label else {}
+        if self.is_validators and kind == "exit_success":
+            # Despite its name, this asks only for some output.
+            self._add_judge(fields.node, judges.Regex, r"\S", name=kind)
+            return True
         if existence := _EXISTENCE.fullmatch(kind):
             operand = _operand(fields, (*_PATH, "value", "pattern"))
             if operand is None or not all(map(_is_workspace_path, operand[1])):
@@ -130,7 +137,8 @@ class Checks:
         for used in filter(None, (target, path)):
             fields.use(used[0])
         negative = search["negated"] or search["verb"].startswith("exclude") or search["noun"] in ("none", "absent")
-        options |= {"absent": absent or bool(negative), "ignore_case": _ignores_case(fields, search["verb"])}
+        ignore_case = _ignores_case(fields, search["verb"]) or (self.is_validators and kind.startswith("output_"))
+        options |= {"absent": absent or bool(negative), "ignore_case": ignore_case}
         node, texts = fields.use(operand[0]), operand[1]
         if re.search("regex|match|pattern", kind) or (not kind and operand[0] in _PATTERN):
             patterns = texts

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import frozen
 
 from skilleval._parsing.document import Node
+from skilleval._parsing.reading import EVAL_FOLDERS
 from skilleval._parsing.skill import skill_file
 from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.keys import Fields, is_filled, is_scalar, spelled
@@ -50,6 +51,12 @@ class Entry:
         return _has_prompt(self.node) or (is_scalar(self.node) and self.should_trigger is not None)
 
     @property
+    def is_validators(self) -> bool:
+        """Whether it is a scenario in an eval.yaml of .NET's skill-validator."""
+        is_scenario = self.node.path.name == "eval.yaml" and self.node.key.startswith("scenarios[")
+        return is_scenario and not self.node.findings.as_released
+
+    @property
     def has_flag(self) -> bool:
         return self.should_trigger is not None or self.fields.has(*keys.FLAG, *keys.OPPOSITE_FLAG)
 
@@ -70,7 +77,7 @@ def _holds_cases(name: str, node: Node) -> bool:
         return False
     if _POSITIVE.fullmatch(name) or _NEGATIVE.fullmatch(name) or name in ("evals", "cases", "test_cases"):
         return True
-    if not _CASES.fullmatch(name):
+    if not _CASES.fullmatch(name) or (name == "expects" and node.findings.as_released):
         return False
     if node.is_mapping and case_lists(node):
         return True
@@ -125,7 +132,7 @@ def was_meant_as_suite(path: Path, text: str) -> bool:
     """For a file from which no cases can be read: whether its name, its place and its keys are a suite's."""
     if _RECORD_NAME.search(spelled(path.stem)):
         return False
-    is_named, is_in_evals = is_named_like_evals(path), path.parent.name.lower() in ("evals", "eval")
+    is_named, is_in_evals = is_named_like_evals(path), path.parent.name.lower() in EVAL_FOLDERS
     is_table = path.suffix.lower() in (".csv", ".tsv")
     start = text.lstrip()[:_START]
     written = re.split(r"[,;\t|]", start.partition("\n")[0]) if is_table else _KEY.findall(start)
@@ -138,6 +145,15 @@ def was_meant_as_suite(path: Path, text: str) -> bool:
     if is_named or is_in_evals:
         return "prompt" in names or (asks and checks) or not names.isdisjoint(_TELLING)
     return asks and not names.isdisjoint(_TELLING)
+
+
+def may_be_cases(names: set[str], path: Path) -> bool:
+    """Whether `look_like_cases` could be true of a file with these keys, at any depth. Change the two together."""
+    if any("trigger" in name or _POSITIVE.fullmatch(name) or _NEGATIVE.fullmatch(name) for name in names):
+        return True
+    has_prompt = any(name in keys.PROMPT or keys.slip_for(name) in keys.PROMPT for name in names)
+    is_placed = is_named_like_evals(path) or path.parent.name.lower() in EVAL_FOLDERS
+    return is_placed or "prompt" in names or (has_prompt and not names.isdisjoint((*_TELLING, "evals")))
 
 
 def look_like_cases(found: Sequence[Entry], path: Path) -> bool:
@@ -159,7 +175,7 @@ def look_like_cases(found: Sequence[Entry], path: Path) -> bool:
     if all(entry.should_trigger is not None and entry.node.is_mapping for entry in found):
         return True
     is_bare = all(each.has("prompt") and keys.KNOWN.issuperset(each.present()) for each in fields)
-    return is_named or is_telling or is_bare or path.parent.name.lower() in ("evals", "eval")
+    return is_named or is_telling or is_bare or path.parent.name.lower() in EVAL_FOLDERS
 
 
 def _is_in_telling_list(entry: Entry) -> bool:

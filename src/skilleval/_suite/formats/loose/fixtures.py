@@ -44,7 +44,25 @@ class Fixtures:
         sources = [named.get(source, source) for source in dict.fromkeys(self._unplaced)]
         for target, source in zip(_targets(sources, prompt), sources, strict=True):
             self._place(fields.node, target, source)
+        for setup in fields.present("setup").values():
+            if setup.is_mapping and fields.apply("setup"):
+                self._add_setup(setup)
         return self._placed
+
+    def _add_setup(self, setup: Node) -> None:
+        """A `setup` block: the files that it lists and, with `copy_test_files`, those beside the eval file."""
+        fields = Fields(setup)
+        for file in each_of(fields.use("files")):
+            if file.is_mapping:
+                self._add_object(file)
+            else:
+                file.leave_out('this file is not given to the agent. Give it a "path", and a "source" or "content".')
+        if fields.use("copy_test_files").flag():
+            for child in sorted(setup.path.parent.iterdir()):
+                if child != setup.path and child.name not in CLUTTER:
+                    self._placed.setdefault(child.name, MatchedPath(child))
+        for node in filter(keys.is_filled, fields.unused().values()):
+            node.leave_out("this is not done before the case. Use a before_each hook.")
 
     def _source(self, text: str) -> Path:
         return locate(text.strip(" \n").translate(_SWALLOWED_BACKSLASHES), self._folders)

@@ -25,6 +25,9 @@ SKILL = names("skill_name skill")
 TARGET_SKILL = names("target_skill skill_under_test tested_skill")
 EXPECTED_SKILL = names("expected_skill expect_skill")
 EXPECTED_SKILLS = names("expected_skills expect_skills")
+FORBIDDEN_SKILLS = names("also_should_not_trigger should_not_trigger_skills forbidden_skills")
+ALTERNATIVE_SKILLS = names("acceptable_alternative acceptable_alternatives acceptable_skills")
+ACTIVATION = names("expect_activation")
 REFERENCE = names(
     "expected_output ground_truth expected_answer expected_response expected_result expected_outcome "
     "reference_answer expected ideal reference answer"
@@ -113,6 +116,7 @@ class Fields:
             if not is_remark(key) and (spelled(key) not in self._keys or key == spelled(key)):
                 self._keys[spelled(key)] = key
         self._used: set[str] = set()
+        self._applied: set[str] = set()
 
     def has(self, *wanted: str) -> bool:
         return not self._keys.keys().isdisjoint(wanted)
@@ -125,6 +129,15 @@ class Fields:
         key = self._keys.get(name, name)
         self._used.add(key)
         return self.node[key]
+
+    def apply(self, *wanted: str) -> dict[str, Node]:
+        """Like `present`, for keys that take effect and also stay in the annotations, where 0.1.0 left them."""
+        found = {} if self.node.findings.as_released else self.present(*wanted)
+        self._applied.update(self._keys[name] for name in found)
+        return found
+
+    def is_applied(self, key: str) -> bool:
+        return key in self._applied
 
     def scalar(self, *wanted: str) -> Node | None:
         """Uses the first of the keys that holds one value, and is not blank."""
@@ -154,18 +167,20 @@ def each_of(node: Node) -> list[Node]:
     return [each for each in (node.items() if node.is_list else [node]) if is_filled(each)]
 
 
-def warn_if_it_matters(key: str, node: Node) -> bool:
-    """Warns of an unused key whose author expects it to have an effect."""
+def report_if_it_matters(key: str, node: Node) -> bool:
+    """Reports an unused key whose author expects it to have an effect."""
     name = spelled(key)
     if is_remark(key) or not is_filled(node):
         return False
+    if name == "trigger_keywords":
+        return True  # It only explains a case.
     if (name in KNOWN and name not in (*ID, *PROMPT, *FIXTURES)) or _LIKE_A_CHECK.search(name):
-        node.warn(
+        node.leave_out(
             "this looks like a check, but nothing applies it. It is kept in the annotations. "
             'To have it graded, write it as a sentence in a case\'s "expectations".'
         )
     elif _SHAPES_THE_RUN.fullmatch(name):
-        node.warn(
+        node.leave_out(
             "this has no effect here, so the case may not test what it was written to. It is kept in the "
             'annotations. Put what the agent needs in a case\'s "prompt" or "files".'
         )

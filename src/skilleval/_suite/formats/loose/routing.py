@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from attrs import frozen
 
@@ -20,6 +21,10 @@ class SuiteSkills:
 
     own_names: Collection[str]
     """What the skill under test goes by."""
+    folder: Path | None = None
+    """The folder of the skill under test."""
+    siblings: Collection[str] = ()
+    """The other skills that its cases name, and that were found."""
     catalogue: Sequence[str] = ()
     """For a suite that routes between skills and tests no single one: all that its cases name."""
     installed: Sequence[str] = ()
@@ -27,19 +32,28 @@ class SuiteSkills:
 
 
 def expected_skills(fields: Fields) -> list[str]:
-    nodes = fields.present(*keys.EXPECTED_SKILL, *keys.EXPECTED_SKILLS).values()
-    return [name for node in nodes for name in _names_in(node)]
+    plural = () if fields.node.findings.as_released else keys.EXPECTED_SKILLS
+    nodes = fields.present(*keys.EXPECTED_SKILL, *plural).values()
+    return [name for node in nodes for name in names_in(node)]
 
 
 def forbidden_skills(fields: Fields) -> list[str]:
     """The names in "should_not_trigger", which more often holds true or false."""
-    return [name for node in fields.present(*keys.OPPOSITE_FLAG).values() for name in _names_in(node)]
+    nodes = fields.present(*keys.OPPOSITE_FLAG) | fields.apply(*keys.FORBIDDEN_SKILLS)
+    return [name for node in nodes.values() for name in names_in(node)]
+
+
+def alternative_skills(fields: Fields) -> list[str]:
+    """The skills that may fire in place of the expected one."""
+    return [name for node in fields.apply(*keys.ALTERNATIVE_SKILLS).values() for name in names_in(node)]
 
 
 def routing_judges(fields: Fields, skills: SuiteSkills, should_trigger: bool | None) -> list[SkillUsed]:
     """The checks of other skills than the one under test, which has the case's `should_trigger`."""
+    if fields.node.findings.as_released:
+        return []
     absent = [name for name in forbidden_skills(fields) if name not in skills.own_names]
-    expected = expected_skills(fields) if skills.catalogue else []
+    expected = expected_skills(fields) if skills.catalogue else _expected_beside(fields, skills, should_trigger)
     if skills.catalogue:
         said = [fields.use(name) for name in fields.present(*keys.EXPECTED_SKILL, *keys.EXPECTED_SKILLS)]
         if should_trigger is False:
@@ -48,9 +62,26 @@ def routing_judges(fields: Fields, skills: SuiteSkills, should_trigger: bool | N
             # "neither" leaves room for a skill that the file is not about.
             is_neither = any(is_scalar(node) and str(node.text()).strip().lower() == "neither" for node in said)
             absent += skills.catalogue if is_neither else skills.installed
-    return [*map(SkillUsed, expected), *(SkillUsed(name, absent=True) for name in dict.fromkeys(absent))]
+    alternatives = alternative_skills(fields)
+    return [
+        *(SkillUsed(name, alternatives=alternatives) for name in expected),
+        *(SkillUsed(name, absent=True) for name in dict.fromkeys(absent) if name not in alternatives),
+    ]
 
 
-def _names_in(node: Node) -> list[str]:
+def _expected_beside(fields: Fields, skills: SuiteSkills, should_trigger: bool | None) -> list[str]:
+    """In a suite with a skill under test: the expected skills that `should_trigger` does not stand for."""
+    expected = []
+    for key, node in fields.present(*keys.EXPECTED_SKILL, *keys.EXPECTED_SKILLS).items():
+        fields.apply(key)
+        for name in names_in(node):
+            if name in skills.siblings or (name in skills.own_names and should_trigger is None):
+                expected.append(name)
+            elif name not in skills.own_names:
+                node.leave_out(f'no skill "{name}" was found, so nothing checks that it fires. Correct the name.')
+    return expected
+
+
+def names_in(node: Node) -> list[str]:
     texts = [item.value.data.strip() for item in each_of(node) if is_scalar(item) and isinstance(item.value.data, str)]
     return [text for text in texts if text and text.lower() not in _NOT_NAMES]

@@ -21,7 +21,7 @@ from skilleval._suite.formats.loose import keys
 from skilleval._suite.formats.loose.cases import read_case
 from skilleval._suite.formats.loose.entries import Entry, case_lists
 from skilleval._suite.formats.loose.keys import Fields, spelled
-from skilleval._suite.formats.loose.routing import SuiteSkills, expected_skills, forbidden_skills
+from skilleval._suite.formats.loose.routing import SuiteSkills, alternative_skills, expected_skills, forbidden_skills
 from skilleval._suite.skill_search import skill_folder, skills_in, skills_near
 
 _NOT_SKILL_NAMES = keys.names("eval evals evaluations test tests testing cases prompts queries trigger triggers")
@@ -31,7 +31,8 @@ _EVAL_WORDS = re.compile(rf"^(?:{_EVAL_WORD}[-_])+|(?:[-_]{_EVAL_WORD})+$")
 
 def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
     file = document.path
-    skill_keys = keys.SKILL if enclosing_skill(file) else (*keys.SKILL, *keys.TARGET_SKILL)
+    as_released = document.findings.as_released
+    skill_keys = keys.SKILL if as_released or enclosing_skill(file) else (*keys.SKILL, *keys.TARGET_SKILL)
     declared = (Fields(document).text(*skill_keys) or "").strip() or None
     named = _distinct([entry.skill or entry.fields.text(*skill_keys) for entry in found])
     expected = _distinct([name for entry in found for name in expected_skills(entry.fields)])
@@ -39,22 +40,30 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
     if len(named) > 1:
         document.warn(_several_skills(named))
     declared = declared or (named[0] if len(named) == 1 else None)
-    skill = None if len(named) > 1 and not declared else _find_skill(file, declared)
+    skill = None if len(named) > 1 and not declared else _find_skill(file, declared, as_released=as_released)
     if skill is None and len(expected) == 1:
         skill = _folder_of(expected[0], file) or expected[0]
     home = skill if isinstance(skill, Path) else None
     above = file.parent.parent if spelled(file.parent.name) in _NOT_SKILL_NAMES else file.parent
     root = home if home and home in file.parents else above
     folders = list(dict.fromkeys([root, file.parent, *([home] if home else []), *upward(file.parent)]))
-    is_catalogue = skill is None and len(named) < 2 and bool(expected or forbidden)
-    mentioned = _distinct([*expected, *forbidden])
+    is_catalogue = skill is None and len(named) < 2 and bool(expected or forbidden) and not as_released
+    alternatives = [
+        name for entry in found if expected_skills(entry.fields) for name in alternative_skills(entry.fields)
+    ]
+    mentioned = _distinct([*expected, *forbidden, *alternatives])
     own_names = {*_names_of(skill, mentioned), *([declared] if declared else [])}
-    wanted = [name for name in (mentioned if is_catalogue else forbidden) if name not in own_names]
-    other_skills = [folder for name in wanted if (folder := _folder_of(name, file))]
-    skills = SuiteSkills(own_names)
+    folders_by_name = {name: _folder_of(name, file) for name in mentioned if name not in own_names and not as_released}
+    # Such as "plugin:name", or the name of a link.
+    own_names |= {name for name, folder in folders_by_name.items() if home and folder and folder.samefile(home)}
+    siblings = {name: folder for name, folder in folders_by_name.items() if folder and name not in own_names}
+    other_skills = list(dict.fromkeys(siblings.values()))
+    skills = SuiteSkills(own_names, home, siblings.keys())
     if is_catalogue:
         other_skills = _as_catalogue(other_skills)
-        skills = SuiteSkills(own_names, mentioned, _distinct([*mentioned, *_names_under(other_skills)]))
+        skills = SuiteSkills(
+            own_names, catalogue=mentioned, installed=_distinct([*mentioned, *_names_under(other_skills)])
+        )
 
     holders = {id(node.value): node for each in found for node in each.around}
     inherited = {key: dict(_shared_annotations(node)) for key, node in holders.items()}
@@ -67,7 +76,9 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
     dataset = Dataset(
         (case for case in cases if case.id not in drafts), drafts=[case for case in cases if case.id in drafts]
     )
-    dataset = dataset._from(declared_skill=declared, missing_skill=None if skill else _missing_skill(file, named))
+    dataset = dataset._from(
+        declared_skill=declared, missing_skill=None if skill or as_released else _missing_skill(file, named)
+    )
     name = file.stem if is_catalogue else ""
     return document.build(
         Config, name=name, skill=skill, other_skills=other_skills, dataset=dataset, root=root, hidden=(file,)
@@ -121,8 +132,8 @@ def _shared_annotations(holder: Node) -> Iterator[tuple[str, Any]]:
         if spelled(key) in lists:
             continue
         if node.is_list and any(Entry(each).has_prompt for each in node.items()):
-            node.warn('these look like cases, but are not run. To run them, move them into the list of "evals".')
-        elif keys.warn_if_it_matters(key, node):
+            node.leave_out('these look like cases, but are not run. To run them, move them into the list of "evals".')
+        elif keys.report_if_it_matters(key, node):
             yield key, node.plain()
 
 
@@ -148,20 +159,27 @@ def _ids(found: Sequence[Entry]) -> list[str]:
     return ids
 
 
-def _find_skill(file: Path, declared: str | None) -> Path | str | None:
+def _find_skill(file: Path, declared: str | None, *, as_released: bool) -> Path | str | None:
     enclosing = enclosing_skill(file)
+
+    def find(name: str) -> Path | None:
+        folder = _folder_of(name, file)
+        # 0.1.0 knew only the skills above the file by their front matter.
+        is_new = folder is not None and folder not in file.parents and not name.rstrip("/").endswith(folder.name)
+        return None if as_released and is_new else folder
+
     # A file that was copied from another skill often keeps the old name.
     if enclosing in file.parents[:2]:
         return enclosing
     if declared:
-        return _folder_of(declared, file) or enclosing or declared
+        return find(declared) or enclosing or declared
     # As in trigger-tests/tea-eval.json, evals/tea/evals.json and testing/tea/evals/evals.json.
     places = [spelled(folder.name).rpartition("_")[2] for folder in file.parents[:3]]
     stem = file.name.partition(".")[0]
-    guesses = [stem, _EVAL_WORDS.sub("", stem), *(folder.name for folder in file.parents[:2])]
+    guesses = [stem, stem if as_released else _EVAL_WORDS.sub("", stem), *(folder.name for folder in file.parents[:2])]
     if not set(places).isdisjoint(_NOT_SKILL_NAMES):
         for guess in guesses:
-            if guess and spelled(guess) not in _NOT_SKILL_NAMES and (folder := _folder_of(guess, file)):
+            if guess and spelled(guess) not in _NOT_SKILL_NAMES and (folder := find(guess)):
                 return folder
     # With no skill at all, the run would quietly measure the bare agent. With a name, it says what is missing.
     is_in_skills = places[0] == "evals" and places[-1] == "skills"
