@@ -62,3 +62,21 @@ def test_the_skills_of_a_plugin_are_known_by_their_short_names(claude, other_ski
     assert comparison.candidate.routing.table == {"tea": {"tea": 1}, "coffee": {"coffee": 1}}
     assert comparison.baseline.routing.table == {"coffee": {"coffee": 1}}
     assert statuses(comparison.candidate) == ["passed"] * 2 and comparison.difference.delta == 0
+
+
+def test_a_plugin_that_only_a_marketplace_declares(claude):
+    entry = '{"name": "hot", "source": "./", "strict": false, "skills": ["./skills/tea", "./skills/coffee"]}'
+    write("shop/.claude-plugin/marketplace.json", f'{{"name": "shop", "owner": {{"name": "a"}}, "plugins": [{entry}]}}')
+    tea, *_ = (make_skill(f"shop/skills/{name}") for name in ("tea", "coffee", "lemonade"))
+
+    def answer(asked):
+        if asked.turn:
+            return "Done."
+        is_as_listed = "hot:coffee" in asked.text and "lemonade" not in asked.text
+        return ToolCall("Skill", {"skill": "hot:tea"}) if is_as_listed else "Other skills are offered."
+
+    with ScriptedModel(answer) as model:
+        config = se.Config(skill=tea, dataset=[se.Case("tea", "Brew.", judges=[SkillUsed("hot:tea")])], timeout=120)
+        done = se.Runner(config, backend=claude(model)).run_sync()
+
+    assert statuses(done) == ["passed"], str(done)

@@ -177,8 +177,9 @@ def test_templates_and_the_metadata_of_cases_are_passed_over():
     skill("skills/templates")
     real = [suite(f"{home}/evals/evals.json", {"evals": [CHECKED]}) for home in ("skills/templates", "testing/tyres")]
     suite("testing/tyres/evals/metadata/01-pump.json", {"prompt": "Pump", "success_criteria": ["Says 4 bar"]})
-    for template in ("skills/tyres/assets/evals.json", "templates/evals.json", "docs/evals.example.json"):
+    for template in ("skills/tyres/assets/evals.json", "docs/evals.example.json"):
         suite(template, {"evals": [CHECKED]})
+    suite("templates/evals.json", {"evals": [CHECKED | {"prompt": "<your prompt>"}]})
 
     with pytest.warns(se.SkillEvalWarning, match="Passed over"):
         found = se.discover()

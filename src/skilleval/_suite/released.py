@@ -7,12 +7,12 @@ from typing import Any
 from skilleval._core.errors import Problem
 from skilleval._io.files import display_path
 from skilleval._suite.config import Config
-from skilleval._suite.dataset import Dataset, subset
+from skilleval._suite.dataset import Dataset, missing_skill_of, subset
 from skilleval._suite.formats.load import peek_config
 
 _READ_DIFFERENTLY = ("name", "skill", "arguments", "other_skills", "root")
 _OLD_READING = (
-    "version 0.1.0 began this run, and found other checks, files or skills in this file. The whole run follows that "
+    "version 0.1.0 began this run, and read this file's checks, files or skill differently. The whole run follows that "
     "reading. To apply the file as it is written, start a new run."
 )
 
@@ -36,7 +36,8 @@ def as_released(config: Config, *, has_skill: bool = False) -> Config:
     if has_skill and then.skill is None:
         changes.pop("skill", None)
     cases, left_out = _cases(config.dataset, now.dataset, then.dataset), config.dataset._origin.left_out
-    if changes or list(cases) != list(config.dataset):
+    is_now_refused = missing_skill_of(config.dataset) and config.source and not (config.skill or config.prompt)
+    if changes or is_now_refused or list(cases) != list(config.dataset):
         left_out = (Problem(_OLD_READING, display_path(source)), *left_out)
     return config.evolve(dataset=cases._from(missing_skill=None, left_out=left_out), **changes)
 

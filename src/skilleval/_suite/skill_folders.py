@@ -10,7 +10,7 @@ from skilleval._core.errors import ConfigError, Problem, raise_problems
 from skilleval._io.files import StrPath, display_path
 from skilleval._parsing.reading import local_path
 from skilleval._parsing.skill import Skill
-from skilleval._suite.formats.plugin_layout import plugin_of
+from skilleval._suite.formats.plugin_layout import plugin_of, skills_with
 from skilleval._suite.skill_search import find_skill, skill_folder, skills_in
 
 
@@ -57,4 +57,5 @@ def _beside(skills: list[Skill], tested: StrPath | None, root: Path) -> list[Ski
         return skills  # That fault is reported when the skill is staged.
     plugin = plugin_of(own.path.resolve())
     others = [skill for skill in skills if skill.slug != own.slug]
-    return others if plugin is None else [skill for skill in others if plugin_of(skill.path.resolve()) != plugin]
+    bundled = [] if plugin is None else skills_with(own.path.resolve(), plugin)
+    return [skill for skill in others if skill.path.resolve() not in bundled]

@@ -28,6 +28,7 @@ from skilleval._runner.execute.steps import StepRunner
 from skilleval._runner.execute.trace import Trace
 from skilleval._runner.execute.workspace import Workspace, prepare_workspace
 from skilleval._runner.job import Job
+from skilleval._runner.plan.installed_skills import skills_in_workspace
 from skilleval._runner.prompts import INPUT_FILES
 from skilleval._suite.hooks import HookContext
 from skilleval.backends._base import reads_ignored_files
@@ -88,6 +89,7 @@ async def _run_agent(caller: AgentCaller, hooks: HookRunner) -> Attempt:
             await in_thread(skill_folders.restore, workspace.path, workspace.skills)
             if all(map(reads_ignored_files, job.setup.backends)):
                 await in_thread(skill_folders.exclude, workspace.path, workspace.skills)
+            workspace.hook_skills = await in_thread(skills_in_workspace, workspace.path, job.setup)
             # What the hooks made is input, not output.
             await in_thread(workspace.mark, job.setup.collector)
         if job.spec.steps:
@@ -129,7 +131,8 @@ def _completed(
 ) -> Attempt:
     """The attempt, which so far says only how the agent ended, with all that the trace and the hooks add."""
     setup, events = job.setup, trace.events
-    add_skill_events(trace, job.spec.skills)
+    installed = {**workspace.hook_skills, **job.spec.skills}
+    add_skill_events(trace, installed)
     shows_every_load = (
         attempt.ending == "finished"
         and shows_activity(events)
@@ -139,9 +142,9 @@ def _completed(
     if setup.skill is not None and skill_was_loaded(events, setup.skill.skill):
         triggered = True
     skills = SkillUse(
-        installed=job.spec.skills,
+        installed=installed,
         withheld=setup.withheld_names,
-        loaded=skills_loaded(events, job.spec.skills),
+        loaded=skills_loaded(events, installed),
         is_complete=shows_every_load and not trace.dropped and not (job.spec.stops_at_trigger and triggered),
     )
     notes = list(trace.logs.notes)

@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import enum
 import functools
 import inspect
 import itertools
 import os
 import re
-import string
 import sys
 import sysconfig
-import tempfile
-import time
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import suppress
-from datetime import datetime
-from pathlib import Path, PurePath
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
-from uuid import UUID
 
 import attrs
 
@@ -32,6 +26,7 @@ from skilleval._record.identity import BY_CASE, SOURCE_FILES
 from skilleval._record.redaction import Redactor
 from skilleval._runner.plan.code_access import Access, Step, accesses, imports_in, names_in
 from skilleval._runner.plan.hashing import Hasher, code_of, is_library_class
+from skilleval._runner.plan.plain_values import ABSENT, PlainValues
 from skilleval.backends._as_model import AgentModel
 from skilleval.backends._base import Backend, arguments_of
 from skilleval.judges._base import BaseJudge, source_files_of
@@ -44,24 +39,9 @@ _MUTATORS = frozenset(
     | {"subtract"}
 )
 _READS_ALL_ATTRIBUTES = frozenset({"vars", "getattr", "__dict__"})
-_SECRET_NAME = re.compile(
-    r"((api|access|private|secret)[_-]?key|token|secret|password|credentials?|authorization)$", re.I
-)
-_LOCATION_NAME = re.compile(r"(^|_)(url|endpoint|host|server|dir|folder|path|root)$", re.I)
-_PORT_NAME = re.compile(r"(^|[_$])port$", re.I)
-_VARYING_TEXT = re.compile(
-    r"(?<=://)[^/@\s]*@"  # a login in a URL
-    r"|(?:(?<=localhost)|(?<=127\.0\.0\.1)|(?<=\[::1\])):\d+"
-    r"|(?<=--port)[ =]\d+"
-    r"|(?<=-key)[ =]\S+|(?<=-token)[ =]\S+|(?<=Bearer) [\w.~+/=-]+"
-)
 _READS_FILE = frozenset({"read_text", "read_bytes"})
 _WRITES_FILE = frozenset({"write_text", "write_bytes", "write", "writelines", "dump"})
 _MOST_FILES = 500
-_ID_NAME = re.compile(r"(^|_)(id|uuid|session)$", re.I)
-_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
-_DAY = 86_400
-_ABSENT = object()
 
 
 class DataReader:
@@ -70,7 +50,8 @@ class DataReader:
     def __init__(
         self, hasher: Hasher, *, is_agent: bool, case_ids: Collection[str], names_read: Collection[str]
     ) -> None:
-        self._hasher, self._is_agent, self._case_ids = hasher, is_agent, case_ids
+        self._hasher, self._case_ids = hasher, case_ids
+        self._values = PlainValues(is_agent=is_agent)
         self.own_packages: set[str] = set()
         """These count as the user's code even when they are installed."""
         self._parts: dict[tuple[str, ...], object] = {}
@@ -93,9 +74,9 @@ class DataReader:
     def visit(self, path: tuple[str, ...], value: object, slot: object = None) -> None:
         if slot is not None:
             self._places.append((path, slot))
-        plain = self._plain(path[-1], value)
-        if plain is not _ABSENT or len(path) > _DEEPEST:
-            self._parts[path] = None if plain is _ABSENT else plain
+        plain = self._values.plain(path[-1], value)
+        if plain is not ABSENT or len(path) > _DEEPEST:
+            self._parts[path] = None if plain is ABSENT else plain
             if isinstance(value, Path) and self._reads_files(value):
                 self._parts[*path, SOURCE_FILES] = value
             return
@@ -123,45 +104,6 @@ class DataReader:
         else:
             self._instance(path, value)
 
-    def _plain(self, name: str, value: Any) -> object:
-        """A value with no parts as JSON data, without what differs from one run or machine to the next."""
-        if isinstance(value, str | int) and (
-            _PORT_NAME.search(name) or (isinstance(value, str) and _SECRET_NAME.search(name))
-        ):
-            return None
-        if isinstance(value, PurePath):
-            return self._portable(str(value))
-        if isinstance(value, string.Template):
-            return value.template
-        if _is_of_this_process(name, value):
-            return None
-        if isinstance(value, str):
-            return (
-                self._portable(value) if self._is_agent or _LOCATION_NAME.search(name) else self._redactor.text(value)
-            )
-        if isinstance(value, enum.Enum) or type(value).__module__ in ("datetime", "decimal", "fractions", "uuid"):
-            return str(value)
-        if isinstance(value, re.Pattern):
-            return [value.pattern, value.flags]
-        if isinstance(value, range):
-            return repr(value)
-        if type(value).__module__.partition(".")[0] in ("numpy", "pandas"):
-            return _table_text(value)
-        return value if isinstance(value, bytes | int | float | None) else _ABSENT
-
-    def _portable(self, text: str) -> str:
-        """Text without secrets, the ports of this machine, and the folders that differ between machines and runs."""
-        text = _VARYING_TEXT.sub("", self._redactor.text(text))
-        for folder in (sys.prefix, str(Path.cwd())):
-            text = text.replace(folder, "") if len(folder) > 1 else text
-        # The first folder in the temporary one has a random name. pytest's has two more.
-        temporary = rf"{re.escape(tempfile.gettempdir())}[/\\](pytest-of-[^/\\]+[/\\][^/\\]+[/\\])?[^/\\\s\"']+"
-        return re.sub(temporary, "", text).replace(str(Path.home()), "~")
-
-    @functools.cached_property
-    def _redactor(self) -> Redactor:
-        return Redactor.of(os.environ.items())
-
     def _container(self, path: tuple[str, ...], value: Any) -> None:
         if value is os.environ or value is sys.modules:
             return
@@ -188,7 +130,7 @@ class DataReader:
             self.visit((*path, name), item, (id(value), key))
         outer[path], self._parts = self.unchanging_parts(), outer
 
-    def _function(self, path: tuple[str, ...], function: Any, receiver: object = _ABSENT) -> None:
+    def _function(self, path: tuple[str, ...], function: Any, receiver: object = ABSENT) -> None:
         if not isinstance(function, FunctionType) or not self._is_users(function.__globals__.get("__name__", "")):
             self._parts[path] = getattr(function, "__qualname__", "")
             # A decorator from a library, such as one that retries.
@@ -283,7 +225,7 @@ class DataReader:
             function = getattr(member, "fget", None) if isinstance(member, property) else member
             function = member.func if isinstance(member, functools.cached_property) else function
             if isinstance(member, staticmethod | classmethod):
-                self._function((*path, name), member.__func__, kind if isinstance(member, classmethod) else _ABSENT)
+                self._function((*path, name), member.__func__, kind if isinstance(member, classmethod) else ABSENT)
             elif inspect.isfunction(function) or hasattr(type(function), "cache_info"):
                 self._function((*path, name), function, receiver)
             elif not inspect.ismemberdescriptor(member):
@@ -352,27 +294,18 @@ def _variables(function: FunctionType, receiver: object) -> Iterator[tuple[str, 
     defaults = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
     for name, value in (defaults | (function.__kwdefaults__ or {})).items():
         yield name, (value, None)
-    if receiver is not _ABSENT and positional:
+    if receiver is not ABSENT and positional:
         yield positional[0], (receiver, None)
 
 
 def _follow(value: Any, step: Step) -> object:
     """An attribute or an item, without running any of the user's code."""
     if step.kind == "attribute":
-        found = inspect.getattr_static(value, str(step.key), _ABSENT)
-        return getattr(value, str(step.key), _ABSENT) if inspect.ismemberdescriptor(found) else found
+        found = inspect.getattr_static(value, str(step.key), ABSENT)
+        return getattr(value, str(step.key), ABSENT) if inspect.ismemberdescriptor(found) else found
     with suppress(LookupError, TypeError):
-        return dict.get(value, step.key, _ABSENT) if isinstance(value, dict) else list.__getitem__(value, step.key)  # type: ignore[call-overload]
-    return _ABSENT
-
-
-def _is_of_this_process(name: str, value: object) -> bool:
-    """A time at which something was just made, or a random id for it."""
-    if isinstance(value, float):
-        return 0 <= time.time() - value < _DAY
-    if isinstance(value, datetime):
-        return 0 <= time.time() - value.timestamp() < _DAY
-    return bool(_ID_NAME.search(name) and _UUID.fullmatch(str(value))) if isinstance(value, str | UUID) else False
+        return dict.get(value, step.key, ABSENT) if isinstance(value, dict) else list.__getitem__(value, step.key)  # type: ignore[call-overload]
+    return ABSENT
 
 
 def _counts(member: str) -> bool:
@@ -388,12 +321,6 @@ def _module_of(value: ModuleType | FunctionType) -> str:
 def _installed_folders() -> tuple[str, ...]:
     folders = (folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages")))
     return sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), *folders
-
-
-def _table_text(value: Any) -> object:
-    if isinstance(value, type) or callable(value):
-        return getattr(value, "__name__", "")
-    return value.to_csv() if hasattr(value, "to_csv") else repr(value.tolist()) if hasattr(value, "tolist") else ""
 
 
 def without_secrets(env: Any) -> dict[str, str]:

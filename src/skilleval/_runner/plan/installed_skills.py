@@ -24,6 +24,13 @@ def installed_skills(setup: Setup, case_files: Mapping[str, Path | bytes]) -> di
     return found | {other.skill.slug: other.skill.name for other in setup.other_skills} | own
 
 
+def skills_in_workspace(workspace: Path, setup: Setup) -> dict[str, str]:
+    """The same, for the skills that a workspace holds now, such as those that a hook put there."""
+    homes = (".*/skills", *(backend.skills_dir for backend in setup.backends))
+    files = (file for home in homes for file in workspace.glob(f"{home}/*/SKILL.md"))
+    return installed_skills(setup, {file.relative_to(workspace).as_posix(): file for file in files})
+
+
 def _is_where_agents_look(name: str, setup: Setup) -> bool:
     if not name.endswith("/SKILL.md"):
         return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,59 +11,46 @@ from pathlib import Path
 from attrs import evolve
 
 from skilleval._collect.collector import Collector
-from skilleval._collect.keys import annotated_files
-from skilleval._core.case import Case
-from skilleval._core.errors import Problem, SkillEvalError, raise_problems, suggest
-from skilleval._core.paths import safe_names
-from skilleval._core.score import TRIGGER
+from skilleval._core.errors import Problem, SkillEvalError
 from skilleval._core.wording import format_list
 from skilleval._io.files import display_path
-from skilleval._io.json_data import to_jsonable
 from skilleval._parsing.skill import digest_of
 from skilleval._record.exposure import RUN_NOTES
 from skilleval._record.identity import BESIDE_SKILL, agent_change
-from skilleval._record.info import CaseInfo, Fingerprint, SkillInfo, SuiteInfo
+from skilleval._record.info import Fingerprint, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._runner.job import JobSpec, Sandbox, Setup
 from skilleval._runner.plan.backend_choice import to_backend
+from skilleval._runner.plan.builder import JUDGING_SETTINGS, PlanBuilder
 from skilleval._runner.plan.cli_suite import cli_notes, skill_label
 from skilleval._runner.plan.fingerprints import (
     agent_fingerprint,
-    judge_fingerprint,
-    surroundings_fingerprint,
-    variables_fingerprint,
 )
 from skilleval._runner.plan.hashing import Hasher
-from skilleval._runner.plan.inputs import plan_inputs
 from skilleval._runner.plan.jobs import job_specs
-from skilleval._runner.plan.judge_models import BoundJudge, JudgeModels
+from skilleval._runner.plan.judge_models import JudgeModels
 from skilleval._runner.plan.leaks import held_back_paths, leak_notes, leak_warnings
 from skilleval._runner.plan.plan import Plan, PlannedCase
-from skilleval._runner.plan.revision import case_digest, judge_digests, revision_of, settings_digests
+from skilleval._runner.plan.revision import settings_digests
 from skilleval._runner.plan.skill_checks import (
     checks_only_withheld,
     missing_skill_notes,
     missing_skill_problems,
-    skill_checks,
     with_installed_skills,
     withheld_names,
 )
 from skilleval._runner.plan.skill_needs import unmet_needs
 from skilleval._runner.plan.staging import OWN_VERSION, Staging, Version
 from skilleval._suite.config import Config
-from skilleval._suite.config_parts import provenance_of, request_spec_of, workspace_spec_of
+from skilleval._suite.config_parts import request_spec_of, workspace_spec_of
 from skilleval._suite.dataset import answer_files, left_out_notes, missing_skill_of
 from skilleval._suite.hooks import TRIAL_PHASES
 from skilleval._suite.tool_rules import needs_model
 from skilleval.backends._base import Backend
-from skilleval.judges._base import BaseJudge, as_judge, problems_of, source_files_of
+from skilleval.judges._base import source_files_of
 from skilleval.judges._command import Command
-from skilleval.judges._expectations import AGREES_WITH_REFERENCE, Expectations
-from skilleval.judges._skills import SkillUsed
 
-_JUDGING_SETTINGS = ("thresholds", "reward")
 _JUDGING_PHASES = ("before_scoring", "before_report")
 
 
@@ -78,8 +65,8 @@ def make_plan(
     as_released: bool = False,
 ) -> Plan:
     """The plan for running one version. `make_sandbox` is given the answers that the sandbox is to hide."""
-    planner = _Planner(config, judge_models)
-    cases = planner.cases(has_skill=config.skill is not None and version.has_skill)
+    builder = PlanBuilder(config, judge_models)
+    cases = builder.cases(has_skill=config.skill is not None and version.has_skill)
     for_pairs = _judged_in_pairs(config, cases)
     if not version.has_skill and config.mode == "case":
         # With no skill there is no trigger to check, and so no reason to pay for cases that check nothing else.
@@ -126,9 +113,9 @@ def make_plan(
     specs = [evolve(spec, stops_at_trigger=False) if for_pairs & spec.case_keys.keys() else spec for spec in specs]
     specs = with_installed_skills(specs, setup)
     job_problems += missing_skill_problems(cases, specs, setup)
-    planner.problems += [*staging.problems, *job_problems, *_hook_problems(config), *_no_skill_problems(config)]
+    builder.problems += [*staging.problems, *job_problems, *_hook_problems(config), *_no_skill_problems(config)]
     skill = SkillInfo(name=setup.skill.skill.name, digest=digest_of(setup.skill.files)) if setup.skill else None
-    plan = planner.plan(cases, setup, specs, skill)
+    plan = builder.plan(cases, setup, specs, skill)
     # A baseline with no skill would only repeat the candidate's warnings, or miss the trigger check.
     warnings = (*(plan.warnings if version.has_skill else ()), *leak_warnings(staging.admission, setup, specs))
     is_invoked = config.arguments is not None or any(step.skill for step in config.steps)
@@ -166,9 +153,9 @@ def make_rescore_plan(
         hooks={phase: hooks for phase, hooks in config.hooks.items() if phase in _JUDGING_PHASES},
         blockers=tuple(problem for problem in config.blockers if "judges" in str(problem.key)),
     )
-    planner = _Planner(judging, judge_models)
+    builder = PlanBuilder(judging, judge_models)
     cases, edited = [], []
-    for case in planner.cases(has_skill=source.info.skill is not None):
+    for case in builder.cases(has_skill=source.info.skill is not None):
         as_it_ran = stored[case.info.id]
         if as_it_ran.id in current and as_it_ran.digest != case.info.digest:
             edited.append(as_it_ran.id)
@@ -182,7 +169,7 @@ def make_rescore_plan(
         make_sandbox(frozenset(path.resolve() for path in answer_files(config.dataset))) if runs_commands else None
     )
     setup = Setup(collector=Collector(source.info.outputs), sandbox=sandbox)
-    plan = planner.plan(cases, setup, specs, source.info.skill, source)
+    plan = builder.plan(cases, setup, specs, source.info.skill, source)
     warnings = list(plan.warnings)
     if edited:
         warnings.append(
@@ -198,18 +185,13 @@ def make_rescore_plan(
     )
 
 
-def _with_agents_side(settings: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
-    judging = {name: digest for name, digest in settings.items() if name in _JUDGING_SETTINGS}
-    return judging | {name: digest for name, digest in stored.items() if name not in _JUDGING_SETTINGS}
-
-
 def _rescore_notes(config: Config, source: Run, backend: Backend | None) -> Iterator[str]:
     """A rescore cannot show the effect of a change on the agent's side, so it names those that the config has."""
     hasher, ran_with = Hasher(), record_of(source).settings
     setup = Setup(collector=Collector(config.outputs), backends=(backend,) if backend else ())
     settings = settings_digests(hasher, config, setup)
     changed = [
-        name for name, digest in settings.items() if name not in _JUDGING_SETTINGS and ran_with.get(name) != digest
+        name for name, digest in settings.items() if name not in JUDGING_SETTINGS and ran_with.get(name) != digest
     ]
     with suppress(SkillEvalError):
         skill = Staging(workspace_spec_of(config), OWN_VERSION, hidden_files(config), takes_plugins=True).skill
@@ -229,142 +211,6 @@ def _rescore_notes(config: Config, source: Run, backend: Backend | None) -> Iter
 def hidden_files(config: Config) -> list[Path]:
     """The config's eval material: its own files, its cases' folders and what its judges judge by."""
     return [*config.hidden, *answer_files(config.dataset), *source_files_of(config.judges)]
-
-
-class _Planner:
-    """The part of planning that a run and a rescore share: binding judges, hashing, and gathering problems."""
-
-    def __init__(self, config: Config, judge_models: JudgeModels) -> None:
-        self._config, self._judge_models = config, judge_models
-        self._hasher = Hasher()
-        self._fingerprints: dict[str, Mapping[str, str]] = {}
-        self._fingerprint_keys: dict[int, str] = {}
-        self.problems: list[Problem] = list(config.blockers)
-        self._shared_judges = [self._bind(as_judge(judge), "") for judge in config.judges]
-
-    def cases(self, *, has_skill: bool) -> list[PlannedCase]:
-        keys = safe_names(case.id for case in self._config.dataset)
-        return [self._case(case, keys[case.id], has_skill) for case in self._config.dataset]
-
-    def plan(
-        self,
-        cases: Sequence[PlannedCase],
-        setup: Setup,
-        specs: Sequence[JobSpec],
-        skill: SkillInfo | None,
-        source: Run | None = None,
-    ) -> Plan:
-        config = self._config
-        names = {name for case in cases for name in case.info.judges}
-        if config.reward and cases:
-            for name in sorted(config.reward.judges - names):
-                self.problems.append(Problem(f'no judge is called "{name}". {suggest(name, names)}', key="reward"))
-        raise_problems(self.problems)
-        settings = settings_digests(self._hasher, config, setup)
-        ran_with = None if source is None else _with_agents_side(settings, record_of(source).settings)
-        inputs = plan_inputs(self._hasher, setup, specs if setup.backends else ())
-        cases = [
-            evolve(case, info=evolve(case.info, files=inputs.by_case.get(case.info.id, case.info.files)))
-            for case in cases
-        ]
-        suite = SuiteInfo(
-            settings=settings,
-            cases=tuple(case.info for case in cases),
-            fingerprints=self._fingerprints,
-            ran_with=ran_with,
-        )
-        return Plan(
-            name=config.name,
-            provenance=provenance_of(config),
-            setup=setup,
-            job_specs=tuple(specs),
-            cases={case.info.id: case for case in cases},
-            inputs=inputs,
-            judge_models=self._judge_models,
-            model=config.model,
-            hooks=config.hooks,
-            reward=config.reward,
-            thresholds=config.thresholds,
-            mlflow=config.mlflow,
-            skill=skill,
-            suite=suite,
-            revision=revision_of(self._hasher, suite, skill),
-            agents=source.info.agents if source else (self._agent(setup),),
-            source=source,
-            warnings=tuple(_warnings(config, setup, cases, names)),
-        )
-
-    def _case(self, case: Case, key: str, has_skill: bool) -> PlannedCase:
-        judges = self._judges(case)
-        should_trigger = case.should_trigger if has_skill else None
-        fingerprint_keys = {name: self._fingerprint_key(bound) for name, bound in judges.items()}
-        info = CaseInfo(
-            id=case.id,
-            key=key,
-            judges=judge_digests(self._hasher, case, judges, should_trigger),
-            digest=case_digest(self._hasher, case),
-            prompt=case.prompt,
-            input=to_jsonable(case.input),
-            annotations=to_jsonable(case.annotations),
-            should_trigger=should_trigger,
-            skill_checks=skill_checks(judges),
-            tags=case.tags,
-            fingerprints={name: key for name, key in fingerprint_keys.items() if key},
-        )
-        files = [*source_files_of(bound.judge for bound in judges.values()), *dict(annotated_files(case)).values()]
-        return PlannedCase(
-            case=case, info=info, judges=judges, sources={file: self._hasher.content(file) for file in files}
-        )
-
-    def _fingerprint_key(self, bound: BoundJudge) -> str:
-        """Cases that share a judge share one entry in the record. The key is empty where there is nothing to add."""
-        if id(bound) not in self._fingerprint_keys:
-            parts = judge_fingerprint(self._hasher, bound)
-            key = self._fingerprint_keys[id(bound)] = self._hasher.digest(parts)[:12] if parts else ""
-            self._fingerprints |= {key: parts} if parts else {}
-        return self._fingerprint_keys[id(bound)]
-
-    def _agent(self, setup: Setup) -> Fingerprint:
-        config = self._config
-        envs = [
-            config.env,
-            *(part.overrides.get("env", {}) for part in config.steps),
-            *(case.overrides.get("env", {}) for case in config.dataset),
-        ]
-        return Fingerprint(
-            agent_fingerprint(self._hasher, setup, {case.id for case in config.dataset}, config.root)
-            | variables_fingerprint(self._hasher, envs)
-            | surroundings_fingerprint(self._hasher, setup)
-        )
-
-    def _judges(self, case: Case) -> dict[str, BoundJudge]:
-        own = [as_judge(judge) for judge in case.judges]
-        if case.expectations:
-            own.append(Expectations(case.expectations))
-        elif case.reference and all(isinstance(judge, SkillUsed) for judge in own) and not self._shared_judges:
-            own.append(Expectations((AGREES_WITH_REFERENCE,)))
-        named: dict[str, BoundJudge] = {}
-        for bound in (*self._shared_judges, *(self._bind(judge, f"case {case.id}: ") for judge in own)):
-            name, repeat = bound.judge.name, 1
-            while name in named:
-                repeat += 1
-                name = f"{bound.judge.name}#{repeat}"
-            named[name] = bound
-        return named
-
-    def _bind(self, judge: BaseJudge, place: str) -> BoundJudge:
-        faults = problems_of(judge)
-        if judge.name in (TRIGGER, ALL_TRIALS, PAIRWISE):
-            faults.append("that name is reserved. Choose another.")
-        step_ids = [step.id for step in self._config.steps]
-        if judge.step is not None and judge.step not in step_ids:
-            faults.append(f'there is no step "{judge.step}". {suggest(judge.step, step_ids)}')
-        bound = self._judge_models.bind(judge)
-        agent = bound.agent
-        if agent is not None and bound.needs.has_own_budget and "max_budget_usd" not in agent.supports:
-            faults.append(f"the {agent.name} backend cannot honour max_budget_usd. Remove it, or use one that can.")
-        self.problems += [Problem(fault, key=f"{place}judge {judge.name}") for fault in faults]
-        return bound
 
 
 def _judged_in_pairs(config: Config, cases: Sequence[PlannedCase]) -> set[str]:
@@ -387,22 +233,3 @@ def _hook_problems(config: Config) -> Iterator[Problem]:
     hooks = (hook for phase in config.hooks.values() for hook in phase)
     if any(isinstance(hook.command, str) or hook.condition for hook in hooks) and not shutil.which("bash"):
         yield Problem("their commands need bash, which is not on PATH. Install it, or use functions.", key="hooks")
-
-
-def _warnings(config: Config, setup: Setup, cases: Sequence[PlannedCase], judge_names: set[str]) -> Iterator[str]:
-    if setup.skill is not None and config.arguments is None and not any(step.skill for step in config.steps):
-        yield from filter(None, (backend.trigger_caveat for backend in setup.backends))
-    unused_phases = {"before_step", "after_step"} if config.mode == "case" else set(TRIAL_PHASES)
-    skipped = sorted(unused_phases & config.hooks.keys())
-    if skipped and not config.steps:
-        reason = "a batch is one invocation" if config.mode == "batch" else "there are no steps"
-        yield f"The {format_list(skipped)} hooks do not run, because {reason}."
-    unjudged = [case.info.id for case in cases if not case.info.judges]
-    if unjudged and config.pairwise is None:
-        yield f"Nothing judges {format_list(unjudged)}, so those trials will be errors."
-    if config.dataset.drafts and not config.dataset and not cases:
-        yield "Every case is a draft, so nothing runs. Accept some, or try them with cases=dataset.drafts."
-        return
-    for name in sorted(config.thresholds.keys() - judge_names - {ALL_TRIALS, PAIRWISE}):
-        fix = suggest(name, sorted(judge_names))
-        yield f'There is a threshold for "{name}", but no such judge, so the gate cannot be green. {fix}'

@@ -53,6 +53,8 @@ def with_installed_skills(specs: Sequence[JobSpec], setup: Setup) -> list[JobSpe
 
 def missing_skill_problems(cases: Sequence[PlannedCase], specs: Sequence[JobSpec], setup: Setup) -> Iterator[Problem]:
     """A check that a skill is loaded could never pass without that skill."""
+    if "before_each" in setup.hooks:
+        return  # A hook may install it. If none does, the check is an error.
     installed = sorted({name for spec in specs for name in spec.skills.values()})
     for skill, case_ids in _missing(cases, specs, setup, absent=False).items():
         fix = f"Add it to other_skills, or correct the name. {suggest(skill, installed) if installed else ''}".strip()
@@ -61,9 +63,10 @@ def missing_skill_problems(cases: Sequence[PlannedCase], specs: Sequence[JobSpec
 
 def missing_skill_notes(cases: Sequence[PlannedCase], specs: Sequence[JobSpec], setup: Setup) -> Iterator[str]:
     """A check that a skill is not loaded shows little without that skill."""
+    unless = ", unless a hook installs it" if "before_each" in setup.hooks else ""
     for skill, case_ids in _missing(cases, specs, setup, absent=True).items():
         yield (
-            f'The skill "{skill}" is not installed, so the check that it is not loaded shows little in case '
+            f'The skill "{skill}" is not installed{unless}, so the check that it is not loaded shows little in case '
             f"{format_list(case_ids)}. Add it to other_skills, or correct the name."
         )
 

@@ -19,7 +19,15 @@ from skilleval._runner.job import HomePlugin, StagedSkill, Surroundings, skill_c
 from skilleval._runner.plan.links import linked_files, outside_links
 from skilleval._suite.admission import SECRETS, Admission, git_ignored
 from skilleval._suite.config_parts import WorkspaceSpec
-from skilleval._suite.formats.plugin_layout import eval_folder, plugin_name, plugin_of, server_names, skills_of
+from skilleval._suite.formats.plugin_layout import (
+    eval_folder,
+    marketplace_entry,
+    plugin_name,
+    plugin_of,
+    server_names,
+    skills_of,
+    skills_with,
+)
 from skilleval._suite.other_suites import answers_near
 from skilleval._suite.skill_search import find_skill
 
@@ -203,18 +211,31 @@ class Staging:
 
     def _keep_plugin(self, folder: Path, files: Mapping[str, Path], *, is_listed: bool) -> None:
         real = folder.resolve()
-        key = f"{real.name}-{len(self.plugins)}" if real.name in self.plugins else real.name
+        is_from_marketplace = not is_listed and marketplace_entry(real, self._place) is not None
+        # Claude Code calls a plugin that has no manifest after its folder.
+        name = plugin_name(real, self._place) if is_from_marketplace else real.name
+        key = f"{name}-{len(self.plugins)}" if name in self.plugins else name
         self.plugins[key] = files
         if real == self._home:
             inside = self._place.relative_to(real).as_posix()
-            plugin = HomePlugin(name=plugin_name(real), folder=key, skill_folder=inside, is_listed=is_listed)
+            plugin = HomePlugin(
+                name=key if is_from_marketplace else plugin_name(real),
+                folder=key,
+                skill_folder=inside,
+                is_listed=is_listed,
+            )
             self.surroundings = Surroundings(plugin=plugin)
 
     def _add_home(self, own: Skill, home: Path) -> None:
         """Stages the plugin that the skill belongs to, unless the config lists it already."""
-        note = f"{IN_PLUGIN} {plugin_name(home)} is installed{'' if self.skill else f', without {own.name}'}."
+        note = (
+            f"{IN_PLUGIN} {plugin_name(home, self._place)} is installed{'' if self.skill else f', without {own.name}'}."
+        )
         if self.surroundings.plugin is None:
-            self._keep_plugin(home, self._project_files(home, ["."])[0], is_listed=False)
+            strangers = set(skills_of(home)) - set(skills_with(self._place, home))
+            left_out = tuple(f"{skill.relative_to(home).as_posix()}/SKILL.md" for skill in strangers)
+            files = {name: path for name, path in self._project_files(home, ["."])[0].items() if name not in left_out}
+            self._keep_plugin(home, files, is_listed=False)
             if server_names(home):
                 note += " Its MCP servers are not started. To start them, list it in the config's plugins."
         self.notes.append(note)
@@ -222,14 +243,14 @@ class Staging:
     def _add_siblings(self, own: Skill, home: Path) -> None:
         """Gives an agent without plugins the plugin's other skills, and says what it still lacks."""
         siblings = set()
-        for skill in map(Skill.load, skills_of(home)):
+        for skill in map(Skill.load, skills_with(self._place, home)):
             if skill.slug not in self._others and self._install(skill):
                 siblings.add(skill.slug)
         self.surroundings = Surroundings(siblings=frozenset(siblings))
         parts = [name for name in _BEYOND_SKILLS if (home / name).exists()]
         lacking = ", ".join(["the namespace", *parts]) + " or ${CLAUDE_PLUGIN_ROOT}"
         self.notes.append(
-            f"{own.name} belongs to the plugin {plugin_name(home)}, but this agent has no plugins. "
+            f"{own.name} belongs to the plugin {plugin_name(home, self._place)}, but this agent has no plugins. "
             f"It gets the plugin's skills and the files that {own.name} links to, without {lacking}."
         )
         if self.skill and "CLAUDE_PLUGIN_ROOT" in self.skill.skill.body:

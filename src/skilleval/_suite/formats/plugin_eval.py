@@ -20,7 +20,7 @@ from skilleval._io.files import display_path
 from skilleval._parsing.document import Findings, Node, Value
 from skilleval._parsing.frontmatter import split_front_matter
 from skilleval._parsing.reading import exists, locate, read_document, read_text
-from skilleval._parsing.skill import Skill
+from skilleval._parsing.skill import Skill, skill_file
 from skilleval._record.thresholds import ALL_TRIALS
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
@@ -85,7 +85,8 @@ def read(path: Path, findings: Findings) -> Config | None:
     if not found:
         return None
 
-    plugin = _plugin([source for source, _ in found], blockers)
+    plugins = _plugins([source for source, _ in found], blockers)
+    plugin = plugins[0] if plugins else None
     skills = _skills(plugin, [judge for _, judges in found for _, judge in judges], findings, blockers)
     # With several skills, each grader keeps to the one that it names, whichever is under test.
     calls = _ways_to_call(skills[0], plugin) if len(skills) == 1 and plugin else []
@@ -102,10 +103,15 @@ def read(path: Path, findings: Findings) -> Config | None:
     suite = layout.eval_folder(plugin) if plugin else folders[0].parent
     mocks = read_mocks(suite, folders, plugin, findings, blockers)
     expected = {mock.tool.name: mock.expect for mock in mocks if mock.expect}
+    others = [skill for skill in skills[1:] if layout.plugin_of(skill) is None]
     try:
         return Config(
             skill=skills[0] if skills else None,
-            other_skills=[skill for skill in skills[1:] if layout.plugin_of(skill) is None],
+            other_skills=[
+                *others,
+                *(folder for folder in plugins[1:] if not layout.manifest_file(folder) and skill_file(folder)),
+            ],
+            plugins=[folder for folder in plugins[1:] if layout.manifest_file(folder) or not skill_file(folder)],
             tools=[mock.tool for mock in mocks],
             judges=[mock_inputs_judge(expected)] if expected else [],
             hooks=scaffold_hooks(scaffolds),
@@ -182,18 +188,19 @@ def _judges(source: _Source, blockers: list[Problem]) -> list[tuple[Grader, Judg
     return judges
 
 
-def _plugin(sources: list[_Source], blockers: list[Problem]) -> Path | None:
-    plugins: dict[Path, Node] = {}
+def _plugins(sources: list[_Source], blockers: list[Problem]) -> list[Path]:
+    """The plugins that the cases run with. The first has the skill under test. It is their own, if they have one."""
+    lists = []
     for source in sources:
-        node = source["plugins"]
-        named = [locate(each, [source.folder]) for each in node.texts()]
-        for each in named or filter(None, [layout.enclosing_plugin(source.folder)]):
-            plugins.setdefault(each, node)
-    for node in list(plugins.values())[1:2]:
-        blockers.append(
-            node.problem(f"a run installs one skill, not {format_list(map(display_path, plugins))}. Keep one.")
-        )
-    return next(iter(plugins), None)
+        home = layout.enclosing_plugin(source.folder)
+        named = [locate(text, [source.folder]) for text in source["plugins"].texts()] or ([home] if home else [])
+        lists.append(sorted(dict.fromkeys(named), key=lambda folder: folder != home))
+    for source, plugins in zip(sources, lists, strict=True):
+        if set(plugins) != set(lists[0]):
+            message = f"a run has one set of plugins, and {sources[0].folder.name} has others. Load these cases apart."
+            blockers.append(source["plugins"].problem(message))
+            break
+    return lists[0]
 
 
 def _skills(plugin: Path | None, judges: list[Judge], findings: Findings, blockers: list[Problem]) -> list[Path]:
@@ -231,7 +238,7 @@ def _ways_to_call(skill: Path, plugin: Path) -> list[str]:
     names = {skill.name}
     with suppress(ConfigError):
         names.add(Skill.load(skill).name)
-    prefix = layout.plugin_name(plugin)
+    prefix = layout.plugin_name(plugin, skill)
     return [compact_json({"skill": each}) for name in names for each in (name, f"{prefix}:{name}")]
 
 

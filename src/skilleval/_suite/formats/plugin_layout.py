@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ from skilleval._parsing.skill import skill_file
 
 CASE_FILES = ("prompt.md", "case.yaml")
 _MANIFESTS = (".claude-plugin/plugin.json", "plugin.json")
+_MARKETPLACE = ".claude-plugin/marketplace.json"
+_PLUGIN_NAME = re.compile(r"\w[\w.-]*")
 _NOT_GROUPS = ("results", "mocks", "node_modules")
 
 
@@ -47,11 +50,45 @@ def plugin_of(skill: Path) -> Path | None:
     for folder in skill.parents:
         if exists(folder / _MANIFESTS[0]):
             return folder if skill in skills_of(folder) else None
+    # With no manifest, Claude Code looks for a plugin's skills only in skills/.
+    is_listed = skill.parent.name == "skills" and marketplace_entry(skill.parent.parent, skill) is not None
+    return skill.parent.parent if is_listed else None
+
+
+def marketplace_entry(plugin: Path, skill: Path) -> Node | None:
+    """For a folder with no manifest: the first marketplace entry that makes it a plugin with this skill."""
+    market = next((folder for folder in upward(plugin) if exists(folder / _MARKETPLACE)), None)
+    if market is None or exists(plugin / _MANIFESTS[0]):
+        return None
+    with suppress(ConfigError):
+        document = read_document(market / _MARKETPLACE, Findings())
+        bases = (market, market / local_path(document["metadata"]["pluginRoot"].text() or "."))
+        for entry in document["plugins"].items():
+            source = entry["source"].text()  # None for a plugin that is fetched from elsewhere
+            is_here = source and any(_normal(base, source) == plugin for base in bases)
+            if is_here and _PLUGIN_NAME.fullmatch(entry["name"].text() or "") and skill in _listed(entry, plugin):
+                return entry
     return None
 
 
-def plugin_name(plugin: Path) -> str:
-    return manifest(plugin)["name"].text() or plugin.name
+def skills_with(skill: Path, plugin: Path) -> list[Path]:
+    """The skills that come with this one. A marketplace may make several plugins from one folder."""
+    entry = marketplace_entry(plugin, skill)
+    return skills_of(plugin) if entry is None else _listed(entry, plugin)
+
+
+def plugin_name(plugin: Path, skill: Path | None = None) -> str:
+    entry = marketplace_entry(plugin, skill) if skill else None
+    return (manifest(plugin) if entry is None else entry)["name"].text() or plugin.name
+
+
+def _listed(entry: Node, plugin: Path) -> list[Path]:
+    homes = [_normal(plugin, text) for text in entry["skills"].texts()]
+    return [skill for skill in skills_of(plugin) if not homes or skill in homes or skill.parent in homes]
+
+
+def _normal(folder: Path, text: str) -> Path:
+    return Path(os.path.normpath(folder / local_path(text)))
 
 
 def server_names(plugin: Path) -> set[str]:
@@ -75,7 +112,7 @@ def eval_folder(plugin: Path) -> Path:
 def skills_of(plugin: Path) -> list[Path]:
     if skill_file(plugin):
         return [plugin]
-    homes = [Path(os.path.normpath(plugin / local_path(each))) for each in manifest(plugin)["skills"].texts()]
+    homes = [_normal(plugin, each) for each in manifest(plugin)["skills"].texts()]
     found = ([home] if skill_file(home) else entries(home) for home in (plugin / "skills", *homes))
     return list(dict.fromkeys(each for folders in found for each in folders if skill_file(each)))
 
