@@ -27,8 +27,8 @@ from skilleval._runner.execute.skill_events import add_skill_events
 from skilleval._runner.execute.steps import StepRunner
 from skilleval._runner.execute.trace import Trace
 from skilleval._runner.execute.workspace import Workspace, prepare_workspace
+from skilleval._runner.installed_skills import skills_in_workspace
 from skilleval._runner.job import Job
-from skilleval._runner.plan.installed_skills import skills_in_workspace
 from skilleval._runner.prompts import INPUT_FILES
 from skilleval._suite.hooks import HookContext
 from skilleval.backends._base import reads_ignored_files

@@ -10,8 +10,8 @@ from attrs import evolve
 from skilleval._core.errors import ConfigError, Problem, suggest
 from skilleval._core.skill_use import SkillCheck, is_among, own_name
 from skilleval._core.wording import format_list
+from skilleval._runner.installed_skills import installed_skills
 from skilleval._runner.job import JobSpec, Setup
-from skilleval._runner.plan.installed_skills import installed_skills
 from skilleval._runner.plan.judge_models import BoundJudge
 from skilleval._runner.plan.plan import PlannedCase
 from skilleval._runner.plan.staging import Version
