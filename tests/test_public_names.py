@@ -32,7 +32,7 @@ NAMES = {
         Usage
     """,
     "skilleval.results": """
-        AgentInfo Agreement BoundTool CaseChange Change Check FileState Files Finding Fingerprint
+        AgentInfo Agreement BoundTool CaseChange Change Check Estimate FileState Files Finding Fingerprint
         Guard InstalledExamples
         Iteration JudgeChange Log Logs MatrixCell Origin Pair Pairwise Problem Review Reward Routing RunInfo
         SkillInfo Tally

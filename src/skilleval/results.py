@@ -17,6 +17,7 @@ from skilleval._record.routing import Routing
 from skilleval._record.tally import Tally
 from skilleval._record.thresholds import Threshold
 from skilleval._record.uncertain import UncertainCall
+from skilleval._runner.schedule.estimate import Estimate
 from skilleval._suite.discovery import Suites
 from skilleval._suite.examples import InstalledExamples
 from skilleval._suite.lint import Finding
@@ -28,6 +29,7 @@ __all__ = [
     "CaseChange",
     "Change",
     "Check",
+    "Estimate",
     "FileState",
     "Files",
     "Finding",

@@ -106,6 +106,10 @@ class Attempt:
     omitted: tuple[Omission, ...] = ()
     workspace: WorkspaceChanges | None = None
     """None when the workspace was not kept, as in the runs of 0.1.0."""
+    reused_from: str | None = None
+    """For a copy: the id of the run that made the attempt."""
+    original_index: int | None = None
+    """For a copy: its `index` in that run."""
 
     def noting(self, *notes: str) -> Attempt:
         return evolve(self, notes=(*self.notes, *notes))

@@ -13,6 +13,11 @@ ESTIMATED_RETRY = "The cost of an attempt that was made again is an estimate fro
 ESTIMATED = "The cost is an estimate from list prices, so your bill may differ."
 
 
+def newly_run(trials: Iterable[Trial]) -> list[Trial]:
+    """The trials whose agent their own run paid for."""
+    return [trial for trial in trials if trial.reused_from is None]
+
+
 def lacks_agent_cost(trial: Trial) -> bool:
     """Whether the agent may have spent more than the trial says. The records of 0.1.0 have no `unpriced`."""
     has_worked = trial.ending in MEASURED or bool(trial.usage.total_tokens)
@@ -37,6 +42,9 @@ def is_agent_cost_estimate(trials: Iterable[Trial]) -> bool:
 def cost_gaps(trials: Iterable[Trial], notes: Iterable[str]) -> list[str]:
     """In words, each kind of spending that a run could not count. `notes` are the run's stored ones."""
     trials = list(trials)
-    counts = {"the agent": sum(map(lacks_agent_cost, trials)), "the judges": sum(map(lacks_judge_cost, trials))}
+    counts = {
+        "the agent": sum(map(lacks_agent_cost, newly_run(trials))),
+        "the judges": sum(map(lacks_judge_cost, trials)),
+    }
     gaps = [f"{spender} in {pluralize(count, 'trial')}" for spender, count in counts.items() if count]
     return [*gaps, "attempts that were made again"] if UNPRICED_RETRY in notes else gaps

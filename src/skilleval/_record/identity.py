@@ -16,6 +16,17 @@ SOURCE_FILES = "source_files"
 """The step at which a part is the content of files. An edit to one is never a counter or a log."""
 BESIDE_SKILL = "beside the skill"
 """The first step for what comes with the skill: its plugin, or the files that it links to."""
+JUDGING_SETTINGS = ("thresholds", "reward")
+"""The settings that have no effect on the agent."""
+IDENTICAL_COPY = (
+    "The baseline's skill is an identical copy of the candidate's, so no difference in the scores comes from the "
+    "skill. Check that your edit is saved, and that the baseline is the old version."
+)
+
+
+def agent_settings(settings: Mapping[str, str]) -> dict[str, str]:
+    """Those of a suite's hashed settings that are on the agent's side."""
+    return {name: digest for name, digest in settings.items() if name not in JUDGING_SETTINGS}
 
 
 def differences(old: Fingerprint, new: Fingerprint) -> list[str]:
@@ -59,7 +70,11 @@ def agent_change(old: RunInfo, new: Sequence[Fingerprint]) -> list[str]:
     """How the agent that last worked on a run differs from the last of `new`. Empty if either is not known."""
     if not old.agents or not new:
         return []
-    before, after = old.agents[-1], new[-1]
+    return fingerprint_change(old.agents[-1], new[-1])
+
+
+def fingerprint_change(before: Fingerprint, after: Fingerprint) -> list[str]:
+    """How two agents differ."""
     # A tool, hook or variable that only one of them has is a difference in the config, which has its own hashes.
     return [
         path for path in differences(before, after) if "/" in path or (path in before.parts) == (path in after.parts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from attrs import asdict, frozen
@@ -82,7 +82,12 @@ def verify(folder: Path) -> list[str]:
 
 
 def check(
-    folder: Path, info: RunInfo, matters: Callable[[str], bool] = lambda name: True, *, may_lack: bool = False
+    folder: Path,
+    info: RunInfo,
+    matters: Callable[[str], bool] = lambda name: True,
+    *,
+    may_lack: bool = False,
+    top_files: Collection[str] = ("suite.json",),
 ) -> None:
     """Refuses a closed run whose files are not as it wrote them. A run that is open, or was killed, cannot be checked.
 
@@ -91,13 +96,14 @@ def check(
         info: Its run.json.
         matters: Whether a file in one of the sub-folders is to be checked.
         may_lack: Whether a file may be missing, because it would be made again.
+        top_files: The files at the top of the folder that are to be checked.
     """
     if info.state == "running":
         return
     faults = []
     for name, entry in read(folder).items():
         path = folder / name
-        if name != "suite.json" and ("/" not in name or not matters(name)):
+        if name not in top_files and ("/" not in name or not matters(name)):
             continue
         if not path.is_file():
             faults += [] if may_lack else [f"{name} is missing"]

@@ -22,6 +22,7 @@ _KEY_LIKE = re.compile(r"(?=.*(?:\d|[a-z][A-Z]))[\w+/=-]+")
 _NAMES = frozenset(
     {"id", "case_id", "key", "transcript_key", "trial", "parent", "rescored_from", "path", "places", "scope"}
     | {"name", "tool", "model", "judge", "formula", "raw", "type", "kind", "role", "status", "ending", "state"}
+    | {"reused_from"}
 )
 _FREE_FORM = frozenset({"input", "annotations", "result", "hook_outputs", "payload"})
 

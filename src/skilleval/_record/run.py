@@ -11,10 +11,17 @@ from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import Usage, known_sum, total_usage
 from skilleval._core.paths import absolute
-from skilleval._core.wording import format_list
+from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
-from skilleval._record.costs import ESTIMATED, ESTIMATED_RETRY, cost_gaps, lacks_agent_cost
+from skilleval._record.costs import (
+    ESTIMATED,
+    ESTIMATED_RETRY,
+    cost_gaps,
+    is_agent_cost_estimate,
+    lacks_agent_cost,
+    newly_run,
+)
 from skilleval._record.gate import Gate, decide
 from skilleval._record.identity import JudgeIdentities
 from skilleval._record.info import RunInfo, SuiteInfo
@@ -74,6 +81,8 @@ class Run(Reported):
     def notes(self) -> tuple[str, ...]:
         """What a reader should know about the run as a whole, such as what was left out of it."""
         notes = (*self.info.notes, ESTIMATED) if self.cost_is_estimate else self.info.notes
+        if reused := describe_reuse(self):
+            notes += (f"{reused}. The run's cost is only what was newly paid.",)
         if not self.cost_is_partial:
             return notes
         gaps = format_list(cost_gaps(self.trials, self.info.notes))
@@ -101,7 +110,7 @@ class Run(Reported):
 
     @property
     def usage(self) -> Usage:
-        """What the agent consumed, over the trials that say."""
+        """What the agent consumed, over the trials that say. Reused trials count too."""
         return total_usage(trial.usage for trial in self.trials)
 
     @property
@@ -110,8 +119,13 @@ class Run(Reported):
 
     @property
     def cost_usd(self) -> float | None:
-        """All that is known to have been spent: on the agent, on judges, and on attempts that were made again."""
-        return known_sum((self.usage.cost_usd, self.judge_usage.cost_usd, self.info.other_cost_usd))
+        """All that is known to have been spent: on the agent, on judges, and on attempts that were made again.
+
+        What an earlier run paid for a reused trial is not part of it.
+        """
+        paid = newly_run(self.trials)
+        agent_cost = 0.0 if self.trials and not paid else total_usage(trial.usage for trial in paid).cost_usd
+        return known_sum((agent_cost, self.judge_usage.cost_usd, self.info.other_cost_usd))
 
     @property
     def cost_is_partial(self) -> bool:
@@ -121,7 +135,8 @@ class Run(Reported):
     @property
     def cost_is_estimate(self) -> bool:
         """Whether some of `cost_usd` was worked out from list prices."""
-        return self.usage.cost_is_estimate or self.judge_usage.cost_is_estimate or ESTIMATED_RETRY in self.info.notes
+        is_agents = is_agent_cost_estimate(newly_run(self.trials))
+        return is_agents or self.judge_usage.cost_is_estimate or ESTIMATED_RETRY in self.info.notes
 
     @property
     def uncertain(self) -> tuple[UncertainCall, ...]:
@@ -142,7 +157,11 @@ class Run(Reported):
         return decide(self)
 
     def to_records(self) -> list[dict[str, Any]]:
-        """One flat row for each trial, with a `judge.<name>` column for each judge."""
+        """One flat row for each trial, with a `judge.<name>` column for each judge.
+
+        A run that reused trials also has `reused_from`. In those rows, `cost_usd` is what the earlier run paid.
+        """
+        has_reused = any(trial.reused_from for trial in self.trials)
         return [
             {
                 "run_id": self.id,
@@ -157,6 +176,7 @@ class Run(Reported):
                 "cost_is_partial": lacks_agent_cost(trial),
                 "cost_is_estimate": trial.usage.cost_is_estimate,
                 "error": trial.error,
+                **({"reused_from": trial.reused_from} if has_reused else {}),
                 **{f"judge.{name}": trial.scores[name].value if name in trial.scores else None for name in self.judges},
             }
             for trial in self.trials
@@ -172,6 +192,15 @@ class Run(Reported):
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.tally}>"
+
+
+def describe_reuse(run: Run) -> str:
+    """Such as "3 of 6 trials reused from <run>". Empty if none was."""
+    sources = [trial.reused_from for trial in run.trials if trial.reused_from]
+    if not sources:
+        return ""
+    names = format_list(list(dict.fromkeys(sources)), 3)
+    return f"{len(sources):,} of {pluralize(len(run.trials), 'trial')} reused from {names}"
 
 
 def result_name(key: str) -> str:

@@ -24,7 +24,7 @@ from skilleval._record.run import Run, result_name
 from skilleval._record.run_record import record_of
 from skilleval._record.trial import Location, Trial, with_location
 
-_TRIAL_FOLDERS = ("cases", "transcripts", "steps", "attachments")
+TRIAL_FOLDERS = ("cases", "transcripts", "steps", "attachments")
 
 
 def private_folder(runs_dir: Path, run_id: str) -> Path:
@@ -115,7 +115,7 @@ class Store:
             return
         stored_path(self.folder.path, archive_name(key)).unlink(missing_ok=True)
         self.folder.entries.pop(archive_name(key), None)
-        for path in filter(Path.is_dir, (self.folder.path / top / key for top in _TRIAL_FOLDERS)):
+        for path in filter(Path.is_dir, (self.folder.path / top / key for top in TRIAL_FOLDERS)):
             for file in path.rglob("*"):
                 self.folder.entries.pop(file.relative_to(self.folder.path).as_posix(), None)
             remove_tree(path)

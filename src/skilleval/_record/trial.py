@@ -59,6 +59,8 @@ class Trial(Displayed):
     duration: float | None = None
     """The agent's time, in seconds."""
     notes: tuple[str, ...] = ()
+    reused_from: str | None = None
+    """The id of the earlier run that made and paid for this attempt. `usage` and `duration` are as they were then."""
     # cattrs leaves a field with init=False off the wire.
     _location: Location | None = field(default=None, init=False, eq=False)
 

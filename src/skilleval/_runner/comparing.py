@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from itertools import count, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
 
 from skilleval._compare.comparison import ALPHA, Comparison, compare, with_pairs
 from skilleval._compare.matrix import Matrix, matrix_of
@@ -16,7 +19,7 @@ from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
-from skilleval._record.identity import JudgeIdentities
+from skilleval._record.identity import IDENTICAL_COPY, JudgeIdentities, agent_settings, differences
 from skilleval._record.info import CaseInfo, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -51,6 +54,26 @@ async def run_comparison(
     *,
     retry_errors: bool,
 ) -> Comparison:
+    async with planned_arms(runner, baseline, trials, cases, run_id, retry_errors=retry_errors) as (stored, arms):
+        made = await runner._schedule(arms, run_id)
+    runs = [stored, *made] if stored else made
+    comparison = await in_thread(compare, *runs)
+    if runner.config.pairwise is not None and all(run.state == "finished" for run in runs):
+        return with_pairs(comparison, await runner._judge_pairs(runs[0], runs[1], None, made))
+    return comparison
+
+
+@asynccontextmanager
+async def planned_arms(
+    runner: Runner,
+    baseline: Run | Config | StrPath | None,
+    trials: int | None,
+    cases: Cases | None,
+    run_id: str,
+    *,
+    retry_errors: bool = False,
+) -> AsyncIterator[tuple[Run | None, list[OpenRun]]]:
+    """Checks a comparison. Gives the baseline if it is a stored run, and the runs to make, with the candidate last."""
     config = runner._selected(cases)
     if not isinstance(baseline, Run | Config | str | os.PathLike | None):
         raise ConfigError(f'baseline: must be a folder, "git:<ref>", a Run or a Config, not {baseline!r:.60}.')
@@ -65,28 +88,23 @@ async def run_comparison(
         _check_shared_cases(baseline, new.plan, needs_judges=not has_only_pairs)
         if not has_only_pairs:
             _warn_if_too_small(new, baseline.info.trials_per_case, baseline.info.skill)
-        runs = [baseline, *await runner._schedule([new], run_id)]
-    else:
-        async with temporary_folder() as folder:
-            if isinstance(baseline, Config):
-                other = runner.evolve(baseline)
-                version = Version(compared_with=new.plan.skill.name if new.plan.skill else None)
-                plan = await other._plan(other._selected(cases), version)
-            else:
-                plan = await runner._plan(config, await in_thread(find_version, baseline, config, folder))
-            if config.pairwise is not None and not _same_cases(plan.suite.cases, new.plan):
-                raise ConfigError(
-                    "pairwise: the two versions would run no case in common, so there is no pair to judge."
-                )
-            if not has_only_pairs:
-                _warn_if_too_small(new, trials, plan.skill)
-            old = OpenRun(plan, f"{run_id}-baseline", trials, retry_errors=retry_errors)
-            runs = await runner._schedule([old, new], run_id)
-    comparison = await in_thread(compare, *runs)
-    if config.pairwise is not None and all(run.state == "finished" for run in runs):
-        paid_for = [run for run in runs if run is not baseline]
-        return with_pairs(comparison, await runner._judge_pairs(runs[0], runs[1], None, paid_for))
-    return comparison
+        _flag_identical_copy(new, baseline)
+        new.compared_with = baseline
+        yield baseline, [new]
+        return
+    async with temporary_folder() as folder:
+        if isinstance(baseline, Config):
+            other = runner.evolve(baseline)
+            version = Version(compared_with=new.plan.skill.name if new.plan.skill else None)
+            plan = await other._plan(other._selected(cases), version)
+        else:
+            plan = await runner._plan(config, await in_thread(find_version, baseline, config, folder))
+        if config.pairwise is not None and not _same_cases(plan.suite.cases, new.plan):
+            raise ConfigError("pairwise: the two versions would run no case in common, so there is no pair to judge.")
+        if not has_only_pairs:
+            _warn_if_too_small(new, trials, plan.skill)
+        _flag_identical_copy(new, plan)
+        yield None, [OpenRun(plan, f"{run_id}-baseline", trials, retry_errors=retry_errors), new]
 
 
 async def run_matrix(
@@ -121,6 +139,8 @@ async def run_matrix(
             runs.append(OpenRun(plan, cell_id, cell_trials, retry_errors=retry_errors))
         if gives_verdicts:
             _warn_if_too_small(runs[-1], runs[0].trials, runs[0].plan.skill, comparisons=len(runs) - 1)
+            for run in runs[1:] if "version" in factors else ():
+                _flag_identical_copy(run, runs[0].plan)
         results = await runner._schedule(runs, run_id)
     return await in_thread(matrix_of, [(labels, run) for (labels, _), run in zip(combinations, results, strict=True)])
 
@@ -148,6 +168,23 @@ def _check_shared_cases(baseline: Run, plan: Plan, *, needs_judges: bool) -> Non
             f'baseline: the run "{baseline.id}" was judged by other judges, or by another model. '
             "Give runner.rescore(run), which judges it again without running the agent."
         )
+
+
+def _flag_identical_copy(candidate: OpenRun, baseline: Plan | Run) -> None:
+    """Adds a warning to the candidate's plan, which is given before anything is spent and kept in its notes."""
+    plan = candidate.plan
+    old = baseline.info if isinstance(baseline, Run) else baseline
+    settings = record_of(baseline).settings if isinstance(baseline, Run) else baseline.suite.settings
+    is_identical = (
+        plan.skill is not None
+        and plan.skill == old.skill
+        and agent_settings(settings) == agent_settings(plan.suite.settings)
+        and (old.agent.name, old.agent.model) == (plan.agent.name, plan.agent.model)
+        and len(old.agents) == 1
+        and not differences(old.agents[0], plan.agents[0])
+    )
+    if is_identical:
+        candidate.plan = evolve(plan, warnings=(*plan.warnings, IDENTICAL_COPY))
 
 
 def _warn_if_too_small(

@@ -95,6 +95,7 @@ async def grade(
         traceback=attempt.traceback,
         duration=attempt.duration,
         notes=(*attempt.notes, *_unseen_notes(scores)),
+        reused_from=attempt.reused_from,
     )
 
 

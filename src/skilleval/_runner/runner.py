@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
 from attrs import asdict, evolve
 
@@ -15,7 +17,7 @@ from skilleval._compare.comparison import Comparison
 from skilleval._compare.matrix import Matrix
 from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
-from skilleval._core.errors import describe, require_int
+from skilleval._core.errors import describe, require_int, warn
 from skilleval._io.files import StrPath
 from skilleval._io.sync import in_thread, sync_method
 from skilleval._record import wire
@@ -32,6 +34,7 @@ from skilleval._runner.plan.judge_models import AnyModel, JudgeModels
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.plan.planner import make_plan, make_rescore_plan
 from skilleval._runner.plan.staging import OWN_VERSION, Version
+from skilleval._runner.schedule.estimate import Estimate, estimate_new_runs
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
 from skilleval._runner.schedule.options import RunnerKeywords, RunOptions
 from skilleval._runner.schedule.progress import OnEvent
@@ -65,6 +68,8 @@ class Runner:
         on_event: A function, sync or async, that gets each `events.Progress`.
         keep_workspaces: Whether to leave each trial's workspace on disk.
         payload: Any data of yours to keep in the record.
+        reuse: True takes attempts of the last 7 days from `runs_dir`, where the agent's side was the same. A
+            timedelta sets another age limit.
 
     Raises:
         ConfigError: The config cannot be loaded, or an option is wrong.
@@ -87,6 +92,7 @@ class Runner:
         on_event: OnEvent | None = None,
         keep_workspaces: bool = False,
         payload: Mapping[str, Any] | None = None,
+        reuse: bool | timedelta = False,
     ) -> None:
         self.config = config if isinstance(config, Config) else Config.load(config)
         self._options = RunOptions(
@@ -103,6 +109,7 @@ class Runner:
             on_event=on_event,
             keep_workspaces=keep_workspaces,
             payload=payload,
+            reuse=reuse,
         )
         if concurrency is None:
             concurrency = self.config.concurrency or DEFAULT_CONCURRENCY
@@ -155,6 +162,31 @@ class Runner:
         """
         run_id = run_id or new_run_id(self.config.name)
         return await comparing.run_comparison(self, baseline, trials, cases, run_id, retry_errors=retry_errors)
+
+    async def estimate(
+        self,
+        baseline: Run | Config | StrPath | Literal[False] | None = False,
+        *,
+        trials: int | None = None,
+        cases: Cases | None = None,
+    ) -> Estimate:
+        """What a run or a comparison would take, going by the runs in `runs_dir`. It spends and writes nothing.
+
+        Args:
+            baseline: Leave it out for `run`. For `compare`, give its baseline: None stands for no skill.
+            trials: As for that call.
+            cases: As for that call.
+
+        Raises:
+            ConfigError: That call would be refused.
+            UnavailableError: The agent is not ready, so its version cannot be known.
+        """
+        run_id = new_run_id(self.config.name)
+        if baseline is not False:
+            async with comparing.planned_arms(self, baseline, trials, cases, run_id) as (_, runs):
+                return await self._estimate(runs)
+        trials = self._trials(run_id, trials, default=1)
+        return await self._estimate([OpenRun(await self._plan(self._selected(cases)), run_id, trials)])
 
     async def matrix(
         self,
@@ -220,6 +252,7 @@ class Runner:
     pairwise_sync = sync_method(pairwise)
     run_sync = sync_method(run)
     compare_sync = sync_method(compare)
+    estimate_sync = sync_method(estimate)
     matrix_sync = sync_method(matrix)
     check_sync = sync_method(check)
 
@@ -241,6 +274,16 @@ class Runner:
 
     async def _schedule(self, runs: Sequence[OpenRun], run_id: str | None) -> list[Run]:
         return await Scheduler(runs, self._options, self._concurrency, run_id).run()
+
+    async def _estimate(self, runs: Sequence[OpenRun]) -> Estimate:
+        for message in dict.fromkeys(message for run in runs for message in run.plan.warnings):
+            warn(message)
+        async with AsyncExitStack() as stack:
+            for backend in {id(backend): backend for run in runs for backend in run.setup.backends}.values():
+                await stack.enter_async_context(backend)
+            plans = [(run.plan, run.trials) for run in runs]
+            baselines = [run.compared_with for run in runs if run.compared_with]
+            return await in_thread(estimate_new_runs, plans, baselines, self.runs_dir, self._options.max_age)
 
     async def _check_pairwise(self, rubric: Rubric | str) -> None:
         await check_pairwise(rubric, self._judge_models())

@@ -273,8 +273,10 @@ class Search:
     async def _confirm(self, start: Best, best: Best) -> tuple[bool, Difference, Comparison]:
         self.job.closed_after = len(self._attempts)
         await in_thread(self.job.save)
+        # Stored trials of these cases may be the very ones that led to the search, or to an earlier confirmation.
+        runner = self._within_budget().evolve(reuse=False)
         old, new = await self.subject.run_both(
-            self._within_budget(), start.texts, best.texts, self.held_out, self.trials, f"{self.run_id}-test"
+            runner, start.texts, best.texts, self.held_out, self.trials, f"{self.run_id}-test"
         )
         self._count(old, new)
         is_better, difference = await in_thread(gain, outcomes(old), outcomes(new), ALPHA)
@@ -326,7 +328,9 @@ class Search:
 
     def _affords(self, start: Best, trials: int) -> bool:
         proposal = (self.proposer.cost_usd or 0) / len(self._attempts)
-        return self._left is None or self._left >= proposal + trials * (start.run.cost_usd or 0) / len(start.run.trials)
+        reused = sum(trial.usage.cost_usd or 0 for trial in start.run.trials if trial.reused_from)
+        per_trial = ((start.run.cost_usd or 0) + reused) / len(start.run.trials)
+        return self._left is None or self._left >= proposal + trials * per_trial
 
 
 def _figures(difference: Difference) -> str:

@@ -16,6 +16,7 @@ from skilleval._runner.job import Setup
 from skilleval._runner.plan.data_reader import DataReader, without_secrets
 from skilleval._runner.plan.hashing import Hasher, is_library_class
 from skilleval._runner.plan.judge_models import BoundJudge
+from skilleval._suite.hooks import Hook
 from skilleval.judges._base import FunctionJudge, options_of_judge
 from skilleval.judges._command import Command
 
@@ -44,12 +45,21 @@ def agent_fingerprint(hasher: Hasher, setup: Setup, case_ids: Collection[str], r
     roots |= {f"tool {tool.name}": tool.function for tool in setup.tools}
     for phase, hooks in setup.hooks.items():
         for number, hook in enumerate(hooks, 1):
-            roots[f"{phase} hook {number}"] = (
-                hook.command if callable(hook.command) else _scripts_of(hook.command, root)
-            )
+            roots[f"{phase} hook {number}"] = _code_of_hook(hook, root)
     return _fingerprint(
         hasher, {name: root for name, root in roots.items() if root is not None}, is_agent=True, case_ids=case_ids
     )
+
+
+def hooks_fingerprint(hasher: Hasher, hooks: Iterable[Hook], root: Path) -> dict[str, str]:
+    """A hash for each part of these hooks: their functions, or the scripts that their commands name."""
+    return parts_fingerprint(hasher, [_code_of_hook(hook, root) for hook in hooks])
+
+
+def parts_fingerprint(hasher: Hasher, values: Iterable[object]) -> dict[str, str]:
+    """A hash for each part of other things that act on the agent, such as a sandbox function."""
+    roots = {str(number): value for number, value in enumerate(values) if value is not None}
+    return _fingerprint(hasher, roots, is_agent=True)
 
 
 def surroundings_fingerprint(hasher: Hasher, setup: Setup) -> dict[str, str]:
@@ -61,6 +71,10 @@ def surroundings_fingerprint(hasher: Hasher, setup: Setup) -> dict[str, str]:
     if found.plugin and not found.plugin.is_listed:
         parts[f"plugin {found.plugin.name}"] = setup.plugins[found.plugin.folder]
     return {f"{BESIDE_SKILL}/{name}": hasher.digest(files) for name, files in parts.items()}
+
+
+def _code_of_hook(hook: Hook, root: Path) -> object:
+    return hook.command if callable(hook.command) else _scripts_of(hook.command, root)
 
 
 def _scripts_of(command: str, root: Path) -> dict[str, list[str]] | None:

@@ -63,7 +63,7 @@ class CostLimit:
             self._spent += run.cost_usd or 0
             self._is_estimate |= run.cost_is_estimate
             for trial in run.trials:
-                if _was_cut_off(trial):
+                if _was_cut_off(trial) and trial.reused_from is None:
                     self._cut_off.append(trial.usage.cost_usd or 0)
                 self._dearest_attempt = max(self._dearest_attempt, trial.usage.cost_usd or 0)
                 self._dearest = max(self._dearest, (trial.usage.cost_usd or 0) + (judge_usage_of(trial).cost_usd or 0))
@@ -112,7 +112,8 @@ class CostLimit:
         self.charge(bill, usage.cost_usd)
         self._is_estimate |= usage.cost_is_estimate
         has_broken_judge = any(score.error is not None for score in trial.scores.values())
-        if trial.ending == "finished":
+        # A reused trial says nothing of what a new one will cost.
+        if trial.ending == "finished" and trial.reused_from is None:
             bill.shows_price = bool(bill.cost_usd) or not has_broken_judge
 
     @property

@@ -12,7 +12,7 @@ from attrs import evolve
 
 from skilleval import __version__
 from skilleval._collect.outputs import Outputs
-from skilleval._core.attempt import Attempt
+from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.effects import AGENT_SCOPE
 from skilleval._core.errors import ConfigError, UnavailableError
 from skilleval._core.events import known_sum
@@ -21,12 +21,14 @@ from skilleval._io.files import copy_file, display_path
 from skilleval._io.json_data import json_bytes, timestamp
 from skilleval._parsing.skill import digest_of
 from skilleval._record import wire
+from skilleval._record.attempt_index import INDEX_FILE, AttemptId, AttemptIndex
 from skilleval._record.attempts import attempt_name, read_attempt, stored_outputs
 from skilleval._record.costs import ESTIMATED_RETRY, UNPRICED_RETRY
 from skilleval._record.folder import Transaction
 from skilleval._record.info import RunInfo
 from skilleval._record.inputs import SHARED_FILE, SharedInputs, changed_error, private_path, store_inputs, stored_path
 from skilleval._record.redaction import Redactor
+from skilleval._record.run import Run
 from skilleval._record.store import Store
 from skilleval._record.trial import Trial
 from skilleval._runner.job import Job, Setup
@@ -34,7 +36,10 @@ from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.schedule import reuse
 from skilleval._runner.schedule.changing_data import record_changing_data
+from skilleval._runner.schedule.copying import copy_picks
+from skilleval._runner.schedule.indexing import attempt_ids, planned_index, resumed_index, write_index
 from skilleval._runner.schedule.origin import find_origin
+from skilleval._runner.schedule.picking import Picked, Wants
 from skilleval.backends._base import secrets_of
 
 
@@ -42,10 +47,16 @@ class OpenRun:
     """A run that is being written: its plan, its locked record and the jobs that remain. Its methods block."""
 
     store: Store
+    index: AttemptIndex | None
+    """What the run says of its agent's side. None where 0.1.0 did some of the work."""
     _copies: Mapping[Path | bytes, Path]
 
-    def __init__(self, plan: Plan, run_id: str, trials: int, *, retry_errors: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, run_id: str, trials: int, *, retry_errors: bool = False, compared_with: Run | None = None
+    ) -> None:
         self.plan, self.id, self.trials = plan, run_id, trials
+        self.compared_with = compared_with
+        """The stored run that is its baseline. It reuses none of that run's attempts."""
         self.setup = plan.setup
         """The plan's setup, with what has become known since the run started."""
         self.stored = reuse.StoredWork()
@@ -58,12 +69,13 @@ class OpenRun:
             self.stored = reuse.rescore(plan.source, plan, runs_dir)
         self.store = Store(runs_dir, self.id, _redactor(plan))
         try:
-            existing = self.store.existing()
+            existing, self.index = self.store.existing(), planned_index(plan)
             if existing is None:
                 self.store.create(self._info(payload), plan.suite, self._fill)
             else:
                 self.stored = reuse.resume(self.store, existing, plan, self.trials, retry_errors=self._retry_errors)
                 self._store_inputs(self.store.folder.transaction())
+                self.index = resumed_index(self.store, self.index)
             self.store.add_note(*plan.warnings, *plan.notes)
             _ = self.store.journal  # read here, off the loop
         except BaseException:
@@ -77,6 +89,8 @@ class OpenRun:
     def close(self, stop_reason: str | None) -> None:
         try:
             record_changing_data(self.plan, self.store)
+            if self.index is not None:
+                write_index(self.store, self.index, self.plan)
             self.store.close(stop_reason)
         finally:
             self.store.release()
@@ -104,6 +118,36 @@ class OpenRun:
         is_usable = len(attempts) == len(job.keys) and all(each.ending in self.stored.endings for each in attempts)
         return attempts if is_usable else []
 
+    def wants(self) -> Wants:
+        """The jobs that have no result yet."""
+        journal, fresh, begun = self.store.journal, list[Job](), list[Job]()
+        for index in range(1, self.trials + 1):
+            for job in self.jobs(index):
+                has_attempt = any(attempt_name(key) in self.store.folder.entries for key in job.keys.values())
+                (begun if has_attempt or journal.of_trial(job.key) else fresh).append(job)
+        return Wants(self.plan, self.index, fresh, [(job, self.stored_attempts(job)) for job in begun], self.stored)
+
+    def attempt_ids(self) -> set[AttemptId]:
+        """The attempts that it has, and those of its stored baseline."""
+        return attempt_ids(self.store.as_run()) | (attempt_ids(self.compared_with) if self.compared_with else set())
+
+    def take(self, picked: Picked) -> None:
+        """Copies the attempts that were picked for it into its record."""
+        self.store.add_note(*picked.notes)
+        copy_picks(self.store, self.plan, picked.picks)
+        if picked.picks:
+            scores = {(case_id, pick.job.index): kept for pick in picked.picks for case_id, kept in pick.scores.items()}
+            endings = self.stored.endings or MEASURED
+            self.stored = evolve(self.stored, endings=endings, scores={**self.stored.scores, **scores})
+
+    def is_free(self, job: Job) -> bool:
+        """Whether the job has its attempts, and a score from every judge that they need."""
+        kept = {case_id: self.stored.scores.get((case_id, job.index)) for case_id in job.spec.case_keys}
+        return self.runs_agent and all(
+            scores is not None and scores.keys() >= self.plan.cases[case_id].judges.keys()
+            for case_id, scores in kept.items()
+        )
+
     def outputs(self, attempt: Attempt) -> Outputs:
         """What a stored attempt produced. Its files are read only when a judge asks for them."""
         planned = self.plan.cases[attempt.case_id]
@@ -122,7 +166,7 @@ class OpenRun:
         effects = self.store.journal.of_trial(job.key)
         # The built-in agent gets its paid answers back from the journal, and counts them again then.
         is_replayed = any(effect.scope.startswith(AGENT_SCOPE) and effect.kind == "model" for effect in effects)
-        attempts = [] if is_replayed else self._read_attempts(job)
+        attempts = [] if is_replayed else [attempt for attempt in self._read_attempts(job) if not attempt.reused_from]
         cost = known_sum(attempt.usage.cost_usd for attempt in attempts)
         if any(attempt.cost_is_partial for attempt in attempts):
             self.store.add_note(UNPRICED_RETRY)
@@ -145,6 +189,8 @@ class OpenRun:
             if digest_of({name: writer.path / "skill" / name for name in skill.files}) != self.plan.skill.digest:
                 raise changed_error(skill.skill.path)
         self._store_inputs(writer)
+        if self.index is not None:
+            writer.write(INDEX_FILE, json_bytes(writer.redactor.record(wire.unstructure(self.index))))
 
     def _store_inputs(self, writer: Transaction) -> None:
         inputs = self.plan.inputs

@@ -6,6 +6,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -21,6 +22,8 @@ from skilleval._runner.job import Sandbox
 from skilleval._runner.plan.judge_models import AnyModel
 from skilleval._runner.schedule.progress import OnEvent
 from skilleval.backends._base import AnyBackend
+
+DEFAULT_MAX_AGE = timedelta(days=7)
 
 
 class RunnerKeywords(TypedDict, total=False):
@@ -39,6 +42,7 @@ class RunnerKeywords(TypedDict, total=False):
     on_event: OnEvent | None
     keep_workspaces: bool
     payload: Mapping[str, Any] | None
+    reuse: bool | timedelta
 
 
 def _as_executor(given: Executor | str | None) -> Executor:
@@ -75,6 +79,7 @@ class RunOptions:
     on_event: OnEvent | None
     keep_workspaces: bool
     payload: Mapping[str, Any] | None
+    reuse: bool | timedelta
 
     def __attrs_post_init__(self) -> None:
         backend, ceiling = self.backend, self.max_cost_usd
@@ -89,6 +94,17 @@ class RunOptions:
                 "sandbox: give True, or a function from a command line and a workspace to a command line."
             )
         require_int("retries", self.retries, least=0)
+        if not isinstance(self.reuse, bool | timedelta) or (self.max_age or timedelta()) < timedelta():
+            raise ConfigError(
+                f"reuse: must be True, False or an age limit such as timedelta(days=30), not {self.reuse!r:.60}."
+            )
+
+    @property
+    def max_age(self) -> timedelta | None:
+        """How old an attempt may be to be reused. None when nothing is reused."""
+        if isinstance(self.reuse, timedelta):
+            return self.reuse
+        return DEFAULT_MAX_AGE if self.reuse else None
 
     @property
     def shows_bar(self) -> bool:

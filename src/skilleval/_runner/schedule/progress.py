@@ -14,15 +14,17 @@ from skilleval._io.progress import progress_bar
 from skilleval._io.sync import awaited
 from skilleval._record.run import Run
 from skilleval._record.trial import Trial
+from skilleval._runner.schedule.estimate import Estimate
 
 
 @frozen
 class RunStarted:
-    """`done` of the run's `total` trials were already there, when it resumes."""
+    """`done` of the run's `total` trials were already there, when it resumes. `estimate` is for the others."""
 
     run_id: str
     done: int
     total: int
+    estimate: Estimate | None = None
 
 
 @frozen

@@ -1,6 +1,7 @@
 """Where a stored attempt, and any score that still stands, comes from.
 
-A resumed run finds them in its own folder. A rescore copies them from another run. Everything here blocks.
+A resumed run finds them in its own folder. A rescore copies them from another run. With `Runner(reuse=True)`, `picking`
+chooses them from earlier runs and `copying` brings them in. Everything here blocks.
 """
 
 from __future__ import annotations
@@ -30,6 +31,10 @@ from skilleval._record.trial import Trial, key_of
 from skilleval._runner.execute.conversation import PLAYED_USER
 from skilleval._runner.plan.plan import Plan
 
+KEPT_SCORES = "scores.json"
+PAID_USES = ("needs", "agent")
+"""The ways of using a model in which a judge always costs something."""
+
 
 @frozen(kw_only=True)
 class StoredWork:
@@ -43,6 +48,18 @@ class StoredWork:
     """A stored attempt is used if it ended in one of these ways."""
     scores: Mapping[tuple[str, int], Mapping[str, Score]] = field(factory=dict)
     """(case id, trial number) -> the scores that still stand."""
+
+
+@frozen(kw_only=True)
+class KeptScores:
+    """The content of scores.json: the scores that came with a reused attempt, in case the run is cut short."""
+
+    format: int = wire.FORMAT
+    scores: Mapping[str, Score]
+
+
+def kept_scores_name(key: str) -> str:
+    return f"transcripts/{key}/{KEPT_SCORES}"
 
 
 def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: bool) -> StoredWork:
@@ -82,13 +99,14 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
         store.discard(record_of(stored).cases[trial.case_id], trial.index, keep_attempt=True)
     if len(store.trials) < len(plan.cases) * trials or standing:
         store.add_note(*_evidence_notes(stored, plan))
-    return StoredWork(endings=MEASURED if retry_errors else (*MEASURED, "error"), scores=standing)
+    return StoredWork(endings=MEASURED if retry_errors else (*MEASURED, "error"), scores=_kept(store) | standing)
 
 
 def rescore(source: Run, plan: Plan, runs_dir: Path) -> StoredWork:
     """All the attempts of another run, and the model judgments of them that have not changed."""
     manifest.check(source.path, source.info)
     names = [name for name in manifest.recorded_files(source.path) if not name.startswith(("results/", "hooks/"))]
+    names = [name for name in names if not (name.startswith("transcripts/") and name.endswith(f"/{KEPT_SCORES}"))]
     scores: dict[tuple[str, int], dict[str, Score]] = {}
     for run in (source, *_runs_of_same_attempts(source, runs_dir)):
         for case_id, index, name, score in _paid_scores(run, plan):
@@ -198,25 +216,38 @@ def _runs_of_same_attempts(source: Run, runs_dir: Path) -> Iterator[Run]:
 
 def _paid_scores(run: Run, plan: Plan) -> Iterator[tuple[str, int, str, Score]]:
     """The run's scores from judges that are the same in the plan. A judge that costs nothing is always asked again."""
-    same_models = run.info.judge_model == plan.judge_models.label()
-    judges, planned_judges = record_of(run).judges, JudgeIdentities(plan.suite)
     for trial in run.trials:
-        planned = plan.cases.get(trial.case_id)
-        if planned is None:
+        if trial.case_id in plan.cases:
+            for name, score in standing_scores(run, trial, plan).items():
+                if score.usage != NO_USAGE or plan.cases[trial.case_id].judges[name].needs.model_use in PAID_USES:
+                    yield trial.case_id, trial.index, name, score
+
+
+def standing_scores(run: Run, trial: Trial, plan: Plan) -> dict[str, Score]:
+    """A stored trial's scores from the judges that are the same in the plan."""
+    judges, planned_judges = record_of(run).judges, JudgeIdentities(plan.suite)
+    stored, planned = record_of(run).cases[trial.case_id], plan.cases[trial.case_id]
+    same_models = run.info.judge_model == plan.judge_models.label()
+    standing = {}
+    for name, bound in planned.judges.items():
+        score = trial.scores.get(name)
+        if score is None or score.value is None or judges.change(stored, planned_judges, planned.info, name):
             continue
-        stored = record_of(run).cases[trial.case_id]
-        for name, bound in planned.judges.items():
-            score = trial.scores.get(name)
-            if score is None or score.value is None or judges.change(stored, planned_judges, planned.info, name):
-                continue
-            # A run of 0.1.0 does not say what data the user's code read.
-            if (
-                name in planned.info.fingerprints
-                and judges.fingerprint(stored, name) is None
-                and bound.needs.model_use == "offered"
-            ):
-                continue
-            if score.evidence_version != bound.evidence_version:
-                continue
-            if (score.usage != NO_USAGE and same_models) or bound.needs.model_use in ("needs", "agent"):
-                yield trial.case_id, trial.index, name, score
+        # The model that a function is offered is no part of its hash, and 0.1.0 did not say what data it read.
+        is_unknown = name in planned.info.fingerprints and judges.fingerprint(stored, name) is None
+        if bound.needs.model_use == "offered" and (is_unknown or not same_models):
+            continue
+        if score.evidence_version == bound.evidence_version:
+            standing[name] = score
+    return standing
+
+
+def _kept(store: Store) -> dict[tuple[str, int], Mapping[str, Score]]:
+    """The scores that came with the reused attempts that have no result yet."""
+    kept = {}
+    for case in store.suite.cases:
+        for index in range(1, store.info.trials_per_case + 1):
+            name = kept_scores_name(case.trial_key(index))
+            if (case.id, index) not in store.trials and name in store.folder.entries:
+                kept[case.id, index] = wire.read(store.folder.path / name, KeptScores).scores
+    return kept

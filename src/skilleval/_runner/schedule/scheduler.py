@@ -28,8 +28,11 @@ from skilleval._runner.grading import grade
 from skilleval._runner.job import Job
 from skilleval._runner.schedule.concurrency import affordable_concurrency
 from skilleval._runner.schedule.cost_limit import Bill, CostLimit, uncounted
+from skilleval._runner.schedule.earlier_runs import EarlierRuns, RunsInFolder
+from skilleval._runner.schedule.estimate import Estimate, estimate_of, total_of
 from skilleval._runner.schedule.open_run import OpenRun
 from skilleval._runner.schedule.options import RunOptions
+from skilleval._runner.schedule.picking import pick_attempts
 from skilleval._runner.schedule.progress import Reporter, RunFinished, RunStarted, TrialStarted
 from skilleval._runner.schedule.retries import with_retries
 from skilleval._runner.schedule.suite_hooks import SuiteHooks
@@ -92,7 +95,7 @@ class Scheduler:
                 for suite in suites:
                     stack.push_async_callback(self._stopping_on_faults, suite.end)
                     await self._stopping_on_faults(partial(self._start_suite, suite))
-                await self._for_each(self._jobs(), self._run_job)
+                await self._for_each(self._jobs(), self._run_job, is_free=OpenRun.is_free)
                 await self._grade_after_hooks(suites)
             for suite in suites:
                 await suite.run("before_report")
@@ -118,7 +121,7 @@ class Scheduler:
         attempts = await in_thread(run.stored_attempts, job) if run.stored.endings else []
         if run.runs_agent:
             # This run paid for them, but its total counts only the trials that have been graded.
-            self._cost_limit.charge_attempts(bill, attempts)
+            self._cost_limit.charge_attempts(bill, [attempt for attempt in attempts if not attempt.reused_from])
         return attempts
 
     async def _new_attempts(self, run: OpenRun, job: Job, bill: Bill) -> list[Attempt]:
@@ -177,7 +180,10 @@ class Scheduler:
             yield from row if turn % 2 else reversed(row)
 
     async def _for_each(
-        self, queue: Iterator[tuple[OpenRun, _Item]], handle: Callable[[OpenRun, _Item, Bill], Awaitable[None]]
+        self,
+        queue: Iterator[tuple[OpenRun, _Item]],
+        handle: Callable[[OpenRun, _Item, Bill], Awaitable[None]],
+        is_free: Callable[[OpenRun, _Item], bool] = lambda run, item: False,
     ) -> None:
         """Handles the items of the queue, as many at once as the concurrency and the cost ceiling allow."""
 
@@ -188,10 +194,10 @@ class Scheduler:
                     entry = next(((run, item) for run, item in queue if run not in self._stopped), None)
                     if entry is None or self._stop_reason:
                         return
-                    if bill is None:
+                    if bill is None and not is_free(*entry):
                         self._stop(self._cost_limit.explanation)
                         return
-                    await self._stopping_on_faults(partial(handle, *entry, bill))
+                    await self._stopping_on_faults(partial(handle, *entry, bill or Bill()))
                 finally:
                     if bill is not None:
                         self._cost_limit.release(bill)
@@ -233,12 +239,34 @@ class Scheduler:
         self._runs = runs = [run for run in self._runs if run not in self.refused]
         self._cost_limit.count_earlier(run.store.as_run() for run in runs)
         await self._fit_concurrency()
+        estimates = await self._reuse_and_estimate()
         stack.callback(self._reporter.end)
         names = dict.fromkeys(run.plan.name for run in runs)
         title = next(iter(names)) if len(names) == 1 else f"{len(names)} suites"
         self._reporter.begin(title, sum(len(run.store.trials) for run in runs), sum(run.planned for run in runs))
         for run in runs:
-            await self._reporter.tell(RunStarted(run.id, len(run.store.trials), run.planned))
+            await self._reporter.tell(RunStarted(run.id, len(run.store.trials), run.planned, estimates.get(run)))
+
+    async def _reuse_and_estimate(self) -> dict[OpenRun, Estimate]:
+        """Brings in the attempts to reuse, and says what is left to pay for. Unless that is wanted, reads no run."""
+        options, runs = self._options, self._runs
+        if options.max_age is None and options.on_event is None and not options.shows_bar:
+            return {}
+
+        def look_back() -> list[Estimate]:
+            earlier = EarlierRuns(RunsInFolder(options.runs_dir), without={run.id for run in runs})
+            taken = {attempt for run in runs for attempt in run.attempt_ids()} if options.max_age else set()
+            wants = [run.wants() for run in runs]
+            all_picked = pick_attempts(wants, earlier, options.max_age, taken)
+            for run, picked in zip(runs, all_picked, strict=True):
+                run.take(picked)
+            return [estimate_of(*pair, earlier) for pair in zip(wants, all_picked, strict=True)]
+
+        with anyio.CancelScope(shield=True):
+            estimates = await in_thread(look_back)
+        if options.shows_bar and any(run.runs_agent for run in runs):
+            announce(str(total_of(estimates)))
+        return dict(zip(runs, estimates, strict=True))
 
     async def _fit_concurrency(self) -> None:
         wanted = min(self._concurrency, sum(run.planned for run in self._runs))
