@@ -7,11 +7,13 @@ from skilleval._compare.versions.stored import VersionInfo, VersionScores
 from skilleval._core.attempt import Attempt
 from skilleval._core.events import Usage
 from skilleval._io.type_schema import DIALECT, schema_of
+from skilleval._record.attempt_index import AttemptIndex
 from skilleval._record.info import RunInfo, SuiteInfo
 from skilleval._record.journal import Effect, Effects
 from skilleval._record.manifest import Manifest
 from skilleval._record.trial import Trial
 from skilleval._record.wire import EVENT_TYPES, FORMAT
+from skilleval._runner.schedule.reuse import KeptScores
 from skilleval._runner.schedule.suite_hooks import StoredRules
 
 FOLDER = Path(__file__).parents[2] / "docs/schemas"
@@ -36,6 +38,7 @@ def schemas():
     number, names = schema_of(int), schema_of(list[str])
     classes = {"run": RunInfo, "suite": SuiteInfo, "manifest": Manifest, "effects": Effects, "result": Trial}
     classes |= {"attempt": Attempt, "usage": Usage, "tool_rules": StoredRules}
+    classes |= {"attempts": AttemptIndex, "scores": KeptScores}
     classes |= {"history-version": VersionInfo, "history-scores": VersionScores}
     found = {name: schema_of(each) for name, each in classes.items()}
     found["event"] = {

@@ -30,7 +30,8 @@ def test_layout():
     per_trial = ("cases/{}/output/cup.txt", "results/{}.json", "transcripts/{}/attempt.json")
     per_trial += ("transcripts/{}/events.jsonl", "transcripts/{}/usage.json")
     expected = [each.format(key) for each in per_trial for key in ("cup", "cup@2")]
-    assert files == sorted([*expected, "effects.json", "manifest.json", "run.json", "suite.json", "skill/SKILL.md"])
+    top = ("attempts.json", "effects.json", "manifest.json", "run.json", "suite.json")
+    assert files == sorted([*expected, *top, "skill/SKILL.md"])
     assert all(any(path.iterdir()) for path in result.path.rglob("*") if path.is_dir())
     assert json.loads((result.path / "run.json").read_text())["skill"]["digest"] == se.Skill.load("skills/tea").digest
     assert result.verify() == []
