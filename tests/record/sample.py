@@ -28,7 +28,7 @@ class Guarded(backends.Backend):
         return await agent(task)
 
 
-def sample_run(run_id="r"):
+def sample_run(run_id="r", **options):
     config = se.Config(
         skill=make_skill(),
         dataset=cases("cup", "broken", should_trigger=True, files={"menu.txt": b"assam"}),
@@ -41,4 +41,5 @@ def sample_run(run_id="r"):
     )
     rule = {"patterns": ["refund"], "input_filters": [], "action": "deny", "env_checks": []}
     model = judge_model(lambda text: {"reason": "So it is.", "score": 4, **rule})
-    return se.Runner(config, backend=Guarded(), judge_model=model, payload={"by": "test"}).run_sync(run_id=run_id)
+    runner = se.Runner(config, backend=Guarded(), judge_model=model, payload={"by": "test"}, **options)
+    return runner.run_sync(run_id=run_id)

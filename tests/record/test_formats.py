@@ -16,6 +16,8 @@ FILES = {
     "run": "runs/*/run.json",
     "suite": "runs/*/suite.json",
     "manifest": "runs/*/manifest.json",
+    "attempts": "runs/*/attempts.json",
+    "scores": "runs/*/transcripts/*/scores.json",
     "effects": "runs/*/effects.json",
     "tool_rules": "runs/*/tool_rules.json",
     "result": "runs/*/results/*.json",
@@ -37,6 +39,7 @@ def test_the_published_schemas_are_up_to_date():
 
 def test_what_is_written_fits_its_published_schema():
     se.History("eval/history").add(sample_run())
+    sample_run("again", reuse=True)
 
     for name in schemas():
         schema = json.loads((FOLDER / f"{name}.json").read_bytes())

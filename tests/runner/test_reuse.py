@@ -13,6 +13,7 @@ import pytest
 
 import skilleval as se
 from skilleval import backends, events, judges
+from tests.record.sample import sample_run
 from tests.support import always, cases, commit, judge_model, make_skill, write
 
 CALLS = []
@@ -256,7 +257,10 @@ def test_failures_and_timeouts_are_reused_like_passes_and_errors_are_not():
             raise RuntimeError("No.")
         return ctx.outputs.reply != "wrong"
 
-    dataset = [*cases("right", "wrong", "gives-up", "crashes", "breaks-judge"), *cases("slow", overrides={"timeout": 0.05})]
+    dataset = [
+        *cases("right", "wrong", "gives-up", "crashes", "breaks-judge"),
+        *cases("slow", overrides={"timeout": 0.05}),
+    ]
     runner = runner_of(dataset=dataset, backend=moody, judges=[is_right])
     runner.run_sync(run_id="first")
     write("calm", "")
@@ -400,13 +404,25 @@ def test_a_side_effect_is_not_repeated():
         return "Poured."
 
     async def pours(task):
-        return str(await task.tools[0]({}))
+        return str(await task.call_tool("mcp__tools__pour", {}))
 
     runner = runner_of(["cup"], backend=pours, tools=[se.Tool("pour", pour, side_effects=True)])
     first, second = runner.run_sync(), runner.run_sync()
 
     assert (poured, second.uncertain, second.tally.passed) == ([1], (), 1)
     assert second.trials[0].transcript == first.trials[0].transcript
+
+
+def test_steps_attachments_and_the_reading_of_rules_come_with_the_attempt():
+    first, second = sample_run("first"), sample_run("second", reuse=True)
+
+    def files(run):
+        names = ("steps/cup/**/*.json", "attachments/cup/**/*.txt", "cases/cup/**/*.txt", "tool_rules.json")
+        return [{file.name: file.read_bytes() for file in run.path.glob(name)} for name in names]
+
+    assert [trial.reused_from for trial in second.trials] == ["first", None]
+    assert files(second) == files(first) and all(files(second))
+    assert second.info.other_cost_usd is None
 
 
 def test_a_secret_that_only_the_new_run_knows_is_redacted_in_its_copy(monkeypatch):
