@@ -1,6 +1,4 @@
-import contextlib
 import json
-import shutil
 import socket
 from pathlib import Path
 
@@ -11,54 +9,9 @@ from skilleval import events
 from tests import support
 from tests.documents import files
 from tests.report import samples
+from tests.report.browsing import expect, press
 
 pytestmark = pytest.mark.browser
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "Install Chromium, and put it on PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture(scope="module")
-def comparison(tmp_path_factory):
-    with contextlib.chdir(tmp_path_factory.mktemp("comparison")):
-        return samples.runner().compare_sync(samples.skill(2))
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a result's report, or a file. An error in the page's own script fails the test."""
-    context, errors = browser.new_context(viewport={"width": 1280, "height": 800}), []
-
-    def visit(subject, address=""):
-        page = context.new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(
-            (subject if isinstance(subject, Path) else subject.report("report.html")).absolute().as_uri() + address
-        )
-        return page
-
-    yield visit
-    context.close()
-    assert errors == []
-
-
-def expect(locator):
-    from playwright import sync_api
-
-    sync_api.expect.set_options(timeout=30_000)
-    return sync_api.expect(locator)
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
 
 
 def listed(page):

@@ -145,3 +145,17 @@ def test_an_edited_input_is_shown_with_what_it_was_and_a_deleted_one_is_named():
     for text in ("Pay in 60 days", "a.docx original", "Pay in 30 days", "-x = 1", "Withheld"):
         assert text in words(page)
     assert '"Deleted inputs"><p>old.txt' in page and SECRET not in page
+
+
+def test_a_long_timeline_keeps_the_call_that_failed():
+    emits = []
+    for n in range(100):
+        emits += [events.ToolCall("Bash", {"command": f"step{n}"}), events.ToolResult("No file.", is_error=n == 50)]
+
+    timeline = str(support.trial(support.agent_that(emits=emits), [support.always])).split("\n\n")[-1]
+
+    assert [" ".join(line.split()) for line in timeline.splitlines()[22:25]] == [
+        "... Cut: 30 events are not shown.",
+        "Bash failed step50",
+        "... Cut: 29 events are not shown.",
+    ]

@@ -6,7 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from attrs import field, frozen
 
@@ -136,15 +136,11 @@ def _opinions(trial: Trial) -> dict[str, bool]:
 def read_review(run: skilleval.Run, feedback: StrPath | None) -> Review:
     path = run.path if feedback is None else Path(feedback).expanduser()
     path = path / FEEDBACK if path.is_dir() else path
-    covered, entries = read_feedback(path)
-    # A rescored run judges the very outputs that were reviewed.
-    ids = (run.info.rescored_from, run.id)
-    ours = [each for run_id in ids for each in entries if each["run_id"] == run_id]
-    if covered and not any(each in ids for each in covered):
-        raise ConfigError(
-            Problem(f'reviews {format_list(covered)}, not "{run.id}". Read it with that run.', display_path(path))
-        )
+    entries = read_feedback(path, run).entries
+    ours = [entry for run_id in _reviewed_ids(run) for entry in entries if entry["run_id"] == run_id]
     by_trial = {(each["case_id"], each["trial"]): each for each in ours}
+    # An entry that says nothing only cancels an earlier one.
+    by_trial = {key: entry for key, entry in by_trial.items() if _says_something(entry)}
     reviewed = []
     for trial in run.trials:
         if entry := by_trial.pop((trial.case_id, trial.index), None):
@@ -156,8 +152,25 @@ def read_review(run: skilleval.Run, feedback: StrPath | None) -> Review:
     return Review(run, tuple(reviewed))
 
 
-def read_feedback(path: Path) -> tuple[list[str], list[dict[str, Any]]]:
-    """The ids of the runs that the reviewer had before them, and the checked entries."""
+def _reviewed_ids(run: skilleval.Run) -> tuple[str | None, str]:
+    """A rescored run judges the very outputs that were reviewed. Its own reviews come last, and so they win."""
+    return run.info.rescored_from, run.id
+
+
+def _says_something(entry: Mapping[str, Any]) -> bool:
+    return bool(entry.get("verdict") or entry.get("judges") or (entry.get("note") or "").strip())
+
+
+class FeedbackFile(NamedTuple):
+    """The checked content of a feedback file."""
+
+    entries: list[dict[str, Any]]
+    """Of every run that it reviews."""
+    saved_at: str
+
+
+def read_feedback(path: Path, run: skilleval.Run) -> FeedbackFile:
+    """Reads a file that must be about this run. The report makes the same checks, in static/feedback_file.js."""
     file = display_path(path)
     try:
         data = json.loads(decode_file(path.read_bytes(), path))
@@ -180,7 +193,10 @@ def read_feedback(path: Path) -> tuple[list[str], list[dict[str, Any]]]:
         for key, fault in _faults(entry)
     )
     runs = data["runs"] if isinstance(data.get("runs"), list) else []
-    return [*map(str, runs), *(each["run_id"] for each in data["reviews"])], data["reviews"]
+    covered = list(dict.fromkeys([*map(str, runs), *(entry["run_id"] for entry in data["reviews"])]))
+    if covered and not any(run_id in covered for run_id in _reviewed_ids(run)):
+        raise ConfigError(Problem(f'reviews {format_list(covered)}, not "{run.id}". Read it with that run.', file))
+    return FeedbackFile(data["reviews"], str(data.get("saved_at", "")))
 
 
 def _faults(entry: object) -> Iterator[tuple[str, str]]:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from skilleval._core.errors import ConfigError, warn
+from skilleval._compare.history import History
+from skilleval._core.errors import ConfigError, SkillEvalError, warn
 from skilleval._record.review import FEEDBACK, FEEDBACK_FORMAT, read_feedback
 from skilleval._record.run import Run
 from skilleval._report import history_overview, matrix_overview  # noqa: F401  (they register their overviews)
 from skilleval._report.blocks import paragraphs
 from skilleval._report.details import Details
+from skilleval._report.grid import Column
 from skilleval._report.markup import page, summary_page
 from skilleval._report.overview import overview
 from skilleval._report.summaries import summary
@@ -33,25 +37,46 @@ def document(subject: object) -> str:
         trials=trials,
         images=details.images.addresses,
         downloads=details.downloads.addresses,
-        data={
-            "format": FEEDBACK_FORMAT,
-            "columns": [
-                {"label": each.label, "run": each.run.id, "beside": each.beside, "isReference": each.is_reference}
-                | {"started": each.run.info.created_at}
-                for each in columns
-            ],
-            "reviews": _saved_reviews(each.run for each in columns),
-        },
+        data=_data(subject, columns),
     )
 
 
-def _saved_reviews(runs: Iterable[Run]) -> list[dict[str, Any]]:
-    """So that a reviewer can go on from the feedback in the runs' folders."""
-    found = []
+def _data(subject: object, columns: Sequence[Column]) -> dict[str, Any]:
+    """What the page's scripts need to know."""
+    shown = [column.run for column in columns]
+    # A history shows only some versions. The notes on the others must still reach the saved file.
+    runs = {run.id: run for run in [*_runs_of_versions(subject), *shown]}.values()
+    return {
+        "format": FEEDBACK_FORMAT,
+        "columns": [
+            {"label": column.label, "run": column.run.id, "beside": column.beside, "isReference": column.is_reference}
+            for column in columns
+        ],
+        "runs": [
+            {"id": run.id, "started": run.info.created_at, "rescoredFrom": run.info.rescored_from} for run in runs
+        ],
+        "trials": [(run.id, trial.case_id, trial.index) for run in shown for trial in run.trials],
+        "files": list(_saved_feedback(runs)),
+    }
+
+
+def _runs_of_versions(subject: object) -> Iterator[Run]:
+    if isinstance(subject, History):
+        for iteration in subject.iterations:
+            with suppress(SkillEvalError):
+                yield subject.run(iteration.version)
+
+
+def _saved_feedback(runs: Iterable[Run]) -> Iterator[dict[str, Any]]:
+    """The files in the runs' folders. Each is whole, because the next file that is saved takes its place."""
     for run in runs:
-        if (run.path / FEEDBACK).is_file():
-            try:
-                found += [each for each in read_feedback(run.path / FEEDBACK)[1] if each["run_id"] == run.id]
-            except ConfigError as error:
-                warn(f"The report leaves out the saved feedback. {error}")
-    return found
+        if not (run.path / FEEDBACK).is_file():
+            continue
+        try:
+            file = read_feedback(run.path / FEEDBACK, run)
+        except ConfigError as error:
+            warn(f"The report leaves out the saved feedback. {error}")
+        else:
+            # Unchecked keys may hold NaN, which a browser cannot parse.
+            reviews = json.loads(json.dumps(file.entries), parse_constant=lambda _: None)
+            yield {"saved_at": file.saved_at, "reviews": reviews}

@@ -23,7 +23,7 @@ from skilleval._report.exhibits import cut
 _POLICY = (
     "default-src 'none'; img-src data:; font-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 )
-_TRIAL_SCRIPTS = ("feedback.js", "grid.js", "viewer.js", "keys.js")
+_TRIAL_SCRIPTS = ("feedback_file.js", "draft.js", "feedback.js", "grid.js", "viewer.js", "address.js", "keys.js")
 
 
 @cache
@@ -56,7 +56,7 @@ def render(template: str, **values: Any) -> Markup:
 
 
 def page(template: str, *, has_trials: bool = False, **values: Any) -> str:
-    script = _static("theme.js", *_TRIAL_SCRIPTS * has_trials)
+    script = _static("theme.js", "scrolling.js", *_TRIAL_SCRIPTS * has_trials)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     style = _static("blocks.css", "page.css", "overview.css", *["grid.css", "viewer.css"] * has_trials)
     policy = Markup(f"{_POLICY}; script-src 'sha256-{digest}'")

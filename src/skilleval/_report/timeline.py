@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from heapq import merge
+from itertools import groupby
 from operator import itemgetter
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from skilleval._core.attempt import Attempt, StepRecord
 from skilleval._core.events import Message, SkillLoaded, ToolCall, Transcript, with_results
 from skilleval._report.wording import one_line, seconds
 
+_KEPT_FAILED_CALLS = 3
 _SPEAKERS = {"assistant": "Agent", "reasoning": "Reasoning", "user": "User"}
 _TELLING_INPUTS = ("command", "file_path", "path", "pattern", "query", "url", "skill", "description")
 
@@ -61,8 +63,13 @@ def all_moments(transcript: Transcript, attempt: Attempt) -> list[Moment]:
 
 
 def shortened(moments: list[Moment], most: int) -> list[Moment]:
-    """The start and the end of a long timeline."""
+    """The start and the end of a long timeline, and its last failed calls, which often explain a failure."""
     if len(moments) <= most + 1:
         return moments
-    gap = Moment("gap", f"Cut: {len(moments) - most:,} events are not shown.")
-    return [*moments[: most // 2], gap, *moments[-(most - most // 2) :]]
+    failed = [n for n, moment in enumerate(moments) if moment.kind == "failed-call"]
+    kept = {*range(most // 2), *range(len(moments) - (most - most // 2), len(moments)), *failed[-_KEPT_FAILED_CALLS:]}
+    shown: list[Moment] = []
+    for is_kept, positions in groupby(range(len(moments)), key=kept.__contains__):
+        part = [moments[n] for n in positions]
+        shown += part if is_kept or len(part) == 1 else [Moment("gap", f"Cut: {len(part):,} events are not shown.")]
+    return shown

@@ -36,14 +36,16 @@ const KEYS_IN_VIEWER = {
   k: () => viewer.nextCase(-1),
   ArrowRight: () => nextTrial(1),
   ArrowLeft: () => nextTrial(-1),
-  p: () => one('.active [data-verdict="passed"]').click(),
-  x: () => one('.active [data-verdict="failed"]').click(),
-  n: () => one(".active textarea").focus(),
-  o: () => viewer.activate(viewer.other() ?? viewer.active),
+  p: () => viewer.control('[data-verdict="passed"]').click(),
+  x: () => viewer.control('[data-verdict="failed"]').click(),
+  n: () => viewer.control("textarea").focus(),
+  o: () => viewer.switchSide(),
+  c: copyLink,
 };
 
 function actionFor({ key, target }) {
-  if (one("#help").open) return null;
+  if (one("#help").open || one("#copy").open) return null;
+  if (key.startsWith("Arrow") && target.matches(SCROLLERS) && scrollsSideways(target)) return null;
   if (target.matches("textarea")) return key === "Escape" && (() => one("#scroller").focus());
   if (target.matches("input")) return ["Enter", "ArrowDown"].includes(key) && (() => moveTo(grid.cursor));
   if (dialog.open) return KEYS_IN_VIEWER[key] ?? KEYS_ANYWHERE[key];

@@ -30,17 +30,52 @@ const viewer = {
     if (!dialog.open) dialog.showModal();
     if (!isSameCase) one("#scroller").scrollTop = 0;
     if (!dialog.contains(document.activeElement) || document.activeElement.disabled) one("#scroller").focus();
-    setAddress(`#${new URLSearchParams(trialOf(square))}`);
+    if (!this.isInSight(square) && isSameCase) this.reveal();
+    one("#broken-link").hidden = true;
+    address.enter(square);
   },
 
   activate(square) {
     this.active = square;
     grid.point(square);
+    one("#copied").textContent = "";
     all("#panes article").forEach((pane, n) => pane.classList.toggle("active", this.shown[n] === square));
   },
 
   other() {
     return this.shown.find((each) => each !== this.active);
+  },
+
+  /** Whether the reader can see the buttons that mark this trial. On a phone, one pane is below the other. */
+  isInSight(square) {
+    const buttons = one("[data-verdict]", all("#panes article")[this.shown.indexOf(square)]).getBoundingClientRect();
+    const view = one("#scroller").getBoundingClientRect();
+    return buttons.top >= view.top && buttons.bottom <= view.bottom;
+  },
+
+  /** The keys act on a trial that the reader can see. */
+  followSight() {
+    const other = dialog.open && this.other();
+    if (other && !this.isInSight(this.active) && this.isInSight(other)) this.activate(other);
+  },
+
+  /** Scrolls to the active pane, unless the panes stand side by side. */
+  reveal() {
+    if (new Set(all("#panes article").map((pane) => pane.offsetTop)).size > 1) one("#panes .active").scrollIntoView();
+  },
+
+  switchSide() {
+    if (!this.other()) return;
+    this.activate(this.other());
+    one("#scroller").focus();
+    this.reveal();
+    address.enter(this.active);
+  },
+
+  /** One of the review's controls, for the trial in sight. */
+  control(selector) {
+    this.followSight();
+    return one(`#panes .active .review ${selector}`);
   },
 
   nextCase(step) {
@@ -93,11 +128,16 @@ function arrange(panes) {
   }
   one("#panes").style.setProperty("--rows", PARTS.length + 1);
   one("#panes").replaceChildren(...panes);
+  watchScrollers(dialog);
 }
 
 function addReviewing(pane, trial) {
+  const note = one("textarea", pane);
+  let shownNote;
   const show = () => {
     const review = feedback.of(trial);
+    shownNote = review.note;
+    if (note.value !== review.note) note.value = review.note;
     for (const button of all("[data-verdict]", pane)) {
       button.setAttribute("aria-pressed", button.dataset.verdict === review.verdict);
     }
@@ -108,11 +148,7 @@ function addReviewing(pane, trial) {
       button.textContent = wanted ? `You: should ${wanted === "passed" ? "pass" : "fail"}` : "Overrule";
     }
   };
-  const onClick = (button, changes) =>
-    button.addEventListener("click", () => {
-      feedback.change(trial, changes(feedback.of(trial)));
-      show();
-    });
+  const onClick = (button, changesTo) => button.addEventListener("click", () => feedback.change(trial, changesTo));
 
   for (const button of all("[data-verdict]", pane)) {
     const { verdict } = button.dataset;
@@ -125,9 +161,10 @@ function addReviewing(pane, trial) {
       return { judges: Object.hasOwn(judges, name) ? others : { ...others, [name]: said === "passed" ? "failed" : "passed" } };
     });
   }
-  const note = one("textarea", pane);
-  note.value = feedback.of(trial).note;
-  note.addEventListener("input", () => feedback.change(trial, { note: note.value }));
+  // If another tab has changed the note since it was shown here, both texts are kept.
+  const typed = (review) => ({ note: review.note === shownNote ? note.value : joinNotes(note.value, review.note) });
+  note.addEventListener("input", () => feedback.change(trial, typed));
+  pane.addEventListener("review", show);
   show();
 }
 
@@ -150,42 +187,19 @@ function colourJson(block) {
   block.replaceChildren(coloured, text.slice(end));
 }
 
-function setAddress(hash) {
-  try {
-    history.replaceState(null, "", hash || location.href.split("#")[0]);
-  } catch {
-    // Some hosts show the page in a frame that has no address of its own.
-  }
-}
-
-function openFromAddress() {
-  const wanted = new URLSearchParams(location.hash.slice(1));
-  const row = grid.byCase.get(wanted.get("case_id"));
-  if (!row) return;
-  const isWanted = (each) => trialOf(each).run_id === wanted.get("run_id") && each.dataset.index === wanted.get("trial");
-  if (!grid.matching.includes(row)) {
-    one("#search").value = "";
-    grid.setFilter("all");
-  }
-  const square = squaresIn(row).find(isWanted) ?? grid.choice(row);
-  if (square) viewer.open(square);
-}
-
 table.tBodies[0].addEventListener("click", ({ target }) => {
   const square = target.closest("button") ?? (getSelection().isCollapsed && grid.choice(target.closest("tr")));
   if (square) viewer.open(square);
 });
+document.addEventListener("feedback", () => {
+  for (const pane of all("#panes article")) pane.dispatchEvent(new Event("review"));
+});
 one("#previous").addEventListener("click", () => viewer.nextCase(-1));
 one("#next").addEventListener("click", () => viewer.nextCase(1));
 one("#close").addEventListener("click", () => dialog.close());
-dialog.addEventListener("close", () => {
-  if (dialog.open) return;
-  setAddress("");
-  grid.cursor?.focus();
-});
+for (const button of all("dialog .dismiss")) button.addEventListener("click", () => button.closest("dialog").close());
+one("#scroller").addEventListener("scroll", () => viewer.followSight());
 for (const each of all("dialog")) each.addEventListener("pointerdown", ({ target, offsetX, offsetY }) => {
   const isOutside = offsetX < 0 || offsetY < 0 || offsetX > each.offsetWidth || offsetY > each.offsetHeight;
   if (target === each && isOutside) each.close();
 });
-addEventListener("hashchange", openFromAddress);
-openFromAddress();
