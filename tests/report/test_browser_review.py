@@ -44,9 +44,14 @@ def run():
     return support.run(support.agent_that(), [support.always], dataset=support.cases("cup", "pot"))
 
 
+def close(page):
+    page.click("#close")
+    page.wait_for_function("() => !location.hash")
+
+
 def open_case(page, case_id, square=-1):
     if page.locator("#viewer").is_visible():
-        page.click("#close")
+        close(page)
     page.locator(f'.grid tr:has(b:text-is("{case_id}")) [data-trial]').nth(square).click()
     return page.locator(".active textarea")
 
@@ -117,9 +122,8 @@ def test_an_older_file_leaves_later_edits_and_a_newer_one_brings_them(visit, run
     newer = save(page, "newer.json")
     assert notes(run, newer) == {"cup": "Second thought."}
 
-    page.goto(support.write("blank.html", "").absolute().as_uri())
-    page.evaluate("localStorage.clear()")
-    page.go_back()
+    page.close()
+    page = visit(Path("report.html"), script="localStorage.clear()")
     load(page, older)
     expect(open_case(page, "cup")).to_have_value("First thought.")
     load(page, newer)
@@ -177,12 +181,12 @@ def test_a_history_keeps_the_notes_on_versions_that_it_no_longer_shows(visit):
     second = add(1)
     page = visit(history)
     write_note(page, "cup", "On v1.")
-    page.click("#close")
+    close(page)
     add(2)
     history.report("report.html")
     page.reload()
     expect(open_case(page, "cup", 1)).to_have_value("On v1.")
-    page.click("#close")
+    close(page)
     for number in range(3, 10):
         add(number)
     history.report("report.html")
@@ -237,7 +241,10 @@ def test_without_storage_the_page_warns_and_a_reload_keeps_the_notes(visit, run,
 
 def test_a_draft_of_the_first_release_is_taken_over_once(visit, run):
     page = visit(run)
-    old = [entry(run, "cup", note="From before.", verdict="maybe", judges={}), entry(run, "pot", note="Gone.")]
+    old = [
+        entry(run, "cup", note="From before.", verdict="maybe", judges={}),
+        entry(run, "pot", note="Gone.", verdict="failed"),
+    ]
     drafts = {
         f"skilleval:{json.dumps([[[run.id, run.info.created_at]], 2914])}": json.dumps({"reviews": old}),
         f"skilleval:{json.dumps([[[run.id, 'earlier']], 2914])}": json.dumps({"reviews": [old[0] | {"note": "No."}]}),
@@ -249,6 +256,9 @@ def test_a_draft_of_the_first_release_is_taken_over_once(visit, run):
 
     page.reload()
     expect(open_case(page, "cup")).to_have_value("From before.")
+    load(page, file_of("a.json", entry(run, "pot", verdict="passed"), saved_at="2001-01-01T00:00:00.000Z"))
+    open_case(page, "pot")
+    page.click('[data-verdict="failed"][aria-pressed="true"]')
     write_note(page, "cup", "Reworded.")
     write_note(page, "pot", "")
     page.reload()

@@ -70,6 +70,7 @@ def test_the_link_is_copied_or_offered(visit, comparison):
     page.click('.grid tr:has-text("empty-month") th')
     press(page, "o")
 
+    page.evaluate("window.setTimeout = () => 0")  # Or the message would go after a while.
     page.get_by_role("button", name="Copy link").click()
 
     expect(page.locator("#copied")).to_have_text("Link copied")

@@ -55,6 +55,7 @@ async function copyLink() {
   try {
     await navigator.clipboard.writeText(link);
     one("#copied").textContent = "Link copied";
+    setTimeout(() => (one("#copied").textContent = ""), 3000);
   } catch {
     offerToCopy("Copy this link", link);
   }

@@ -69,7 +69,9 @@ function mergeReviews(ours, theirs) {
   if (theirs.replaces.includes(ourPrint) && theirs.time === time) return { ...theirs, replaces, outcome: "theirs" };
   // A saved file that was then changed in an editor still has the time of our version.
   if (theirs.hasOwnTime && theirs.time === ours.time) return { ...theirs, time: time + 1, replaces, outcome: "theirs" };
-  const [newer, older] = ours.time === time ? [ours, theirs] : [theirs, ours];
+  // A draft of 0.1.0 has no time. If it was not saved, it is the reviewer's last word.
+  const isOursNewer = ours.time === time || (!ours.time && !ours.isSaved);
+  const [newer, older] = isOursNewer ? [ours, theirs] : [theirs, ours];
   const words = {
     verdict: newer.verdict ?? older.verdict,
     judges: { ...older.judges, ...newer.judges },
