@@ -145,4 +145,5 @@ def wheel(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """The figures of docs/performance.md. Linux only; leave the machine idle."""
     session.install(".", *PEERS)
+    session.run("python", "tests/benchmarks/reuse.py")
     session.run("python", "tests/benchmarks/table.py", *session.posargs, env={"PYTHONDONTWRITEBYTECODE": None})

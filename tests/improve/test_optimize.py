@@ -56,6 +56,19 @@ def test_a_real_fix_is_kept_under_noise_and_the_proposer_never_sees_a_held_out_c
     assert SKILL.read_bytes() == before + f"{FIX}\n".encode()
 
 
+def test_with_reuse_the_held_out_test_is_fresh_and_the_winners_training_trials_are_never_reused():
+    reusing = runner(dataset=cases(8), options={"reuse": True})
+    reusing.run_sync(trials=3, run_id="earlier")
+
+    result = improve.optimize_sync(reusing, model=model(edit(FIX)), iterations=1, run_id="job")
+
+    assert {trial.reused_from for trial in se.Run.load("eval/runs/job-start").trials} == {"earlier"}
+    assert not any(trial.reused_from for trial in result.comparison.baseline.trials)
+    assert result.attempts[0].run.verify() == []
+    result.apply()
+    assert reusing.estimate_sync(trials=3).reused == 3 * len(result.held_out)
+
+
 def test_five_edits_that_change_nothing_are_rarely_called_an_improvement():
     """The rule alone, which is quick. simulate.py runs whole jobs."""
     chance, claims, tested = random.Random(0), 0, 0

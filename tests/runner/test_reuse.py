@@ -491,3 +491,15 @@ def test_a_cost_with_no_earlier_price_is_unknown():
 
     assert runner_of(model="large").estimate_sync().cost_usd is None
     assert runner_of(**rubric).estimate_sync().cost_usd is None
+    in_pairs = runner_of(name="eval", skill=make_skill(), pairwise=judges.Rubric("Warmer"), options=rubric["options"])
+    assert (in_pairs.estimate_sync().cost_usd, in_pairs.estimate_sync(None).cost_usd) == (pytest.approx(0.2), None)
+
+
+def test_exports_say_what_was_reused():
+    runner_of().run_sync(run_id="old")
+    run = runner_of().run_sync(trials=2)
+
+    assert "2 of 4 trials reused from old" in se.export.junit(run, "run.xml").read_text("utf-8")
+    assert "2 of 4 trials reused from old" in se.export.markdown(run)
+    assert "2 of 4 trials reused from old" in run.report("report.html").read_text("utf-8")
+    assert se.export.csv(run, "run.csv").read_text("utf-8").count('"old"') == 2

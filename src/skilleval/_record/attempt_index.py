@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from skilleval._core.attempt import Attempt
-from skilleval._io.files import sha256
+from skilleval._io.files import replace_file, sha256
 from skilleval._io.json_data import json_bytes
-from skilleval._record import wire
+from skilleval._record import manifest, wire
 from skilleval._record.info import AgentInfo, Fingerprint
 
 INDEX_FILE = "attempts.json"
@@ -81,3 +81,12 @@ def read_index(folder: Path) -> AttemptIndex | None:
     """None for a run of 0.1.0, which did not record all of the agent's side."""
     path = folder / INDEX_FILE
     return wire.read(path, AttemptIndex) if path.is_file() else None
+
+
+def withdraw_attempts(folder: Path) -> None:
+    """Keeps the attempts of a closed run from being reused. Its prices still serve for estimates. It blocks."""
+    index = read_index(folder)
+    if index is not None and index.fingerprint is not None:
+        content = json_bytes(wire.unstructure(evolve(index, fingerprint=None)))
+        replace_file(folder / INDEX_FILE, content)
+        manifest.write(folder, {**manifest.read(folder), INDEX_FILE: manifest.entry_of(content)})

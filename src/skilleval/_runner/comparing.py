@@ -83,6 +83,7 @@ async def planned_arms(
     new = OpenRun(await runner._plan(config), f"{run_id}-candidate", trials, retry_errors=retry_errors)
     if config.pairwise is not None:
         await runner._check_pairwise(config.pairwise)
+        new.plan = evolve(new.plan, judges_pairs=True)
     has_only_pairs = config.pairwise is not None and not any(case.judges for case in new.plan.cases.values())
     if isinstance(baseline, Run):
         _check_shared_cases(baseline, new.plan, needs_judges=not has_only_pairs)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skilleval._io.files import StrPath
-from skilleval._record.run import Run
+from skilleval._record.run import Run, describe_reuse
 from skilleval._record.run_record import record_of
 from skilleval.export._outcomes import GATE, Outcome, gate_outcome, trial_outcomes
 from skilleval.export._writing import expect, printable, write
@@ -36,6 +36,8 @@ def junit(run: Run, path: StrPath) -> Path:
     suite = _add(document, "testsuite", **totals, skipped=kinds["tolerated"], timestamp=run.info.created_at[:19])
     properties = _add(suite, "properties")
     facts = {"run_id": run.id, "agent": run.info.agent, "passed": run.tally, "exit_code": run.gate.exit_code}
+    if reused := describe_reuse(run):
+        facts["reused"] = reused
     for name, value in facts.items():
         _add(properties, "property", name=name, value=value)
     for name, outcome in tests:

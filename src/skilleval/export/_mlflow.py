@@ -122,6 +122,7 @@ def _metrics(run: Run) -> dict[str, float | None]:
         "exit_code": run.gate.exit_code,
         "trials_per_case": run.info.trials_per_case,
         **asdict(run.usage),
+        "reused_trials": sum(trial.reused_from is not None for trial in run.trials) or None,
         "total_cost_usd": run.cost_usd,
         "cost_is_partial": None if run.cost_usd is None else run.cost_is_partial,
         "cost_is_estimate": run.cost_is_estimate or None,

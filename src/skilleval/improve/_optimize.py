@@ -23,6 +23,7 @@ from skilleval._io.json_data import json_bytes
 from skilleval._io.progress import announce
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
+from skilleval._record.attempt_index import withdraw_attempts
 from skilleval._record.review import Review
 from skilleval._record.run import Run
 from skilleval._runner.plan.judge_models import AnyModel
@@ -60,7 +61,7 @@ async def optimize(
 
     The `target` is the "skill", its "description", the "docs" among the config's resources, or the "prompt".
     It works on copies; call `apply()` on the result to change your files. The runner's `max_cost_usd` covers the
-    whole job, and the `run_id` of a job that stopped resumes it.
+    whole job, and the `run_id` of a job that stopped resumes it. The held-out test never reuses earlier trials.
     """
     if not isinstance(runner, Runner):
         raise ConfigError(f"runner: {runner!r:.60} is not a Runner. Give Runner(config, backend=...).")
@@ -242,6 +243,9 @@ class Search:
             # That case may be a held-out one.
             return await self._reject(attempt, best, "It copies a case's request or answer.")
         old, new = await self._train(best, texts, f"{self.run_id}-edit{number}")
+        # The edit that wins here is partly the luckiest, so these trials would flatter it in a later comparison.
+        for run in (new,) if old is best.run else (old, new):
+            await in_thread(withdraw_attempts, run.path)
         is_kept, difference = await in_thread(gain, outcomes(old), outcomes(new), SCREEN)
         attempt = evolve(attempt, status="kept" if is_kept else "dropped", reason=_figures(difference), run=new)
         note = f"Attempt {number}, {attempt.status}: {summary} {attempt.reason}"

@@ -60,6 +60,8 @@ class Plan:
     """What the agent does not get, though 0.1.0 would have staged it."""
     as_released: Callable[[], Plan] | None = None
     """Where something is held back: makes the plan that 0.1.0 would have, to check a run that it began against."""
+    judges_pairs: bool = False
+    """Whether a model will also judge its trials against those of a baseline."""
     source: Run | None = None
     """For a rescore: the run whose attempts are judged. No agent runs then."""
 

@@ -61,7 +61,8 @@ def estimate_of(wants: Wants, picked: Picked, earlier: EarlierRuns) -> Estimate:
     prices = _Prices(wants.plan, wants.index, earlier.indexes.values())
     picks = {pick.job.key: pick for pick in picked.picks}
     trials = reused = 0
-    costs: list[float | None] = []
+    # No run keeps the price of judging a pair.
+    costs: list[float | None] = [None] if wants.plan.judges_pairs else []
     for job, attempts in (*((job, ()) for job in wants.fresh), *wants.begun):
         pick, size = picks.get(job.key), len(job.spec.case_keys)
         if pick is not None or any(attempt.reused_from for attempt in attempts):

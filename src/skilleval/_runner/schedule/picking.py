@@ -200,6 +200,6 @@ class _Picker:
 def _difference(stored: AttemptIndex, planned: AttemptIndex) -> str | None:
     """How the side of the agent that all cases share differs, as the end of a sentence."""
     if stored.fingerprint is None or planned.fingerprint is None:
-        return "its agent changed while it ran."
+        return "its agent changed while it ran, or optimize chose an edit by its scores."
     paths = changed_paths(stored.setup, planned.setup) or fingerprint_change(stored.fingerprint, planned.fingerprint)
     return f"it differs in {format_list(paths)}." if paths else None
