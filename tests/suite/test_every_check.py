@@ -58,6 +58,14 @@ def test_an_expected_sibling_is_installed_and_checked():
         assert statuses(run(config)) == ["passed", "failed"]
 
 
+def test_a_sibling_in_the_same_plugin_is_not_installed_twice():
+    suite(".claude-plugin/plugin.json", {"name": "kitchen"})
+
+    config = se.Config.load(suite(OWN, [{"prompt": "coffee", "expected_skill": "kitchen:coffee"}]))
+
+    assert (config.other_skills, statuses(run(config))) == ((), ["passed"])
+
+
 def test_an_expected_skill_that_is_nowhere_is_named():
     done = run(suite(OWN, [CASE | {"expected_skill": "juice"}]))
 
@@ -191,3 +199,37 @@ def test_plugin_eval_cases_may_list_several_plugins():
 
     assert (done.info.skill.name, done.routing.installed) == ("kitchen-help", ("garage-help", "kitchen-help"))
     assert "one set of plugins" in str(se.Config.load("kitchen").blockers[0])
+
+
+def test_cases_with_different_mocks_are_discovered_apart():
+    suite("kitchen/.claude-plugin/plugin.json", {"name": "kitchen"})
+    make_skill("kitchen/skills/brew")
+    for name in ("empty", "full"):
+        case = {"execution": {"prompt": "Brew"}, "graders": [{"type": "regex", "pattern": name}]}
+        suite(f"kitchen/evals/{name}/case.yaml", case)
+        write(f"kitchen/evals/{name}/mocks/shop/stock.md", f"The shelf is {name}.")
+
+    async def agent(task):
+        return (await task.call_tool("mcp__shop__stock", {})).content
+
+    result = se.run_all_sync("kitchen", backend=agent, progress=False)
+
+    assert ([statuses(done) for done in result.runs.values()], result.refused) == ([["passed"]] * 2, {})
+
+
+@pytest.mark.parametrize("folder", ["skills/drinks/juice", "plugins/bar/skills/juice"])
+def test_a_suite_with_no_skill_is_refused_wherever_the_repository_keeps_its_skills(folder):
+    Path("other/.git").mkdir(parents=True)
+    make_skill(f"other/{folder}")
+
+    with pytest.raises(se.ConfigError, match="does not say which skill it tests"):
+        run(suite("other/evals/evals.json", [CASE]))
+
+
+@pytest.mark.parametrize(("script", "count"), [("skills/tea/brew.py", 1), ("grind.py", 1), ("None", 0)])
+def test_other_ways_to_name_the_expected_script(script, count):
+    write("skills/tea/brew.py", ""), write("skills/coffee/grind.py", "")
+
+    (case,) = se.Dataset.load(suite(OWN, [CASE | {"expected_skill": "coffee", "expected_script": script}]))
+
+    assert len(case.expectations) == count

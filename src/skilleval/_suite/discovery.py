@@ -78,7 +78,8 @@ class _Search:
         for name in files:
             self._consider(folder / name)
         if folder.name == "evals" and plugin_eval.detect(folder):
-            self.configs.append(_loaded(folder))
+            whole = _loaded(folder)
+            self.configs += [_loaded(case) for case in plugin_eval.parts_to_load(whole, folder)] or [whole]
         for entry in entries:
             if entry.name in NOT_SEARCHED:
                 continue

@@ -10,7 +10,7 @@ from skilleval._core.errors import ConfigError, Problem, raise_problems
 from skilleval._io.files import StrPath, display_path
 from skilleval._parsing.reading import local_path
 from skilleval._parsing.skill import Skill
-from skilleval._suite.formats.plugin_layout import plugin_of, skills_with
+from skilleval._suite.formats.plugin_layout import bundled_with
 from skilleval._suite.skill_search import find_skill, skill_folder, skills_in
 
 
@@ -55,7 +55,6 @@ def _beside(skills: list[Skill], tested: StrPath | None, root: Path) -> list[Ski
         own = find_skill(tested, root)
     except ConfigError:
         return skills  # That fault is reported when the skill is staged.
-    plugin = plugin_of(own.path.resolve())
     others = [skill for skill in skills if skill.slug != own.slug]
-    bundled = [] if plugin is None else skills_with(own.path.resolve(), plugin)
+    bundled = bundled_with(own.path)
     return [skill for skill in others if skill.path.resolve() not in bundled]

@@ -56,7 +56,10 @@ def skill_folder(wanted: StrPath, root: Path, *, search: bool = True) -> Path | 
 def skills_near(folder: Path) -> list[Path]:
     """The skills in the usual places of this folder's repository."""
     homes = [above / home for above in upward(folder) for home in _USUAL_HOMES if home]
-    return [skill for home in homes for skill in sorted(home.glob("*/")) if skill_file(skill)]
+    homes += [home for above in upward(folder) for home in sorted(above.glob("plugins/*/skills/"))]
+    # Large collections group their skills in one more level of folders.
+    folders = (skill for home in homes for pattern in ("*/", "*/*/") for skill in sorted(home.glob(pattern)))
+    return list(filter(skill_file, folders))
 
 
 def skills_in(folder: Path) -> list[Path]:

@@ -126,6 +126,12 @@ def read(path: Path, findings: Findings) -> Config | None:
         return None
 
 
+def parts_to_load(config: Config, path: Path) -> list[Path]:
+    """The folder of each case, if the config's cases differ in their mocks or plugins. Otherwise none."""
+    differ = any(problem.message.endswith(layout.LOAD_APART) for problem in config.blockers)
+    return list(layout.case_folders(path)) if differ else []
+
+
 def _has_our_marks(folder: Path) -> bool:
     """Other tools also name files prompt.md and case.yaml."""
     if exists(folder / "graders"):
@@ -197,7 +203,7 @@ def _plugins(sources: list[_Source], blockers: list[Problem]) -> list[Path]:
         lists.append(sorted(dict.fromkeys(named), key=lambda folder: folder != home))
     for source, plugins in zip(sources, lists, strict=True):
         if set(plugins) != set(lists[0]):
-            message = f"a run has one set of plugins, and {sources[0].folder.name} has others. Load these cases apart."
+            message = f"a run has one set of plugins, and {sources[0].folder.name} has others. {layout.LOAD_APART}"
             blockers.append(source["plugins"].problem(message))
             break
     return lists[0]

@@ -15,6 +15,7 @@ from skilleval._parsing.reading import exists, local_path, read_document, upward
 from skilleval._parsing.skill import skill_file
 
 CASE_FILES = ("prompt.md", "case.yaml")
+LOAD_APART = "Load these cases one at a time, or use discover(), which does that."
 _MANIFESTS = (".claude-plugin/plugin.json", "plugin.json")
 _MARKETPLACE = ".claude-plugin/marketplace.json"
 _PLUGIN_NAME = re.compile(r"\w[\w.-]*")
@@ -75,6 +76,12 @@ def skills_with(skill: Path, plugin: Path) -> list[Path]:
     """The skills that come with this one. A marketplace may make several plugins from one folder."""
     entry = marketplace_entry(plugin, skill)
     return skills_of(plugin) if entry is None else _listed(entry, plugin)
+
+
+def bundled_with(skill: Path) -> list[Path]:
+    """The real paths of the skills that this one's plugin brings to a run. There are none without a plugin."""
+    plugin = plugin_of(skill.resolve())
+    return [] if plugin is None else [folder.resolve() for folder in skills_with(skill.resolve(), plugin)]
 
 
 def plugin_name(plugin: Path, skill: Path | None = None) -> str:

@@ -81,7 +81,7 @@ def read_mocks(
     by_case = [_mock_files(suite) | _mock_files(case) for case in cases]
     for case, files in zip(cases, by_case, strict=True):
         if files != by_case[0]:
-            message = f"a run has one set of mocks, and {cases[0].name} has others. Load these cases one at a time."
+            message = f"a run has one set of mocks, and {cases[0].name} has others. {layout.LOAD_APART}"
             blockers.append(Problem(message, display_path(case), key="mocks"))
             return []
     mocks = []

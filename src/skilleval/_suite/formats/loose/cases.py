@@ -64,7 +64,7 @@ def read_case(
     if is_unjudged and expects_own and not alternative_skills(fields):
         fields.use(next(iter(fields.present(*keys.EXPECTED_SKILLS)), "expected_skill"))
         should_trigger = True
-    if conduct := conduct_sentences(fields, skills.folder):
+    if conduct := conduct_sentences(fields, skills.folders):
         is_reference_alone = reference and not (checks.judges or checks.sentences)
         checks.sentences += [AGREES_WITH_REFERENCE, *conduct] if is_reference_alone else conduct
     checks.judges += routing_judges(fields, skills, should_trigger)

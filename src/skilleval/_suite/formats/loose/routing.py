@@ -21,8 +21,8 @@ class SuiteSkills:
 
     own_names: Collection[str]
     """What the skill under test goes by."""
-    folder: Path | None = None
-    """The folder of the skill under test."""
+    folders: Sequence[Path] = ()
+    """The folders of the skill under test and of its `siblings`."""
     siblings: Collection[str] = ()
     """The other skills that its cases name, and that were found."""
     catalogue: Sequence[str] = ()

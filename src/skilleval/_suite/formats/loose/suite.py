@@ -22,6 +22,7 @@ from skilleval._suite.formats.loose.cases import read_case
 from skilleval._suite.formats.loose.entries import Entry, case_lists
 from skilleval._suite.formats.loose.keys import Fields, spelled
 from skilleval._suite.formats.loose.routing import SuiteSkills, alternative_skills, expected_skills, forbidden_skills
+from skilleval._suite.formats.plugin_layout import bundled_with
 from skilleval._suite.skill_search import skill_folder, skills_in, skills_near
 
 _NOT_SKILL_NAMES = keys.names("eval evals evaluations test tests testing cases prompts queries trigger triggers")
@@ -57,8 +58,9 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
     # Such as "plugin:name", or the name of a link.
     own_names |= {name for name, folder in folders_by_name.items() if home and folder and folder.samefile(home)}
     siblings = {name: folder for name, folder in folders_by_name.items() if folder and name not in own_names}
-    other_skills = list(dict.fromkeys(siblings.values()))
-    skills = SuiteSkills(own_names, home, siblings.keys())
+    bundled = bundled_with(home) if home and siblings else []
+    other_skills = [folder for folder in dict.fromkeys(siblings.values()) if folder.resolve() not in bundled]
+    skills = SuiteSkills(own_names, [*filter(None, [home]), *siblings.values()], siblings.keys())
     if is_catalogue:
         other_skills = _as_catalogue(other_skills)
         skills = SuiteSkills(
