@@ -181,7 +181,8 @@ def test_versions_outlive_their_runs(history):
     comparison = moved.compare("v0", "v1")
 
     assert (comparison.verdict, comparison.p_value, comparison.notes) == ("better", 1 / 400, ())
-    assert comparison.candidate.trials[0].outputs.reply == ""
+    with pytest.raises(se.SkillEvalError, match="The outputs of v1 are gone"):
+        _ = comparison.candidate.trials[0].outputs
     diff = moved.diff("v0", "v1")
     assert diff.startswith("--- v0/SKILL.md\n+++ v1/SKILL.md\n")
     assert "-Boil.\n+Steep.\nBinary files v0/logo.png and v1/logo.png differ\n--- /dev/null\n" in diff

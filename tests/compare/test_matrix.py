@@ -1,8 +1,12 @@
+import html
+
 import pytest
 
 import skilleval as se
+from skilleval import export
 from skilleval._compare.matrix import matrix_of
 from tests.compare.builders import BAD, GOOD, run_of
+from tests.support import cases
 
 
 def matrix(**runs):
@@ -68,3 +72,66 @@ def test_finding_a_cell():
         with pytest.raises(se.ConfigError, match=message):
             result.cell(**levels)
     assert matrix(only=run).gate.exit_code == 2
+
+
+def views(result):
+    page = html.unescape(result.report("matrix.html").read_text("utf-8"))
+    return [str(result), html.unescape(result._repr_html_()), export.markdown(result).replace("\\", ""), page]
+
+
+def test_every_view_names_the_best_choices_with_their_cost():
+    def passing(count):
+        return dict.fromkeys(("cup", "pot", "mug"), " ".join("a" * count + "-" * (4 - count)))
+
+    result = matrix(
+        tiny=run_of(passing(0), cost=0.001),
+        huge=run_of(passing(4), cost=0.5),
+        large=run_of(passing(4), cost=0.2),
+        small=run_of(passing(3), cost=0.02),
+    )
+
+    for view in views(result):
+        text = " ".join(view.split())
+        assert "Best choice: large, which scores 100 at $0.20 per trial." in text
+        assert "The same score: huge ($0.50 per trial)." in text
+        assert "Cheaper: small, which scores 75 at $0.0200 per trial. These trials do not show that it is worse" in text
+        assert "Cheaper: tiny, which scores 0 at $0.0010 per trial. It is worse than large." in text
+
+
+def test_noise_names_no_winner():
+    result = matrix(old=run_of(BAD), new=run_of({"cup": "a - -", "pot": "- - -"}))
+
+    text = " ".join(str(result).split())
+
+    assert "Highest score: new, with 17 at an unknown cost. It is not shown to be better than old." in text
+    assert "No clear winner" in views(result)[-1]
+
+
+def test_a_cell_that_triggers_worse_is_not_the_best():
+    dataset = cases("cup", "pot", should_trigger=True)
+    result = matrix(old=run_of(dict.fromkeys(BAD, "+ + + +"), dataset=dataset), new=run_of(GOOD, dataset=dataset))
+
+    text = " ".join(str(result).split())
+
+    assert result.cell(model="new").verdict == "better"
+    assert "Highest score: old" in text
+    assert "Passed over for a red gate, whatever the score: new." in text
+
+
+@pytest.mark.parametrize(
+    ("versions", "labels"),
+    [
+        (["old/tea", "skills/tea"], ["old/tea", "skills/tea"]),
+        (["no skill", "/work/project/skills/tea", "git:origin/main"], ["no skill", "tea", "git:origin/main"]),
+        (["/work/v1/tea", "/work/v2/tea", "/work/v2/chai"], ["v1/tea", "v2/tea", "chai"]),
+        (["/work/a/plugins/skills/tea", "/work/b/plugins/skills/tea"], ["a/…/tea", "b/…/tea"]),
+        (["tea", "/work/tea"], ["tea", "/work/tea"]),
+    ],
+)
+def test_long_paths_are_cut_down_to_what_differs(versions, labels):
+    run = run_of({"cup": "a"})
+
+    result = matrix_of([({"version": version}, run) for version in versions])
+
+    assert [cell.label for cell in result.cells] == labels
+    assert result.cell(version=versions[1]) is result.cells[1]

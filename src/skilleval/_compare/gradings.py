@@ -8,7 +8,7 @@ from typing import Any
 
 from skilleval._core.events import Message, ToolCall, ToolResult, known_sum
 from skilleval._core.score import Check
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, has_outputs
 
 
 def expectation(check: Check) -> dict[str, Any]:
@@ -33,6 +33,8 @@ def timing(trials: Sequence[Trial]) -> dict[str, Any]:
 
 
 def metrics(trials: Sequence[Trial]) -> dict[str, Any]:
+    if not all(map(has_outputs, trials)):
+        return {}
     calls: Counter[str] = Counter()
     created: dict[str, None] = {}
     steps = errors = 0

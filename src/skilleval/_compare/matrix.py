@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain, takewhile
+from pathlib import PurePath
 from typing import Any, Literal
 
 from attrs import evolve, field, frozen
@@ -23,6 +24,7 @@ from skilleval.stats._planning import holm, trials_needed
 from skilleval.stats._scores import pair_cases
 
 _ROUNDING = 1e-12
+_LONGEST_PATH = 24
 
 
 @frozen(kw_only=True, eq=False)
@@ -30,7 +32,7 @@ class MatrixCell:
     """One combination. Its score and its means per trial are over the cases that the cells share."""
 
     label: str
-    """The levels that set it apart from the other cells."""
+    """The levels that set it apart from the other cells. A long path is cut down to the folders that differ."""
     factors: Mapping[str, str]
     """Factor name -> level, such as {"model": "haiku", "version": "git:HEAD~1"}."""
     run: Run = field(repr=False)
@@ -175,10 +177,33 @@ def _labels(cells: Sequence[tuple[Mapping[str, str], Run]]) -> list[str]:
     def varies(name: str) -> bool:
         return len({factors.get(name) for factors, _ in cells}) > 1
 
-    return [
-        ", ".join([level for name, level in factors.items() if varies(name)] or factors.values()) or run.id
-        for factors, run in cells
-    ]
+    short = _short_paths({factors["version"] for factors, _ in cells if "version" in factors})
+    labels = []
+    for factors, run in cells:
+        levels = {name: short.get(level, level) if name == "version" else level for name, level in factors.items()}
+        labels.append(", ".join([level for name, level in levels.items() if varies(name)] or levels.values()) or run.id)
+    return labels
+
+
+def _short_paths(versions: Collection[str]) -> dict[str, str]:
+    """Path -> its last folder, after those that set it apart. Empty if all are short, or it would make two the same."""
+    paths = {version: PurePath(version) for version in versions if not version.startswith("git:")}
+    paths = {version: path for version, path in paths.items() if len(path.parts) > 1}
+    if all(len(version) <= _LONGEST_PATH and not path.is_absolute() for version, path in paths.items()):
+        return {}
+    short = {}
+    for version, path in paths.items():
+        namesakes = [other.parts[:-1] for other in paths.values() if other.name == path.name]
+        start = _common_length(namesakes)
+        end = _common_length([folders[start:][::-1] for folders in namesakes])
+        own = path.parts[start : len(path.parts) - 1 - end]
+        short[version] = PurePath(*own, *["\N{HORIZONTAL ELLIPSIS}"] * bool(own and end), path.name).as_posix()
+    return short if len({short.get(version, version) for version in versions}) == len(versions) else {}
+
+
+def _common_length(paths: Sequence[Sequence[str]]) -> int:
+    """How many folders all the paths start with."""
+    return len(list(takewhile(lambda names: len({*names}) == 1, zip(*paths, strict=False))))
 
 
 def _corrected(comparisons: Sequence[Comparison]) -> Iterator[Comparison]:

@@ -12,6 +12,14 @@ if TYPE_CHECKING:
     import pandas
 
 
+def as_dataframe(records: list[dict[str, Any]]) -> pandas.DataFrame:
+    try:
+        import pandas
+    except ImportError:
+        raise missing_extra("pandas", "to_dataframe()") from None
+    return pandas.DataFrame(records)
+
+
 class Displayed:
     """Prints as text, shows as HTML in a notebook, and gives its records as a DataFrame."""
 
@@ -22,11 +30,7 @@ class Displayed:
 
     def to_dataframe(self) -> pandas.DataFrame:
         """`to_records()` as a DataFrame. Needs the `pandas` extra."""
-        try:
-            import pandas
-        except ImportError:
-            raise missing_extra("pandas", "to_dataframe()") from None
-        return pandas.DataFrame(self.to_records())
+        return as_dataframe(self.to_records())
 
     def __str__(self) -> str:
         from skilleval import _report

@@ -17,6 +17,8 @@ from skilleval._record.folder import Transaction
 from skilleval._record.info import CaseInfo
 
 SHARED_FILE = "inputs/shared.json"
+INSTALLED = "installed.json"
+"""The name under inputs/ of the list of `InstalledFiles`."""
 
 
 @frozen(kw_only=True)
@@ -26,6 +28,21 @@ class SharedInputs:
     format: int = wire.FORMAT
     files: Mapping[str, str]
     """Workspace path -> the file's name under inputs/."""
+
+
+@frozen(kw_only=True)
+class InstalledFiles:
+    """The content of inputs/installed.json: the other skills and the plugins that the agent had."""
+
+    format: int = wire.FORMAT
+    files: Mapping[str, str]
+    """<skill>/<path> or plugins/<plugin>/<path> -> the file's name under inputs/."""
+
+
+def installed_files(run_folder: Path) -> Mapping[str, str]:
+    """Empty for a run that had none, and for one of 0.1.0."""
+    file = run_folder / "inputs" / INSTALLED
+    return wire.read(file, InstalledFiles).files if file.is_file() else {}
 
 
 def input_name(digest: str, *, is_executable: bool) -> str:

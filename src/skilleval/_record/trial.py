@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -27,6 +27,8 @@ class Location(NamedTuple):
     folder: Path
     case: CaseInfo
     declared: tuple[Output, ...]
+    why_no_outputs: str | None = None
+    """The error to give where the folder has the scores alone, as in a history."""
 
 
 @frozen(kw_only=True, repr=False)
@@ -67,7 +69,7 @@ class Trial(Displayed):
     @property
     def outputs(self) -> Outputs:
         """Read from the run's folder each time, so that a large run stays small in memory."""
-        folder, case, declared = location_of(self)
+        folder, case, declared, _ = location_of(self)
         return stored_outputs(folder, case, attempt_of(self), declared, case.as_case())
 
     @property
@@ -128,12 +130,25 @@ def key_of(trial: Trial) -> str:
     return location_of(trial).case.trial_key(trial.index)
 
 
+def has_outputs(trial: Trial) -> bool:
+    """False where only the trial's scores are kept."""
+    return location_of(trial).why_no_outputs is None
+
+
+def require_outputs(trials: Iterable[Trial]) -> None:
+    """Raises if the outputs of any of these trials are gone, so that they are never taken for empty."""
+    places = {(location.folder, location.why_no_outputs) for location in map(location_of, trials)}
+    for folder, why_no_outputs in places:
+        if why_no_outputs is not None:
+            raise SkillEvalError(why_no_outputs)
+        if not folder.is_dir():
+            raise SkillEvalError(f"{folder} is gone. If the run was moved, open it again with Run.load().")
+
+
 def attempt_of(trial: Trial) -> Attempt:
-    """The stored attempt that the trial judges. It is empty where only the scores are kept."""
-    folder = location_of(trial).folder
-    if not folder.is_dir():
-        raise SkillEvalError(f"{folder} is gone. If the run was moved, open it again with Run.load().")
-    return read_attempt(folder, key_of(trial)) or Attempt(index=trial.index)
+    """The stored attempt that the trial judges."""
+    require_outputs([trial])
+    return read_attempt(location_of(trial).folder, key_of(trial)) or Attempt(index=trial.index)
 
 
 def judge_usage_of(trial: Trial) -> Usage:

@@ -9,6 +9,11 @@ from typing import NamedTuple
 from skilleval._report import wording as say
 from skilleval._report.blocks import Tone
 
+# In pixels, for a chart with numbered points: its height, its least and greatest width, and a number with its ring.
+_HEIGHT = 240
+_WIDTHS = (200, 1400)
+_MARK = 30
+
 
 class Estimate(NamedTuple):
     label: str
@@ -39,6 +44,8 @@ class Point(NamedTuple):
     tone: Tone = "plain"
     is_marked: bool = False
     title: str = ""
+    offset: tuple[int, int] = (0, 0)
+    """How far its number is drawn from it, in pixels, to stay clear of the others."""
 
 
 class Plot(NamedTuple):
@@ -64,7 +71,7 @@ def forest(estimates: Sequence[Estimate]) -> Forest | None:
     return Forest(bars, [(place(tick), f"{tick:+g}" if tick else "0") for tick in ticks], place(0))
 
 
-def trend(points: Sequence[Point], caption: str) -> Plot | None:
+def trend(points: Sequence[Point], caption: str, unit: str = "%") -> Plot | None:
     """Of rates in their order. Each point's x is its position."""
     if not points:
         return None
@@ -75,10 +82,10 @@ def trend(points: Sequence[Point], caption: str) -> Plot | None:
     every = math.ceil(len(points) / 7)
     ticks = [(each.x, say.clipped(each.label, 10)) for each in placed[::-every]]
     labelled = [
-        new._replace(label=say.percent(old.y) if len(points) <= 10 or old.is_marked else "")
+        new._replace(label=say.points(old.y) + unit if len(points) <= 10 or old.is_marked else "")
         for old, new in zip(points, placed, strict=True)
     ]
-    return Plot(labelled, placed, ticks, [(100 - n, f"{n}%") for n in (0, 50, 100)], caption)
+    return Plot(labelled, placed, ticks, [(100 - n, f"{n}{unit}") for n in (0, 50, 100)], caption)
 
 
 def against_cost(points: Sequence[Point], caption: str) -> Plot | None:
@@ -88,10 +95,41 @@ def against_cost(points: Sequence[Point], caption: str) -> Plot | None:
     least, most = min(each.x for each in points), max(each.x for each in points)
     margin = max(most - least, most / 10) / 10
     ticks, place = _axis(max(0, least - margin), most + margin)
-    placed = [each._replace(x=place(each.x), y=round(100 - each.y * 100, 2)) for each in points]
+    placed = _spread([each._replace(x=place(each.x), y=round(100 - each.y * 100, 2)) for each in points])
     line = sorted((each for each in placed if each.is_marked), key=lambda each: each.x)
     x_ticks = [(place(tick), "$" + f"{tick:.8f}".rstrip("0").rstrip(".")) for tick in ticks]
     return Plot(placed, line, x_ticks, [(100 - n, str(n)) for n in range(0, 101, 25)], caption, is_numbered=True)
+
+
+def _spread(points: Sequence[Point]) -> list[Point]:
+    """Gives each point's number the nearest place where it covers no other. Marked points choose first."""
+    reach = range(-len(points), len(points) + 1)
+    offsets = sorted(
+        ((across * _MARK, down * _MARK) for across in reach for down in range(-4, 5)),
+        key=lambda offset: (math.hypot(offset[0] * 1.5, offset[1]), -offset[1]),
+    )
+    placed: dict[int, Point] = {}
+    for position, point in sorted(enumerate(points), key=lambda pair: not pair[1].is_marked):
+        choices = (point._replace(offset=offset) for offset in offsets)
+        free = (moved for moved in choices if not any(_overlap(moved, other) for other in placed.values()))
+        placed[position] = next(filter(_is_inside, free), point)
+    return [placed[position] for position in range(len(points))]
+
+
+def _centre(point: Point, width: int) -> tuple[float, float]:
+    return point.x * width / 100 + point.offset[0], point.y * _HEIGHT / 100 + point.offset[1]
+
+
+def _is_inside(point: Point) -> bool:
+    x, y = _centre(point, _WIDTHS[0])
+    return 0 <= x <= _WIDTHS[0] and 0 <= y <= _HEIGHT
+
+
+def _overlap(one: Point, other: Point) -> bool:
+    """Whether two numbers touch at any width of the chart."""
+    narrow, wide = (_centre(one, width)[0] - _centre(other, width)[0] for width in _WIDTHS)
+    across = 0 if narrow * wide <= 0 else min(abs(narrow), abs(wide))
+    return math.hypot(across, _centre(one, 0)[1] - _centre(other, 0)[1]) < _MARK - 0.5
 
 
 def _axis(low: float, high: float) -> tuple[list[float], Callable[[float], float]]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from skilleval._compare.changes import CaseChange
 from skilleval._compare.comparison import Comparison
+from skilleval._compare.versions.cases import CaseChanges
 from skilleval._io.truncation import fair_share
 from skilleval._record.info import CaseInfo
 from skilleval._record.run import Run
@@ -13,6 +15,7 @@ from skilleval._record.run_record import record_of
 from skilleval._record.tally import tally_trials
 from skilleval._record.trial import Trial
 from skilleval._report import wording as say
+from skilleval._report.blocks import Tone
 from skilleval._report.diffs import split_reason
 
 ALL_SEARCHED = 3_000_000
@@ -28,6 +31,16 @@ class Column(NamedTuple):
     """The column whose trial is shown next to one of these."""
     is_reference: bool = False
     """Its failures are what the others are measured against, so the filter passes over them."""
+    changes: CaseChanges = CaseChanges()
+    """In a history: how this version's cases differ from the trials that it was tested against."""
+
+
+class Mark(NamedTuple):
+    """What is written under a cell's trials, in a grid of many columns."""
+
+    text: str
+    tone: Tone
+    title: str
 
 
 class Row(NamedTuple):
@@ -42,6 +55,8 @@ class Row(NamedTuple):
     remark: str
     words: str
     """What the search looks in."""
+    marks: Sequence[Sequence[Mark]] = ()
+    """For each column."""
 
 
 class Grid(NamedTuple):
@@ -57,12 +72,19 @@ class Grid(NamedTuple):
 
     @property
     def filters(self) -> list[tuple[str, str, int]]:
-        counts = ((flag, label, sum(flag in row.flags for row in self.rows)) for flag, label in FILTERS.items())
-        (_, label, failed), *others = counts
+        labels = dict(FILTERS)
         judged = [column.label for column in self.columns if not column.is_reference]
         if not self.is_paired and len(judged) < len(self.columns):
-            label += f" in {' or '.join(judged)}"
-        return [("failed", label, failed), *(each for each in others if each[2])]
+            references = [column.label for column in self.columns if column.is_reference]
+            choices = (f" in {' or '.join(judged)}", f", apart from {' and '.join(references)}")
+            labels["failed"] += choices[0] if len(judged) <= 2 else min(choices, key=len)
+        fallen = {
+            f"worse-{n}": f"Worse in {column.label}" for n, column in enumerate(self.columns) if column.changes.worse
+        }
+        if len(fallen) > 1:
+            labels |= dict(reversed(fallen.items()))
+        counts = ((flag, label, sum(flag in row.flags for row in self.rows)) for flag, label in labels.items())
+        return [(flag, label, count) for flag, label, count in counts if count or flag == "failed"]
 
 
 def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> Grid:
@@ -71,7 +93,10 @@ def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> 
     cases = {case.id: case for column in reversed(columns) for case in record_of(column.run).cases.values()}
     rows: list[Row] = []
     trials: list[Trial] = []
-    for case_id in {**changes, **cases}:
+    # The newest version's losses come first, the largest first.
+    worse = [dict.fromkeys(column.changes.worse) for column in columns]
+    fallen = {case_id: None for case_ids in reversed(worse) for case_id in case_ids}
+    for case_id in {**fallen, **changes, **cases}:
         groups = [record_of(column.run).by_case.get(case_id, []) for column in columns]
         cells = []
         for group in groups:
@@ -81,6 +106,10 @@ def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> 
         flags = _flags(columns, groups)
         if change and change.delta:
             flags.append("better" if change.delta > 0 else "worse")
+        if case_id in fallen:
+            flags += ["worse", *(f"worse-{n}" for n, case_ids in enumerate(worse) if case_id in case_ids)]
+        if any(change.delta > 0 for column in columns for _, change in _changes(column, case_id)):
+            flags.append("better")
         if comparison:
             scores: list[float | None] = [change.baseline, change.candidate] if change else []
         else:
@@ -89,8 +118,27 @@ def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> 
         remark = left_out.get(case_id, "") if len(columns) > 1 else _why_not(groups[0])
         delta = change.delta if change else None
         words = _words(case, groups, left_out.get(case_id, ""))
-        rows.append(Row(case_id, say.one_line(prompt, 140), case.tags, cells, flags, scores, delta, remark, words))
+        marks = [list(_marks(column, case_id)) for column in columns]
+        prompt = say.one_line(prompt, 140)
+        rows.append(Row(case_id, prompt, case.tags, cells, flags, scores, delta, remark, words, marks))
     return Grid(columns, rows, trials, is_paired=comparison is not None)
+
+
+def _changes(column: Column, case_id: str) -> Iterator[tuple[str, CaseChange]]:
+    for figure, changes in (("score", column.changes.scores), ("trigger", column.changes.triggers)):
+        if case_id in changes:
+            yield figure, changes[case_id]
+
+
+def _marks(column: Column, case_id: str) -> Iterator[Mark]:
+    for figure, change in _changes(column, case_id):
+        if change.delta:
+            word, sign = ("Better", "\N{BLACK UP-POINTING TRIANGLE}")
+            if change.delta < 0:
+                word, sign = ("Worse", "\N{BLACK DOWN-POINTING TRIANGLE}")
+            shift = f"{say.points(change.baseline)} \N{RIGHTWARDS ARROW} {say.points(change.candidate)}"
+            text = f"{sign} {shift}" if figure == "score" else f"{sign} {figure} {shift}"
+            yield Mark(text, say.TONES[word.lower()], f"{word} {figure} than in {column.changes.against}")
 
 
 def _why_not(trials: Sequence[Trial]) -> str:
@@ -108,11 +156,10 @@ def _words(case: CaseInfo, groups: Iterable[Sequence[Trial]], remark: str) -> st
 
 def _flags(columns: Sequence[Column], groups: Iterable[Sequence[Trial]]) -> list[str]:
     statuses = [{trial.status for trial in group} for group in groups]
+    judged = [own for own, column in zip(statuses, columns, strict=True) if not column.is_reference]
     found = {
-        "failed": any(
-            "failed" in own for own, column in zip(statuses, columns, strict=True) if not column.is_reference
-        ),
+        "failed": any("failed" in own for own in judged),
         "error": any("error" in own for own in statuses),
-        "flaky": any({"passed", "failed"} <= own for own in statuses),
+        "flaky": any({"passed", "failed"} <= own for own in judged),
     }
     return [flag for flag, holds in found.items() if holds]

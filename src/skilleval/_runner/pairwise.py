@@ -21,7 +21,7 @@ from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import private_folder
-from skilleval._record.trial import Trial, key_of, location_of
+from skilleval._record.trial import Trial, key_of, location_of, require_outputs
 from skilleval._runner.grading import JUDGE_TIMEOUT, JudgeCalls
 from skilleval._runner.plan.judge_models import JudgeModels
 from skilleval._runner.schedule.cost_limit import CostLimit, uncounted
@@ -88,6 +88,7 @@ def _checked_rubric(rubric: Rubric | str | None) -> Rubric:
 
 def _pairs(baseline: Run, candidate: Run) -> list[tuple[Trial, Trial]]:
     """The trials that have the same number and the same case, unchanged, in both runs."""
+    require_outputs((*baseline.trials, *candidate.trials))
     old_trials = {(trial.case_id, trial.index): trial for trial in baseline.trials}
     old_cases, new_cases = record_of(baseline).cases, record_of(candidate).cases
     pairs = []

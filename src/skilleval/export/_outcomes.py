@@ -10,7 +10,7 @@ from attrs import frozen
 from skilleval._core.logs import shorten
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, has_outputs
 
 Kind: TypeAlias = Literal["passed", "failure", "error", "tolerated"]
 
@@ -36,7 +36,9 @@ class Outcome:
         lines = list(self.reasons)
         if self.trial is not None:
             lines += filter(None, (self.trial.traceback, *(score.traceback for score in self.trial.scores.values())))
-            quotes = {"Prompt": self.trial.prompt, "Reply": self.trial.outputs.reply}
+            quotes = {}
+            if has_outputs(self.trial):
+                quotes = {"Prompt": self.trial.prompt, "Reply": self.trial.outputs.reply}
             lines += ["", *(_quoted(label, text) for label, text in quotes.items() if text.strip())]
             lines += [f"Note: {note}" for note in self.trial.notes]
         return "\n".join(lines).strip()

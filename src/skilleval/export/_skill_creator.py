@@ -24,7 +24,7 @@ from skilleval._io.json_data import json_bytes
 from skilleval._io.text import encode
 from skilleval._record import wire
 from skilleval._record.run_record import record_of
-from skilleval._record.trial import Trial, attempt_of
+from skilleval._record.trial import Trial, attempt_of, has_outputs
 
 _MARK = "skilleval-export.json"
 _REPLY = "reply.md"
@@ -120,10 +120,15 @@ def _write_run(folder: Path, trial: Trial, checks: tuple[Check, ...], metadata: 
         "summary": gradings.summary(checks) | {"pass_rate": trial.score},
         "execution_metrics": metrics,
     }
-    _write(folder / "eval_metadata.json", {**metadata, "prompt": trial.prompt or metadata["prompt"]})
+    prompt = trial.prompt if has_outputs(trial) else ""
+    _write(folder / "eval_metadata.json", {**metadata, "prompt": prompt or metadata["prompt"]})
     _write(folder / "grading.json", grading)
     _write(folder / "timing.json", gradings.timing([trial]))
     _write(folder / "outputs" / "metrics.json", metrics)
+    if not has_outputs(trial):
+        # The viewer shows this in place of the reply, so that no one takes the agent for idle.
+        (folder / "outputs" / _REPLY).write_bytes(b"The outputs are gone. Only the scores of this trial are kept.")
+        return
     outputs, secret = trial.outputs, {file.path for file in attempt_of(trial).files if file.holds_secret}
     if outputs.reply:
         (folder / "outputs" / _REPLY).write_bytes(encode(outputs.reply))

@@ -19,6 +19,12 @@ def all_checks(run: Run) -> list[Check]:
     ]
 
 
+def pass_rate(run: Run) -> float | None:
+    """The share of its checks that a run passed. None if it has none."""
+    checks = all_checks(run)
+    return sum(check.passed for check in checks) / len(checks) if checks else None
+
+
 def write_evals(writer: Transaction, prefix: str, run: Run) -> None:
     for case_id, trials in record_of(run).by_case.items():
         if not trials:

@@ -24,6 +24,7 @@ from skilleval._record.trial import Location, Trial, with_location
 
 _GRADER = "skill-creator"
 _CANDIDATES = ("with_skill", "new_skill")
+_NO_OUTPUTS = "skill-creator made this run, and its outputs are not read. Only the scores of this trial are kept."
 
 
 def graded_folders(history: Path) -> dict[str, Path]:
@@ -44,7 +45,8 @@ def imported_run(folder: Path, name: str) -> Run:
         judges = {judge: _GRADER for trial in own for judge in trial.scores}
         case = CaseInfo(id=case_id, key=safe_name(case_id), digest=sha256(encode(prompt)), judges=judges, prompt=prompt)
         cases.append(case)
-        trials += [with_location(evolve(trial, index=n), Location(folder, case, ())) for n, trial in enumerate(own, 1)]
+        location = Location(folder, case, (), _NO_OUTPUTS)
+        trials += [with_location(evolve(trial, index=n), location) for n, trial in enumerate(own, 1)]
         most = max(most, len(own), len(attempts))
     raise_problems(findings.problems)
     info = RunInfo(

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from skilleval._compare.comparison import Comparison
-from skilleval._compare.sentences import answering_models, verdict_line
-from skilleval._compare.shared import measured
-from skilleval._compare.versions.timeline import Entry
+from attrs import frozen
+
+from skilleval._compare.comparison import ALPHA, Comparison, compare, shared_trials
+from skilleval._compare.sentences import verdict_line
+from skilleval._compare.shared import measured, scores_of, shared_by
+from skilleval._compare.versions import stored
+from skilleval._compare.versions.evals import pass_rate
+from skilleval._compare.versions.measurements import (
+    Measurement,
+    best_fit,
+    is_same_version,
+    other_conditions,
+    shares_attempts,
+)
+from skilleval._compare.versions.reader import Reader
+from skilleval._compare.versions.stored import BaselineInfo
 from skilleval._core.wording import format_list
-from skilleval._record.identity import agent_difference
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
+from skilleval.stats import compare_scores
 
 Rule: TypeAlias = Literal["verdict", "rate", "never"]
 
 _RESULTS = {"better": "won", "worse": "lost", "inconclusive": "tie"}
-_NO_EFFECT_ON_AGENT = {"thresholds", "reward", "outputs", "traces"}
-_CONDITIONS = {"timeout", "env", "max_turns", "max_budget_usd", "allow", "deny", "permission_mode", "tools", "hooks"}
 _ROUNDING = 1e-9
 
 
@@ -27,13 +38,71 @@ class Decision(NamedTuple):
     grading_result: str | None
 
 
-def decide(rule: Rule, run: Run, rate: float | None, best: Entry | None, comparison: Comparison | None) -> Decision:
-    if best is None:
+@frozen(kw_only=True)
+class Challenge:
+    """A new version's run against the current best."""
+
+    best: str
+    rate_to_beat: float | None
+    baseline: BaselineInfo | None = None
+    """None, like `comparison`, when the best has no trial scores."""
+    comparison: Comparison | None = None
+    is_fresh: bool = False
+    """Whether the caller gave the comparison."""
+    is_best_again: bool = False
+    """Whether the run is of the best's own skill."""
+    measurements: Sequence[Measurement] = ()
+
+    @property
+    def opponent(self) -> str:
+        if self.is_fresh or self.baseline in (None, BaselineInfo(self.best)):
+            return self.best
+        return f"{self.best}, as it was measured in {self.baseline}"
+
+    @property
+    def has_repeats(self) -> bool:
+        return self.comparison is not None and shares_attempts(self.comparison.baseline, self.comparison.candidate)
+
+    @property
+    def tested(self) -> Comparison | None:
+        """The comparison, if it has a verdict that means something."""
+        return self.comparison if self.comparison and self.comparison.cases and not self.has_repeats else None
+
+
+def challenge_of(reader: Reader, best: str, version: str, run: Run, fresh: Comparison | None) -> Challenge:
+    """Tests a run against the fresh trials of the best that came with it, or else the most fitting stored ones."""
+    own, rate = reader.scores(best), reader.timeline.entries[best].expectation_pass_rate
+    is_added = own is not None and reader.info(best) is not None
+    is_best_again = own is not None and is_added and is_same_version(own, run)
+    measurements = [found for found in reader.measurements(best) if found.source.version != version]
+    chosen = None
+    if own is not None:
+        chosen = Measurement(BaselineInfo(best), own) if is_best_again else best_fit(measurements, run)
+        rate = rate if chosen.run is own else pass_rate(chosen.run)
+    # Where there is no copy to check the baseline against, any earlier version is taken at the caller's word.
+    is_fresh = fresh is not None and (
+        _starts_from(fresh, own) if own and is_added else fresh.baseline.info.skill is not None
+    )
+    return Challenge(
+        best=best,
+        rate_to_beat=rate,
+        baseline=BaselineInfo(version, is_fresh=True) if is_fresh else chosen and chosen.source,
+        comparison=fresh if is_fresh else chosen and compare(chosen.run, run),
+        is_fresh=is_fresh,
+        is_best_again=is_best_again,
+        measurements=measurements,
+    )
+
+
+def decide(rule: Rule, run: Run, challenge: Challenge | None, reader: Reader) -> Decision:
+    if challenge is None:
         decision = Decision(True, "It is the first version that was measured.", "baseline")
     elif rule == "rate":
-        decision = _by_rate(rate, best)
+        decision = _by_rate(pass_rate(run), challenge)
     else:
-        decision = _by_verdict(best.version, comparison)
+        decision = _by_verdict(challenge)
+        if not decision.is_promoted:
+            decision = decision._replace(reason=f"{decision.reason} {_way_on(challenge, reader)}".strip())
     if rule == "never":
         return decision._replace(is_promoted=False, reason="It was added without promotion.")
     if run.state != "finished":
@@ -43,23 +112,35 @@ def decide(rule: Rule, run: Run, rate: float | None, best: Entry | None, compari
     return decision
 
 
-def _by_rate(rate: float | None, best: Entry) -> Decision:
-    bar = best.expectation_pass_rate
+def _starts_from(comparison: Comparison, best: Run) -> bool:
+    """Whether the baseline is that version: in its skill, and in each setting that the arms vary, such as a prompt."""
+    old, new, kept = (record_of(run).settings for run in (comparison.baseline, comparison.candidate, best))
+    varied = (name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+    return comparison.baseline.info.skill == best.info.skill and all(old.get(name) == kept.get(name) for name in varied)
+
+
+def _by_rate(rate: float | None, challenge: Challenge) -> Decision:
+    bar = challenge.rate_to_beat
     if rate is None:
         return Decision(False, "It has no pass/fail checks, and so no rate.", None)
     if bar is None:
-        return Decision(True, f"It has a rate, and {best.version} has none.", "won")
+        return Decision(True, f"It has a rate, and {challenge.best} has none.", "won")
     result = "won" if rate > bar + _ROUNDING else "lost" if rate < bar - _ROUNDING else "tie"
-    return Decision(result == "won", f"On the plain rate, it has {rate:.1%} and {best.version} has {bar:.1%}.", result)
+    opponent = challenge.opponent + "," * (challenge.opponent != challenge.best)
+    return Decision(result == "won", f"On the plain rate, it has {rate:.1%} and {opponent} has {bar:.1%}.", result)
 
 
-def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
+def _by_verdict(challenge: Challenge) -> Decision:
+    best, comparison = challenge.best, challenge.comparison
     ways_on = f'Add a comparison whose baseline is {best}, add with promote="rate", or call promote().'
     if comparison is None:
         return Decision(False, f"{best} has no trial scores to test it against. {ways_on}", None)
+    if challenge.has_repeats:
+        return Decision(False, f"It repeats attempts of {best}, which cannot be tested against themselves.", None)
     if not comparison.cases:
-        return Decision(False, f"It shares no scored case with {best}. {ways_on}", None)
-    if comparison.verdict == "better" and (doubt := _doubt(comparison)):
+        is_explained = challenge.is_best_again or _changed_judges(comparison)
+        return Decision(False, f"It shares no scored case with {best}. {'' if is_explained else ways_on}".strip(), None)
+    if comparison.verdict == "better" and (doubt := _doubt(comparison, challenge.measurements)):
         return Decision(False, f"It scored better than {best}, but {doubt}. {ways_on}", None)
     triggering = comparison.trigger_difference
     if comparison.verdict == "better" and triggering and triggering.verdict == "worse":
@@ -67,40 +148,70 @@ def _by_verdict(best: str, comparison: Comparison | None) -> Decision:
             f"It scored better than {best}, but triggers worse. {verdict_line(triggering)} To take it, call promote()."
         )
         return Decision(False, reason, "lost")
-    reason = f"Against {best}. {comparison.verdict_line}"
+    reason = f"Against {challenge.opponent}. {comparison.verdict_line}"
     return Decision(comparison.verdict == "better", reason, _RESULTS[comparison.verdict])
 
 
-def _doubt(comparison: Comparison) -> str | None:
+def _doubt(comparison: Comparison, measurements: Sequence[Measurement]) -> str | None:
     """Why a better score may not be the new version's doing, or may not hold for the whole suite."""
     old, new = comparison.baseline, comparison.candidate
-    if _has_other_agent(comparison):
-        return "on another agent, model or effort, which may be the cause"
-    before, after = record_of(old).settings, record_of(new).settings
-    changed = {name for name in {**before, **after} if before.get(name) != after.get(name)} - _NO_EFFECT_ON_AGENT
-    # Without a skill, the prompt and the project are what is under test.
-    if changed := changed if new.info.skill and old.info.skill else changed & _CONDITIONS:
-        return f"with other settings, which may be the cause: {format_list(sorted(changed))}"
+    if conditions := other_conditions(old, new):
+        return conditions
     by_case = record_of(new).by_case
     lost = [
         case_id
         for case_id, trials in record_of(old).by_case.items()
         if measured(trials) and case_id in comparison.left_out and not measured(by_case.get(case_id, ()))
     ]
-    return f"has no score for {format_list(lost)}, where it may be worse" if lost else None
+    if lost:
+        return f"has no score for {format_list(lost)}, where it may be worse"
+    if fallen := _worse_elsewhere(comparison, measurements):
+        return f"is worse on cases that another run of it measured: {format_list(fallen)}"
+    return None
 
 
-def _has_other_agent(comparison: Comparison) -> bool:
-    """A new release of the same program does not count, since programs update themselves."""
-    old, new = (
-        (
-            run.info.agent.name,
-            run.info.agent.model,
-            *map(record_of(run).settings.get, ("effort", "subagent_model")),
-        )
-        for run in (comparison.baseline, comparison.candidate)
-    )
-    before, after = answering_models(comparison.baseline, comparison.candidate)
-    has_other_code = agent_difference(comparison.baseline.info, comparison.candidate.info)
-    is_mixed = len(comparison.baseline.info.agents) > 1 or len(comparison.candidate.info.agents) > 1
-    return old != new or is_mixed or bool(has_other_code) or bool(before and after and before.isdisjoint(after))
+def _worse_elsewhere(comparison: Comparison, measurements: Sequence[Measurement]) -> list[str]:
+    """The baseline may cover only a part of the suite. This tests the rest, each case against its newest trials."""
+    run, compared = comparison.candidate, shared_trials(comparison)[0]
+    before: dict[str, tuple[float, ...]] = {}
+    after: dict[str, tuple[float, ...]] = {}
+    for measurement in measurements if comparison.left_out else ():
+        if other_conditions(measurement.run, run) is None:
+            old, new = map(scores_of, shared_by([measurement.run, run]).arms)
+            for case_id in old.keys() - compared.keys():
+                before[case_id], after[case_id] = old[case_id], new[case_id]
+    is_worse = before and compare_scores(before, after, alpha=ALPHA).verdict == "worse"
+    return sorted(before) if is_worse else []
+
+
+def _changed_judges(comparison: Comparison) -> Sequence[str]:
+    """The judges that keep stored trials from counting. Those of skill-creator's gradings cannot be asked again."""
+    if not comparison.baseline.info.revision:
+        return ()
+    return shared_by([comparison.baseline, comparison.candidate]).unshared_judges
+
+
+def _way_on(challenge: Challenge, reader: Reader) -> str:
+    """What the baseline lacks of today's suite, and the cheapest way to bring it up to date."""
+    best, comparison, source = challenge.best, challenge.comparison, challenge.baseline
+    if comparison is None or source is None or challenge.is_fresh or reader.info(best) is None:
+        return ""
+    if challenge.is_best_again:
+        return f"It is {best} measured again, so later versions can be tested against this run."
+    judges = _changed_judges(comparison)
+    unseen = [
+        case_id
+        for case_id, why in comparison.left_out.items()
+        if why in ("not in both", "changed") and case_id in record_of(comparison.candidate).cases
+    ]
+    gaps = [f"These judges have changed since {source} was judged: {format_list(judges)}."] if judges else []
+    if unseen:
+        gaps.append(f"These cases are new or have changed since {source} ran: {format_list(unseen)}.")
+    if not gaps:
+        return ""
+    info = reader.info(source.version)
+    if not unseen and not source.is_fresh and info and stored.original_run(reader.path, info):
+        step = f'add runner.rescore(history.run("{source.version}")), which runs no agent'
+    else:
+        step = f"restore() {best}, run it on today's suite and add that run"
+    return f"{' '.join(gaps)} The cheapest way on: {step}. Then add this run again, and it is tested anew."

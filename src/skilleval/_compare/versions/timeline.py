@@ -26,6 +26,12 @@ class Entry:
     written: dict[str, Any] | None = None
     """As the file has it."""
 
+    def set_result(self, result: str | None) -> None:
+        self.grading_result = result
+        if self.written is not None:
+            self.written.pop("grading_result", None)
+            self.written |= {"grading_result": result} if result else {}
+
     def as_json(self, *, is_best: bool) -> dict[str, Any]:
         if self.written is not None:
             has_flag = is_best or "is_current_best" in self.written

@@ -42,12 +42,12 @@ def locked(folder: Path) -> Iterator[None]:
         raise SkillEvalError(f"Cannot write the history in {display_path(folder)}: {error}") from None
 
 
-def commit(folder: Path, timeline: Timeline, version: str, run: Run, info: VersionInfo) -> None:
+def commit(folder: Path, timeline: Timeline, version: str, run: Run, info: VersionInfo, baseline: Run | None) -> None:
     """Builds the version out of sight and moves it in. It counts once history.json lists it."""
     draft = RunFolder(folder / _PRIVATE / "draft", Redactor())
     (draft.path / RUNS).mkdir(parents=True)
     writer = draft.transaction()
-    write_version(writer, VERSIONS, run, info)
+    write_version(writer, VERSIONS, run, info, baseline)
     write_evals(writer, RUNS, run)
     writer.commit_bytes(_CLAIM, version.encode())
     # In this order, so that a reader never takes our runs/<version> for one of skill-creator's.

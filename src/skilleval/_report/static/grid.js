@@ -28,7 +28,7 @@ const grid = {
     this.limit = Number(table.dataset.page);
     const words = folded(one("#search").value).split(/\s+/).filter(Boolean);
     const hasWords = (row) => words.every((word) => wordsOf(row).includes(word));
-    const fits = (row) => (filter === "reviewed" ? one(".reviewed", row) : row.dataset.flags.includes(filter));
+    const fits = (row) => (filter === "reviewed" ? one(".reviewed", row) : row.dataset.flags.split(" ").includes(filter));
     const filtered = rows.filter((row) => filter === "all" || fits(row));
     this.matching = filtered.filter(hasWords);
     this.unsearched = filtered.filter((row) => "cut" in row.dataset && !hasWords(row)).length;
@@ -62,7 +62,10 @@ const grid = {
   /** The trial of a case that a reader most likely wants: one that the filter asks for, else one that went wrong. */
   choice(row, column) {
     const squares = squaresIn(row).filter((each) => this.filter !== "failed" || !data.columns[columnOf(each)].isReference);
-    const preferred = column ?? data.columns.length - 1;
+    // In a history, that is in the version that the filter names, or else the newest that made the case worse.
+    const named = this.filter.match(/^worse-(\d+)$/)?.[1];
+    const fallen = ["all", "worse"].includes(this.filter) ? all("td.worse", row).at(-1) : undefined;
+    const preferred = column ?? (named ? Number(named) : fallen ? fallen.cellIndex - 1 : data.columns.length - 1);
     const own = squares.filter((each) => columnOf(each) === preferred);
     const first = (among, kind) => among.find((each) => each.classList.contains(kind));
     const asked = first(own, this.filter) ?? first(squares, this.filter);

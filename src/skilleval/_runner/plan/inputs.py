@@ -10,7 +10,9 @@ from pathlib import Path
 from attrs import frozen
 
 from skilleval._io.files import sha256
-from skilleval._record.inputs import input_name
+from skilleval._io.json_data import json_bytes
+from skilleval._record import wire
+from skilleval._record.inputs import INSTALLED, InstalledFiles, input_name
 from skilleval._runner.job import JobSpec, Setup
 from skilleval._runner.plan.hashing import Hasher
 
@@ -34,8 +36,11 @@ def plan_inputs(hasher: Hasher, setup: Setup, specs: Sequence[JobSpec]) -> Plann
                 names[source] = _name(hasher, source)
         return {path: names[source] for path, source in files.items()}
 
-    for files in (*setup.plugins.values(), *(skill.files for skill in setup.other_skills)):
-        named(files)
+    folders = [(f"plugins/{name}", files) for name, files in setup.plugins.items()]
+    folders += [(other.skill.slug, other.files) for other in setup.other_skills]
+    installed = {f"{folder}/{path}": name for folder, files in folders for path, name in named(files).items()}
+    if installed:
+        names[json_bytes(wire.unstructure(InstalledFiles(files=installed)))] = INSTALLED
     shared, by_case = named(setup.project_files), dict[str, Mapping[str, str]]()
     for spec in specs:
         if spec.entry_counts is None:

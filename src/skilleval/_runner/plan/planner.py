@@ -20,6 +20,7 @@ from skilleval._record.identity import BESIDE_SKILL, agent_change
 from skilleval._record.info import Fingerprint, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
+from skilleval._record.trial import require_outputs
 from skilleval._runner.job import JobSpec, Sandbox, Setup
 from skilleval._runner.plan.backend_choice import to_backend
 from skilleval._runner.plan.builder import JUDGING_SETTINGS, PlanBuilder
@@ -145,6 +146,7 @@ def make_rescore_plan(
     make_sandbox: Callable[[frozenset[Path]], Sandbox | None],
 ) -> Plan:
     """The plan for judging the attempts of `source` with the config's judges."""
+    require_outputs(source.trials)
     stored = record_of(source).cases
     current = {case.id: case for case in config.dataset}
     judging = config.evolve(
