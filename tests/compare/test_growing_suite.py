@@ -280,6 +280,6 @@ def test_skills_that_were_not_copied_are_not_called_the_same(history):
         (made.path / "inputs/installed.json").unlink()  # as in a run of 0.1.0
         history.add(made)
 
-    assert (
-        history.diff("v0", "v1") == "The other skills or plugins differ. The history has no copy of those of v0, v1.\n"
-    )
+    diff = history.diff("v0", "v1")
+
+    assert diff == "The other skills or plugins differ. The history has no copy of those of v0, v1.\n"

@@ -114,8 +114,8 @@ def test_a_cell_that_triggers_worse_is_not_the_best():
     text = " ".join(str(result).split())
 
     assert result.cell(model="new").verdict == "better"
-    assert "Highest score: old" in text
-    assert "Passed over for a red gate, whatever the score: new." in text
+    assert "Highest score that can be chosen: old" in text
+    assert "Passed over for triggering worse, whatever the score: new." in text
 
 
 @pytest.mark.parametrize(

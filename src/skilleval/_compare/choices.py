@@ -29,13 +29,13 @@ class Choices(NamedTuple):
     cheaper: list[Cheaper]
     """The highest score first."""
     passed_over: list[MatrixCell]
-    """The cells that scored more, but whose own gate is red, as when the skill triggers worse."""
+    """The cells that would come first, but whose skill triggers worse than the reference's."""
 
 
 def choices_of(matrix: Matrix) -> Choices | None:
     """None when no cell that could be chosen has a score."""
     ranked = sorted((cell for cell in matrix.cells if cell.score is not None), key=_rank)
-    sound = [cell for cell in ranked if cell.comparison is None or cell.comparison.gate.exit_code != 1]
+    sound = [cell for cell in ranked if not triggers_worse(cell)]
     if not sound:
         return None
     best, others = sound[0], matrix.cells[1:]
@@ -55,6 +55,11 @@ def choices_of(matrix: Matrix) -> Choices | None:
         cheaper=[Cheaper(cell, "worse" if _is_worse(cell, best, matrix) else "inconclusive") for cell in cheaper],
         passed_over=ranked[: ranked.index(best)],
     )
+
+
+def triggers_worse(cell: MatrixCell) -> bool:
+    triggering = cell.comparison.trigger_difference if cell.comparison else None
+    return triggering is not None and triggering.verdict == "worse"
 
 
 def _rank(cell: MatrixCell) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from skilleval._compare.choices import Choices, choices_of
+from skilleval._compare.choices import Choices, choices_of, triggers_worse
 from skilleval._compare.matrix import Matrix, MatrixCell
 from skilleval._compare.sentences import p_text
 from skilleval._core.wording import format_list
@@ -43,23 +43,23 @@ def headline(matrix: Matrix, choices: Choices | None) -> Line:
 def choice_lines(matrix: Matrix, choices: Choices | None) -> list[str]:
     """The best choices with their cost, a sentence each. The first is the highest score."""
     if choices is None:
-        return ["No cell can be chosen, since none has both a score and a gate that is not red."]
+        return ["No cell can be chosen: each has no score, or triggers worse than the reference."]
     best = choices.best
     if choices.is_clear:
         lines = [f"Best choice: {best.label}, which scores {figures(best)}."]
     else:
-        lines = [f"Highest score: {best.label}, with {figures(best)}. {_doubt(matrix, best)}".strip()]
+        start = "Highest score that can be chosen" if choices.passed_over else "Highest score"
+        lines = [f"{start}: {best.label}, with {figures(best)}. {_doubt(matrix, best)}".strip()]
     if choices.equals:
         equals = format_list([f"{cell.label} ({_cost(cell)})" for cell in choices.equals], 3, "; ")
         lines.append(f"The same score: {equals}.")
     for cell, standing in choices.cheaper[:_MOST_CHEAPER]:
         against = "It is worse than" if standing == "worse" else "These trials do not show that it is worse than"
-        is_red = cell.comparison is not None and cell.comparison.gate.exit_code == 1 and standing != "worse"
-        caveat = ", but its gate is red" * is_red
+        caveat = ". It triggers worse than the reference" * triggers_worse(cell)
         lines.append(f"Cheaper: {cell.label}, which scores {figures(cell)}. {against} {best.label}{caveat}.")
     if choices.passed_over:
         labels = format_list([cell.label for cell in choices.passed_over], separator="; ")
-        lines.append(f"Passed over for a red gate, whatever the score: {labels}.")
+        lines.append(f"Passed over for triggering worse, whatever the score: {labels}.")
     if choices.is_clear and matrix.gate.exit_code:
         lines.append("The gate is not green because of other cells.")
     return lines
@@ -80,7 +80,7 @@ def _doubt(matrix: Matrix, best: MatrixCell) -> str:
     if best is matrix.reference:
         return "It is the reference, and is not shown to beat every other cell." if len(matrix.cells) > 1 else ""
     if best.verdict == "better":
-        return "Too much of it could not be measured to call it the best."
+        return f"It beat {matrix.reference.label}, but its own gate is not green."
     return f"It is not shown to be better than {matrix.reference.label}."
 
 
