@@ -165,6 +165,19 @@ def test_attempts_are_never_tested_against_themselves(history):
     assert "cannot be tested against themselves" in added.decision
 
 
+def test_reused_attempts_keep_their_cost_and_count_once(history):
+    for known, teas in ((OLD, OLD[:2]), (OLD, OLD[:2] + NEW[:2]), (OLD + NEW, OLD[:2] + NEW[:2])):
+        history.add(se.Runner(runner(known, teas).config, backend=agent, reuse=True).run_sync(trials=3))
+    shutil.rmtree("eval")
+    _, again, new = history.iterations
+    rows = history.to_records(by="trial")
+
+    assert (again.verdict, again.cost_usd, again.cost_per_trial_usd) == (None, pytest.approx(0.06), pytest.approx(0.01))
+    assert (new.delta, new.is_current_best) == (0.5, True)
+    assert [(row["version"], row["same_attempt_as"]) for row in rows if row["reused_from"]] == [("v1", "v0")] * 6
+    assert sum(row["same_attempt_as"] is None for row in rows) == 6 + 6 + 12
+
+
 def test_outputs_that_are_gone_are_an_error_and_never_empty(history):
     for known in ((), OLD):
         history.add(run(known, OLD[:1], trials=1))

@@ -9,6 +9,7 @@ from skilleval._core.events import Usage
 from skilleval._io.type_schema import DIALECT, schema_of
 from skilleval._record.attempt_index import AttemptIndex
 from skilleval._record.info import RunInfo, SuiteInfo
+from skilleval._record.inputs import InstalledFiles
 from skilleval._record.journal import Effect, Effects
 from skilleval._record.manifest import Manifest
 from skilleval._record.trial import Trial
@@ -38,7 +39,7 @@ def schemas():
     number, names = schema_of(int), schema_of(list[str])
     classes = {"run": RunInfo, "suite": SuiteInfo, "manifest": Manifest, "effects": Effects, "result": Trial}
     classes |= {"attempt": Attempt, "usage": Usage, "tool_rules": StoredRules}
-    classes |= {"attempts": AttemptIndex, "scores": KeptScores}
+    classes |= {"attempts": AttemptIndex, "scores": KeptScores, "installed": InstalledFiles}
     classes |= {"history-version": VersionInfo, "history-scores": VersionScores}
     found = {name: schema_of(each) for name, each in classes.items()}
     found["event"] = {

@@ -51,9 +51,9 @@ class Iteration:
     score: float | None = None
     """The mean over its trials."""
     cost_usd: float | None = None
-    """The agent's, for the whole run."""
+    """What its run paid for the agent. Trials that it reused are not part of it."""
     cost_per_trial_usd: float | None = None
-    """The agent's mean cost for one trial. Unlike `cost_usd`, it does not grow with the suite."""
+    """The agent's mean cost for one trial, reused or not. Unlike `cost_usd`, it does not grow with the suite."""
     trials: int | None = None
     cost_is_partial: bool = field(default=False, kw_only=True)
     """Whether `cost_usd` leaves something out, such as a trial that was cut off."""

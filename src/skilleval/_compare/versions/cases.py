@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from skilleval._compare.changes import CaseChange, case_changes, trigger_arms
 from skilleval._compare.shared import WhyLeftOut, measured, shared_by
-from skilleval._compare.versions.measurements import attempt_id
+from skilleval._compare.versions.measurements import origin_of
 from skilleval._compare.versions.reader import Reader
 from skilleval._compare.versions.stored import BaselineInfo
 from skilleval._record.costs import is_agent_cost_estimate, is_agent_cost_partial
@@ -84,16 +85,20 @@ def case_records(reader: Reader) -> Iterator[dict[str, Any]]:
             }
 
 
-def trial_records(reader: Reader) -> Iterator[dict[str, Any]]:
-    runs = list(_runs(reader))
-    no_scores = {f"judge.{name}": None for _, run, _ in runs for name in run.judges}
+def trial_records(reader: Reader) -> list[dict[str, Any]]:
+    """Every row has every column, though the versions may have different judges."""
     first_seen: dict[object, str] = {}
-    for version, run, head in runs:
+    rows = []
+    for version, run, head in _runs(reader):
+        alike: Counter[object] = Counter()
         for trial, row in zip(run.trials, run.to_records(), strict=True):
-            # The agent's time tells apart two runs that were given one id.
-            first = first_seen.setdefault((attempt_id(run, trial), trial.duration), version)
-            missing = {name: None for name in no_scores if name not in row}
-            yield head | {"same_attempt_as": None if first == version else first} | row | missing
+            # A copy may have another number, so it is known by its origin and by what it took.
+            key = (origin_of(run, trial), trial.duration, trial.usage.total_tokens, trial.usage.cost_usd)
+            alike[key] += 1
+            first = first_seen.setdefault((key, alike[key]), version)
+            rows.append(head | {"same_attempt_as": None if first == version else first} | row)
+    blank = {name: None for row in rows for name in row}
+    return [blank | row for row in rows]
 
 
 def _runs(reader: Reader) -> Iterator[tuple[str, Run, dict[str, Any]]]:

@@ -100,19 +100,19 @@ def other_conditions(old: Run, new: Run) -> str | None:
     return f"with other settings, which may be the cause: {format_list(sorted(changed))}" if changed else None
 
 
-def attempt_id(run: Run, trial: Trial) -> tuple[str, str, int]:
-    """What names the agent's work on a trial. It stays the same when the work is judged again."""
-    return run.info.rescored_from or run.id, trial.case_id, trial.index
+def origin_of(run: Run, trial: Trial) -> tuple[str, str]:
+    """The run whose agent did a trial's work, and the case. Reuse and a rescore keep both, but reuse may renumber."""
+    return trial.reused_from or run.info.rescored_from or run.id, trial.case_id
 
 
 def shares_attempts(one: Run, other: Run) -> bool:
     """Whether some of the agent's work is in both runs, so that it would be compared with itself."""
-    # Two runs may have one id, in different folders.
-    is_taken_over = any(run.info.rescored_from for run in (one, other))
-    if not is_same_version(one, other) or not (is_taken_over or one.info.created_at == other.info.created_at):
+    # Two runs that were made in different folders may have one id.
+    has_copies = any(run.info.rescored_from or any(trial.reused_from for trial in run.trials) for run in (one, other))
+    if one.info.skill != other.info.skill or not (has_copies or one.info.created_at == other.info.created_at):
         return False
-    attempts = {attempt_id(one, trial) for trial in one.trials}
-    return any(attempt_id(other, trial) in attempts for trial in other.trials)
+    origins = {origin_of(one, trial) for trial in one.trials}
+    return any(origin_of(other, trial) in origins for trial in other.trials)
 
 
 def _changed_settings(old: Run, new: Run) -> set[str]:

@@ -213,5 +213,5 @@ def _way_on(challenge: Challenge, reader: Reader) -> str:
     if not unseen and not source.is_fresh and info and stored.original_run(reader.path, info):
         step = f'add runner.rescore(history.run("{source.version}")), which runs no agent'
     else:
-        step = f"restore() {best}, run it on today's suite and add that run"
+        step = f"restore() {best}, run it on today's suite with reuse=True, and add that run"
     return f"{' '.join(gaps)} The cheapest way on: {step}. Then add this run again, and it is tested anew."
