@@ -9,7 +9,7 @@ import skilleval as se
 from skilleval import events
 from tests.record.sample import sample_run
 from tests.record.schemas import FOLDER, schemas
-from tests.support import commit
+from tests.support import commit, write
 
 STORED = Path(__file__).parent / "stored/format-1"
 FILES = {
@@ -18,6 +18,7 @@ FILES = {
     "manifest": "runs/*/manifest.json",
     "attempts": "runs/*/attempts.json",
     "scores": "runs/*/transcripts/*/scores.json",
+    "installed": "runs/*/inputs/installed.json",
     "effects": "runs/*/effects.json",
     "tool_rules": "runs/*/tool_rules.json",
     "result": "runs/*/results/*.json",
@@ -40,6 +41,9 @@ def test_the_published_schemas_are_up_to_date():
 def test_what_is_written_fits_its_published_schema():
     se.History("eval/history").add(sample_run())
     sample_run("again", reuse=True)
+    write("others/coffee/SKILL.md", "---\nname: coffee\ndescription: Brews coffee.\n---\nPour.\n")
+    routing = se.Config(other_skills="others", dataset=[se.Case("cup", "Brew.")], judges=[se.judges.Contains("Done")])
+    se.History("eval/history").add(se.Runner(routing, backend=lambda task: "Done.").run_sync())
 
     for name in schemas():
         schema = json.loads((FOLDER / f"{name}.json").read_bytes())

@@ -15,9 +15,10 @@ from skilleval._compare.versions.promotion import Rule, challenge_of, decide
 from skilleval._compare.versions.reader import Reader
 from skilleval._compare.versions.stored import VersionInfo
 from skilleval._compare.versions.timeline import Entry
+from skilleval._core.events import total_usage
 from skilleval._io.files import replace_file
 from skilleval._io.json_data import timestamp
-from skilleval._record.costs import is_agent_cost_estimate, is_agent_cost_partial
+from skilleval._record.costs import is_agent_cost_estimate, is_agent_cost_partial, newly_run
 from skilleval._record.run import Run
 
 
@@ -52,7 +53,7 @@ def assess(reader: Reader, version: str, run: Run, fresh: Comparison | None, rul
         checks_passed=sum(check.passed for check in checks),
         checks=len(checks),
         errors=run.tally.errors,
-        cost_usd=run.usage.cost_usd,
+        cost_usd=_newly_paid(run),
         cost_is_partial=is_agent_cost_partial(run.trials),
         cost_is_estimate=is_agent_cost_estimate(run.trials),
         agent=run.info.agent,
@@ -93,3 +94,9 @@ def reassess(reader: Reader, version: str, run: Run, fresh: Comparison | None) -
     timeline.save(reader.path)
     updated = evolve(result.info, added_at=info.added_at, note=info.note, installed=info.installed)
     replace_file(reader.folder(version) / stored.VERSION_FILE, stored.version_bytes(updated))
+
+
+def _newly_paid(run: Run) -> float | None:
+    """The agent's cost without the reused trials, which an earlier run paid for."""
+    paid = newly_run(run.trials)
+    return 0.0 if run.trials and not paid else total_usage(trial.usage for trial in paid).cost_usd
