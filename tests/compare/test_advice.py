@@ -26,8 +26,8 @@ def both(reply):
         (BAD, GOOD, {}, 0, "Ship it: it scores 100 points better than the baseline."),
         (GOOD, BAD, {}, 1, "Do not ship it: it scores 100 points worse than the baseline, most of all on cup, pot."),
         (GOOD, GOOD, {}, 0, "Keep the baseline, unless you have another reason to change: no difference showed"),
-        (both("a - -"), both("a a -"), {}, 0, "Run it again with trials=20 (about 80 more agent runs) before you"),
-        (both("-"), both("a"), {}, 2, "Run it again with trials=2 or more before you decide: there are too few"),
+        (both("a - -"), both("a a -"), {}, 0, "Run both versions again with trials=20 (80 more agent runs)"),
+        (both("-"), both("a"), {}, 2, "Run both versions again with trials=2 or more before you decide"),
         (FIVE_BAD, both("a a a a ?"), {}, 2, "Rerun the 2 trials that had an error (cup, pot) before you decide"),
         (FIVE_BAD, both("a a a a ?"), {"thresholds": {"trials": {"max_error_rate": 0.3}}}, 0, "Ship it"),
         (

@@ -81,17 +81,19 @@ def _undecided(comparison: Comparison) -> str:
         return _run_more(comparison, comparison.difference, "")
     if not comparison.cases and (pairs := comparison.pairwise) and pairs.wins != pairs.losses:
         trials = 2 * comparison.candidate.info.trials_per_case
-        return f"Run it again with trials={trials}: winning {pairs.wins} pairs and losing {pairs.losses} may be chance."
+        why = f"winning {pluralize(pairs.wins, 'pair')} and losing {pairs.losses} may be chance"
+        return f"Run both versions again with trials={trials} before you decide: {why}."
     return "Keep the baseline, unless you have another reason to change: no difference showed on these cases."
 
 
 def _run_more(comparison: Comparison, difference: Difference, subject: str) -> str:
     assert difference.delta and difference.trials_needed
+    trials = difference.trials_needed
     runs = sum(len(record_of(run).cases) for run in (comparison.baseline, comparison.candidate))
     change = f"{'gain' if difference.delta > 0 else 'loss'} of {_size(difference.delta)}{subject}"
     return (
-        f"Run it again with trials={difference.trials_needed} (about {runs * difference.trials_needed:,} more agent "
-        f"runs) before you decide: the {change} may be chance."
+        f"Run both versions again with trials={trials} ({runs * trials:,} more agent runs) before you decide: "
+        f"the {change} may be chance."
     )
 
 

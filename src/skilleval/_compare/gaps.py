@@ -18,7 +18,7 @@ from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
 from skilleval._record.trial import Trial
 from skilleval.stats._planning import allows_a_verdict, fewest_rounds
 
-TOO_FEW_TRIALS = "There are too few trials for any regression to show. Run more trials, or more cases."
+_TOO_FEW_TRIALS = "There are too few trials for any regression to show. Run more trials, or more cases."
 
 
 class Gap(NamedTuple):
@@ -43,16 +43,16 @@ def errors(runs: Mapping[str, Run], shared: Shared, trigger_arm: Arm) -> Iterato
         tallies = {**run.judges, ALL_TRIALS: run.tally}
         if found := list(error_reasons(trials, run.info.thresholds, tallies)):
             reasons += [f"In the {role}: {reason}" for reason in found]
-            broken += filter(has_error, run.trials)
+            broken += filter(_has_error, run.trials)
     for reason in reasons:
-        yield Gap(reason, rerun(broken))
+        yield Gap(reason, _rerun(broken))
 
 
-def has_error(trial: Trial) -> bool:
+def _has_error(trial: Trial) -> bool:
     return trial.status == "error" or any(score.error is not None for score in trial.scores.values())
 
 
-def rerun(broken: list[Trial]) -> str:
+def _rerun(broken: list[Trial]) -> str:
     cases = format_list((trial.case_id for trial in broken), 3)
     return (
         f"Rerun the {pluralize(len(broken), 'trial')} that had an error ({cases}) before you decide, "
@@ -80,11 +80,11 @@ def too_few_trials(old: Arm, new: Arm, alpha: float, max_rounds: int | None) -> 
     counts = [(len(measured(old[case_id])), len(measured(new[case_id]))) for case_id in new]
     if max_rounds is None:
         if not allows_a_verdict(counts, alpha):
-            yield more_trials(next(n for n in count(2) if allows_a_verdict([(n, n)] * len(counts), alpha)))
+            yield _more_trials(next(n for n in count(2) if allows_a_verdict([(n, n)] * len(counts), alpha)))
         return
     rounds = min(max(map(len, arm.values())) for arm in (old, new))
     if 0.5 ** sum(map(min, counts)) > alpha * min(1, rounds / max_rounds):
-        yield more_trials(max(max_rounds, fewest_rounds(len(counts), alpha)))
+        yield _more_trials(max(max_rounds, fewest_rounds(len(counts), alpha)))
 
 
 def in_pairs(pairwise: Pairwise, alpha: float) -> Iterator[Gap]:
@@ -92,14 +92,14 @@ def in_pairs(pairwise: Pairwise, alpha: float) -> Iterator[Gap]:
     run, gate = pairwise.candidate, pairwise.gate
     broken = [trial for trial in (*pairwise.baseline.trials, *run.trials) if trial.ending not in MEASURED]
     for reason in gate.reasons if gate.exit_code == 2 else ():
-        yield Gap(reason, rerun(broken) if broken else "Compare again before you decide: not all could be judged.")
+        yield Gap(reason, _rerun(broken) if broken else "Compare again before you decide: not all could be judged.")
     if PAIRWISE not in run.info.thresholds and 0.5 ** (len(pairwise.pairs) - pairwise.errors) > alpha:
-        yield more_trials(fewest_rounds(len(record_of(run).cases), alpha))
+        yield _more_trials(fewest_rounds(len(record_of(run).cases), alpha))
 
 
-def more_trials(enough: int) -> Gap:
-    advice = f"Run it again with trials={enough} or more before you decide: there are too few to show any difference."
-    return Gap(TOO_FEW_TRIALS, advice)
+def _more_trials(enough: int) -> Gap:
+    why = "there are too few trials to show any difference"
+    return Gap(_TOO_FEW_TRIALS, f"Run both versions again with trials={enough} or more before you decide: {why}.")
 
 
 def unmeasured_threshold(reason: str) -> Gap:

@@ -81,6 +81,8 @@ class Run(Reported):
     def notes(self) -> tuple[str, ...]:
         """What a reader should know about the run as a whole, such as what was left out of it."""
         notes = (*self.info.notes, ESTIMATED) if self.cost_is_estimate else self.info.notes
+        if (most := self.info.max_rounds) and self.info.trials_per_case < most:
+            notes += (f"Its comparison stopped after {self.info.trials_per_case} of at most {most} rounds.",)
         if reused := describe_reuse(self):
             notes += (f"{reused}. The run's cost is only what was newly paid.",)
         if not self.cost_is_partial:

@@ -133,6 +133,10 @@ class Store:
             if len(merged) > len(self.info.notes):
                 self._set_info(notes=merged)
 
+    def set_trials_per_case(self, trials_per_case: int) -> None:
+        with self._info_lock:
+            self._set_info(trials_per_case=trials_per_case)
+
     def set_identities(self, agents: Sequence[Fingerprint], changing_data: Mapping[str, Sequence[str]]) -> None:
         with self._info_lock:
             if (tuple(agents), changing_data) != (self.info.agents, self.info.changing_data):

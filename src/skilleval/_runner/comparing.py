@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import count, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,29 +15,31 @@ from attrs import evolve
 
 from skilleval._compare.comparison import ALPHA, Comparison, compare, with_pairs
 from skilleval._compare.matrix import Matrix, matrix_of
-from skilleval._core.errors import ConfigError, warn
+from skilleval._core.errors import ConfigError, require_int, warn
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
+from skilleval._record import wire
 from skilleval._record.identity import IDENTICAL_COPY, JudgeIdentities, agent_settings, differences
-from skilleval._record.info import CaseInfo, SkillInfo
+from skilleval._record.info import CaseInfo, RunInfo, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.plan.staging import OWN_VERSION, Version
 from skilleval._runner.plan.versions import find_version
-from skilleval._runner.schedule.open_run import OpenRun
+from skilleval._runner.schedule.open_run import OpenRun, checked_run_id
 from skilleval._suite.config import Config
 from skilleval.backends._as_model import on_model
 from skilleval.backends._base import Backend, Function
 from skilleval.backends._programs.base import Program
-from skilleval.stats._planning import allows_a_verdict
+from skilleval.stats._planning import allows_a_verdict, fewest_rounds
 
 if TYPE_CHECKING:
     from skilleval._runner.runner import Cases, Runner
 
 _DEFAULT_TRIALS = 3
+_DEFAULT_MAX_ROUNDS = 10
 _SETTING_OF_FACTOR = {
     "model": "model",
     "effort": "effort",
@@ -53,8 +56,10 @@ async def run_comparison(
     run_id: str,
     *,
     retry_errors: bool,
+    stop_early: bool,
 ) -> Comparison:
-    async with planned_arms(runner, baseline, trials, cases, run_id, retry_errors=retry_errors) as (stored, arms):
+    planning = planned_arms(runner, baseline, trials, cases, run_id, retry_errors=retry_errors, stop_early=stop_early)
+    async with planning as (stored, arms):
         made = await runner._schedule(arms, run_id)
     runs = [stored, *made] if stored else made
     comparison = await in_thread(compare, *runs)
@@ -72,6 +77,7 @@ async def planned_arms(
     run_id: str,
     *,
     retry_errors: bool = False,
+    stop_early: bool = False,
 ) -> AsyncIterator[tuple[Run | None, list[OpenRun]]]:
     """Checks a comparison. Gives the baseline if it is a stored run, and the runs to make, with the candidate last."""
     config = runner._selected(cases)
@@ -79,18 +85,22 @@ async def planned_arms(
         raise ConfigError(f'baseline: must be a folder, "git:<ref>", a Run or a Config, not {baseline!r:.60}.')
     if isinstance(baseline, str | os.PathLike):
         baseline = await in_thread(_stored_run, baseline, runner.runs_dir) or baseline
-    trials = runner._trials(f"{run_id}-candidate", trials, _DEFAULT_TRIALS)
-    new = OpenRun(await runner._plan(config), f"{run_id}-candidate", trials, retry_errors=retry_errors)
+    trials, max_rounds = _size(runner, run_id, trials, stop_early=stop_early, retry_errors=retry_errors)
+    open_arm = partial(OpenRun, trials=trials, retry_errors=retry_errors, max_rounds=max_rounds)
+    new = open_arm(await runner._plan(config), f"{run_id}-candidate")
     if config.pairwise is not None:
         await runner._check_pairwise(config.pairwise)
         new.plan = evolve(new.plan, judges_pairs=True)
     has_only_pairs = config.pairwise is not None and not any(case.judges for case in new.plan.cases.values())
+    if max_rounds:
+        _check_rounds_are_scored(new.plan, has_only_pairs=has_only_pairs)
     if isinstance(baseline, Run):
         _check_shared_cases(baseline, new.plan, needs_judges=not has_only_pairs)
+        new.compared_with = baseline
+        _fit_rounds(new, baseline)
         if not has_only_pairs:
             _warn_if_too_small(new, baseline.info.trials_per_case, baseline.info.skill)
         _flag_identical_copy(new, baseline)
-        new.compared_with = baseline
         yield baseline, [new]
         return
     async with temporary_folder() as folder:
@@ -102,10 +112,12 @@ async def planned_arms(
             plan = await runner._plan(config, await in_thread(find_version, baseline, config, folder))
         if config.pairwise is not None and not _same_cases(plan.suite.cases, new.plan):
             raise ConfigError("pairwise: the two versions would run no case in common, so there is no pair to judge.")
+        if max_rounds:
+            _check_rounds_are_scored(plan, has_only_pairs=False)
         if not has_only_pairs:
             _warn_if_too_small(new, trials, plan.skill)
         _flag_identical_copy(new, plan)
-        yield None, [OpenRun(plan, f"{run_id}-baseline", trials, retry_errors=retry_errors), new]
+        yield None, [open_arm(plan, f"{run_id}-baseline"), new]
 
 
 async def run_matrix(
@@ -144,6 +156,56 @@ async def run_matrix(
                 _flag_identical_copy(run, runs[0].plan)
         results = await runner._schedule(runs, run_id)
     return await in_thread(matrix_of, [(labels, run) for (labels, _), run in zip(combinations, results, strict=True)])
+
+
+def _size(
+    runner: Runner, run_id: str, trials: int | None, *, stop_early: bool, retry_errors: bool
+) -> tuple[int, int | None]:
+    """The trials to plan for each case and, if the comparison may stop early, the most rounds of its test.
+
+    Both are chosen before any result is seen. To change the test later would raise its error rate.
+    """
+    if not isinstance(stop_early, bool):
+        raise ConfigError(f"stop_early: must be True or False, not {stop_early!r:.60}.")
+    files = (runner.runs_dir / checked_run_id(f"{run_id}-{role}") / "run.json" for role in ("baseline", "candidate"))
+    begun = [wire.read(file, RunInfo) for file in files if file.is_file()]
+    max_rounds = begun[-1].max_rounds if begun else None
+    if max_rounds is None and not stop_early:
+        return runner._trials(f"{run_id}-candidate", trials, _DEFAULT_TRIALS), None
+    if not begun:
+        max_rounds = require_int("trials", _DEFAULT_MAX_ROUNDS if trials is None else trials)
+        return max_rounds, max_rounds
+    if max_rounds is None or trials not in (None, max_rounds):
+        start = f"with stop_early=True and trials={max_rounds}" if max_rounds else "without stop_early"
+        raise ConfigError(
+            f'The comparison "{run_id}" began {start}, and its test cannot be changed now. '
+            "Make the same call again, or use a new run_id."
+        )
+    # Errors that are tried again may unsettle a comparison that had stopped.
+    return (max_rounds if retry_errors else max(info.trials_per_case for info in begun)), max_rounds
+
+
+def _check_rounds_are_scored(plan: Plan, *, has_only_pairs: bool) -> None:
+    """To stop early, a round must have its scores before the next one begins."""
+    if has_only_pairs:
+        raise ConfigError("stop_early: pairs are judged only after the last trial. Add a judge, or leave it out.")
+    if "before_scoring" in plan.hooks:
+        raise ConfigError(
+            "stop_early: with a before_scoring hook, nothing is scored until every trial has run. "
+            "Use an after_each hook in its place, or leave out stop_early."
+        )
+
+
+def _fit_rounds(candidate: OpenRun, baseline: Run) -> None:
+    """The sequential test pairs the trials, so it has no use for more rounds than a stored baseline has."""
+    rounds = baseline.info.trials_per_case
+    if (candidate.max_rounds or baseline.info.max_rounds) and rounds < candidate.trials:
+        warn(
+            f"The stored baseline has {pluralize(rounds, 'trial')} per case, and the test for stop_early pairs the "
+            f"trials, so only {pluralize(rounds, 'round')} can count. For more, give the old skill as the baseline."
+        )
+        if candidate.max_rounds:
+            candidate.trials = rounds
 
 
 def _stored_run(name: StrPath, runs_dir: Path) -> Run | None:
@@ -198,8 +260,14 @@ def _warn_if_too_small(
     cases = sum(bool(case.judges) for case in planned) or triggers
     if not cases:
         warn("No case has a judge besides the trigger check, so there will be no lift to measure.")
-    elif not allows_a_verdict([(baseline_trials, candidate.trials)] * cases, alpha):
+        return
+    if candidate.max_rounds:
+        enough = fewest_rounds(cases, alpha)
+        is_enough = min(candidate.max_rounds, baseline_trials if candidate.compared_with else enough) >= enough
+    else:
         enough = next(trials for trials in count(1) if allows_a_verdict([(trials, trials)] * cases, alpha))
+        is_enough = allows_a_verdict([(baseline_trials, candidate.trials)] * cases, alpha)
+    if not is_enough:
         warn(
             f"With {pluralize(cases, 'scored case')} and {pluralize(candidate.trials, 'trial')} each, no result can be "
             f"significant, so the verdict will be inconclusive. Use trials={enough} or more, or add cases."

@@ -155,13 +155,19 @@ class Runner:
         cases: Cases | None = None,
         run_id: str | None = None,
         retry_errors: bool = False,
+        stop_early: bool = False,
     ) -> Comparison:
         """Runs this version and a baseline, interleaved, three times each by default.
 
         The baseline is no skill at all, or the old version's folder, "git:<ref>", another Config or a stored run.
+
+        With `stop_early`, `trials` is the most, and 10 by default. The call ends after the first round, of one trial
+        for each case in each arm, that settles the verdict.
         """
         run_id = run_id or new_run_id(self.config.name)
-        return await comparing.run_comparison(self, baseline, trials, cases, run_id, retry_errors=retry_errors)
+        return await comparing.run_comparison(
+            self, baseline, trials, cases, run_id, retry_errors=retry_errors, stop_early=stop_early
+        )
 
     async def estimate(
         self,

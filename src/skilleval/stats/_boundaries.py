@@ -59,7 +59,8 @@ def looks(baseline: Rounds, candidate: Rounds, max_rounds: int, alpha: float) ->
         has_crossed = walk.total != 0 and p_value <= allowed
         # Counted in pairs, so that rounds which were lost to errors are no reason to give up.
         progress = pairs / (pairs + (max_rounds - number) * len(paired_cases)) if pairs else 0.0
-        is_hopeless = number == max_rounds or (number > 1 and _hope(walk.z, progress, alpha) < _LEAST_HOPE)
+        may_give_up = number > 1 and 0.5**pairs <= allowed  # not before a verdict was even possible
+        is_hopeless = number == max_rounds or (may_give_up and _hope(walk.z, progress, alpha) < _LEAST_HOPE)
         yield Look(round=number, total=walk.total, p_value=p_value, has_crossed=has_crossed, is_hopeless=is_hopeless)
         if has_crossed:
             return

@@ -52,9 +52,18 @@ class OpenRun:
     _copies: Mapping[Path | bytes, Path]
 
     def __init__(
-        self, plan: Plan, run_id: str, trials: int, *, retry_errors: bool = False, compared_with: Run | None = None
+        self,
+        plan: Plan,
+        run_id: str,
+        trials: int,
+        *,
+        retry_errors: bool = False,
+        compared_with: Run | None = None,
+        max_rounds: int | None = None,
     ) -> None:
         self.plan, self.id, self.trials = plan, run_id, trials
+        self.max_rounds = max_rounds
+        """For an arm of a comparison that may stop early: the rounds that its test allows for."""
         self.compared_with = compared_with
         """The stored run that is its baseline. It reuses none of that run's attempts."""
         self.setup = plan.setup
@@ -111,6 +120,26 @@ class OpenRun:
             is_done = all((case_id, index) in self.store.trials for case_id in spec.case_keys)
             if not is_done and (self.runs_agent or attempt_name(job.key) in self.stored.files):
                 yield job
+
+    def has_finished_round(self, index: int) -> bool:
+        trials = [self.store.trials.get((case_id, index)) for case_id in self.plan.cases]
+        return all(trial is not None and trial.ending != "unavailable" for trial in trials)
+
+    def has_work_after(self, index: int) -> bool:
+        """Whether a later round has a result, or has made a call that was paid for or had side effects."""
+        return any(
+            (case_id, later) in self.store.trials or self.store.journal.of_trial(planned.info.trial_key(later))
+            for later in range(index + 1, self.trials + 1)
+            for case_id, planned in self.plan.cases.items()
+        )
+
+    def end_after(self, index: int) -> None:
+        """Makes this round the last, and drops the attempts that were brought in for later ones."""
+        for later in range(index + 1, self.trials + 1):
+            for job in self.jobs(later):
+                self.discard(job)
+        self.store.set_trials_per_case(index)
+        self.trials = index
 
     def stored_attempts(self, job: Job) -> list[Attempt]:
         """The job's attempts, if all of them are in the record and can be used. Otherwise none."""
@@ -228,6 +257,7 @@ class OpenRun:
             origin=plan.source.info.origin if plan.source else find_origin(plan.folder, payload),
             revision=plan.revision,
             trials_per_case=self.trials,
+            max_rounds=plan.source.info.max_rounds if plan.source else self.max_rounds,
             skill=plan.skill,
             agent=plan.agent,
             judge_model=plan.judge_models.label(),

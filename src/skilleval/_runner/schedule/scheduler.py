@@ -35,6 +35,7 @@ from skilleval._runner.schedule.options import RunOptions
 from skilleval._runner.schedule.picking import pick_attempts
 from skilleval._runner.schedule.progress import Reporter, RunFinished, RunStarted, TrialStarted
 from skilleval._runner.schedule.retries import with_retries
+from skilleval._runner.schedule.rounds import goes_on_after
 from skilleval._runner.schedule.suite_hooks import SuiteHooks
 from skilleval._runner.schedule.tracking import check_tracking, track
 
@@ -95,7 +96,7 @@ class Scheduler:
                 for suite in suites:
                     stack.push_async_callback(self._stopping_on_faults, suite.end)
                     await self._stopping_on_faults(partial(self._start_suite, suite))
-                await self._for_each(self._jobs(), self._run_job, is_free=OpenRun.is_free)
+                await self._run_jobs()
                 await self._grade_after_hooks(suites)
             for suite in suites:
                 await suite.run("before_report")
@@ -169,9 +170,24 @@ class Scheduler:
 
     # The order of the jobs, and when to stop.
 
-    def _jobs(self) -> Iterator[tuple[OpenRun, Job]]:
-        for index in range(1, max((run.trials for run in self._runs), default=0) + 1):
-            yield from self._round(index)
+    async def _run_jobs(self) -> None:
+        indexes = range(1, max((run.trials for run in self._runs), default=0) + 1)
+        if self._may_stop_early:
+            await self._stopping_on_faults(partial(self._run_until_settled, indexes))
+        else:
+            jobs = (job for index in indexes for job in self._round(index))
+            await self._for_each(jobs, self._run_job, is_free=OpenRun.is_free)
+
+    async def _run_until_settled(self, indexes: range) -> None:
+        """Each round ends before the next begins, so that nothing is paid for after the round that settles it."""
+        for index in indexes:
+            await self._for_each(self._round(index), self._run_job, is_free=OpenRun.is_free)
+            if not await in_thread_regardless(goes_on_after, self._runs, index):
+                return
+
+    @property
+    def _may_stop_early(self) -> bool:
+        return any(run.max_rounds for run in self._runs)
 
     def _round(self, index: int) -> Iterator[tuple[OpenRun, Job]]:
         """One trial of every case. The runs take turns to go first, so that drift in the agent hits all alike."""
@@ -265,7 +281,7 @@ class Scheduler:
         with anyio.CancelScope(shield=True):
             estimates = await in_thread(look_back)
         if options.shows_bar and any(run.runs_agent for run in runs):
-            announce(str(total_of(estimates)))
+            announce(f"{total_of(estimates)}{' That is the most: it may stop early.' * self._may_stop_early}")
         return dict(zip(runs, estimates, strict=True))
 
     async def _fit_concurrency(self) -> None:
