@@ -107,31 +107,34 @@ def with_errors(random, arm, share):
     return {case: [None if random.random() < share else score for score in scores] for case, scores in arm.items()}
 
 
-def stopping(runs=500, runs_with_no_lift=4000, most=10):
+def stopping(runs=400, runs_with_no_lift=3000, most=10):
     """Both tests see the same trials. The fixed one uses them all."""
     row("Scores", "Cases", "True lift", "Better, fixed", "Better, early", "Trials used", "Lift seen", "Covered")
     for kind, cases, lost, lifts in [
         ("pass/fail", 20, 0, (0, 0.15, 0.3, 0.45)),
         ("pass/fail", 20, 0.1, (0, 0.15, 0.3, 0.45)),
-        ("tenths", 20, 0, (0, 0.05, 0.15, 0.3)),
+        ("tenths", 20, 0, (0, 0.15, 0.3, 0.45)),
+        ("tenths", 20, 0, (0.05,)),
         ("pass/fail", 6, 0, (0, 0.15, 0.3, 0.45)),
     ]:
         name, shares = kind + (f", {lost:.0%} unmeasured" if lost else ""), []
         for lift in lifts:
             random = Random(f"{name} {cases} {lift}")
-            outcomes = []
+            outcomes, fixed = [], []
             for _ in range(runs if lift else runs_with_no_lift):
                 *arms, truth = suite(random, kind, draw_rates(random, cases), [most], lift)
                 arms = [with_errors(random, arm, lost) for arm in arms]
                 early = compare_rounds(*arms, max_rounds=most)
                 is_covered = early.interval[0] <= truth <= early.interval[1]
-                wins = [result.verdict == "better" for result in (compare_scores(*arms), early)]
-                outcomes.append((*wins, early.rounds / most, early.delta, is_covered))
-            fixed, sequential, share, seen, covered = map(fmean, zip(*outcomes, strict=True))
+                outcomes.append((early.verdict == "better", early.rounds / most, early.delta, is_covered))
+                if len(fixed) < runs:  # It is the slow part.
+                    fixed.append(compare_scores(*arms).verdict == "better")
+            sequential, share, seen, covered = map(fmean, zip(*outcomes, strict=True))
             shares.append(share)
-            figures = f"{fixed:.1%}", f"{sequential:.1%}", f"{share:.0%}", round(seen * 100), f"{covered:.0%}"
+            figures = f"{fmean(fixed):.1%}", f"{sequential:.1%}", f"{share:.0%}", round(seen * 100), f"{covered:.0%}"
             row(name, cases, round(lift * 100), *figures)
-        row(name, cases, "all four", "", "", f"**{fmean(shares):.0%}**", "", "")
+        if len(shares) > 1:
+            row(name, cases, "all four", "", "", f"**{fmean(shares):.0%}**", "", "")
 
 
 def rates(runs=4000):
