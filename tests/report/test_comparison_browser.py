@@ -4,7 +4,6 @@ import pytest
 
 import skilleval as se
 from tests.compare.builders import run_of
-from tests.report.test_browser import browser, visit  # noqa: F401
 
 pytestmark = pytest.mark.browser
 
@@ -20,7 +19,7 @@ BAR = {"thresholds": {"has_a": {"min_pass_rate": 0.9}}}
         ("a a a a ?", {}, "Not fully measured", "unsure", "could not measure", "Rerun the 2 trials"),
     ],
 )
-def test_the_headline_the_advice_and_the_gate_agree(visit, width, replies, options, headline, tone, gate, advice):  # noqa: F811
+def test_the_headline_the_advice_and_the_gate_agree(visit, width, replies, options, headline, tone, gate, advice):
     old, new = (run_of({"cup": own, "pot": own}, **options) for own in ("- - - - -", replies))
     comparison = se.compare(old, new)
     page = visit(comparison)
@@ -36,7 +35,7 @@ def test_the_headline_the_advice_and_the_gate_agree(visit, width, replies, optio
     assert box["y"] + box["height"] < 640 and box["x"] + box["width"] <= width
 
 
-def test_the_words_match_the_intervals_and_the_rows(visit):  # noqa: F811
+def test_the_words_match_the_intervals_and_the_rows(visit):
     # Five cases gain one trial each: the test says "likely better", and the plain t interval spans zero.
     old = dict.fromkeys("stuvw", "a a a a -") | {"same": "a a a a a"}
     page = visit(se.compare(run_of(old), run_of(dict.fromkeys(old, "a a a a a"))))
