@@ -319,7 +319,7 @@ def test_an_identical_copy_warns_before_spending_and_shares_no_attempt():
         with pytest.warns(se.SkillEvalWarning, match="identical copy"):
             comparison = runner.compare_sync(baseline)
         assert set(replies(comparison.baseline)).isdisjoint(replies(comparison.candidate))
-        assert any("identical copy" in note for note in comparison.candidate.notes)
+        assert any("identical copy" in note for note in comparison.notes)
     with pytest.warns(se.SkillEvalWarning, match="identical copy"):
         matrix = runner.matrix_sync(versions=["skills/tea", copy], trials=4)
     assert set(Counter(reply for cell in matrix.cells for reply in replies(cell.run)).values()) == {1}
@@ -503,3 +503,11 @@ def test_exports_say_what_was_reused():
     assert "2 of 4 trials reused from old" in se.export.markdown(run)
     assert "2 of 4 trials reused from old" in run.report("report.html").read_text("utf-8")
     assert se.export.csv(run, "run.csv").read_text("utf-8").count('"old"') == 2
+
+
+def test_a_comparison_says_what_was_reused_and_what_its_runs_share():
+    old = runner_of().run_sync(run_id="old")
+    text = " ".join(str(se.compare(old, runner_of().run_sync(trials=2))).split())
+
+    assert "In the candidate: 2 of 4 trials reused from old." in text
+    assert "The two runs share 2 attempts" in text

@@ -16,6 +16,7 @@ from skilleval._compare.changes import CaseChange, Change, JudgeChange, Triggeri
 from skilleval._compare.exposure import exposure_notes
 from skilleval._compare.gaps import Gap
 from skilleval._compare.pairwise import Pairwise
+from skilleval._compare.reuse import reuse_notes
 from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, shared_by
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, check_awaited
@@ -96,6 +97,7 @@ class Comparison(Reported):
         return (
             *sentences.unfinished(self._runs),
             *exposure_notes(self._runs),
+            *reuse_notes(self.baseline, self.candidate),
             *self._error_notes(),
             *(() if self._has_only_pairs else sentences.not_shared(self._shared)),
             *sentences.other_differences(self.baseline, self.candidate),
