@@ -9,7 +9,7 @@ import pytest
 import skilleval as se
 from skilleval import events, export
 from skilleval.judges import Contains, SkillUsed
-from tests.support import make_skill, write
+from tests.support import judge_model, make_skill, write
 
 STORED = Path(__file__).parent / "stored"
 OLD, NEW = ("assam", "ceylon", "keemun", "nilgiri"), ("bancha", "gyokuro", "matcha", "sencha")
@@ -194,6 +194,16 @@ def test_outputs_that_are_gone_are_an_error_and_never_empty(history):
     (reply,) = export.skill_creator(history.compare("v0", "v1"), "out").glob("*/old_skill/*/outputs/reply.md")
     assert "The outputs are gone" in reply.read_text()
     assert se.History("other").add(kept).checks == 1
+
+
+def test_pairs_with_outputs_that_are_gone_are_refused_before_spending(history):
+    history.add(run((), OLD[:1], trials=1))
+    shutil.rmtree("eval")
+    paired = runner(OLD, OLD[:1], pairwise="Which is better?").evolve(judge_model=judge_model(lambda text: {}))
+
+    with pytest.raises(se.SkillEvalError, match="The outputs of v0 are gone"):
+        paired.compare_sync(history.run("v0"))
+    assert not Path("eval").exists()
 
 
 def test_when_a_case_started_failing(history):

@@ -50,3 +50,12 @@ def test_a_new_run_beside_it_has_the_new_reading():
     (run,) = se.run_all_sync(run_id="new", **options(Agent())).runs.values()
 
     assert (run.info.skill.name, run.notes) == ("tea", ())
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_runner_does_only_what_is_left(name):
+    old, agent = unfinished(name), Agent()
+
+    run = se.Runner(next(iter(LAYOUTS[name])), **options(agent)).run_sync(run_id=old.id)
+
+    assert (run.state, run.verify(), statuses(run)) == ("finished", [], ["passed"] * (1 + len(agent.trials)))

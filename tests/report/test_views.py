@@ -157,3 +157,15 @@ def test_printing_loads_nothing_that_only_html_needs():
     code = "import sys, skilleval; str(skilleval.Dataset()); print({'jinja2', 'markdown_it'} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_case_line_gives_the_failure_before_an_error():
+    def agent(task):
+        if task.trial == 1:
+            raise ConnectionError("The provider hung up.")
+        return "Tea."
+
+    config = se.Config(dataset=[se.Case("cup", "Brew")], judges=[lambda ctx: (False, "Too weak.")])
+    text = str(se.Runner(config, backend=agent, retries=0).run_sync(trials=2))
+
+    assert "Too weak" in next(line for line in text.splitlines() if line.lstrip().startswith("cup"))

@@ -115,7 +115,7 @@ def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> 
         else:
             scores = [tally_trials(group).mean for group in groups]
         prompt = case.prompt or ", ".join(f"{name}: {value}" for name, value in case.input.items())
-        remark = left_out.get(case_id, "") if len(columns) > 1 else _why_not(groups[0])
+        remark = left_out.get(case_id, "") if len(columns) > 1 else say.why_not(groups[0], 160)
         delta = change.delta if change else None
         words = _words(case, groups, left_out.get(case_id, ""))
         marks = [list(_marks(column, case_id)) for column in columns]
@@ -139,11 +139,6 @@ def _marks(column: Column, case_id: str) -> Iterator[Mark]:
             shift = f"{say.points(change.baseline)} \N{RIGHTWARDS ARROW} {say.points(change.candidate)}"
             text = f"{sign} {shift}" if figure == "score" else f"{sign} {figure} {shift}"
             yield Mark(text, say.TONES[word.lower()], f"{word} {figure} than in {column.changes.against}")
-
-
-def _why_not(trials: Sequence[Trial]) -> str:
-    """A failure says more about the skill than an error does, so it comes first."""
-    return say.why_not([trial for trial in trials if trial.status == "failed"] or trials, 160)
 
 
 def _words(case: CaseInfo, groups: Iterable[Sequence[Trial]], remark: str) -> str:

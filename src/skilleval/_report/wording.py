@@ -121,8 +121,10 @@ def only_routes(run: Run) -> bool:
 
 
 def why_not(trials: Sequence[Trial], longest: int = 70) -> str:
-    reasons = next((each.reasons for each in trials if each.reasons), ())
-    return one_line("; ".join(split_reason(each)[0].rstrip(":.") for each in reasons), longest)
+    """Why a case did not pass. A failure says more about the skill than an error does, so it comes first."""
+    failed = [trial for trial in trials if trial.status == "failed"]
+    reasons = next((trial.reasons for trial in failed or trials if trial.reasons), ())
+    return one_line("; ".join(split_reason(reason)[0].rstrip(":.") for reason in reasons), longest)
 
 
 def roles(baseline: Run, candidate: Run) -> tuple[str, str]:

@@ -25,6 +25,7 @@ from skilleval._record.identity import IDENTICAL_COPY, JudgeIdentities, agent_se
 from skilleval._record.info import CaseInfo, RunInfo, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
+from skilleval._record.trial import require_outputs
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.plan.staging import OWN_VERSION, Version
 from skilleval._runner.plan.versions import find_version
@@ -80,7 +81,7 @@ async def planned_arms(
     stop_early: bool = False,
 ) -> AsyncIterator[tuple[Run | None, list[OpenRun]]]:
     """Checks a comparison. Gives the baseline if it is a stored run, and the runs to make, with the candidate last."""
-    config = runner._selected(cases)
+    config = await runner._config_for(f"{run_id}-candidate", cases)
     if not isinstance(baseline, Run | Config | str | os.PathLike | None):
         raise ConfigError(f'baseline: must be a folder, "git:<ref>", a Run or a Config, not {baseline!r:.60}.')
     if isinstance(baseline, str | os.PathLike):
@@ -96,6 +97,8 @@ async def planned_arms(
         _check_rounds_are_scored(new.plan, has_only_pairs=has_only_pairs)
     if isinstance(baseline, Run):
         _check_shared_cases(baseline, new.plan, needs_judges=not has_only_pairs)
+        if config.pairwise is not None:
+            require_outputs(baseline.trials)
         new.compared_with = baseline
         _fit_rounds(new, baseline)
         if not has_only_pairs:
@@ -107,7 +110,7 @@ async def planned_arms(
         if isinstance(baseline, Config):
             other = runner.evolve(baseline)
             version = Version(compared_with=new.plan.skill.name if new.plan.skill else None)
-            plan = await other._plan(other._selected(cases), version)
+            plan = await other._plan(await other._config_for(f"{run_id}-baseline", cases), version)
         else:
             plan = await runner._plan(config, await in_thread(find_version, baseline, config, folder))
         if config.pairwise is not None and not _same_cases(plan.suite.cases, new.plan):
@@ -134,7 +137,7 @@ async def run_matrix(
 
     Without `gives_verdicts` the caller only wants the runs interleaved, and tests them in its own way.
     """
-    config = runner._selected(cases)
+    config = await runner._config_for(f"{run_id}-1", cases)
     default_trials = _DEFAULT_TRIALS if factors else config.matrix.get("replications", _DEFAULT_TRIALS)
     combinations = _combinations(factors or config.matrix.get("factors", {}))
     judging_backend = factors["backend"][0] if "backend" in factors else None

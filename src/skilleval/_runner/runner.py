@@ -33,6 +33,7 @@ from skilleval._runner.plan.backend_choice import installed_backend, to_backend
 from skilleval._runner.plan.judge_models import AnyModel, JudgeModels
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.plan.planner import make_plan, make_rescore_plan
+from skilleval._runner.plan.released_runs import config_for_run
 from skilleval._runner.plan.staging import OWN_VERSION, Version
 from skilleval._runner.schedule.estimate import Estimate, estimate_new_runs
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
@@ -143,7 +144,7 @@ class Runner:
         """
         run_id = run_id or new_run_id(self.config.name)
         trials = self._trials(run_id, trials, default=1)
-        plan = await self._plan(self._selected(cases))
+        plan = await self._plan(await self._config_for(run_id, cases))
         (run,) = await self._schedule([OpenRun(plan, run_id, trials, retry_errors=retry_errors)], run_id)
         return run
 
@@ -192,7 +193,7 @@ class Runner:
             async with comparing.planned_arms(self, baseline, trials, cases, run_id) as (_, runs):
                 return await self._estimate(runs)
         trials = self._trials(run_id, trials, default=1)
-        return await self._estimate([OpenRun(await self._plan(self._selected(cases)), run_id, trials)])
+        return await self._estimate([OpenRun(await self._plan(await self._config_for(run_id, cases)), run_id, trials)])
 
     async def matrix(
         self,
@@ -306,6 +307,10 @@ class Runner:
         if given is None:
             given = wire.read(file, RunInfo).trials_per_case if file.is_file() else default
         return require_int("trials", given)
+
+    async def _config_for(self, run_id: str, cases: Cases | None) -> Config:
+        """The config with only these cases. For a run that 0.1.0 began, it has the meaning that it had then."""
+        return await in_thread(config_for_run, self._selected(cases), self.runs_dir / run_id)
 
     def _selected(self, cases: Cases | None) -> Config:
         """The config with only these cases."""
