@@ -15,7 +15,7 @@ NAMES = {
         Case Collector Comparison Config ConfigError Context Dataset Gate History Hook HookContext Judge Matrix
         Output Outputs RayExecutor Run RunSet Runner Score Skill SkillEvalError SkillEvalWarning Step Task Tool
         ToolRule Trial UnavailableError backends compare discover events export improve install_examples judge
-        judges models results run_all run_all_sync stats
+        judges models results run_all run_all_sync runs stats
     """,
     "skilleval.backends": """
         Agent AgentFailed Backend ClaudeCode Codex Command Gemini Local OpenCode Settings TransientError
@@ -35,7 +35,7 @@ NAMES = {
         AgentInfo Agreement BoundTool CaseChange Change Check Estimate FileState Files Finding Fingerprint
         Guard InstalledExamples
         Iteration JudgeChange Log Logs MatrixCell Origin Pair Pairwise Problem Review Reward Routing RunInfo
-        SkillInfo Tally
+        RunSummary SkillInfo Tally
         Suites Threshold TrialReview Triggering UncertainCall
     """,
     "skilleval.stats": """

@@ -19,6 +19,7 @@ if _typing.TYPE_CHECKING:
     from skilleval._core.score import Score
     from skilleval._parsing.skill import Skill
     from skilleval._record.gate import Gate
+    from skilleval._record.listing import runs
     from skilleval._record.run import Run
     from skilleval._record.trial import Trial
     from skilleval._runner.execute.ray.executor import RayExecutor
@@ -52,6 +53,7 @@ else:
             "_core.score": ["Score"],
             "backends._task": ["Task"],
             "_record.gate": ["Gate"],
+            "_record.listing": ["runs"],
             "_record.run": ["Run"],
             "_record.trial": ["Trial"],
             "_runner.execute.ray.executor": ["RayExecutor"],
@@ -115,5 +117,6 @@ __all__ = [
     "results",
     "run_all",
     "run_all_sync",
+    "runs",
     "stats",
 ]

@@ -14,6 +14,7 @@ from skilleval._record.info import AgentInfo, Fingerprint, Origin, RunInfo, Skil
 from skilleval._record.review import Agreement, Review, TrialReview
 from skilleval._record.reward import Reward
 from skilleval._record.routing import Routing
+from skilleval._record.summary import RunSummary
 from skilleval._record.tally import Tally
 from skilleval._record.thresholds import Threshold
 from skilleval._record.uncertain import UncertainCall
@@ -49,6 +50,7 @@ __all__ = [
     "Reward",
     "Routing",
     "RunInfo",
+    "RunSummary",
     "SkillInfo",
     "Suites",
     "Tally",

@@ -83,6 +83,12 @@ class RunInfo:
     """Each agent that worked on the run, in order. Empty in the runs of 0.1.0."""
     changing_data: Mapping[str, tuple[str, ...]] = field(factory=dict, repr=False)
     """A judge's fingerprint in suite.json -> the paths of the data that changed while it ran."""
+    pass_rate: float | None = field(default=None, repr=False)
+    exit_code: int | None = field(default=None, repr=False)
+    cost_usd: float | None = field(default=None, repr=False)
+    """These three are written when the run is closed, for `runs` to list. A `Run` works them out from its trials."""
+    resumed_from: tuple[str, ...] = field(default=(), repr=False)
+    """The `updated_at` of each state that it was resumed from. It tells which of two copies is the later one."""
 
 
 @frozen(kw_only=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -17,7 +18,7 @@ from skilleval._record import manifest, wire
 from skilleval._record.attempts import attempt_name
 from skilleval._record.folder import RunFolder, Transaction
 from skilleval._record.info import CaseInfo, Fingerprint, RunInfo, SuiteInfo
-from skilleval._record.inputs import archive_name, stored_path
+from skilleval._record.inputs import archive_name, private_path, stored_path
 from skilleval._record.journal import Effects, Journal, journal_path, stored_effects
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run, result_name
@@ -25,6 +26,8 @@ from skilleval._record.run_record import record_of
 from skilleval._record.trial import Location, Trial, with_location
 
 TRIAL_FOLDERS = ("cases", "transcripts", "steps", "attachments")
+_LOCK_WAIT = 0.5
+"""Seconds. `is_being_written` holds a free lock for an instant, which must not turn a runner away."""
 
 
 def private_folder(runs_dir: Path, run_id: str) -> Path:
@@ -36,6 +39,25 @@ def private_folder(runs_dir: Path, run_id: str) -> Path:
     except OSError as error:
         raise ConfigError(f"runs_dir: cannot write to {runs_dir} ({error}). Choose another folder.") from None
     return runs_dir / PRIVATE / run_id
+
+
+def is_being_written(folder: Path) -> bool:
+    """Whether a live process holds the run's lock. The system frees the lock of one that is killed."""
+    try:
+        with private_path(folder, "lock").open("rb") as lock:
+            if sys.platform == "win32":
+                lock.read(1)  # filelock locks this byte
+            else:
+                import fcntl
+
+                # Shared, so that two readers do not take each other for a writer.
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except (BlockingIOError, PermissionError):
+        # Another user's lock cannot be looked at. The run then is what its run.json says.
+        return True
+    return False
 
 
 class Store:
@@ -53,7 +75,7 @@ class Store:
         self._info_lock = threading.Lock()
         self._lock = FileLock(self.private / "lock", thread_local=False)
         try:
-            self._lock.acquire(timeout=0)
+            self._lock.acquire(timeout=_LOCK_WAIT)
         except Timeout:
             raise SkillEvalError(
                 f'The run "{run_id}" is being written by another runner. Wait for it, or use another run_id.'
@@ -91,7 +113,13 @@ class Store:
         self.folder.entries = manifest.adopt(run.path, was_killed=run.info.state == "running")
         self.info, self.suite = run.info, record_of(run).suite
         self.trials = {(trial.case_id, trial.index): trial for trial in run.trials}
-        self._set_info(state="running", stop_reason=None, trials_per_case=trials_per_case)
+        self._set_info(
+            **dict.fromkeys(("pass_rate", "exit_code", "cost_usd")),
+            resumed_from=[*run.info.resumed_from, run.info.updated_at],
+            state="running",
+            stop_reason=None,
+            trials_per_case=trials_per_case,
+        )
 
     def save(self, case: CaseInfo, trial: Trial) -> Trial:
         """Marks the trial as done. Gives it as stored, which is with secrets redacted."""
@@ -148,7 +176,9 @@ class Store:
     def close(self, stop_reason: str | None) -> None:
         is_whole = len(self.trials) == len(self.suite.cases) * self.info.trials_per_case and not stop_reason
         self.write_effects()
-        content = self._changed_info(state="finished" if is_whole else "unfinished", stop_reason=stop_reason)
+        self._changed_info(state="finished" if is_whole else "unfinished", stop_reason=stop_reason)
+        run = self.as_run()
+        content = self._changed_info(pass_rate=run.pass_rate, exit_code=run.gate.exit_code, cost_usd=run.cost_usd)
         # The manifest goes first, so that a run which says that it was closed always has a true one.
         manifest.write(self.folder.path, self.folder.entries | {"run.json": manifest.entry_of(content)})
         self.folder.transaction().commit_bytes("run.json", content)

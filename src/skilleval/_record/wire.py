@@ -78,5 +78,5 @@ def read(path: Path, kind: type[_T]) -> _T:
         data = json.loads(path.read_bytes())
         check_format(data, path)
         return structure(data, kind)
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise SkillEvalError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None

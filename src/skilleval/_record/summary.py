@@ -1,0 +1,77 @@
+"""What a list of runs says of one run."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeAlias
+
+from attrs import field, frozen
+
+from skilleval._record.info import RunInfo
+from skilleval._record.run import Run
+
+RunState: TypeAlias = Literal["running", "finished", "unfinished", "incomplete", "damaged"]
+
+
+@frozen(kw_only=True)
+class RunSummary:
+    """One run in the list that `runs` gives. It is made from run.json alone: `load` opens and checks the rest."""
+
+    id: str
+    """The name of its folder."""
+    state: RunState
+    """"running" while a process works on it, "unfinished" if it stopped early, "incomplete" if its upload did."""
+    reason: str | None = None
+    """Why it is unfinished, incomplete or damaged."""
+    name: str | None = None
+    skill: str | None = None
+    created_at: datetime | None = None
+    pass_rate: float | None = None
+    exit_code: int | None = None
+    """The gate's. Like `pass_rate` and `cost_usd`, it is None until the run is closed, and in the runs of 0.1.0."""
+    cost_usd: float | None = None
+    location: str = field(repr=False)
+    """Its folder or its URL."""
+    info: RunInfo | None = field(default=None, repr=False)
+    """The content of run.json. None if that cannot be read."""
+
+    def load(self) -> Run:
+        """Opens the run, as `Run.load` does."""
+        return Run.load(self.location)
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON data, without `location` and `info`."""
+        return {
+            "id": self.id,
+            "state": self.state,
+            "reason": self.reason,
+            "name": self.name,
+            "skill": self.skill,
+            "created_at": self.created_at and self.created_at.isoformat(),
+            "pass_rate": self.pass_rate,
+            "exit_code": self.exit_code,
+            "cost_usd": self.cost_usd,
+        }
+
+
+def summary_of(run_id: str, location: str, info: RunInfo | None, state: RunState, reason: str | None) -> RunSummary:
+    if info is None:
+        return RunSummary(id=run_id, location=location, state=state, reason=reason)
+    created_at = None
+    with suppress(ValueError):
+        created_at = datetime.fromisoformat(info.created_at).astimezone(UTC)
+    is_closed = state in ("finished", "unfinished")
+    return RunSummary(
+        id=run_id,
+        location=location,
+        state=state,
+        reason=reason,
+        name=info.name,
+        skill=info.skill.name if info.skill else None,
+        created_at=created_at,
+        pass_rate=info.pass_rate if is_closed else None,
+        exit_code=info.exit_code if is_closed else None,
+        cost_usd=info.cost_usd if is_closed else None,
+        info=info,
+    )
