@@ -1,4 +1,4 @@
-"""The JSON Schemas of what is stored. `python -m tests.record.schemas` writes them to docs/schemas/."""
+"""The JSON Schemas of stored files and `to_dict()`. `python -m tests.record.schemas` writes them to docs/schemas/."""
 
 import json
 from pathlib import Path
@@ -16,6 +16,7 @@ from skilleval._record.trial import Trial
 from skilleval._record.wire import EVENT_TYPES, FORMAT
 from skilleval._runner.schedule.reuse import KeptScores
 from skilleval._runner.schedule.suite_hooks import StoredRules
+from tests.record.data_schema import data_schema
 
 FOLDER = Path(__file__).parents[2] / "docs/schemas"
 
@@ -61,7 +62,11 @@ def schemas():
     }
 
 
+def published():
+    return schemas() | {"to_dict": data_schema()}
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for name, schema in schemas().items():
+    for name, schema in published().items():
         (FOLDER / f"{name}.json").write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")

@@ -8,7 +8,7 @@ import pytest
 import skilleval as se
 from skilleval import events
 from tests.record.sample import sample_run
-from tests.record.schemas import FOLDER, schemas
+from tests.record.schemas import FOLDER, published, schemas
 from tests.support import commit, write
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -33,9 +33,9 @@ FILES = {
 
 
 def test_the_published_schemas_are_up_to_date():
-    published = {each.stem: json.loads(each.read_bytes()) for each in FOLDER.iterdir()}
+    files = {each.stem: json.loads(each.read_bytes()) for each in FOLDER.iterdir()}
 
-    assert published == schemas(), "Run: python -m tests.record.schemas"
+    assert files == published(), "Run: python -m tests.record.schemas"
 
 
 def test_what_is_written_fits_its_published_schema():

@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 from skilleval._compare.checks import checks_by_trial
 from skilleval._compare.shared import Arm, measured, scores_of
 from skilleval._core.attempt import MEASURED
+from skilleval._core.data import Serializable
 from skilleval._core.score import TRIGGER, fraction
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -22,7 +23,7 @@ _DIGITS = 12
 
 
 @frozen
-class Change:
+class Change(Serializable):
     """One figure in each arm. None is unknown."""
 
     baseline: float | None
@@ -39,7 +40,7 @@ class Change:
 
 
 @frozen
-class CaseChange:
+class CaseChange(Serializable):
     """One case's mean score in each arm, and the measured trials' scores behind it."""
 
     case_id: str
@@ -54,7 +55,7 @@ class CaseChange:
 
 
 @frozen
-class JudgeChange:
+class JudgeChange(Serializable):
     """One judge's score in each arm, from 0 to 1, as a mean over the cases that it measured in both."""
 
     name: str
@@ -70,7 +71,7 @@ class JudgeChange:
 
 
 @frozen(kw_only=True)
-class Triggering:
+class Triggering(Serializable):
     """One run's trials on the cases that say whether the skill should fire."""
 
     hits: int

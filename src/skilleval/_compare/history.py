@@ -19,6 +19,7 @@ from skilleval._compare.versions.promotion import Rule
 from skilleval._compare.versions.reader import Reader
 from skilleval._compare.versions.timeline import FILE, Timeline, read_timeline
 from skilleval._compare.versions.writing import RUNS, VERSIONS
+from skilleval._core.data import Serializable
 from skilleval._core.display import Reported, as_dataframe
 from skilleval._core.errors import ConfigError, SkillEvalError, suggest
 from skilleval._core.paths import absolute, safe_name
@@ -33,7 +34,7 @@ RowsBy: TypeAlias = Literal["version", "case", "trial"]
 
 
 @frozen(kw_only=True)
-class Iteration:
+class Iteration(Serializable):
     """One version. For one that skilleval did not add, only the first five fields are known."""
 
     version: str

@@ -13,6 +13,7 @@ from skilleval._compare import sentences
 from skilleval._compare.changes import mean_per_trial
 from skilleval._compare.comparison import ALPHA, Comparison, compare
 from skilleval._compare.shared import Arm, mean_score, scores_of, shared_by
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.wording import format_list, pluralize
@@ -28,7 +29,7 @@ _LONGEST_PATH = 24
 
 
 @frozen(kw_only=True, eq=False)
-class MatrixCell:
+class MatrixCell(Serializable):
     """One combination. Its score and its means per trial are over the cases that the cells share."""
 
     label: str
@@ -49,6 +50,8 @@ class MatrixCell:
     on_frontier: bool | None = None
     """Whether no other cell scored as well for less, or better for as much. None when its cost is unknown."""
 
+    _shape = Shape(omit=("comparison.baseline", "comparison.candidate"))
+
     @property
     def verdict(self) -> Literal["reference", "better", "worse", "inconclusive"]:
         return self.comparison.verdict if self.comparison else "reference"
@@ -61,6 +64,8 @@ class Matrix(Reported):
     cells: tuple[MatrixCell, ...]
     notes: tuple[str, ...]
     """What to know before trusting the verdicts. Each cell's comparison has its own notes too."""
+
+    _shape = Shape(omit=("reference", "frontier"))
 
     @property
     def reference(self) -> MatrixCell:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from attrs import asdict, field, frozen
 
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.events import NO_USAGE, Usage, total_usage
 from skilleval._record.gate import Gate, decide
 from skilleval._record.run import Run
@@ -14,7 +15,7 @@ from skilleval._record.thresholds import PAIRWISE
 
 
 @frozen
-class Pair:
+class Pair(Serializable):
     case_id: str
     index: int
     winner: Literal["candidate", "baseline", "tie"] | None
@@ -24,10 +25,12 @@ class Pair:
 
 
 @frozen(repr=False, eq=False)
-class Pairwise:
+class Pairwise(Serializable):
     baseline: Run
     candidate: Run
     pairs: tuple[Pair, ...]
+
+    _shape = Shape(omit=("baseline", "candidate"), add=("_baseline_id", "_candidate_id"))
 
     @property
     def wins(self) -> int:
@@ -69,6 +72,14 @@ class Pairwise:
 
     def _count(self, winner: str | None) -> int:
         return sum(each.winner == winner for each in self.pairs)
+
+    @property
+    def _baseline_id(self) -> str:
+        return self.baseline.id
+
+    @property
+    def _candidate_id(self) -> str:
+        return self.candidate.id
 
     def __repr__(self) -> str:
         return f"<Pairwise: {self}>"

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from skilleval._core.data import Serializable
 from skilleval._core.errors import missing_extra
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Displayed:
         return _report.notebook(self)
 
 
-class Reported(Displayed):
+class Reported(Displayed, Serializable):
     __slots__ = ()
 
     def report(self, path: str | os.PathLike[str]) -> Path:

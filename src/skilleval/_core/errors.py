@@ -10,11 +10,13 @@ from typing import Any
 
 from attrs import frozen
 
+from skilleval._core.data import Serializable
+
 _MOST_PROBLEMS_SHOWN = 50
 
 
 @frozen
-class Problem:
+class Problem(Serializable):
     """Something wrong with an input: where it is, and how to fix it."""
 
     message: str

@@ -7,11 +7,13 @@ from typing import Any, TypeAlias, TypeVar
 
 from attrs import field, fields, frozen
 
+from skilleval._core.data import Serializable, Shape
+
 _Number = TypeVar("_Number", int, float)
 
 
 @frozen
-class Message:
+class Message(Serializable):
     """Text from the agent. `role` is "assistant", "reasoning" or, in a conversation, "user"."""
 
     text: str
@@ -19,9 +21,11 @@ class Message:
     parent: str | None = field(default=None, kw_only=True)
     """The id of the tool call that started the sub-agent which said this."""
 
+    _shape = Shape(type="message")
+
 
 @frozen
-class ToolCall:
+class ToolCall(Serializable):
     """The agent called a tool."""
 
     name: str
@@ -29,25 +33,31 @@ class ToolCall:
     id: str | None = field(default=None, kw_only=True)
     parent: str | None = field(default=None, kw_only=True)
 
+    _shape = Shape(type="tool_call")
+
 
 @frozen
-class ToolResult:
+class ToolResult(Serializable):
     """What a tool gave back. Without an `id` it answers the latest unanswered call."""
 
     content: str = ""
     id: str | None = field(default=None, kw_only=True)
     is_error: bool = field(default=False, kw_only=True)
 
+    _shape = Shape(type="tool_result")
+
 
 @frozen
-class SkillLoaded:
+class SkillLoaded(Serializable):
     """A skill's instructions entered the agent's context."""
 
     name: str
 
+    _shape = Shape(type="skill_loaded")
+
 
 @frozen(kw_only=True)
-class Usage:
+class Usage(Serializable):
     """What was consumed. Unknown amounts are None, and a trial's Usage events are added up."""
 
     input_tokens: int | None = None
@@ -59,6 +69,8 @@ class Usage:
     turns: int | None = None
     cost_is_estimate: bool = False
     """Whether some of `cost_usd` was worked out from list prices, by the `prices` extra."""
+
+    _shape = Shape(type="usage")
 
     @property
     def total_tokens(self) -> int | None:

@@ -6,6 +6,7 @@ from numbers import Real
 
 from attrs import field, frozen
 
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import NO_USAGE, Usage
 
@@ -26,7 +27,7 @@ def as_range(scale: Iterable[float] | None) -> tuple[float, float] | None:
 
 
 @frozen
-class Check:
+class Check(Serializable):
     """One pass/fail statement, and the evidence for its verdict."""
 
     text: str
@@ -39,7 +40,7 @@ class Check:
 
 
 @frozen
-class Score:
+class Score(Serializable):
     """A bool is a pass/fail check and a number a rating. With no value and no error, nothing was measured."""
 
     value: bool | float | None = None
@@ -58,6 +59,8 @@ class Score:
     """The parts of the evidence that a model judge did not see."""
     evidence_version: int = field(default=0, kw_only=True, repr=False)
     """Which rules chose what a built-in model judge was shown. 0 for any other judge, and for those of 0.1.0."""
+
+    _shape = Shape(omit=("traceback",))
 
 
 def to_score(result: object) -> Score:

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 
 import skilleval
 from skilleval._core.attempt import MEASURED
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally
@@ -20,7 +21,7 @@ _NOTHING = Tally(passed=None, measured=0, errors=0, mean=None)
 
 
 @frozen
-class Gate:
+class Gate(Serializable):
     """Exit code 0 is green, 1 is red, and 2 means that it could not be measured."""
 
     exit_code: Literal[0, 1, 2]
@@ -28,9 +29,15 @@ class Gate:
     run: skilleval.Run | None = field(default=None, kw_only=True, eq=False, repr=False)
     """The run that was judged. None when there was none, or more than one."""
 
+    _shape = Shape(omit=("run",), add=("_run_id",))
+
     @property
     def passed(self) -> bool:
         return self.exit_code == 0
+
+    @property
+    def _run_id(self) -> str | None:
+        return self.run.id if self.run else None
 
     def __bool__(self) -> bool:
         return self.passed

@@ -9,6 +9,7 @@ from attrs import field, frozen
 
 from skilleval._collect.output import Output
 from skilleval._core.case import Case
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.paths import trial_key
 from skilleval._core.skill_use import SkillCheck
 from skilleval._record.reward import Reward
@@ -17,13 +18,13 @@ from skilleval._record.wire import FORMAT
 
 
 @frozen(kw_only=True)
-class SkillInfo:
+class SkillInfo(Serializable):
     name: str
     digest: str
 
 
 @frozen(kw_only=True)
-class AgentInfo:
+class AgentInfo(Serializable):
     name: str
     version: str | None = None
     model: str | None = None
@@ -33,7 +34,7 @@ class AgentInfo:
 
 
 @frozen
-class Fingerprint:
+class Fingerprint(Serializable):
     """The code and the plain data of an agent or a judge."""
 
     parts: Mapping[str, str]
@@ -43,7 +44,7 @@ class Fingerprint:
 
 
 @frozen(kw_only=True)
-class Origin:
+class Origin(Serializable):
     """What started the run."""
 
     git_commit: str | None = None
@@ -52,7 +53,7 @@ class Origin:
 
 
 @frozen(kw_only=True)
-class RunInfo:
+class RunInfo(Serializable):
     format: int = FORMAT
     id: str
     name: str
@@ -89,6 +90,8 @@ class RunInfo:
     """These three are written when the run is closed, for `runs` to list. A `Run` works them out from its trials."""
     resumed_from: tuple[str, ...] = field(default=(), repr=False)
     """The `updated_at` of each state that it was resumed from. It tells which of two copies is the later one."""
+
+    _shape = Shape(omit=("agents", "changing_data"))
 
 
 @frozen(kw_only=True)

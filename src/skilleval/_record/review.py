@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from attrs import field, frozen
 
 import skilleval
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Displayed
 from skilleval._core.errors import ConfigError, Problem, nearest, raise_problems, suggest, warn
 from skilleval._core.score import TRIGGER, Score, fraction
@@ -28,7 +29,7 @@ _SAVE_IT = 'Use the file that "Save feedback" in the report gives.'
 
 
 @frozen
-class Agreement:
+class Agreement(Serializable):
     """How often a judge said what the reviewer said."""
 
     agreed: int
@@ -49,7 +50,7 @@ class Agreement:
 
 
 @frozen
-class TrialReview:
+class TrialReview(Serializable):
     """The reviewer's word on one trial."""
 
     trial: Trial
@@ -80,12 +81,14 @@ class TrialReview:
 
 
 @frozen(repr=False, eq=False)
-class Review(Displayed):
+class Review(Displayed, Serializable):
     """A feedback file, read against a run. It changes neither the run's statuses nor its gate."""
 
     run: skilleval.Run
     trials: tuple[TrialReview, ...]
     """The trials that were reviewed, in the run's order."""
+
+    _shape = Shape(omit=("run", "notes"), add=("_run_id",))
 
     @property
     def notes(self) -> dict[tuple[str, int], str]:
@@ -117,6 +120,10 @@ class Review(Displayed):
             | {"verdict": each.verdict, "overruled": each.overruled, "note": each.note}
             for each in self.trials
         ]
+
+    @property
+    def _run_id(self) -> str:
+        return self.run.id
 
     def __repr__(self) -> str:
         return f"<Review of {self.run.id}: {pluralize(len(self.trials), 'trial')}>"

@@ -10,6 +10,7 @@ from typing import Any
 
 from attrs import field, fields_dict, frozen
 
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.errors import Problem, raise_problems, suggest
 from skilleval._core.score import TRIGGER, Score, as_range, fraction
 from skilleval._core.values import as_strings
@@ -25,7 +26,7 @@ _LARGEST_NUMBER = 1e6
 
 
 @frozen(kw_only=True)
-class Reward:
+class Reward(Serializable):
     judge: str | None = None
     normalize: bool = False
     formula: str | None = None
@@ -34,6 +35,8 @@ class Reward:
     raw: tuple[str, ...] = field(default=(), converter=as_strings)
     score_range: tuple[float, float] | None = field(default=None, converter=as_range)
     gate: bool | None = None
+
+    _shape = Shape(omit=("judges",))
 
     def __attrs_post_init__(self) -> None:
         raise_problems(self._problems())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from attrs import field, frozen
 
 from skilleval._collect.skills import skill_use_of
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Displayed
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.score import TRIGGER
@@ -47,7 +48,7 @@ NO_SKILL, UNKNOWN, ANY_SKILL = "(none)", "(unknown)", "(any)"
 
 
 @frozen(repr=False)
-class Routing(Displayed):
+class Routing(Displayed, Serializable):
     """The skills that were expected, against those that fired.
 
     What is expected comes from `SkillUsed` judges and, for the skill under test, from `should_trigger`.
@@ -56,6 +57,8 @@ class Routing(Displayed):
     _routes: tuple[Route, ...]
     installed: tuple[str, ...] = field(kw_only=True)
     """The skills that the agent had, as far as the record says."""
+
+    _shape = Shape(add=("_routes",))
 
     @property
     def table(self) -> Mapping[str, Mapping[str, int]]:

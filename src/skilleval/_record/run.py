@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from skilleval._core.data import Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import Usage, known_sum, total_usage
@@ -35,6 +36,12 @@ from skilleval._record.uncertain import UncertainCall, uncertain_calls
 
 class Run(Reported):
     """A stored run. Outputs and transcripts stay on disk until they are asked for."""
+
+    path: Path
+    info: RunInfo
+    trials: tuple[Trial, ...]
+
+    _shape = Shape(omit=("path", "routing", "uncertain", "failures"))
 
     def __init__(self, path: Path, info: RunInfo, suite: SuiteInfo, trials: Iterable[Trial]) -> None:
         self.path = path

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from attrs import field, frozen
 
+from skilleval._core.data import Serializable, Shape
 from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 
@@ -15,7 +16,7 @@ RunState: TypeAlias = Literal["running", "finished", "unfinished", "incomplete",
 
 
 @frozen(kw_only=True)
-class RunSummary:
+class RunSummary(Serializable):
     """One run in the list that `runs` gives. It is made from run.json alone: `load` opens and checks the rest."""
 
     id: str
@@ -36,23 +37,11 @@ class RunSummary:
     info: RunInfo | None = field(default=None, repr=False)
     """The content of run.json. None if that cannot be read."""
 
+    _shape = Shape(omit=("location", "info"))
+
     def load(self) -> Run:
         """Opens the run, as `Run.load` does."""
         return Run.load(self.location)
-
-    def to_dict(self) -> dict[str, Any]:
-        """JSON data, without `location` and `info`."""
-        return {
-            "id": self.id,
-            "state": self.state,
-            "reason": self.reason,
-            "name": self.name,
-            "skill": self.skill,
-            "created_at": self.created_at and self.created_at.isoformat(),
-            "pass_rate": self.pass_rate,
-            "exit_code": self.exit_code,
-            "cost_usd": self.cost_usd,
-        }
 
 
 def summary_of(run_id: str, location: str, info: RunInfo | None, state: RunState, reason: str | None) -> RunSummary:

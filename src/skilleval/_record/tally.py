@@ -9,6 +9,7 @@ from statistics import fmean
 from attrs import field, frozen
 
 from skilleval._core.attempt import MEASURED
+from skilleval._core.data import Serializable
 from skilleval._core.score import Score
 from skilleval._core.wording import pluralize
 from skilleval._record.trial import Trial
@@ -16,7 +17,7 @@ from skilleval.stats._rates import rate_interval
 
 
 @frozen(kw_only=True)
-class Tally:
+class Tally(Serializable):
     """Counts for a run or for one judge. Errors stand beside the rates, never in them."""
 
     passed: int | None

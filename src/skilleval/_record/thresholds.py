@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from attrs import fields_dict, frozen
 
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.errors import Problem, raise_problems, suggest
 
 ALL_TRIALS = "trials"
@@ -15,11 +16,13 @@ PAIRWISE = "pairwise"
 
 
 @frozen(kw_only=True)
-class Threshold:
+class Threshold(Serializable):
     min_pass_rate: float | None = None
     min_mean: float | None = None
     min_win_rate: float | None = None
     max_error_rate: float | None = None
+
+    _shape = Shape(omit=("sets_a_bar",))
 
     @property
     def sets_a_bar(self) -> bool:

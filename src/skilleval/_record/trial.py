@@ -11,6 +11,7 @@ from attrs import evolve, field, frozen
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs
 from skilleval._core.attempt import Attempt, Ending
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Displayed
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import NO_USAGE, Transcript, Usage, total_usage
@@ -32,7 +33,7 @@ class Location(NamedTuple):
 
 
 @frozen(kw_only=True, repr=False)
-class Trial(Displayed):
+class Trial(Displayed, Serializable):
     """One attempt at one case, with its scores.
 
     Its `status` is "passed", "failed" or "error". An error means that nothing could be measured, so it counts as
@@ -65,6 +66,8 @@ class Trial(Displayed):
     """The id of the earlier run that made and paid for this attempt. `usage` and `duration` are as they were then."""
     # cattrs leaves a field with init=False off the wire.
     _location: Location | None = field(default=None, init=False, eq=False)
+
+    _shape = Shape(omit=("outputs", "transcript", "prompt", "checks", "traceback"))
 
     @property
     def outputs(self) -> Outputs:

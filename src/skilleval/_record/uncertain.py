@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import field, frozen
 
 from skilleval._core.attempt import MEASURED
+from skilleval._core.data import Serializable
 from skilleval._record.attempts import read_attempt
 from skilleval._record.journal import Journal, journal_path, stored_effects
 from skilleval._record.redaction import Redactor
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @frozen(kw_only=True)
-class UncertainCall:
+class UncertainCall(Serializable):
     case_id: str
     trial: int
     name: str

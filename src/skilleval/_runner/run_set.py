@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
+from skilleval._core.data import Shape
 from skilleval._core.display import Reported
 from skilleval._core.events import known_sum
 from skilleval._core.wording import pluralize
@@ -28,6 +29,8 @@ class RunSet(Reported):
     """The suites that could not start, each with the reason."""
     _passed_over: dict[str, str] = field(factory=dict, init=False)
     """The files that look like suites and were not run, each with the reason."""
+
+    _shape = Shape(add=("_passed_over",))
 
     @property
     def gate(self) -> Gate:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from skilleval._core.data import Serializable
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath, display_path, source_files
@@ -14,7 +15,7 @@ _PACKS = Path(__file__).with_name("example_packs")
 
 
 @frozen
-class InstalledExamples:
+class InstalledExamples(Serializable):
     """How many files were `written` under `folder`, and how many were there already and `left` as they were."""
 
     folder: Path

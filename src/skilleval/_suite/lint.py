@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from attrs import frozen
 
 from skilleval._core.case import Case
+from skilleval._core.data import Serializable
 from skilleval._core.errors import ConfigError
 from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import display_path, file_sha256, sha256, source_files
@@ -40,7 +41,7 @@ _FILE_NAME = re.compile(r"[\w./-]+\.[a-z]\w{0,4}\W*")
 
 
 @frozen
-class Finding:
+class Finding(Serializable):
     """One piece of advice. `case_id` is None where it is about the whole dataset."""
 
     code: str

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
+from skilleval._core.data import Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError
 from skilleval._core.paths import absolute, as_paths
@@ -48,6 +49,8 @@ class Analysis(Reported):
     cost_usd: float | None
     _data: Mapping[str, Any]
     _author: str
+
+    _shape = Shape(omit=("config",), add=("_judges",))
 
     def save(self, path: StrPath | None = None) -> Path:
         """Writes a new eval.yaml, with an empty folder for its cases, and gives its path.
@@ -95,6 +98,10 @@ class Analysis(Reported):
         from skilleval.improve._views import analysis_summary
 
         return analysis_summary(self)
+
+    @property
+    def _judges(self) -> list[dict[str, Any]]:
+        return self.to_records()
 
     def __repr__(self) -> str:
         return f"<Analysis of {self.config.name}: {pluralize(len(self.config.judges), 'judge')}>"

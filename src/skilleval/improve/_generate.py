@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import frozen
 
 from skilleval._core.case import Case
+from skilleval._core.data import Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, SkillEvalError, warn
 from skilleval._core.paths import absolute
@@ -52,6 +53,8 @@ class Generation(Reported):
     cost_is_estimate: bool = False
     cost_usd: float | None
 
+    _shape = Shape(omit=("cases",), add=("_cases",))
+
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each case."""
         return Dataset(self.cases).to_records()
@@ -60,6 +63,10 @@ class Generation(Reported):
         from skilleval.improve._views import generation_summary
 
         return generation_summary(self)
+
+    @property
+    def _cases(self) -> list[dict[str, Any]]:
+        return self.to_records()
 
     def __repr__(self) -> str:
         return f"<Generation: {pluralize(len(self.cases), 'draft')}, {len(self.rejected)} rejected>"

@@ -12,6 +12,7 @@ from attrs import field, frozen
 from skilleval._compare.comparison import Comparison
 from skilleval._compare.history import History
 from skilleval._compare.sentences import verdict_line
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.wording import format_list, pluralize
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @frozen(kw_only=True, eq=False)
-class Attempt:
+class Attempt(Serializable):
     """One proposed edit. "kept" only means that the search built on it."""
 
     number: int
@@ -68,6 +69,8 @@ class Optimization(Reported):
     run_id: str
     _original: Texts
     _sources: Mapping[str, Source]
+
+    _shape = Shape(omit=("texts",))
 
     @property
     def diff(self) -> str:

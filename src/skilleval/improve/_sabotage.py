@@ -13,6 +13,7 @@ from attrs import field, frozen
 
 from skilleval._compare.comparison import ALPHA
 from skilleval._core.case import Case
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, require_int
 from skilleval._core.events import known_sum
@@ -39,7 +40,7 @@ _ROUNDING = 1e-9
 
 
 @frozen(kw_only=True, eq=False)
-class Mutant:
+class Mutant(Serializable):
     """The skill with one thing broken, and what the suite made of it."""
 
     name: str
@@ -69,6 +70,8 @@ class Sabotage(Reported):
     run_id: str
     """Pass it again to resume."""
     _text: str
+
+    _shape = Shape(omit=("noticed", "unnoticed"))
 
     @property
     def noticed(self) -> tuple[Mutant, ...]:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
+from skilleval._core.data import Serializable
 from skilleval._core.errors import ConfigError, Problem
 from skilleval.stats._intervals import agreeing, general_interval, suite_interval
 from skilleval.stats._permutation import Tail, across_cases, within_cases
@@ -16,7 +17,7 @@ Verdict = Literal["better", "worse", "inconclusive"]
 
 
 @frozen(kw_only=True)
-class Difference:
+class Difference(Serializable):
     """How a candidate's scores differ from a baseline's. "inconclusive" never means "equal"."""
 
     verdict: Verdict

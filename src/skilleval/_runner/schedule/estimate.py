@@ -11,6 +11,7 @@ from statistics import fmean
 
 from attrs import frozen
 
+from skilleval._core.data import Serializable
 from skilleval._core.wording import pluralize
 from skilleval._record.attempt_index import AttemptIndex, IndexedJob
 from skilleval._record.run import Run
@@ -26,7 +27,7 @@ _NEWEST_PRICES = 30
 
 
 @frozen(kw_only=True)
-class Estimate:
+class Estimate(Serializable):
     """What a run or a comparison will take, before anything is spent."""
 
     trials: int

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from attrs import frozen
 
+from skilleval._core.data import Serializable, Shape
 from skilleval._core.errors import describe, warn
 from skilleval._io.progress import progress_bar
 from skilleval._io.sync import awaited
@@ -18,7 +19,7 @@ from skilleval._runner.schedule.estimate import Estimate
 
 
 @frozen
-class RunStarted:
+class RunStarted(Serializable):
     """`done` of the run's `total` trials were already there, when it resumes. `estimate` is for the others."""
 
     run_id: str
@@ -26,16 +27,20 @@ class RunStarted:
     total: int
     estimate: Estimate | None = None
 
+    _shape = Shape(type="run_started")
+
 
 @frozen
-class TrialStarted:
+class TrialStarted(Serializable):
     run_id: str
     case_id: str
     index: int
 
+    _shape = Shape(type="trial_started")
+
 
 @frozen
-class TrialFinished:
+class TrialFinished(Serializable):
     """The trial is safe on disk. `done` and `total` count every run of the call, so both arms of a comparison."""
 
     run_id: str
@@ -43,10 +48,18 @@ class TrialFinished:
     done: int
     total: int
 
+    _shape = Shape(type="trial_finished")
+
 
 @frozen
-class RunFinished:
+class RunFinished(Serializable):
     run: Run
+
+    _shape = Shape(type="run_finished", add=("_run_id",))
+
+    @property
+    def _run_id(self) -> str:
+        return self.run.id
 
 
 Progress: TypeAlias = RunStarted | TrialStarted | TrialFinished | RunFinished
