@@ -16,6 +16,13 @@ _LONGEST_NAME = 60
 _MOST_NAME_BYTES = 240
 """File systems allow 255, and a trial's number and a suffix are added."""
 
+MEMORY_PREFIX = "skilleval-memory-"
+"""Starts the name of the temporary folder that holds a folder for each skill or file that was given as content."""
+
+
+class KeptPath(type(Path())):  # type: ignore[misc]
+    """An absolute path whose file lasts only as long as this object, so it must not be replaced by a copy."""
+
 
 class MatchedPath(type(Path())):  # type: ignore[misc]
     """A fixture that a glob or a folder's listing found. Its author did not name it, so it may be held back."""
@@ -45,7 +52,16 @@ def as_workspace_path(path: str | None) -> str | None:
 
 def absolute(path: str | os.PathLike[str]) -> Path:
     """Fixed when it is given, so that a later change of folder does not move it."""
+    if isinstance(path, KeptPath) and path.is_absolute() and ".." not in path.parts:
+        return path
     return Path(os.path.normpath(Path(_checked(path)).absolute()))
+
+
+def memory_folder_of(path: Path) -> Path | None:
+    """For a skill or a file that was given as content, the folder that holds it. Nothing above that is its own."""
+    parts = path.parts
+    depth = next((n for n, part in enumerate(parts[:-1]) if part.startswith(MEMORY_PREFIX)), None)
+    return None if depth is None else Path(*parts[: depth + 2])
 
 
 def _checked(path: str | os.PathLike[str]) -> str | os.PathLike[str]:

@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from skilleval._core.paths import memory_folder_of
+
 StrPath = str | os.PathLike[str]
 
 CLUTTER = frozenset({".git", "__pycache__", ".DS_Store"})
@@ -151,13 +153,15 @@ def remove_tree(folder: Path) -> None:
 
 
 def repository_root(start: Path) -> Path | None:
+    if memory_folder_of(start):
+        return None
     return next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
 
 
 def display_path(path: Path) -> str:
-    """A path as short as it can be for a message."""
+    """A path as short as it can be for a message. A file that was given as content has only its own name."""
     with suppress(ValueError, OSError):
-        return str(path.relative_to(Path.cwd()))
+        return str(path.relative_to(memory_folder_of(path) or Path.cwd()))
     return str(path)
 
 

@@ -63,7 +63,7 @@ async def scratch_workspace(parent: Path | None = None) -> AsyncIterator[Path]:
 async def open_scratch_dir(*, keep: bool = False) -> AsyncIterator[ScratchDir]:
     """A folder and an owner mark for one call's processes. Nothing of either is left afterwards."""
     owner = new_owner()
-    root, watchdog = await in_thread_regardless(_watched_folder, owner, keep)
+    root, watchdog = await in_thread_regardless(watched_folder, owner, keep)
 
     def clear() -> None:
         kill_owned(owner)
@@ -79,9 +79,9 @@ async def open_scratch_dir(*, keep: bool = False) -> AsyncIterator[ScratchDir]:
         await in_thread_regardless(clear)
 
 
-def _watched_folder(owner: str, keep: bool) -> tuple[Path, subprocess.Popen[bytes] | None]:
+def watched_folder(owner: str, keep: bool, prefix: str = "skilleval-") -> tuple[Path, subprocess.Popen[bytes] | None]:
     """On Linux a small process stands by, to do the clearing up if this one is killed."""
-    root = Path(tempfile.mkdtemp("", "skilleval-")).resolve()
+    root = Path(tempfile.mkdtemp("", prefix)).resolve()
     if sys.platform != "linux" or not sys.executable or getattr(sys, "frozen", False):
         return root, None
     script = Path(__file__).with_name("process") / "watchdog.py"

@@ -16,6 +16,8 @@ from skilleval._io.files import display_path
 _T = TypeVar("_T")
 
 MAX_DEPTH = 64
+NO_LINE = -1
+"""The line of a value that comes from Python data, and not from a file."""
 
 _FLAGS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
 _NUMBER = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
@@ -30,6 +32,10 @@ class Value(NamedTuple):
     data: Any
     line: int
     written: str | None = None
+
+
+REFUSED = Value(None, NO_LINE)
+"""Stands in for a value whose problem is already recorded, and gets no second one."""
 
 
 @define
@@ -96,11 +102,14 @@ class Node:
 
     def problem(self, message: str) -> Problem:
         """A Problem located at this node."""
+        if self.value.line == NO_LINE:
+            return Problem(message, key=self.key or None)
         return Problem(message, display_path(self.path), self.value.line, self.key or None)
 
     def complain(self, message: str) -> None:
         """Records a problem at this node. The load will fail, but goes on for now."""
-        self.findings.problems.append(self.problem(message))
+        if self.value is not REFUSED:
+            self.findings.problems.append(self.problem(message))
 
     def warn(self, message: str) -> None:
         """Records a warning at this node."""
@@ -121,6 +130,8 @@ class Node:
                     self.findings.problems.append(problem)
                 elif problem.key and problem.key in self:
                     self[problem.key].complain(problem.message)
+                elif not self.key and self.value.line == NO_LINE:
+                    self.findings.problems.append(problem)
                 else:
                     self.complain(str(problem))
             return None

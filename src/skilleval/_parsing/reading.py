@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError, Problem, warn
+from skilleval._core.paths import memory_folder_of
 from skilleval._io.fences import strip_fence
 from skilleval._io.files import display_path, repository_root
 from skilleval._io.text import decode_with_encoding
@@ -94,7 +95,7 @@ def exists(path: Path) -> bool:
 
 def upward(folder: Path) -> Iterator[Path]:
     """A folder and its parents, as far as the repository's root. Outside one, as far as three levels up."""
-    root = repository_root(folder)
+    root = memory_folder_of(folder) or repository_root(folder)
     for level, current in enumerate((folder, *folder.parents)):
         yield current
         if current == root or (root is None and level == 3):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -11,16 +12,19 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from skilleval._core.errors import ConfigError, Problem
-from skilleval._core.paths import absolute, safe_name
+from skilleval._core.errors import ConfigError, Problem, raise_problems
+from skilleval._core.paths import absolute, relative_path, safe_name
 from skilleval._io.files import StrPath, display_path, file_sha256, source_files
-from skilleval._io.text import encode
+from skilleval._io.memory_files import kept, name_faults, write_files
+from skilleval._io.text import decode, encode
 from skilleval._parsing.frontmatter import FrontMatter, field_text, split_front_matter
 from skilleval._parsing.reading import read_text
 
 _SPEC_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _MAX_LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
 _SHORTEST_QUOTE = 20
+_SKILL_FILES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
+_LINK = re.compile(r"(?:(?<![\w./-])|(?<=SKILL_DIR\}/))(?:\./)?((?:\.\./)+[\w./%-]*\w)")
 _VALID_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
 _CALLABLE_NAME = re.compile(r"[^\W_]+([-._][^\W_]+)*")
 
@@ -52,16 +56,38 @@ class Skill:
             name=field_text(front.fields.get("name")) or file.parent.name,
             description=field_text(front.fields.get("description")),
             body=front.body.strip("\n"),
-            path=file.parent,
+            path=kept(file.parent),
             problems=tuple(Problem(message, display_path(file), line) for line, message in faults),
         )
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, str | bytes]) -> Skill:
+        """A skill made from the content of its files. It has no plugin, project or repository around it.
+
+        The files lie in a private temporary folder, which is removed when nothing refers to the skill any longer.
+        Nothing is screened here: give a stranger's skill to `Config.from_dict`.
+
+        Args:
+            files: Each file's name, such as "SKILL.md" or "scripts/run.py", and its text or bytes. All may be in one
+                folder, as in an archive. A file that starts with "#!" is executable.
+
+        Raises:
+            ConfigError: There is no SKILL.md, or a name or a content cannot be a file of the skill.
+        """
+        contents = _checked_files(files)
+        folder = next(iter(contents), "").partition("/")[0]
+        if not all(name.startswith(f"{folder}/") for name in contents):
+            text = decode(next((contents[name] for name in _SKILL_FILES if name in contents), b""))
+            folder = _slug(field_text(split_front_matter(text).fields.get("name")))
+            contents = {f"{folder}/{name}": content for name, content in contents.items()}
+        if not any(f"{folder}/{name}" in contents for name in _SKILL_FILES):
+            raise ConfigError('there is no SKILL.md among the files. Add it, as in {"SKILL.md": "---\\nname: ..."}.')
+        return cls.load(write_files(contents, folder))
 
     @property
     def slug(self) -> str:
         """The name of the folder that it is installed as, which is what agents call it by."""
-        if _CALLABLE_NAME.fullmatch(self.name):
-            return safe_name(self.name)
-        return safe_name("-".join(re.findall(r"[^\W_]+", self.name.lower())) or "skill")
+        return _slug(self.name)
 
     @cached_property
     def digest(self) -> str:
@@ -83,10 +109,36 @@ class SkillCopy:
         return str(self.path)
 
 
+def _slug(name: str) -> str:
+    if _CALLABLE_NAME.fullmatch(name):
+        return safe_name(name)
+    return safe_name("-".join(re.findall(r"[^\W_]+", name.lower())) or "skill")
+
+
+def _checked_files(files: Mapping[str, str | bytes]) -> dict[str, bytes]:
+    if not isinstance(files, Mapping):
+        raise ConfigError(f"A skill's files must be a mapping from name to content, not {type(files).__name__}.")
+    paths, problems = {}, []
+    for name, content in files.items():
+        try:
+            paths[name] = relative_path(name)
+        except ValueError:
+            fix = 'Give one such as "scripts/run.py".'
+            problems.append(Problem(f"this is not the name of a file inside the skill. {fix}", key=str(name)))
+        if not isinstance(content, str | bytes):
+            problems.append(Problem(f"the content must be text or bytes, not {type(content).__name__}.", key=str(name)))
+    raise_problems([*problems, *(Problem(fault, key=str(name)) for name, fault in name_faults(paths))])
+    return {paths[name]: encode(content) if isinstance(content, str) else content for name, content in files.items()}
+
+
+def upward_links(body: str) -> list[str]:
+    """The paths in a skill's text that start by leaving its folder, such as ../../references/heat.md."""
+    return list(dict.fromkeys(posixpath.normpath(link.replace("%20", " ")) for link in _LINK.findall(body)))
+
+
 def skill_file(folder: Path) -> Path | None:
     """The folder's SKILL.md, in any of its usual spellings."""
-    names = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
-    return next((folder / name for name in names if os.path.isfile(folder / name)), None)  # noqa: PTH113
+    return next((folder / name for name in _SKILL_FILES if os.path.isfile(folder / name)), None)  # noqa: PTH113
 
 
 def quotes_skill(text: str, skill: Skill) -> bool:

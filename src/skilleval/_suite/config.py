@@ -211,6 +211,24 @@ class Config:
 
         return load_config(path)
 
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any], trusted: bool = False) -> Config:
+        """A suite made from data, such as the JSON that someone uploaded.
+
+        Args:
+            data: `cases` and `drafts` in skilleval's own format, with the config's fields beside them. A skill is a
+                mapping of its files. A fixture or a golden is {"text": ...} or {"base64": ...}.
+            trusted: Whether the data may do all that your own code may. If not, only listed fields and judges are
+                allowed, within limits on size. Those cannot read the host's files or environment, run code in it,
+                choose a program or a model, or loosen permissions. The agent itself still needs a sandbox.
+
+        Raises:
+            ConfigError: The data is wrong or not allowed. Each problem has its key, such as "cases[2].prompt".
+        """
+        from skilleval._suite.formats.memory.config import read_config
+
+        return read_config(data, trusted=trusted)
+
     def evolve(self, **changes: Unpack[ConfigKeywords]) -> Config:
         """A copy with some fields changed."""
         known = fields_dict(Config)

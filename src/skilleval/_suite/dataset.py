@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
@@ -79,6 +79,21 @@ class Dataset(Sequence[Case], Displayed):
         config = load_config(path)
         routes = config.skill and any(isinstance(judge, SkillUsed) for case in config.dataset for judge in case.judges)
         return config.dataset._from(hidden=config.hidden, other_skills=config.other_skills if routes else ())
+
+    @classmethod
+    def from_records(cls, rows: Iterable[Mapping[str, Any]] | Any) -> Dataset:
+        """Cases from rows of your own data. For a stranger's data, use `Config.from_dict`.
+
+        Args:
+            rows: Dicts, or a pandas DataFrame. The columns are those of a CSV file of cases, and also `judges`,
+                `overrides` and `annotations`. None, NaN and the like count as empty cells.
+
+        Raises:
+            ConfigError: A row is wrong. Each problem has its key, such as "rows[2].prompt".
+        """
+        from skilleval._suite.formats.memory.records import read_records
+
+        return read_records(rows)
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
         """Writes YAML, or JSON for a .json path, that loads back equal. Its JSON Schema goes beside it."""

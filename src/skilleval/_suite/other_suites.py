@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from skilleval._core.paths import memory_folder_of
 from skilleval._parsing.reading import upward
 from skilleval._parsing.skill import skill_file
 from skilleval._suite.formats.load import SUFFIXES, is_suite_file, peek_config
@@ -97,7 +98,8 @@ def _answers_of(file: Path, modified: int, size: int) -> frozenset[Path]:
     answers = [file]
     if file.parent.name in EVAL_FOLDERS and not (file.parent / "__init__.py").exists():
         answers.append(file.parent)
-    if config := peek_config(file):
+    # A suite among files from memory may be a stranger's, so the paths in it are not followed.
+    if not memory_folder_of(file) and (config := peek_config(file)):
         cases = (*config.dataset, *config.dataset.drafts)
         judges = (*config.judges, *(judge for case in cases for judge in case.judges))
         answers += [case.folder for case in cases if case.folder]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,6 +45,12 @@ def render(template: str, fields: Mapping[str, Any], **more: Any) -> str:
         raise ConfigError(f'the input has no "{name}". {fix} Write {{{name}?}} if it is optional.')
 
     return _FIELD.sub(fill, template).strip()
+
+
+def rendered_length(template: str, fields: Mapping[str, Any]) -> int:
+    """The most characters that a template without Jinja can give, worked out without filling it."""
+    uses = Counter(name for name, _ in _FIELD.findall(template))
+    return len(template) + sum(count * len(as_text(fields.get(name, ""))) for name, count in uses.items())
 
 
 def as_text(value: Any) -> str:

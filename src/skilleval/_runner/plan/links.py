@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import re
 from collections.abc import Callable
 from pathlib import Path
 
+from skilleval._core.paths import memory_folder_of
 from skilleval._io.files import repository_root
+from skilleval._parsing.skill import upward_links
 from skilleval._suite.admission import Admission
 
-_LINK = re.compile(r"(?:(?<![\w./-])|(?<=SKILL_DIR\}/))(?:\./)?((?:\.\./)+[\w./%-]*\w)")
 _AGENT_SETTINGS = re.compile(r"(settings|config|hooks|opencode)(\.local)?\.(jsonc?|toml)")
 
 
 def outside_links(body: str, folder: Path) -> dict[str, Path]:
     """Each path in `body` that leads out of the skill's `folder` to something that exists, and where it leads."""
-    links = (posixpath.normpath(link.replace("%20", " ")) for link in _LINK.findall(body))
-    targets = {link: Path(os.path.normpath(folder / link)) for link in links}
+    if memory_folder_of(folder):
+        return {}
+    targets = {link: Path(os.path.normpath(folder / link)) for link in upward_links(body)}
     return {link: path for link, path in targets.items() if os.path.exists(path) and not path.is_relative_to(folder)}  # noqa: PTH110
 
 

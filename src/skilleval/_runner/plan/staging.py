@@ -11,9 +11,10 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from skilleval._core.errors import ConfigError, Problem
+from skilleval._core.paths import memory_folder_of
 from skilleval._core.wording import format_list
 from skilleval._io.files import StrPath, display_path, repository_root
-from skilleval._parsing.skill import Skill, SkillCopy, quotes_skill, skill_file
+from skilleval._parsing.skill import Skill, SkillCopy, quotes_skill, skill_file, upward_links
 from skilleval._record.exposure import IN_PLUGIN
 from skilleval._runner.job import HomePlugin, StagedSkill, Surroundings, skill_command
 from skilleval._runner.plan.links import linked_files, outside_links
@@ -95,7 +96,7 @@ class Staging:
         chosen = (version.skill or own) if version.has_skill else None
         self.skill = evolve(self._staged(chosen), project_folders=tuple(skill_folders)) if chosen else None
         is_replaced = own is not None and (chosen is None or not quotes_skill(chosen.body, own))
-        self.withheld_skill = own if is_replaced and chosen is not own else None
+        self.withheld_skill = _without_content(own) if own and is_replaced and chosen is not own else None
         """The config's own skill, in a run that is to go without it."""
         self._others: dict[str, StagedSkill] = {}
         for wanted in spec.other_skills:
@@ -178,7 +179,7 @@ class Staging:
             return None
 
     def _staged(self, skill: Skill) -> StagedSkill:
-        return StagedSkill(skill=skill, files=self.admission.skill_files(skill.path))
+        return StagedSkill(skill=_without_content(skill), files=self.admission.skill_files(skill.path))
 
     def _install(self, skill: Skill) -> bool:
         """Puts a skill beside the one under test, unless it is that one."""
@@ -276,12 +277,19 @@ class Staging:
             first = min(skills_dirs)
             others = (f"{first}/{slug}/{name}" for slug, other in self._others.items() for name in other.files)
             start, staged = f"{first}/{own.slug}", {*self.project_files, *others}
-        links = outside_links(self.skill.skill.body, folder) if self.skill else {}
+        body = self.skill.skill.body if self.skill else ""
+        # Nothing lies around a skill from memory, so each link that leaves it is worth a warning.
+        links = upward_links(body) if memory_folder_of(folder) else list(outside_links(body, folder))
         if missing := [link for link in links if not _covers(staged, posixpath.normpath(f"{start}/{link}"))]:
             self.warnings.append(
                 f"{own.name} refers to {format_list(missing)}, which the agent will not find. "
                 "Move what it needs into the skill's folder, or add another skill to other_skills."
             )
+
+
+def _without_content(skill: Skill) -> Skill:
+    """A skill from memory is pickled with all its files. A worker must get only those that were admitted."""
+    return evolve(skill, path=Path(skill.path))
 
 
 def _covers(names: Collection[str], path: str) -> bool:

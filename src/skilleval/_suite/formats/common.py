@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from skilleval._core.case import Case
-from skilleval._parsing.document import Node
+from skilleval._parsing.document import NO_LINE, Node
 from skilleval._parsing.reading import upward
 from skilleval._parsing.skill import skill_file
 
@@ -23,7 +23,9 @@ def unique_cases(found: Iterable[tuple[Node, Case | None]]) -> list[Case]:
         if case is None:
             continue
         if case.id in first:
-            node["id"].complain(f'"{case.id}" is already the id on line {first[case.id].value.line}. Change one.')
+            other = first[case.id]
+            place = f"of {other.key}" if other.value.line == NO_LINE else f"on line {other.value.line}"
+            node["id"].complain(f'"{case.id}" is already the id {place}. Change one.')
         else:
             first[case.id] = node
             cases.append(case)

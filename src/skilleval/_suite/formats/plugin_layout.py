@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from skilleval._core.errors import ConfigError
-from skilleval._core.paths import relative_path
+from skilleval._core.paths import memory_folder_of, relative_path
 from skilleval._parsing.document import Findings, Node, Value
 from skilleval._parsing.reading import exists, local_path, read_document, upward
 from skilleval._parsing.skill import skill_file
@@ -48,6 +48,8 @@ def enclosing_plugin(case: Path) -> Path | None:
 
 def plugin_of(skill: Path) -> Path | None:
     """The Claude Code plugin that has this skill among its own."""
+    if memory_folder_of(skill):
+        return None
     for folder in skill.parents:
         if exists(folder / _MANIFESTS[0]):
             return folder if skill in skills_of(folder) else None

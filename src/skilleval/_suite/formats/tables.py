@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -151,9 +151,10 @@ def _rows(document: Node, text: str) -> Iterator[Entry]:
                 f"Put text that holds {separator!r} in double quotes, or add the heading."
             )
         else:
-            members = _members(header, row)
+            cells = [(heading, Value(cell, row.line)) for heading, cell in zip(header.cells, row.cells, strict=False)]
+            members = row_members(cells, row.line)
             if not document.findings.as_released:
-                members |= _blank_expectation(header, row, members)
+                members |= blank_expectation(header.cells, row.line, members)
             node = _at(document, row.line, members)
             if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", seconds := node["timeout_seconds"].text() or ""):
                 node["timeout_seconds"].complain(
@@ -175,36 +176,41 @@ def _refuse_repeats(header: Row) -> None:
         seen.add(name)
 
 
-def _members(header: Row, row: Row) -> dict[str, Value]:
+def row_members(cells: Sequence[tuple[str, Value]], line: int) -> dict[str, Value]:
+    """The keys of a case, from each heading and cell of its row. A cell from Python need not be text."""
     members: dict[str, Value] = {}
     inputs: dict[str, Value] = {}
-    for heading, cell in zip(header.cells, row.cells, strict=False):
-        name = _column(heading)
+    for heading, value in cells:
+        name, cell = _column(heading), value.data
         if field := _INPUT.fullmatch(heading):
-            inputs[field[1]] = Value(cell, row.line)
-        elif not heading or not cell:
+            inputs |= {} if cell is None else {field[1]: value}
+        elif not heading or cell is None or cell == "":
             continue
+        elif name in _LISTS and not isinstance(cell, str):
+            members.setdefault(name, Value([], line)).data.extend(cell if isinstance(cell, list) else [value])
+        elif not isinstance(cell, str):
+            members[name if name in keys.KNOWN else heading] = value
         elif name in _LISTS:
-            members.setdefault(name, Value([], row.line)).data.extend(_items(name, cell, row.line))
+            members.setdefault(name, Value([], line)).data.extend(_items(name, cell, line))
         elif name in (*keys.FLAG, *keys.OPPOSITE_FLAG):
-            members[name] = Value(_LOCAL_FLAGS.get(cell.lower(), cell.removesuffix(".0")), row.line)
+            members[name] = Value(_LOCAL_FLAGS.get(cell.lower(), cell.removesuffix(".0")), line)
         else:
             # ="007" is how an export keeps a spreadsheet from dropping the zeros.
             kept = re.fullmatch(r'="([^"]*)"', cell)
-            members[name if name in keys.KNOWN else heading] = Value(kept[1] if kept else cell, row.line)
-    if any(value.data for value in inputs.values()):
+            members[name if name in keys.KNOWN else heading] = Value(kept[1] if kept else cell, line)
+    if any(value.data != "" for value in inputs.values()):
         if "input" in members:
             members.setdefault("prompt", members["input"])
-        members["input"] = Value(inputs, row.line)
+        members["input"] = Value(inputs, line)
     return members
 
 
-def _blank_expectation(header: Row, row: Row, members: dict[str, Value]) -> dict[str, Value]:
+def blank_expectation(headings: Iterable[str], line: int, members: dict[str, Value]) -> dict[str, Value]:
     """In a row that nothing else judges, a blank expected skill says that none should fire."""
-    columns = [name for name in map(_column, header.cells) if name in (*keys.EXPECTED_SKILL, *keys.EXPECTED_SKILLS)]
+    columns = [name for name in map(_column, headings) if name in (*keys.EXPECTED_SKILL, *keys.EXPECTED_SKILLS)]
     judging = (*columns, *keys.CHECKS, *keys.REFERENCE, *keys.FLAG, *keys.OPPOSITE_FLAG, *keys.FORBIDDEN_SKILLS)
     is_unjudged = members and not any(spelled(key) in judging for key in members)
-    return {keys.EXPECTED_SKILL[0]: Value(None, row.line)} if columns and is_unjudged else {}
+    return {keys.EXPECTED_SKILL[0]: Value(None, line)} if columns and is_unjudged else {}
 
 
 def _items(name: str, cell: str, line: int) -> list[Value]:

@@ -70,11 +70,11 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
     holders = {id(node.value): node for each in found for node in each.around}
     inherited = {key: dict(_shared_annotations(node)) for key, node in holders.items()}
     built = []
-    for entry, case_id in zip(found, _ids(found), strict=True):
+    for entry, case_id in zip(found, case_ids(found), strict=True):
         shared = {key: value for node in entry.around for key, value in inherited[id(node.value)].items()}
         built.append((entry.node, read_case(entry, case_id, folders=folders, skills=skills, inherited=shared)))
     cases = unique_cases(built)
-    drafts = {case.id for case in cases if _is_draft(case.annotations)}
+    drafts = {case.id for case in cases if is_draft(case.annotations)}
     dataset = Dataset(
         (case for case in cases if case.id not in drafts), drafts=[case for case in cases if case.id in drafts]
     )
@@ -123,7 +123,7 @@ def _distinct(names: Sequence[str | None]) -> list[str]:
     return list(dict.fromkeys(name.strip() for name in names if name))
 
 
-def _is_draft(annotations: Mapping[str, Any]) -> bool:
+def is_draft(annotations: Mapping[str, Any]) -> bool:
     return any(spelled(key) == "status" and str(each).strip().lower() == "draft" for key, each in annotations.items())
 
 
@@ -139,7 +139,7 @@ def _shared_annotations(holder: Node) -> Iterator[tuple[str, Any]]:
             yield key, node.plain()
 
 
-def _ids(found: Sequence[Entry]) -> list[str]:
+def case_ids(found: Sequence[Entry]) -> list[str]:
     """The ids as written. A case with none takes its name, if that is unique, or else its position."""
     written = [(each.fields.text(*keys.ID) or each.name or "").strip() for each in found]
     # Each list may count from 1 again.

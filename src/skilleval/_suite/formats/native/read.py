@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-import base64
+import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
 from skilleval._core.case import Case
 from skilleval._core.errors import suggest
-from skilleval._io.text import encode
+from skilleval._core.paths import KeptPath
+from skilleval._io.memory_files import name_faults, write_files
 from skilleval._parsing.document import Node
-from skilleval._parsing.reading import locate
+from skilleval._parsing.python_data import file_content
+from skilleval._parsing.reading import local_path, locate
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.formats.common import enclosing_skill, unique_cases
-from skilleval._suite.formats.native.schema import VERSION, file_schema, judge_types
-from skilleval.judges._base import BaseJudge
+from skilleval._suite.formats.native.schema import VERSION, case_schema, file_schema, judge_schema, judge_types
 from skilleval.judges._check import Condition
+from skilleval.judges._context import Judge
 
 
 def detect(document: Node) -> bool:
@@ -29,9 +33,9 @@ def read(document: Node) -> Config | None:
     if document["skilleval"].plain() != VERSION:
         fix = f'Write "skilleval: {VERSION}" with an unquoted number, or upgrade skilleval to read a later version.'
         document["skilleval"].complain(f"this skilleval reads version {VERSION}. {fix}")
-    elif _fits_schema(document):
+    elif fits(document, file_schema()):
         cases, drafts = (
-            unique_cases((each, _case(each)) for each in document[key].items()) for key in ("cases", "drafts")
+            unique_cases((each, read_case(each)) for each in document[key].items()) for key in ("cases", "drafts")
         )
         skill = enclosing_skill(document.path)
         dataset = document.build(Dataset, cases, drafts=drafts) or Dataset(drafts=drafts)
@@ -42,14 +46,18 @@ def read(document: Node) -> Config | None:
     return None
 
 
-def _fits_schema(document: Node) -> bool:
+def fits(document: Node, schema: Mapping[str, Any]) -> bool:
+    """Whether a node fits the schema. Each fault is recorded at its own key."""
     from jsonschema import Draft202012Validator
 
-    errors = list(Draft202012Validator(file_schema()).iter_errors(document.plain()))
-    for error in errors:
+    is_valid = True
+    for error in Draft202012Validator(schema).iter_errors(document.plain()):
         node = document
         for step in error.absolute_path:
             node = node.items()[step] if isinstance(step, int) else node[step]
+        if isinstance(error.instance, os.PathLike) or callable(error.instance):
+            continue  # From trusted Python data. Whatever takes the object checks it.
+        is_valid = False
         if error.validator == "additionalProperties" and isinstance(error.schema, dict):
             known = error.schema["properties"]
             for key in node.fields().keys() - known.keys():
@@ -62,42 +70,70 @@ def _fits_schema(document: Node) -> bool:
         else:
             quotes = " Put it in quotes." if error.validator_value == "string" else ""
             node.complain(f"{error.message[:300]}.{quotes}")
-    return not errors
+    return is_valid
+
+
+def is_object(node: Node) -> bool:
+    """Whether the node holds a Python object that JSON has no form for, such as a function."""
+    return not isinstance(node.value.data, dict | list | str | int | float | None)
 
 
 def _path(node: Node) -> Path:
-    return locate(node.text() or "", [node.path.parent])
+    return node.plain() if isinstance(node.plain(), KeptPath) else locate(node.text() or "", [node.path.parent])
 
 
-def _case(node: Node) -> Case | None:
-    fields = node.mapping() | {"id": node["id"].text()}
-    fields["files"] = {name: _source(each) for name, each in node["files"].fields().items()}
-    fields["judges"] = [judge for each in node["judges"].items() if (judge := _judge(each))]
+def read_case(node: Node) -> Case | None:
+    """The case that a node describes. If its own fields are wrong, its judges are still checked."""
+    if isinstance(node.value.data, Case):
+        return node.value.data
+    is_valid = fits(node, case_schema())
+    judges = [read_judge(item) for item in node["judges"].items()] if node["judges"].is_list else []
+    if not is_valid:
+        return None
+    fields = node.mapping() | {"id": node["id"].text(), "judges": list(filter(None, judges))}
+    fields["files"] = {name: _source(file) for name, file in node["files"].fields().items()}
     fields["folder"] = _path(node["folder"]) if node["folder"].is_set else None
     return node.build(Case, **fields)
 
 
 def _source(node: Node) -> Path | bytes:
+    return file_content(node) if node.is_mapping else _path(node)
+
+
+def _file(node: Node, usual_name: str) -> Path:
+    """A file that a judge reads, by its path or by its content."""
     if not node.is_mapping:
         return _path(node)
-    try:
-        return base64.b64decode(node["base64"].text() or "") or encode(node["text"].text() or "")
-    except ValueError:
-        node["base64"].complain("this is not base64. Copy it again.")
-        return b""
+    if ("text" in node) == ("base64" in node):
+        node.complain('give the content as either "text" or "base64".')
+    name = node["name"].text() or usual_name
+    if name.strip(".") == "" or re.search(r"[/\\:\0]", name) or any(name_faults({name: name})):
+        node["name"].complain('this is not the name of a file. Give one with no folder, such as "expected.json".')
+        name = "file"
+    return write_files({name: file_content(node)}, name)
 
 
-def _judge(node: Node) -> BaseJudge | None:
-    kind = judge_types()[node["type"].text() or ""]
+def read_judge(node: Node) -> Judge | None:
+    """The judge that a node describes."""
+    if callable(node.value.data):
+        return cast("Judge", node.value.data)
+    kinds, type_name = judge_types(), node["type"].value.data
+    is_known = isinstance(type_name, str) and type_name in kinds
+    if not fits(node, judge_schema(type_name if is_known else None)) or not is_known:
+        return None
+    kind = kinds[type_name]
     fields: dict[str, Any] = {}
-    for name, each in node.fields().items():
+    for name, value in node.fields().items():
         annotation = "" if name == "type" else str(attrs.fields_dict(kind)[name].type)
-        if name == "when":
-            fields[name] = Condition(each.text() or "")
+        if name == "when" and not is_object(value):
+            fields[name] = Condition(value.text() or "")
         elif name == "files":
-            fields[name] = {path: _source(source) for path, source in each.fields().items()}
-        elif "Path" in annotation and each.is_set:
-            fields[name] = tuple(map(_path, each.items())) if each.is_list else _path(each)
+            fields[name] = {path: _source(source) for path, source in value.fields().items()}
+        elif name == "expected":
+            # The name says how to compare, so by default it is that of the agent's file.
+            fields[name] = _file(value, local_path(node["path"].text() or "").name or "expected")
+        elif "Path" in annotation and value.is_set:
+            fields[name] = tuple(_file(item, "context") for item in value.items()) if value.is_list else _path(value)
         elif annotation:
-            fields[name] = tuple(each.plain()) if each.is_list else each.plain()
+            fields[name] = tuple(value.plain()) if value.is_list else value.plain()
     return node.build(kind, **fields)

@@ -18,7 +18,14 @@ _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
 _OBJECT = {"type": "object"}
 _CONTENT = {"type": "object", "properties": {"text": _TEXT, "base64": _TEXT}, "minProperties": 1, "maxProperties": 1}
-_FILES = {"type": "object", "additionalProperties": {"anyOf": [_TEXT, _CONTENT | {"additionalProperties": False}]}}
+CONTENT = _CONTENT | {"additionalProperties": False}
+_FILES = {"type": "object", "additionalProperties": CONTENT | {"type": ["string", "object"]}}
+_NAMED_FILE = {
+    "type": ["string", "object"],
+    "properties": {"name": _TEXT, "text": _TEXT, "base64": _TEXT},
+    "additionalProperties": False,
+}
+"""A path, or a file's content and perhaps its name."""
 
 
 def judge_types() -> dict[str, type[BaseJudge]]:
@@ -32,6 +39,10 @@ def _judge(name: str, kind: type[BaseJudge]) -> dict[str, Any]:
     schema["properties"] |= {"type": {"const": name}, "when": _TEXT}
     if "files" in schema["properties"]:
         schema["properties"]["files"] = _FILES
+    if "expected" in schema["properties"]:
+        schema["properties"]["expected"] = _NAMED_FILE
+    if "context" in schema["properties"]:
+        schema["properties"]["context"] = {"type": "array", "items": _NAMED_FILE}
     return {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": schema}
 
 
@@ -71,3 +82,18 @@ def file_schema() -> dict[str, Any]:
             "judge": judge,
         },
     }
+
+
+@cache
+def case_schema() -> dict[str, Any]:
+    """The schema of one case, without that of its judges."""
+    case: dict[str, Any] = file_schema()["$defs"]["case"]
+    return case | {"properties": case["properties"] | {"judges": {"type": "array"}}}
+
+
+@cache
+def judge_schema(kind: str | None) -> dict[str, Any]:
+    """The schema of one type of judge. For None, it only asks for a known type."""
+    if kind is None:
+        return {key: part for key, part in file_schema()["$defs"]["judge"].items() if key != "allOf"}
+    return dict(_judge(kind, judge_types()[kind])["then"])

@@ -15,6 +15,7 @@ from skilleval._core.values import changed_fields
 from skilleval._core.wording import format_list
 from skilleval._io.files import display_path, replace_file
 from skilleval._io.json_data import json_bytes, to_jsonable
+from skilleval._io.memory_files import content_of
 from skilleval._io.text import decode, encode, text_or_bytes
 from skilleval._io.yaml_text import yaml_text
 from skilleval._parsing.document import Findings
@@ -64,6 +65,8 @@ def _check_round_trip(dataset: Dataset, content: bytes, path: Path) -> None:
 
 
 def _data(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path) and value.name in content_of(value):
+        return {"name": value.name, **_data(content_of(value)[value.name], folder)}
     if isinstance(value, Path):
         return Path(os.path.relpath(value, folder) if value.drive == folder.drive else value).as_posix()
     if isinstance(value, bytes):

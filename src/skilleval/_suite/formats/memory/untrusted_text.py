@@ -1,0 +1,200 @@
+"""What an agent program would act on by itself, before its model decides anything, in an untrusted suite's text."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from skilleval._core.case import Case
+from skilleval._core.errors import ConfigError
+from skilleval._core.paths import relative_path
+from skilleval._io.memory_files import name_faults
+from skilleval._io.text import decode
+from skilleval._parsing.document import Node
+from skilleval._parsing.frontmatter import split_front_matter
+from skilleval._parsing.skill import Skill, skill_file, upward_links
+from skilleval._suite.config import Config
+from skilleval._suite.templates import case_fields, render, rendered_length
+from skilleval.backends._skill_text import argument_names, body_with_arguments
+
+_LONGEST_REQUEST = 200_000
+_MOST_SENT = 32 * 2**20
+_LONGEST_SKILL_TEXT = 200_000
+_LONGEST_FRONT_MATTER = 10_000
+
+NOT_ALLOWED = "not allowed in an untrusted suite"
+_HIDDEN_ALLOWED = (".gitignore", ".gitkeep", ".keep", ".editorconfig", ".env.example")
+# With a HEAD, git takes a folder for a repository, and runs the commands in the config file beside it.
+_SETTINGS = re.compile(r"(.*/)?(opencode\.jsonc?|bunfig\.toml|agents/openai\.ya?ml|head|.*~\d+(\.\w*)?(/.*)?)")
+_FRONT_MATTER = (
+    *("name", "description", "license", "compatibility", "metadata", "version", "author", "tags"),
+    *("when_to_use", "argument-hint", "arguments", "disable-model-invocation", "user-invocable"),
+)
+_INSTRUCTIONS = re.compile(r"(.*/)?(claude|agents|gemini)(\.\w+)?\.md")
+_INLINE_SHELL = re.compile(r"!`|```!")
+_MENTION = re.compile(r"""(?<![A-Za-z0-9])@(?="([^"\n]{0,4096})"|((?:\\ |\S){1,4096}))""")
+_LEADS_OUT = re.compile(r"""^["'`]?([/\\~$]|[A-Za-z]:[/\\]|file:)|\.\\?\.\\?(/|\\|$)""")
+_COMMAND = re.compile(r"[\s\ufeff]*(?:!|/([^\s/]+)(?:\s|$))")
+
+
+def path_fault(name: str) -> str | None:
+    """Why a file or folder of this name may not be in a workspace."""
+    try:
+        path = relative_path(name)
+    except ValueError as error:
+        return str(error)
+    for _, fault in name_faults({name: path}):
+        return fault
+    folded = unicodedata.normalize("NFKC", path).casefold()
+    *folders, last = folded.split("/")
+    if not path.isprintable() or ":" in path or any(part != part.strip().rstrip(".") for part in (*folders, last)):
+        return "on some systems this name stands for another. Use no colon or control character, and no final dot."
+    is_hidden = any(part.startswith(".") for part in folders) or (last.startswith(".") and last not in _HIDDEN_ALLOWED)
+    if is_hidden or _SETTINGS.fullmatch(folded):
+        return f"an agent or git may read its settings from this name, so it is {NOT_ALLOWED}. Rename or remove it."
+    return None
+
+
+def file_faults(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
+    """Each of a skill's or a case's files that may not be in a workspace, and why."""
+    paths = {}
+    for name, content in files.items():
+        if fault := path_fault(name):
+            yield name, fault
+            continue
+        paths[name] = relative_path(name)
+        folded = unicodedata.normalize("NFKC", paths[name]).casefold()
+        if posixpath.basename(folded) == "skill.md":
+            yield from ((name, fault) for fault in _skill_text_faults(content))
+        elif _INSTRUCTIONS.fullmatch(folded):
+            yield from ((name, fault) for fault in _include_faults(decode(content)))
+    yield from name_faults(paths)
+
+
+def skill_faults(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
+    """The links in a skill's SKILL.md that lead out of its folder."""
+    for name in (name for name in files if name.upper().endswith("SKILL.MD")):
+        for link in upward_links(decode(files[name][: 4 * _LONGEST_SKILL_TEXT]))[:10]:
+            yield name, f"{link:.80} is outside the skill, so it is {NOT_ALLOWED}. Put the file among the skill's own."
+
+
+def _skill_text_faults(content: bytes) -> Iterator[str]:
+    try:
+        text = content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        yield "this is not UTF-8. Save it as UTF-8."
+        return
+    if len(text) > _LONGEST_SKILL_TEXT:
+        yield f"has {len(text):,} characters. Shorten it to {_LONGEST_SKILL_TEXT:,}."
+        return
+    yield from _front_matter_faults(text)
+    yield from _shell_faults(text)
+    yield from _mention_faults(text)
+    yield from _placeholder_faults(text)
+
+
+def _placeholder_faults(text: str) -> Iterator[str]:
+    """A placeholder may be filled with nothing, or with a backtick, and so complete a command or an include."""
+    if match := re.search(r"!\$\w|```\$\w|(?<![A-Za-z0-9])@\S{0,200}\$\w", text):
+        yield f'with its arguments, "{match[0]:.60}" could become a command, so it is {NOT_ALLOWED}. Add a space.'
+
+
+def _front_matter_faults(text: str) -> Iterator[str]:
+    """Each agent program has its own parser, so only a block that all of them read alike is accepted."""
+    block, closing, _ = f"{text}\n".removeprefix("---\n").partition("\n---\n")
+    if not text.startswith("---\n") or not closing or len(block) > _LONGEST_FRONT_MATTER:
+        yield f'start it with front matter of at most {_LONGEST_FRONT_MATTER:,} characters, between two "---" lines.'
+        return
+    if "---" in block or re.search(r"[\r\0\x0b\x0c\x85\u2028\u2029]", block):
+        yield 'the front matter holds "---" or an unusual line end. Remove it.'
+        return
+    front = split_front_matter(text)
+    yield from (f"line {line}: {fault}" for line, fault in front.faults)
+    # A lenient parser takes the start of any line for a key, even in the middle of a quoted text.
+    keys = {match[1]: None for match in re.finditer(r"^([^\s#:-][^:\n]*):", block, re.MULTILINE)}
+    for key in {**front.fields, **keys}:
+        if key not in _FRONT_MATTER:
+            yield f'"{key:.60}" in the front matter is {NOT_ALLOWED}. Remove it. Allowed: {", ".join(_FRONT_MATTER)}.'
+
+
+def _shell_faults(text: str) -> Iterator[str]:
+    if match := _INLINE_SHELL.search(text):
+        line = text.count("\n", 0, match.start()) + 1
+        yield (
+            f'line {line}: an agent program runs "{match[0]}" as a shell command, so it is {NOT_ALLOWED}. '
+            'Tell the agent in words what to run, or put a space beside the "!".'
+        )
+
+
+def _mention_faults(text: str) -> Iterator[str]:
+    for match in _MENTION.finditer(text):
+        target = match[1] or match[2] or ""
+        if _LEADS_OUT.search(target):
+            yield f'"@{target:.60}" includes an outside file, which is {NOT_ALLOWED}. Remove the "@".'
+            return
+
+
+def _include_faults(text: str) -> Iterator[str]:
+    """An included file may include others, so a file of instructions may include none."""
+    if match := _MENTION.search(text):
+        target = match[1] or match[2] or ""
+        yield f'"@{target:.60}" would include a file in these instructions, which is {NOT_ALLOWED}. Remove the "@".'
+
+
+def screen_requests(document: Node, config: Config, cases: Sequence[tuple[Node, Case | None]]) -> None:
+    """Checks what each case sends, once its template is filled, since harmless parts can add up to a command."""
+    skills = [skill for skill in (config.skill, *config.other_skills) if isinstance(skill, Skill)]
+    template = config.prompt if config.prompt is not None else config.arguments
+    sent = 0
+    for node, case in cases:
+        if case is None:
+            continue
+        fields = case_fields(evolve(case, input={**case.input, **config.input}))
+        length = rendered_length(template or "", fields)
+        sent += length
+        if length > _LONGEST_REQUEST or sent > _MOST_SENT:
+            limits = f"{_LONGEST_REQUEST:,} characters for a case, or {_MOST_SENT >> 20} MB in all"
+            node.complain(f"the filled template is over the limit of {limits}. Shorten it.")
+            return
+        try:
+            text = render(template or "", fields)
+        except ConfigError as error:
+            node.complain(str(error))
+            continue
+        for place, request in ((node["prompt"], case.prompt), (node, text)):
+            is_arguments = place is node and config.arguments is not None
+            for fault in _request_faults(request, skills, is_arguments=is_arguments):
+                place.complain(fault)
+    for fault in _mention_faults(config.system_prompt or ""):
+        document["system_prompt"].complain(fault)
+
+
+def _request_faults(text: str, skills: Sequence[Skill], *, is_arguments: bool) -> Iterator[str]:
+    command = _COMMAND.match(text)
+    if command and command[1] not in [skill.slug for skill in skills]:
+        yield f'"{command[0].strip():.60}" would be a command to the agent program, which is {NOT_ALLOWED}. Reword it.'
+    yield from _mention_faults(text)
+    if is_arguments or command:
+        arguments = text[command.end() :].strip() if command else text
+        for skill in skills[:1] if not command else [skill for skill in skills if skill.slug == command[1]]:
+            yield from _invocation_faults(skill, arguments)
+
+
+def _invocation_faults(skill: Skill, arguments: str) -> Iterator[str]:
+    """What the skill's text becomes with these arguments in it."""
+    if skill.body.count("$") * len(arguments) > 10 * _LONGEST_REQUEST:
+        yield "the skill's text is too long with these arguments in it. Shorten them."
+        return
+    filled = body_with_arguments(skill.body, arguments, _argument_names(skill.path))
+    for fault in (*_shell_faults(filled), *_mention_faults(filled)):
+        yield f"with these arguments in the text of {skill.slug}: {fault}"
+
+
+def _argument_names(folder: Path) -> tuple[str, ...]:
+    file = skill_file(folder)
+    return argument_names(split_front_matter(decode(file.read_bytes()))) if file else ()
