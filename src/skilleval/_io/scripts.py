@@ -28,20 +28,25 @@ def script_hashes(words: Sequence[str], folder: Path | None, module_folders: Seq
             path = Path(word) if folder is None else folder / word
             if previous == "-m":
                 scripts += [file for place in module_folders for file in module_files(place, word)]
-            elif path.is_absolute() and path.is_file() and _is_script(path):
+            elif path.is_absolute() and path.is_file() and is_script(path):
                 scripts.append(path)
     return python_hashes(scripts)
 
 
 def python_hashes(files: Sequence[Path]) -> list[str]:
     """A hash of each file, and of each module in its own folder that it imports, and so on."""
-    found, waiting = dict[Path, str](), list(files)
+    return [file_sha256(file) for file in python_files(files)]
+
+
+def python_files(files: Sequence[Path]) -> list[Path]:
+    """The files, the modules in their own folders that they import, and so on."""
+    found, waiting = list[Path](), list(files)
     while waiting:
         file = waiting.pop(0)
         if file not in found:
-            found[file] = file_sha256(file)
+            found.append(file)
             waiting += [module for name in _imports(file) for module in module_files(file.parent, name)]
-    return list(found.values())
+    return found
 
 
 def module_files(folder: Path, name: str) -> list[Path]:
@@ -54,7 +59,7 @@ def module_files(folder: Path, name: str) -> list[Path]:
     return sorted((folder / top).rglob("*.py")) if any((folder / top).glob("*.py")) else []
 
 
-def _is_script(path: Path) -> bool:
+def is_script(path: Path) -> bool:
     return path.suffix in _SUFFIXES or read_regular(path.resolve(), 2) == b"#!"
 
 

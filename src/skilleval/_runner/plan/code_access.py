@@ -99,5 +99,14 @@ def names_in(code: CodeType) -> set[str]:
     return {*code.co_names}.union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
+def strings_in(constant: object) -> set[str]:
+    """The texts that are written in a function's code, with those of the functions inside it."""
+    if isinstance(constant, CodeType):
+        return strings_in(constant.co_consts)
+    if isinstance(constant, tuple | frozenset):
+        return set().union(*map(strings_in, constant))
+    return {constant} if isinstance(constant, str) else set()
+
+
 def imports_in(code: CodeType) -> list[str]:
     return [each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"]

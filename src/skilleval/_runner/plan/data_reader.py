@@ -24,7 +24,7 @@ from skilleval._core.values import changed_fields
 from skilleval._io.scripts import module_files, python_hashes
 from skilleval._record.identity import BY_CASE, SOURCE_FILES
 from skilleval._record.redaction import Redactor
-from skilleval._runner.plan.code_access import Access, Step, accesses, imports_in, names_in
+from skilleval._runner.plan.code_access import Access, Step, accesses, imports_in, names_in, strings_in
 from skilleval._runner.plan.hashing import Hasher, code_of, is_library_class
 from skilleval._runner.plan.plain_values import ABSENT, PlainValues
 from skilleval.backends._as_model import AgentModel
@@ -58,6 +58,9 @@ class DataReader:
         self._seen: dict[object, object] = {}
         self.names_read = set(names_read)
         """Every name in the code so far. A method or an attribute that none of it names does not count."""
+        self.texts: set[str] = set()
+        """The strings and paths in the code and its data. Any of them may name a file."""
+        self.code_files: set[Path] = set()
         # A place is an object's id, or an (id, name) pair for one of its slots.
         self._places: list[tuple[tuple[str, ...], object]] = []
         self._changed_places: set[object] = set()
@@ -74,6 +77,8 @@ class DataReader:
     def visit(self, path: tuple[str, ...], value: object, slot: object = None) -> None:
         if slot is not None:
             self._places.append((path, slot))
+        if isinstance(value, str | Path):
+            self.texts.add(str(value))
         plain = self._values.plain(path[-1], value)
         if plain is not ABSENT or len(path) > _DEEPEST:
             self._parts[path] = None if plain is ABSENT else plain
@@ -140,6 +145,8 @@ class DataReader:
                 self._function((*path, "wrapped"), function.__wrapped__, receiver)
             return
         self._parts[path] = code_of(function.__code__)
+        self.texts |= strings_in(function.__code__)
+        self.code_files.add(Path(function.__code__.co_filename))
         variables = dict(_variables(function, receiver))
         uses = accesses(function.__code__)
         self.names_read.update(names_in(function.__code__))

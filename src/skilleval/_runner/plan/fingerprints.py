@@ -95,8 +95,13 @@ def variables_fingerprint(hasher: Hasher, envs: Iterable[Mapping[str, object]]) 
 def _fingerprint(
     hasher: Hasher, roots: Mapping[str, object], *, is_agent: bool, case_ids: Collection[str] = ()
 ) -> dict[str, str]:
-    if not roots:
-        return {}
+    return read_code(hasher, roots, is_agent=is_agent, case_ids=case_ids).unchanging_parts() if roots else {}
+
+
+def read_code(
+    hasher: Hasher, roots: Mapping[str, object], *, is_agent: bool, case_ids: Collection[str] = ()
+) -> DataReader:
+    """A reader that has followed these values to all their code and data."""
     names: set[str] = set()
     while True:
         reader = DataReader(hasher, is_agent=is_agent, case_ids=case_ids, names_read=names)
@@ -105,5 +110,5 @@ def _fingerprint(
             reader.visit((name,), root)
         # Code that was found late may name a method or an attribute that was passed over.
         if reader.names_read == names:
-            return reader.unchanging_parts()
+            return reader
         names = reader.names_read

@@ -25,7 +25,7 @@ from skilleval._record.attempt_index import (
     read_index,
 )
 from skilleval._record.attempts import read_attempt
-from skilleval._record.identity import agent_settings
+from skilleval._record.identity import agent_settings, changed_paths
 from skilleval._record.inputs import private_path
 from skilleval._record.manifest import RULES_FILE
 from skilleval._record.run import Run
@@ -35,7 +35,10 @@ from skilleval._runner.execute.sandbox import Bubblewrap
 from skilleval._runner.job import JobSpec
 from skilleval._runner.plan.fingerprints import hooks_fingerprint, parts_fingerprint
 from skilleval._runner.plan.hashing import Hasher
+from skilleval._runner.plan.named_files import named_files
 from skilleval._runner.plan.plan import Plan
+
+_NAMED_FILE = "the project's "
 
 
 def planned_index(plan: Plan) -> AttemptIndex | None:
@@ -90,6 +93,7 @@ def write_index(store: Store, index: AttemptIndex, plan: Plan) -> None:
     listed = evolve(
         index,
         judge_model=store.info.judge_model,
+        setup=_closing_setup(hasher, index, plan),
         fingerprint=agents[0] if index.fingerprint is not None and len(agents) == 1 else None,
         rules=rules.sha256 if rules else index.rules,
         private=tuple(sorted(path.name for path in private_path(folder.path, "workspaces").glob("*.zip"))),
@@ -131,7 +135,19 @@ def _setup_digests(hasher: Hasher, plan: Plan) -> dict[str, str]:
         "skilleval's version": __version__,
     }
     digests = agent_settings(plan.suite.settings) | {name: hasher.digest(part) for name, part in parts.items() if part}
-    return {name: digest[:16] for name, digest in digests.items()}
+    return {name: digest[:16] for name, digest in digests.items()} | _named_file_digests(hasher, plan)
+
+
+def _named_file_digests(hasher: Hasher, plan: Plan) -> dict[str, str]:
+    return {_NAMED_FILE + path: digest[:16] for path, digest in named_files(hasher, plan).items()}
+
+
+def _closing_setup(hasher: Hasher, index: AttemptIndex, plan: Plan) -> Mapping[str, str]:
+    """Hooks and tools read the project's own files. If one changed during the run, no later run may match it."""
+    if plan.source is not None:
+        return index.setup
+    before = {name: digest for name, digest in index.setup.items() if name.startswith(_NAMED_FILE)}
+    return {**index.setup, **dict.fromkeys(changed_paths(before, _named_file_digests(hasher, plan)), "changed")}
 
 
 def _planned_job(hasher: Hasher, plan: Plan, spec: JobSpec) -> IndexedJob:
