@@ -83,6 +83,35 @@ def test_a_loss_on_cases_that_only_an_older_run_has_stops_a_promotion(history):
     assert "is worse on cases that another run of it measured: assam, ceylon" in added.decision
 
 
+@pytest.mark.parametrize(("known", "words"), [((), "scored lower, with too few trials"), (OLD[:2], "Promoted.")])
+def test_an_older_run_that_stopped_early_gets_the_sequential_test_too(history, known, words):
+    """The fixed test would call a fall on two cases "worse". Two rounds of the sequential one cannot."""
+    stopped = runner(OLD, OLD).compare_sync(make_skill("old/tea", "Teas:"), stop_early=True)
+    history.add(stopped)
+    history.add(run(OLD, NEW))
+
+    added = history.add(run(NEW + known, OLD[:2] + NEW))
+
+    assert stopped.difference.rounds == 2
+    assert words in added.decision
+    assert added.is_current_best == bool(known)
+
+
+def test_a_comparison_that_stopped_early_keeps_its_verdict_and_limits_later_tests(history):
+    history.add(run((), OLD + NEW[:1], trials=1))
+    best = history.restore("v0", "best/tea")
+    stopped = runner(OLD, OLD + NEW[:1]).compare_sync(best, stop_early=True)
+
+    won = history.add(stopped)
+    later = history.add(run(OLD + NEW, OLD + NEW[:1], trials=4))
+    shutil.rmtree("eval/runs")
+
+    assert (won.is_current_best, won.p_value, won.interval) == (True, stopped.p_value, stopped.interval)
+    assert "after 2 of at most 10 rounds" in won.decision
+    assert later.verdict == history.compare("v1", "v2").verdict == "inconclusive"
+    assert "Only 2 trials of each case counted, because v1 stopped early. To use more" in later.decision
+
+
 def test_the_fresh_baseline_of_a_comparison_serves_later_versions(history):
     teas = OLD[:1] + NEW[:2]
     history.add(run(OLD, teas[:1]))

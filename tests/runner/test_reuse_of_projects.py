@@ -155,3 +155,41 @@ def test_run_all_pays_only_for_the_suite_that_changed():
 
     assert {name: is_reused(run) for name, run in again.runs.items()} == {"green": True, "black": False}
     assert again.gate.exit_code == 1
+
+
+def test_a_green_suite_is_not_skipped_once_a_file_of_its_hook_has_changed():
+    hooks = {"before_each": f"cp {ROOT}/stock.txt ."}
+    config = se.Config(dataset=cases("cup"), judges=[judges.Contains("12")], hooks=hooks)
+    results = []
+    for text in ("12 tins", "12 tins", "9 tins"):
+        write("stock.txt", text)
+        runs = se.run_all_sync([config], backend=reads_stock, skip_green=True)
+        results.append((len(runs.skipped), runs.gate.exit_code))
+
+    assert results == [(0, 0), (1, 0), (0, 1)]
+
+
+def test_a_matrix_says_which_cells_were_reused():
+    config = se.Config(skill=make_skill(), dataset=cases("cup"), judges=[always])
+    runner = se.Runner(config, backend=follows_skill, reuse=True)
+    first = runner.run_sync(trials=3)
+
+    matrix = runner.matrix_sync(versions=[None, "skills/tea"], trials=5)
+
+    assert matrix.notes[-1] == f"In skills/tea: 3 of 5 trials reused from {first.id}."
+    assert matrix.notes[-1] in " ".join(str(matrix).split())
+
+
+def test_a_note_names_a_killed_run_that_could_be_resumed():
+    def copy_as_if_killed(event):
+        if isinstance(event, se.events.TrialFinished):
+            shutil.copytree("eval/runs", "killed")
+
+    config = se.Config(dataset=cases("cup"), judges=[always])
+    first = se.Runner(config, backend=reads_stock, on_event=copy_as_if_killed).run_sync()
+
+    later = se.Runner(config, backend=reads_stock, reuse=True, runs_dir="killed").run_sync()
+
+    assert later.notes == (
+        f'Not reused from "{first.id}": it is still running, or was killed. Give its run_id to resume it.',
+    )

@@ -12,6 +12,7 @@ from attrs import evolve, field, frozen
 from skilleval._compare import sentences
 from skilleval._compare.changes import mean_per_trial
 from skilleval._compare.comparison import ALPHA, Comparison, compare
+from skilleval._compare.reuse import notes_on_reuse
 from skilleval._compare.shared import Arm, mean_score, scores_of, shared_by
 from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Reported
@@ -173,6 +174,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
         *sentences.unfinished(dict(zip(labels, runs, strict=True))),
         *sentences.not_shared(shared),
         *_gaps(plain),
+        *notes_on_reuse(dict(zip(labels, runs, strict=True))),
         *sentences.partial_costs(dict(zip(labels, runs, strict=True))),
     )
     return Matrix(tuple(evolve(cell, on_frontier=_is_on_frontier(cell, plain)) for cell in plain), notes)

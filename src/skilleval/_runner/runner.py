@@ -181,7 +181,7 @@ class Runner:
 
         Args:
             baseline: Leave it out for `run`. For `compare`, give its baseline: None stands for no skill.
-            trials: As for that call.
+            trials: As for that call. With `stop_early`, give the most trials: the estimate is then the most too.
             cases: As for that call.
 
         Raises:

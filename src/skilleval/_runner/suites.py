@@ -17,13 +17,16 @@ from skilleval._io.files import StrPath, display_path, sha256
 from skilleval._io.sync import in_thread, sync_twin
 from skilleval._io.text import encode
 from skilleval._record import manifest, wire
+from skilleval._record.attempt_index import read_index
 from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 from skilleval._runner.plan.backend_choice import installed_backend, to_backend
+from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.plan.released_runs import began_in_release
 from skilleval._runner.run_set import RunSet
 from skilleval._runner.runner import Runner
+from skilleval._runner.schedule.indexing import changed_named_files
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
 from skilleval._runner.schedule.options import RunnerKeywords
 from skilleval._runner.schedule.reuse import is_same_work
@@ -143,7 +146,7 @@ def _green_run(plan: Plan, trials: int, folders: Iterable[Path]) -> Run | None:
             run = Run.load(folder)
             if plan.held_back and run.info.held_back is None:
                 continue  # Its agent could see what is now held back.
-            if is_same_work(run, plan):
+            if is_same_work(run, plan) and not changed_named_files(Hasher(), read_index(folder), plan):
                 manifest.check(run.path, run.info)
                 return run if run.gate.passed and run.info.trials_per_case >= trials else None
             if (

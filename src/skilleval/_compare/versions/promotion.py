@@ -8,8 +8,10 @@ from typing import Literal, NamedTuple, TypeAlias
 from attrs import frozen
 
 from skilleval._compare.comparison import ALPHA, Comparison, compare, shared_trials
+from skilleval._compare.gaps import too_few_trials
 from skilleval._compare.sentences import verdict_line
-from skilleval._compare.shared import measured, scores_of, shared_by
+from skilleval._compare.shared import measured, shared_by
+from skilleval._compare.stopping import difference_of, max_rounds_of
 from skilleval._compare.versions import stored
 from skilleval._compare.versions.evals import pass_rate
 from skilleval._compare.versions.measurements import (
@@ -21,10 +23,10 @@ from skilleval._compare.versions.measurements import (
 )
 from skilleval._compare.versions.reader import Reader
 from skilleval._compare.versions.stored import BaselineInfo
-from skilleval._core.wording import format_list
+from skilleval._core.wording import format_list, pluralize
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval.stats import compare_scores
+from skilleval._record.trial import Trial
 
 Rule: TypeAlias = Literal["verdict", "rate", "never"]
 
@@ -165,23 +167,31 @@ def _doubt(comparison: Comparison, measurements: Sequence[Measurement]) -> str |
     ]
     if lost:
         return f"has no score for {format_list(lost)}, where it may be worse"
-    if fallen := _worse_elsewhere(comparison, measurements):
-        return f"is worse on cases that another run of it measured: {format_list(fallen)}"
-    return None
+    return _worse_elsewhere(comparison, measurements)
 
 
-def _worse_elsewhere(comparison: Comparison, measurements: Sequence[Measurement]) -> list[str]:
+def _worse_elsewhere(comparison: Comparison, measurements: Sequence[Measurement]) -> str | None:
     """The baseline may cover only a part of the suite. This tests the rest, each case against its newest trials."""
     run, compared = comparison.candidate, shared_trials(comparison)[0]
-    before: dict[str, tuple[float, ...]] = {}
-    after: dict[str, tuple[float, ...]] = {}
+    before: dict[str, Sequence[Trial]] = {}
+    after: dict[str, Sequence[Trial]] = {}
+    rounds: dict[str, int | None] = {}
     for measurement in measurements if comparison.left_out else ():
         if other_conditions(measurement.run, run) is None:
-            old, new = map(scores_of, shared_by([measurement.run, run]).arms)
+            old, new = shared_by([measurement.run, run]).arms
             for case_id in old.keys() - compared.keys():
                 before[case_id], after[case_id] = old[case_id], new[case_id]
-    is_worse = before and compare_scores(before, after, alpha=ALPHA).verdict == "worse"
-    return sorted(before) if is_worse else []
+                rounds[case_id] = max_rounds_of(measurement.run, run)
+    if not before:
+        return None
+    max_rounds = max(filter(None, rounds.values()), default=None)
+    difference = difference_of(before, after, max_rounds, ALPHA)
+    cases = f"cases that another run of it measured: {format_list(sorted(before))}"
+    if difference.verdict == "worse":
+        return f"is worse on {cases}"
+    if difference.delta and difference.delta < 0 and any(too_few_trials(before, after, ALPHA, max_rounds)):
+        return f"scored lower, with too few trials to test that, on {cases}"
+    return None
 
 
 def _changed_judges(comparison: Comparison) -> Sequence[str]:
@@ -189,6 +199,17 @@ def _changed_judges(comparison: Comparison) -> Sequence[str]:
     if not comparison.baseline.info.revision:
         return ()
     return shared_by([comparison.baseline, comparison.candidate]).unshared_judges
+
+
+def _cut_short(comparison: Comparison, source: BaselineInfo, best: str) -> str:
+    """A run that stopped early also limits the test of each later version, however many trials that one has."""
+    old, new = comparison.baseline.info, comparison.candidate.info
+    if comparison.verdict != "inconclusive" or old.max_rounds is None or old.trials_per_case >= new.trials_per_case:
+        return ""
+    return (
+        f"Only {pluralize(old.trials_per_case, 'trial')} of each case counted, because {source} stopped early. "
+        f"To use more, add a comparison whose baseline is {best}."
+    )
 
 
 def _way_on(challenge: Challenge, reader: Reader) -> str:
@@ -208,7 +229,7 @@ def _way_on(challenge: Challenge, reader: Reader) -> str:
     if unseen:
         gaps.append(f"These cases are new or have changed since {source} ran: {format_list(unseen)}.")
     if not gaps:
-        return ""
+        return _cut_short(comparison, source, best)
     info = reader.info(source.version)
     if not unseen and not source.is_fresh and info and stored.original_run(reader.path, info):
         step = f'add runner.rescore(history.run("{source.version}")), which runs no agent'

@@ -109,6 +109,12 @@ def attempt_ids(run: Run) -> set[AttemptId]:
     return {attempt_id(attempt, made_by) for attempt in filter(None, (read_attempt(run.path, key) for key in keys))}
 
 
+def changed_named_files(hasher: Hasher, index: AttemptIndex | None, plan: Plan) -> list[str]:
+    """Which of the files that hooks, tools and commands name are no longer as the index has them."""
+    before = {name: digest for name, digest in index.setup.items() if name.startswith(_NAMED_FILE)} if index else {}
+    return changed_paths(before, _named_file_digests(hasher, plan))
+
+
 def judges_digest(hasher: Hasher, plan: Plan, case_ids: Sequence[str]) -> str:
     infos = [plan.cases[case_id].info for case_id in case_ids]
     return hasher.digest([(info.judges, info.fingerprints) for info in infos])[:12]
@@ -146,8 +152,7 @@ def _closing_setup(hasher: Hasher, index: AttemptIndex, plan: Plan) -> Mapping[s
     """Hooks and tools read the project's own files. If one changed during the run, no later run may match it."""
     if plan.source is not None:
         return index.setup
-    before = {name: digest for name, digest in index.setup.items() if name.startswith(_NAMED_FILE)}
-    return {**index.setup, **dict.fromkeys(changed_paths(before, _named_file_digests(hasher, plan)), "changed")}
+    return {**index.setup, **dict.fromkeys(changed_named_files(hasher, index, plan), "changed")}
 
 
 def _planned_job(hasher: Hasher, plan: Plan, spec: JobSpec) -> IndexedJob:

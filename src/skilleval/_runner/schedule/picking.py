@@ -123,13 +123,17 @@ class _Picker:
         for name, index in self._earlier.indexes.items():
             if index.setup.get("skill") != planned.setup.get("skill"):
                 continue
-            matches = [(job, jobs[job.digest]) for job in index.jobs if job.digest in jobs and job.attempts]
+            # A run that was never closed lists neither its attempts nor its judges.
+            same_jobs = (job for job in index.jobs if job.digest in jobs)
+            matches = [(job, jobs[job.digest]) for job in same_jobs if job.attempts or not job.judges]
             difference = _difference(index, planned) if matches else None
             for job, wanted in matches:
                 recent = [attempt for attempt in job.attempts if self._is_recent(attempt)]
                 why = difference or self._lack(job, wanted)
                 for attempt in () if why else recent:
                     found[wanted.case_id].setdefault(attempt.id, []).append(_Copy(name, job, attempt))
+                if not why and not job.judges:
+                    why = "it is still running, or was killed. Give its run_id to resume it."
                 if not why and len(recent) < len(job.attempts):
                     why = "attempts there are past the age limit."
                 # Only the newest such run is named, since the older ones differ in more and more ways.
