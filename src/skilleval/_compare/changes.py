@@ -14,6 +14,7 @@ from skilleval._compare.shared import Arm, measured, scores_of
 from skilleval._core.attempt import MEASURED
 from skilleval._core.data import Serializable
 from skilleval._core.score import TRIGGER, fraction
+from skilleval._record.named_scores import with_named_scores
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally, tally_judges
@@ -117,6 +118,7 @@ def case_changes(old: Arm, new: Arm) -> tuple[CaseChange, ...]:
 
 
 def judge_changes(old: Arm, new: Arm) -> list[JudgeChange]:
+    old, new = _with_named_scores(old, new)
     before, after = _judge_means(old), _judge_means(new)
     changes = []
     for name, means in after.items():
@@ -211,6 +213,13 @@ def trigger_arms(baseline: Run, candidate: Run) -> tuple[Arm, Arm]:
         for run in (baseline, candidate)
     )
     return old_arm, new_arm
+
+
+def _with_named_scores(old: Arm, new: Arm) -> tuple[Arm, Arm]:
+    """The arms, in which a trial that was not judged has the names that the others of both arms have."""
+    trials = iter(with_named_scores(trial for arm in (old, new) for own in arm.values() for trial in own))
+    old, new = ({case_id: [next(trials) for _ in own] for case_id, own in arm.items()} for arm in (old, new))
+    return old, new
 
 
 def _judge_means(arm: Arm) -> dict[str, dict[str, float]]:

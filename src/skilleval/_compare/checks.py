@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from skilleval._core.score import TRIGGER, Check
+from skilleval._core.score import TRIGGER, Check, scored_only
+from skilleval._record.named_scores import with_named_scores
 from skilleval._record.trial import Trial
 
 
 def checks_by_trial(trials: Sequence[Trial]) -> list[tuple[Check, ...]]:
     """For each trial of one case. An agent that did not finish fails them all, and an error has none."""
+    trials = with_named_scores(trials)
     return [
         () if trial.status == "error" else trial.checks if trial.ending == "finished" else _forfeited(trial, trials)
         for trial in trials
@@ -19,7 +21,7 @@ def checks_by_trial(trials: Sequence[Trial]) -> list[tuple[Check, ...]]:
 def _forfeited(trial: Trial, siblings: Sequence[Trial]) -> tuple[Check, ...]:
     """No judge saw this trial, so what each would have checked is taken from a trial that it did see."""
     texts: list[str] = []
-    for name, score in trial.scores.items():
+    for name, score in scored_only(trial.scores).items():
         given = (each.scores[name] for each in siblings if name in each.scores)
         seen = next((each for each in given if each.value is not None), None)
         is_check = isinstance(seen.value, bool) if seen else score.score_range is None

@@ -20,15 +20,14 @@ from skilleval._compare.reuse import reuse_notes
 from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, shared_by
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, check_awaited
-from skilleval._core.score import TRIGGER
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._record.costs import is_agent_cost_estimate, is_agent_cost_partial
-from skilleval._record.gate import Gate, gate_of, threshold_reasons
+from skilleval._record.gate import Gate, gate_of, gate_tallies, reward_reasons, threshold_reasons
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally, tally_trials
-from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
+from skilleval._record.thresholds import PAIRWISE
 from skilleval._record.trial import Trial
 from skilleval.stats import Difference, pass_all_k, pass_at_k
 from skilleval.stats._difference import verdict_of, with_agreeing_intervals
@@ -100,6 +99,8 @@ class Comparison(Reported):
             *reuse_notes(self.baseline, self.candidate),
             *self._error_notes(),
             *(() if self._has_only_pairs else sentences.not_shared(self._shared)),
+            *sentences.one_sided_scores(self._shared),
+            *sentences.recorded(self.baseline, self.candidate),
             *sentences.other_differences(self.baseline, self.candidate),
             *self._trigger_notes(),
             *sentences.partial_costs(self._runs),
@@ -259,7 +260,7 @@ class Comparison(Reported):
     def _has_only_pairs(self) -> bool:
         """Whether the pairs are all that there is to go by, as no case has a judge."""
         cases = record_of(self.candidate).cases.values()
-        return self.pairwise is not None and all(case.judges.keys() <= {TRIGGER} for case in cases)
+        return self.pairwise is not None and not any(case.scored_judges for case in cases)
 
     @cached_property
     def _thresholds(self) -> tuple[list[str], list[str]]:
@@ -270,7 +271,8 @@ class Comparison(Reported):
         contests = {PAIRWISE: self.pairwise._tally} if self.pairwise else {}
         # Pairs are not stored, so two runs that are opened later have no win rate.
         thresholds = {name: bar for name, bar in run.info.thresholds.items() if contests or name != PAIRWISE}
-        return threshold_reasons(thresholds, {**run.judges, **contests, ALL_TRIALS: run.tally}, contests)
+        red, unmeasured = threshold_reasons(thresholds, {**gate_tallies(run), **contests}, contests)
+        return red, [*unmeasured, *reward_reasons(run)]
 
     @cached_property
     def _gaps(self) -> list[Gap]:

@@ -10,11 +10,13 @@ from skilleval._compare import sentences
 from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Arm, Shared, measured
 from skilleval._core.attempt import MEASURED
+from skilleval._core.score import scored_only
 from skilleval._core.wording import format_list, pluralize
-from skilleval._record.gate import error_reasons
+from skilleval._record.gate import error_reasons, gate_tallies
+from skilleval._record.named_scores import by_judge, judge_of
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.thresholds import ALL_TRIALS, PAIRWISE
+from skilleval._record.thresholds import PAIRWISE
 from skilleval._record.trial import Trial
 from skilleval.stats._planning import allows_a_verdict, fewest_rounds
 
@@ -40,7 +42,7 @@ def errors(runs: Mapping[str, Run], shared: Shared, trigger_arm: Arm) -> Iterato
     for (role, run), arm in zip(runs.items(), shared.arms, strict=True):
         by_case = {case_id: record_of(run).by_case[case_id] for case_id in (*lost, *trigger_arm)} | dict(arm)
         trials = [trial for own in by_case.values() for trial in own]
-        tallies = {**run.judges, ALL_TRIALS: run.tally}
+        tallies = gate_tallies(run)
         if found := list(error_reasons(trials, run.info.thresholds, tallies)):
             reasons += [f"In the {role}: {reason}" for reason in found]
             broken += filter(_has_error, run.trials)
@@ -49,7 +51,7 @@ def errors(runs: Mapping[str, Run], shared: Shared, trigger_arm: Arm) -> Iterato
 
 
 def _has_error(trial: Trial) -> bool:
-    return trial.status == "error" or any(score.error is not None for score in trial.scores.values())
+    return trial.status == "error" or any(score.error is not None for score in scored_only(trial.scores).values())
 
 
 def _rerun(broken: list[Trial]) -> str:
@@ -61,8 +63,10 @@ def _rerun(broken: list[Trial]) -> str:
 
 
 def changed_judges(baseline: Run, candidate: Run, shared: Shared) -> Iterator[Gap]:
-    failing = {name for trial in candidate.trials for name, score in trial.scores.items() if score.value is False}
-    if changed := format_list(sorted(failing & {*shared.unshared_judges} & {*baseline.judges})):
+    scores = (item for trial in candidate.trials for item in scored_only(trial.scores).items())
+    failing = {judge_of(name, score) for name, score in scores if score.value is False}
+    in_baseline = {name for trial in baseline.trials for name in by_judge(trial.scores)}
+    if changed := format_list(sorted(failing & {*shared.unshared_judges} & in_baseline)):
         yield Gap(
             f"The candidate fails judges that have changed: {changed}. Rescore the baseline.",
             f"Rescore the baseline before you decide: the candidate fails judges that have changed ({changed}).",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from attrs import evolve
+
 from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Shared, WhyLeftOut
 from skilleval._core.wording import format_list, pluralize
@@ -15,6 +17,7 @@ from skilleval.stats import Difference
 from skilleval.stats._difference import with_agreeing_intervals
 
 FEWEST_CHANGED_CASES = 5
+_MOST_RECORDED = 5
 
 _LEFT_OUT: Mapping[WhyLeftOut, str] = {
     "not measured": "not measured in one of the runs",
@@ -65,6 +68,28 @@ def unfinished(runs: Mapping[str, Run]) -> Iterator[str]:
         if run.state != "finished":
             done = sum(trial.ending != "unavailable" for trial in run.trials)
             yield f"The {role} run is unfinished: {done:,} of {pluralize(record_of(run).planned, 'trial')} are done."
+
+
+def one_sided_scores(shared: Shared) -> Iterator[str]:
+    """A judge may leave a key out of its dict, and so the two runs may be scored on different keys."""
+    old, new = (
+        {name for trials in arm.values() for trial in trials for name, score in trial.scores.items() if score.part_of}
+        for arm in shared.arms
+    )
+    if old != new:
+        yield f"These scores are in only one of the runs, and count only there: {format_list(sorted(old ^ new))}."
+
+
+def recorded(baseline: Run, candidate: Run) -> Iterator[str]:
+    """What judges recorded without scoring it, which has no part in the verdict."""
+    names = [name for name, tally in {**baseline.judges, **candidate.judges}.items() if not tally.scored]
+    for name in names[:_MOST_RECORDED]:
+        old, new = (
+            evolve(run.judges[name], scored=True) if name in run.judges else "nothing" for run in (baseline, candidate)
+        )
+        yield f"{name} is not scored. The baseline has {old}; the candidate has {new}."
+    if names[_MOST_RECORDED:]:
+        yield f"Also not scored: {format_list(names[_MOST_RECORDED:])}."
 
 
 def not_shared(shared: Shared) -> Iterator[str]:

@@ -10,9 +10,10 @@ from typing import Literal, TypeAlias
 from attrs import frozen
 
 from skilleval._core.attempt import MEASURED
-from skilleval._core.score import TRIGGER
+from skilleval._core.score import TRIGGER, scored_only
 from skilleval._core.skill_use import is_among
 from skilleval._record.info import CaseInfo
+from skilleval._record.named_scores import judge_of
 from skilleval._record.reward import Reward, trial_score
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -45,7 +46,7 @@ def shared_by(runs: Sequence[Run]) -> Shared:
     for case_id in {case_id: None for run in reversed(runs) for case_id in record_of(run).cases}:
         versions = [record_of(run).cases[case_id] for run in runs if case_id in record_of(run).cases]
         triggers = {TRIGGER, *_one_sided_skill_checks(runs, versions)}
-        names = {name: None for case in versions for name in case.judges if name not in triggers}
+        names = {name: None for case in versions for name in case.scored_judges if name not in triggers}
         if fault := _mismatch(versions, len(runs), names):
             left_out[case_id] = fault
             continue
@@ -55,7 +56,7 @@ def shared_by(runs: Sequence[Run]) -> Shared:
         if not judges:
             left_out[case_id] = "no shared judge"
             continue
-        usable = reward if needed.isdisjoint((*dropped, *triggers)) else None
+        usable = reward if not any(_is_from(name, (*dropped, *triggers)) for name in needed) else None
         reward_dropped |= any(run.info.reward != usable for run in runs)
         trials = [
             [
@@ -76,6 +77,11 @@ def shared_by(runs: Sequence[Run]) -> Shared:
         other_evidence=_other_evidence(arms),
         reward_dropped=reward_dropped,
     )
+
+
+def _is_from(name: str, judges: Collection[str]) -> bool:
+    """Whether a score of this name is one of these judges', or from the dict of one."""
+    return any(name == judge or name.startswith(f"{judge}.") for judge in judges)
 
 
 def _other_evidence(arms: Sequence[Arm]) -> tuple[str, ...]:
@@ -113,7 +119,7 @@ def _one_sided_skill_checks(runs: Sequence[Run], versions: Sequence[CaseInfo]) -
 
 
 def _mismatch(versions: Sequence[CaseInfo], runs: int, judges: Collection[str]) -> WhyLeftOut | None:
-    if not judges and any(case.judges for case in versions):
+    if not judges and any(len(case.judges) > len(case.unscored) for case in versions):
         return "trigger only"
     if len(versions) < runs:
         return "not in both"
@@ -122,7 +128,7 @@ def _mismatch(versions: Sequence[CaseInfo], runs: int, judges: Collection[str]) 
 
 def _on_judges(trial: Trial, judges: Collection[str], reward: Reward | None, *, rescore: bool) -> Trial:
     """The trial as it would be had only these judges seen it."""
-    scores = {name: score for name, score in trial.scores.items() if name in judges}
+    scores = {name: score for name, score in scored_only(trial.scores).items() if judge_of(name, score) in judges}
     if len(scores) == len(trial.scores) and not rescore:
         return trial
     status: Status

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from skilleval._compare.changes import trigger_arms
 from skilleval._compare.shared import Arm, scores_of, shared_by
-from skilleval._core.score import TRIGGER
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval.stats import Difference, compare_scores
@@ -65,7 +64,7 @@ def notes(difference: Difference, baseline: Run, candidate: Run) -> Iterator[str
 
 
 def _has_judges(run: Run) -> bool:
-    return any(name != TRIGGER for case in record_of(run).cases.values() for name in case.judges)
+    return any(case.scored_judges for case in record_of(run).cases.values())
 
 
 def _by_round(arm: Arm, rounds: int | None = None) -> dict[str, list[float | None]]:

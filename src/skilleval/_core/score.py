@@ -1,7 +1,7 @@
 """What a judge says about a trial."""
 
 # Annotations are evaluated here: attrs copies them into the __init__ of classes in other modules.
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 
 from attrs import field, frozen
@@ -59,8 +59,24 @@ class Score(Serializable):
     """The parts of the evidence that a model judge did not see."""
     evidence_version: int = field(default=0, kw_only=True, repr=False)
     """Which rules chose what a built-in model judge was shown. 0 for any other judge, and for those of 0.1.0."""
+    label: str | None = field(default=None, kw_only=True)
+    """A category, such as "formal". It is recorded and counted, and never scored."""
+    scored: bool = field(default=True, kw_only=True, repr=False)
+    """False for what is only recorded. It has no effect on a status, a score or a gate, even when it is an error."""
+    part_of: str | None = field(default=None, kw_only=True, repr=False)
+    """For a score from a dict: the name of the judge that returned it."""
 
     _shape = Shape(omit=("traceback",))
+
+
+def value_or_label(score: Score) -> bool | float | str | None:
+    """What a table shows for a score."""
+    return score.label if score.value is None else score.value
+
+
+def scored_only(scores: Mapping[str, Score]) -> dict[str, Score]:
+    """The scores without those that are only recorded."""
+    return {name: score for name, score in scores.items() if score.scored}
 
 
 def to_score(result: object) -> Score:

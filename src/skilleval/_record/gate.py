@@ -10,7 +10,10 @@ from attrs import evolve, field, frozen
 import skilleval
 from skilleval._core.attempt import MEASURED
 from skilleval._core.data import Serializable, Shape
+from skilleval._core.errors import suggest
+from skilleval._core.score import scored_only
 from skilleval._core.wording import format_list, pluralize
+from skilleval._record.named_scores import by_judge, with_named_scores
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally
 from skilleval._record.thresholds import ALL_TRIALS, Threshold
@@ -63,14 +66,15 @@ def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> G
     """`contests` are pairwise results, with wins counted as passes."""
     contests = contests or {}
     thresholds = run.info.thresholds
-    tallies = {**run.judges, **contests, ALL_TRIALS: run.tally}
+    tallies = {**gate_tallies(run), **contests}
     red, unmeasured = threshold_reasons(thresholds, tallies, contests)
+    unmeasured += reward_reasons(run)
     failed = [trial for trial in run.trials if trial.status == "failed"]
     # Tolerating errors sets no bar, so it must not switch this one off.
     if failed and not any(threshold.sets_a_bar for threshold in thresholds.values()):
         red.append(f"{len(failed)} of {pluralize(run.tally.measured, 'trial')} failed: {_named(failed)}.")
     # A trial with no judge of its own is not an error where it was judged in a pair.
-    trials = [trial for trial in run.trials if trial.scores or trial.ending != "finished" or not contests]
+    trials = [trial for trial in run.trials if not contests or scored_only(trial.scores) or trial.ending != "finished"]
     unmeasured += error_reasons(trials, thresholds, tallies)
     for name, tally in contests.items():
         if tally.errors and thresholds.get(name, Threshold()).max_error_rate is None:
@@ -86,6 +90,30 @@ def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> G
     return gate_of(red, unmeasured, run)
 
 
+def gate_tallies(run: skilleval.Run) -> dict[str, Tally]:
+    """All that a threshold can name. A judge that returns a dict has only an error rate under its own name."""
+    tallies = {**run.judges, ALL_TRIALS: run.tally}
+    judges = {score.part_of for trial in run.trials for score in trial.scores.values() if score.part_of is not None}
+    for judge in sorted(judges - tallies.keys()):
+        results = [(trial, by_judge(scored_only(trial.scores)).get(judge)) for trial in run.trials]
+        is_broken = [
+            trial.ending not in MEASURED or any(score.error is not None for score in scores.values())
+            for trial, scores in results
+            if scores
+        ]
+        measured, errors = is_broken.count(False), is_broken.count(True)
+        tallies[judge] = Tally(passed=None, mean=None, scored=bool(is_broken), measured=measured, errors=errors)
+    return tallies
+
+
+def reward_reasons(run: skilleval.Run) -> Iterator[str]:
+    """The names in the reward that no score has. Those from a dict cannot be checked before the run."""
+    scored = [name for name, tally in run.judges.items() if tally.scored]
+    if run.info.reward and run.state == "finished" and any(trial.ending == "finished" for trial in run.trials):
+        for name in sorted(run.info.reward.judges - {*scored}):
+            yield f'The reward uses "{name}", but no score that counts has that name. {suggest(name, scored)}'
+
+
 def threshold_reasons(
     thresholds: Mapping[str, Threshold], tallies: Mapping[str, Tally], contests: Mapping[str, Tally]
 ) -> tuple[list[str], list[str]]:
@@ -94,19 +122,33 @@ def threshold_reasons(
     unmeasured: list[str] = []
     for name, threshold in thresholds.items():
         tally = tallies.get(name, _NOTHING)
+        if not tally.scored:
+            unmeasured.append(f"{name} has a threshold, but is only recorded. Remove the threshold, or let it count.")
+            continue
         for label, least, value in (
             ("pass rate", threshold.min_pass_rate, tally.pass_rate),
             ("mean", threshold.min_mean, tally.mean),
             ("win rate", threshold.min_win_rate, contests.get(name, _NOTHING).pass_rate),
         ):
             if least is not None and value is None:
-                unmeasured.append(f"{name} has a threshold on its {label}, but no {label} was measured.")
+                unmeasured.append(
+                    f"{name} has a threshold on its {label}, but no {label} was measured.{_hint(name, tallies)}"
+                )
             elif least is not None and value is not None and value < least - _ROUNDING:
                 counts = f" over {pluralize(tally.measured, 'trial')}" if tally.measured else ""
                 red.append(f"{name}: the {label} is {value:.3g}{counts}, below the threshold of {least:g}.")
         if threshold.max_error_rate is not None and name not in tallies:
             unmeasured.append(f"{name} has a threshold on its error rate, but no judge has that name.")
     return red, unmeasured
+
+
+def _hint(name: str, tallies: Mapping[str, Tally]) -> str:
+    """The scores that a threshold may have been meant for, if it names a judge that returns a dict."""
+    judge = name if name in tallies else name.rpartition(".")[0]
+    named = [other for other in tallies if other.startswith(f"{judge}.")]
+    if not named:
+        return ""
+    return f" Name one of its scores: {format_list(named)}." if name in tallies else f" {suggest(name, named)}"
 
 
 def error_reasons(
@@ -118,12 +160,16 @@ def error_reasons(
         if rate is not None and rate > most + _ROUNDING:
             yield f"{name}: the error rate is {rate:.3g}, above the limit of {most:g}."
 
+    named = {(trial.case_id, trial.index): trial for trial in with_named_scores(trials)}
+
     def is_unexcused(trial: Trial) -> bool:
-        broken = {name for name, score in trial.scores.items() if score.error is not None}
+        scores = scored_only(named[trial.case_id, trial.index].scores)
+        excused = {name for name, score in scores.items() if name in limits or score.part_of in limits}
+        broken = {name for name, score in scores.items() if score.error is not None}
         if broken:
-            return not broken <= limits.keys()
+            return not broken <= excused
         if trial.ending not in MEASURED:
-            return not trial.scores.keys() & limits.keys()
+            return not excused
         return trial.status == "error"
 
     if ALL_TRIALS not in limits and (errored := [trial for trial in trials if is_unexcused(trial)]):

@@ -11,6 +11,7 @@ from skilleval._collect.output import Output
 from skilleval._core.case import Case
 from skilleval._core.data import Serializable, Shape
 from skilleval._core.paths import trial_key
+from skilleval._core.score import TRIGGER
 from skilleval._core.skill_use import SkillCheck
 from skilleval._record.reward import Reward
 from skilleval._record.thresholds import Threshold
@@ -114,6 +115,13 @@ class CaseInfo:
     """Judge name -> its key in the suite's `fingerprints`, for a judge that has code or data of the user's."""
     skill_checks: Mapping[str, SkillCheck] = field(factory=dict)
     """Judge name -> what it expects, for each `SkillUsed` judge."""
+    unscored: tuple[str, ...] = ()
+    """The names of the judges that only record."""
+
+    @property
+    def scored_judges(self) -> list[str]:
+        """The names of the judges that count, without the trigger check."""
+        return [name for name in self.judges if name != TRIGGER and name not in self.unscored]
 
     def trial_key(self, index: int) -> str:
         return trial_key(self.key, index)

@@ -131,7 +131,7 @@ class Review(Displayed, Serializable):
 
 def opinion(name: str, score: Score) -> bool | None:
     """A judge's score as pass or fail. A rating passes from the middle of its scale upwards."""
-    if name == TRIGGER or score.value is None:
+    if name == TRIGGER or score.value is None or not score.scored:
         return None
     return fraction(score.value, score.score_range) >= 0.5
 

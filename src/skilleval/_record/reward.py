@@ -53,7 +53,7 @@ class Reward(Serializable):
 
     def of(self, scores: Mapping[str, Score]) -> float | None:
         """None when a judge that it needs gave no value, or its formula cannot be worked out."""
-        measured = {name: score for name, score in scores.items() if name != TRIGGER and score.value is not None}
+        measured = {name: score for name, score in scores.items() if _counts(name, score)}
         is_gated = self.judge is None if self.gate is None else self.gate
         if is_gated and any(score.value is False for score in measured.values()):
             return 0.0
@@ -89,7 +89,7 @@ class Reward(Serializable):
         return self.formula is not None and self.formula.strip() != "weighted"
 
     def _tree(self) -> ast.Module:
-        tree = ast.parse((self.formula or "").strip())
+        tree = _parse(self.formula or "")
         for node in ast.walk(tree):
             if isinstance(node, ast.BinOp):
                 # Arithmetic is on floats alone, so that "[0] * 1000000" cannot fill the memory.
@@ -107,9 +107,24 @@ class Reward(Serializable):
             yield Problem(f"{fault}. {allowed}", key="formula")
 
 
+class _DottedNames(ast.NodeTransformer):
+    """Makes `quality.tone` one name, that of a score from a dict. No attribute is ever looked up."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        owner = self.visit(node.value)
+        if not isinstance(owner, ast.Name) or not isinstance(node.ctx, ast.Load) or node.attr.startswith("_"):
+            return node
+        return ast.copy_location(ast.Name(f"{owner.id}.{node.attr}", ast.Load()), node)
+
+
+def _parse(formula: str) -> ast.Module:
+    tree: ast.Module = _DottedNames().visit(ast.parse(formula.strip()))
+    return tree
+
+
 def _formula_fault(formula: str) -> str | None:
     try:
-        tree = ast.parse(formula.strip())
+        tree = _parse(formula)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return "it is not an expression"
     if not tree.body or not isinstance(tree.body[-1], ast.Expr):
@@ -140,11 +155,15 @@ def trial_score(scores: Mapping[str, Score], reward: Reward | None) -> float | N
     return mean_score(scores) if reward is None else reward.of(scores)
 
 
+def _counts(name: str, score: Score) -> bool:
+    return name != TRIGGER and score.scored and score.value is not None
+
+
 def mean_score(scores: Mapping[str, Score]) -> float | None:
     """The mean of the normalised scores, in which each graded sentence counts as one."""
     total = weights = 0.0
     for name, score in scores.items():
-        if name != TRIGGER and score.value is not None:
+        if score.value is not None and _counts(name, score):
             parts: list[float] = [check.passed for check in score.checks] or [fraction(score.value, score.score_range)]
             total += score.weight * sum(parts)
             weights += score.weight * len(parts)

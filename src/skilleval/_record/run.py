@@ -12,6 +12,7 @@ from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, SkillEvalError
 from skilleval._core.events import Usage, known_sum, total_usage
 from skilleval._core.paths import absolute
+from skilleval._core.score import Score, value_or_label
 from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath
 from skilleval._record import manifest, wire
@@ -186,7 +187,7 @@ class Run(Reported):
                 "cost_is_estimate": trial.usage.cost_is_estimate,
                 "error": trial.error,
                 **({"reused_from": trial.reused_from} if has_reused else {}),
-                **{f"judge.{name}": trial.scores[name].value if name in trial.scores else None for name in self.judges},
+                **{f"judge.{name}": value_or_label(trial.scores.get(name, Score())) for name in self.judges},
             }
             for trial in self.trials
         ]

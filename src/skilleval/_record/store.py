@@ -20,6 +20,7 @@ from skilleval._record.folder import RunFolder, Transaction
 from skilleval._record.info import CaseInfo, Fingerprint, RunInfo, SuiteInfo
 from skilleval._record.inputs import archive_name, private_path, stored_path
 from skilleval._record.journal import Effects, Journal, journal_path, stored_effects
+from skilleval._record.named_scores import by_judge
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run, result_name
 from skilleval._record.run_record import record_of
@@ -123,7 +124,7 @@ class Store:
 
     def save(self, case: CaseInfo, trial: Trial) -> Trial:
         """Marks the trial as done. Gives it as stored, which is with secrets redacted."""
-        for name in trial.scores:
+        for name in by_judge(trial.scores):
             self.add_other_cost(self.journal.write_off(case.trial_key(trial.index), judge_scope(name)))
         data = self.folder.redactor.record(wire.unstructure(trial))
         self.folder.transaction().commit_bytes(result_name(case.trial_key(trial.index)), json_bytes(data))

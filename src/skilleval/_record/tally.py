@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from attrs import field, frozen
@@ -11,7 +11,8 @@ from attrs import field, frozen
 from skilleval._core.attempt import MEASURED
 from skilleval._core.data import Serializable
 from skilleval._core.score import Score
-from skilleval._core.wording import pluralize
+from skilleval._core.wording import format_list, pluralize
+from skilleval._record.named_scores import with_named_scores
 from skilleval._record.trial import Trial
 from skilleval.stats._rates import rate_interval
 
@@ -27,6 +28,10 @@ class Tally(Serializable):
     mean: float | None
     interval: tuple[float, float] | None = field(default=None, eq=False, repr=False)
     """An approximate 90% interval for `pass_rate` on similar cases. It allows for trials of one case being alike."""
+    labels: Mapping[str, int] = field(factory=dict, hash=False, repr=False)
+    """How many trials got each label, the most frequent first."""
+    scored: bool = field(default=True, repr=False)
+    """False for a judge that only records."""
 
     @property
     def pass_rate(self) -> float | None:
@@ -39,11 +44,14 @@ class Tally(Serializable):
     def __str__(self) -> str:
         if not self.measured:
             result = "not measured"
+        elif self.mean is None and self.labels:
+            result = format_list((f"{label} ({count:,})" for label, count in self.labels.items()), 5)
         elif self.passed is None:
             result = f"mean {self.mean:.3g} over {pluralize(self.measured, 'trial')}"
         else:
             result = f"{self.passed}/{self.measured} ({self.pass_rate:.0%})"
-        return result + (f", {self.errors} error{'s' * (self.errors > 1)}" if self.errors else "")
+        result += f", {self.errors} error{'s' * (self.errors > 1)}" if self.errors else ""
+        return result if self.scored else f"{result}, not scored"
 
 
 def tally_trials(trials: Sequence[Trial]) -> Tally:
@@ -60,7 +68,7 @@ def tally_trials(trials: Sequence[Trial]) -> Tally:
 
 def counted_value(trial: Trial, score: Score) -> bool | float | None:
     """An agent that did not finish gets the worst that each judge can give, so it never leaves a mean."""
-    if trial.ending != "finished" and trial.ending in MEASURED:
+    if trial.ending != "finished" and trial.ending in MEASURED and score.scored:
         return score.score_range[0] if score.score_range else False
     return score.value if trial.ending == "finished" else None
 
@@ -68,26 +76,38 @@ def counted_value(trial: Trial, score: Score) -> bool | float | None:
 def tally_judges(trials: Iterable[Trial]) -> dict[str, Tally]:
     values: dict[str, list[tuple[str, bool | float]]] = {}
     errors: dict[str, int] = defaultdict(int)
-    for trial in trials:
+    labels: dict[str, Counter[str]] = defaultdict(Counter)
+    scored: set[str] = set()
+    for trial in with_named_scores(trials):
         for name, score in trial.scores.items():
             measured = values.setdefault(name, [])
+            scored.update([name] if score.scored else [])
             if trial.ending not in MEASURED or score.error is not None:
                 errors[name] += 1
             elif (value := counted_value(trial, score)) is not None:
                 measured.append((trial.case_id, value))
-    return {name: _judge_tally(measured, errors[name]) for name, measured in values.items()}
+            if score.label is not None:
+                labels[name][score.label] += 1
+    return {
+        name: _judge_tally(measured, errors[name], labels[name], scored=name in scored)
+        for name, measured in values.items()
+    }
 
 
-def _judge_tally(measured: Sequence[tuple[str, bool | float]], errors: int) -> Tally:
+def _judge_tally(
+    measured: Sequence[tuple[str, bool | float]], errors: int, labels: Counter[str], *, scored: bool
+) -> Tally:
     """`measured` has each value with its case's id."""
     values = [value for _, value in measured]
-    is_check = all(isinstance(value, bool) for value in values)
+    is_check = all(isinstance(value, bool) for value in values) and bool(values or not labels)
     return Tally(
         passed=sum(map(bool, values)) if is_check else None,
-        measured=len(values),
+        measured=len(values) or labels.total(),
         errors=errors,
         mean=fmean(values) if values else None,
         interval=_interval(measured) if is_check else None,
+        labels=dict(labels.most_common()),
+        scored=scored,
     )
 
 

@@ -15,7 +15,7 @@ from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Displayed
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import NO_USAGE, Transcript, Usage, total_usage
-from skilleval._core.score import TRIGGER, Check, Score
+from skilleval._core.score import TRIGGER, Check, Score, scored_only, value_or_label
 from skilleval._record.attempts import read_attempt, stored_outputs
 from skilleval._record.info import CaseInfo
 
@@ -89,21 +89,22 @@ class Trial(Displayed, Serializable):
         """Every pass/fail statement that was decided, without the trigger check."""
         found: list[Check] = []
         for name, score in self.scores.items():
-            if name != TRIGGER and isinstance(score.value, bool):
+            if name != TRIGGER and score.scored and isinstance(score.value, bool):
                 found += score.checks or [Check(name, score.value, reason=score.reason)]
         return tuple(found)
 
     @property
     def reasons(self) -> tuple[str, ...]:
         """Why it did not pass."""
-        failed = [f"{name}: {score.reason or 'failed'}" for name, score in self.scores.items() if score.value is False]
+        scores = scored_only(self.scores)
+        failed = [f"{name}: {score.reason or 'failed'}" for name, score in scores.items() if score.value is False]
         return (*failed, self.error) if self.error else tuple(failed)
 
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each judge."""
         return [
             {"case_id": self.case_id, "trial": self.index, "judge": name}
-            | {"value": score.value, "reason": score.reason, "error": score.error}
+            | {"value": value_or_label(score), "reason": score.reason, "error": score.error}
             for name, score in self.scores.items()
         ]
 

@@ -32,7 +32,7 @@ class Versions(NamedTuple):
     def has_ratings(self) -> bool:
         """Whether some judge rates, so that the share of checks passed does not tell all."""
         tallies = (tally for run in self.runs.values() for tally in run.judges.values())
-        return any(tally.passed is None and tally.measured for tally in tallies)
+        return any(tally.scored and tally.passed is None and tally.measured for tally in tallies)
 
     @property
     def notes(self) -> list[str]:

@@ -98,7 +98,10 @@ def result(score: Score) -> Line:
     if score.error is not None:
         return Line("error", "unsure")
     if score.value is None:
-        return Line("no score")
+        return Line("no score" if score.label is None else one_line(score.label, 80))
+    if not score.scored:
+        value = ("no", "yes")[score.value] if isinstance(score.value, bool) else f"{score.value:,.10g}"
+        return Line(f"{value} (not scored)")
     if isinstance(score.value, bool):
         return Line("passed", "good") if score.value else Line("failed", "bad")
     return Line(f"{score.value:.3g}" + (f" of {score.score_range[1]:g}" if score.score_range else ""))

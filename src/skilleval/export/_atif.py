@@ -49,7 +49,8 @@ def atif(trial: Trial, path: StrPath | None = None) -> dict[str, Any]:
         cost_is_partial=is_agent_cost_partial([trial]) or None,
         cost_is_estimate=trial.usage.cost_is_estimate or None,
         scores={
-            name: _known(value=score.value, reason=score.reason or None, error=score.error)
+            name: _known(value=score.value, label=score.label, reason=score.reason or None, error=score.error)
+            | ({} if score.scored else {"scored": False})
             for name, score in trial.scores.items()
         },
     )

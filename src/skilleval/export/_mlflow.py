@@ -21,6 +21,7 @@ from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally
 from skilleval.export._writing import expect, printable
 
+_MOST_LABELS = 50
 _IDENTITY_TAG = "skilleval.identity"
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
@@ -134,7 +135,9 @@ def _metrics(run: Run) -> dict[str, float | None]:
 
 
 def _counts(tally: Tally) -> dict[str, float | None]:
-    return {"pass_rate": tally.pass_rate, **asdict(tally)}
+    counts = asdict(tally, filter=lambda field, _: field.name not in ("labels", "scored"))
+    labels = {f"label/{_key(label)}": count for label, count in list(tally.labels.items())[:_MOST_LABELS]}
+    return {"pass_rate": tally.pass_rate, **counts, **labels}
 
 
 def _key(name: str) -> str:

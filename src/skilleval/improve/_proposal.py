@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.events import Transcript, with_results
 from skilleval._core.logs import shorten
+from skilleval._core.score import scored_only
 from skilleval._record.review import Review
 from skilleval._record.run import Run
 from skilleval._record.trial import Trial
@@ -96,7 +97,7 @@ def trial_story(trial: Trial) -> str:
 def _reasons(trial: Trial) -> Iterator[str]:
     if trial.error:
         yield f"Trouble: {shorten(trial.error, _LONGEST_PART)}"
-    for name, score in trial.scores.items():
+    for name, score in scored_only(trial.scores).items():
         if score.value is not None and score.value is not True:
             result = "failed it" if score.value is False else f"gave {score.value:g}"
             scale = f" of {score.score_range[1]:g}" if score.score_range and score.value is not False else ""
