@@ -34,7 +34,7 @@ SET_ON_INSTANCES = {
     "Runner": ["config"],
     "History": ["path"],
 }
-OF_EVERY_JUDGE = ("name", "score_range", "when", "timeout", "weight", "step", "version", "options")
+OF_EVERY_JUDGE = ("name", "score_range", "when", "timeout", "weight", "step", "version", "scored", "options")
 OPENING = """\
 # API reference
 

@@ -49,7 +49,7 @@ NAMES = {
         optimize optimize_sync sabotage sabotage_sync
     """,
     "skilleval.testing": """
-        Answer Fault ModelRequest ScriptedModel check_backend check_backend_sync
+        Answer Fault ModelRequest ScriptedModel check_backend check_backend_sync context
     """,
 }
 

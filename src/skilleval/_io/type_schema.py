@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,21 +15,26 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _SCALARS: dict[object, str] = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 
 
-def schema_of(kind: Any, *, for_tool: bool = False) -> dict[str, Any]:
+def schema_of(
+    kind: Any, *, for_tool: bool = False, special: Callable[[Any], dict[str, Any] | None] | None = None
+) -> dict[str, Any]:
     """The schema of a type's JSON form.
 
     Args:
         kind: The annotation. For a type with no JSON form, such as a function, the schema matches nothing.
         for_tool: True for a tool's parameter, which gets the JSON data unconverted. These schemas are part of
             stored hashes, so their exact form must not change.
+        special: Is asked first about the type and each of its parts. It gives None for the usual schema.
 
     Raises:
         TypeError: With `for_tool`, for a type that is not plain JSON data, such as a Path or a tuple.
     """
 
     def inner(part: Any) -> dict[str, Any]:
-        return schema_of(part, for_tool=for_tool)
+        return schema_of(part, for_tool=for_tool, special=special)
 
+    if special and (own := special(kind)) is not None:
+        return own
     origin, parts = typing.get_origin(kind) or kind, typing.get_args(kind)
     if kind in (Any, object):
         return {}

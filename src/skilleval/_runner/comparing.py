@@ -92,7 +92,7 @@ async def planned_arms(
     if config.pairwise is not None:
         await runner._check_pairwise(config.pairwise)
         new.plan = evolve(new.plan, judges_pairs=True)
-    has_only_pairs = config.pairwise is not None and not any(case.judges for case in new.plan.cases.values())
+    has_only_pairs = config.pairwise is not None and not any(case.scored_judges for case in new.plan.suite.cases)
     if max_rounds:
         _check_rounds_are_scored(new.plan, has_only_pairs=has_only_pairs)
     if isinstance(baseline, Run):
@@ -229,7 +229,8 @@ def _check_shared_cases(baseline: Run, plan: Plan, *, needs_judges: bool) -> Non
     if not same:
         raise ConfigError(f'baseline: the run "{baseline.id}" has none of these cases as they are now. Choose another.')
     old, new = record_of(baseline).judges, JudgeIdentities(plan.suite)
-    if needs_judges and all(old.change(stored[case.id], new, case, name) for case in same for name in case.judges):
+    judges = [(case, name) for case in same for name in case.judges if name not in case.unscored]
+    if needs_judges and all(old.change(stored[case.id], new, case, name) for case, name in judges):
         raise ConfigError(
             f'baseline: the run "{baseline.id}" was judged by other judges, or by another model. '
             "Give runner.rescore(run), which judges it again without running the agent."
@@ -260,7 +261,7 @@ def _warn_if_too_small(
     planned, alpha = candidate.plan.cases.values(), ALPHA / comparisons
     # Two versions of a skill can also be compared on their triggering alone.
     triggers = sum(case.info.should_trigger is not None for case in planned) if baseline_skill else 0
-    cases = sum(bool(case.judges) for case in planned) or triggers
+    cases = sum(bool(case.info.scored_judges) for case in planned) or triggers
     if not cases:
         warn("No case has a judge besides the trigger check, so there will be no lift to measure.")
         return

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
-import math
 import traceback
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from itertools import count
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import anyio.lowlevel
+from anyio.from_thread import BlockingPortal
 from attrs import asdict, evolve
 
 from skilleval._collect.outputs import DamagedOutput, Outputs, attempt_in
@@ -18,32 +17,37 @@ from skilleval._collect.views import seen_by_judge
 from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.chat import Model, Reply, Request
 from skilleval._core.effects import Call, TrialJournal, journalled, judge_scope
-from skilleval._core.errors import SkillEvalError, UnavailableError, describe
+from skilleval._core.errors import SkillEvalError, UnavailableError, describe, first_error
 from skilleval._core.events import NO_USAGE, Event, Usage, total_usage
 from skilleval._core.logs import shorten
-from skilleval._core.score import TRIGGER, Check, Score, checked_value, to_score
+from skilleval._core.score import TRIGGER, Check, Score, scored_only
+from skilleval._core.wording import format_list
 from skilleval._io.scratch import ScratchDir
 from skilleval._io.supervision import within
 from skilleval._io.sync import call_off_loop, in_thread, is_interrupt
-from skilleval._record import wire
+from skilleval._record.named_scores import by_judge
 from skilleval._record.redaction import Redactor
 from skilleval._record.reward import Reward, trial_score
 from skilleval._record.trial import Status, Trial
 from skilleval._runner.job import Sandbox
+from skilleval._runner.judge_results import LONGEST_REASON, read_named_results, read_result, validated
+from skilleval._runner.plan.hashing import is_library_class
 from skilleval._runner.plan.judge_models import BoundJudge
 from skilleval._runner.plan.plan import PlannedCase
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Settings, Task, settings_in_use
 from skilleval.judges._agent import written_verdict
-from skilleval.judges._base import BaseJudge, options_of_judge
+from skilleval.judges._base import BaseJudge, is_scored, options_of_judge
 from skilleval.judges._context import Context, Judge, doubted
 from skilleval.judges._expectations import Expectations
 from skilleval.judges._redacted import knowing_secrets
 from skilleval.models._journalled import ask_model
 
 JUDGE_TIMEOUT = 300
-_LONGEST_REASON = 8000
 _NOT_JUDGED = "Not judged: the agent did not finish."
+
+_Result: TypeAlias = Score | Mapping[str, Score]
+"""One score, or those of a dict by its keys."""
 
 
 async def grade(
@@ -57,25 +61,30 @@ async def grade(
     scratch: ScratchDir,
     sandbox: Sandbox | None,
 ) -> Trial:
-    """Judges one stored attempt. A judge that has a score in `known_scores` is not asked again."""
+    """Judges one stored attempt. A judge that has its scores in `known_scores` is not asked again."""
     attempt = attempt_in(outputs)
     scores: dict[str, Score] = {}
     unpriced: dict[Literal["agent", "judges"], None] = {"agent": None} if attempt.cost_is_partial else {}
     if planned.info.should_trigger is not None:
         scores[TRIGGER] = _trigger_score(planned.info.should_trigger, attempt.triggered)
+    known = by_judge(known_scores)
     for name, bound in planned.judges.items():
-        if attempt.ending == "finished":
+        if attempt.ending != "finished":
+            scores[name] = _not_judged(bound, attempt)
+        elif name in known:
+            scores |= known[name]
+        else:
             view = seen_by_judge(outputs, bound.needs.reads)
             ctx = Context(planned.case, view, prompt=attempt.prompt, site=scratch, sandbox=sandbox)
             calls = JudgeCalls(journal, name)
             with knowing_secrets(redactor.spellings_of):
-                scores[name] = known_scores.get(name) or await _score_with_usage(bound, ctx, calls)
+                result = await _result_with_calls(bound, ctx, calls)
+            own = _named(name, result, {*planned.judges, *scores, *known_scores}, redactor)
+            scores |= _as_recorded(own, bound, calls)
             if calls.cost_is_partial:
                 unpriced["judges"] = None
-        else:
-            scores[name] = _not_judged(bound.judge, attempt)
     status, error = _status(attempt, scores)
-    if status == "error" or not planned.judges:
+    if status == "error" or not planned.info.scored_judges:
         score = None
     else:
         score = trial_score(scores, reward) if attempt.ending == "finished" else 0.0
@@ -116,83 +125,97 @@ def _trigger_score(should_trigger: bool, triggered: bool | None) -> Score:
     return Score(False, f"{happened}, but should {'' if should_trigger else 'not '}have been.")
 
 
-def _not_judged(judge: BaseJudge, attempt: Attempt) -> Score:
+def _not_judged(bound: BoundJudge, attempt: Attempt) -> Score:
+    judge = bound.judge
     # The sentences are kept, so that each counts against a rate of expectations.
     sentences = judge.sentences if isinstance(judge, Expectations) and attempt.ending in MEASURED else ()
     checks = [Check(sentence, False, reason=_NOT_JUDGED) for sentence in sentences]
-    return Score(None, _NOT_JUDGED, score_range=options_of_judge(judge).score_range, checks=checks)
+    scale = options_of_judge(judge).score_range
+    return Score(None, _NOT_JUDGED, score_range=scale, checks=checks, scored=bound.is_scored)
 
 
-async def _score_with_usage(bound: BoundJudge, ctx: Context, calls: JudgeCalls) -> Score:
+def _named(judge: str, result: _Result, taken: Collection[str], redactor: Redactor) -> dict[str, Score]:
+    """A judge's scores by their names in the trial. `taken` are the names of other judges and their scores."""
+    if isinstance(result, Score):
+        return {judge: evolve(result, part_of=None)}
+    scores: dict[str, Score] = {}
+    for key, score in result.items():
+        # A key may come from the agent's output, and the record redacts only values.
+        name = f"{judge}.{redactor.text(key)}"
+        if name in taken or name in scores:
+            return {judge: Score(error=f'The name "{name}" is used twice. Rename the key, or one of the judges.')}
+        scores[name] = evolve(score, part_of=judge)
+    return scores
+
+
+def _as_recorded(scores: Mapping[str, Score], bound: BoundJudge, calls: JudgeCalls) -> dict[str, Score]:
+    """One judge's scores with what only the runner knows. Its usage goes on the first, so that it counts once."""
+    recorded: dict[str, Score] = {}
+    for name, score in scores.items():
+        recorded[name] = score if bound.is_scored else evolve(score, scored=False)
+        if bound.model is not None or bound.agent is not None:
+            usage = calls.usage if len(recorded) == 1 else NO_USAGE
+            recorded[name] = evolve(recorded[name], usage=usage, evidence_version=bound.evidence_version)
+    return recorded
+
+
+async def _result_with_calls(bound: BoundJudge, ctx: Context, calls: JudgeCalls) -> _Result:
     if bound.model is None and bound.agent is None:
-        return await _score(bound, ctx)
+        return await _result(bound, ctx)
     model = partial(calls.ask_model, bound.model) if bound.model else None
     agent = partial(calls.ask_agent, bound.agent) if bound.agent else None
-    score = await _score(bound, evolve(ctx, model=model, agent=agent))
-    return evolve(score, usage=calls.usage, evidence_version=bound.evidence_version)
+    ctx = evolve(ctx, model=model, agent=agent)
+    if is_library_class(type(bound.needs.call)) and not bound.calls.is_possible:
+        return await _result(bound, ctx)
+    try:
+        # For `ask_sync`. Once it is closed, a judge's thread that ran out of time can spend nothing more.
+        async with BlockingPortal() as portal:
+            try:
+                return await _result(bound, evolve(ctx, portal=portal))
+            finally:
+                await portal.stop(cancel_remaining=True)
+    except BaseExceptionGroup as group:
+        raise first_error(group) from None
+    raise AssertionError("the portal is cancelled only after the judge has ended")
 
 
-async def _score(bound: BoundJudge, ctx: Context) -> Score:
-    """One judge's score. Any fault in it is that judge's error, except an UnavailableError, which stops the run."""
+async def _result(bound: BoundJudge, ctx: Context) -> _Result:
+    """What one judge says. Any fault in it is that judge's error, except an UnavailableError, which stops the run."""
     options = options_of_judge(bound.judge)
     timeout = JUDGE_TIMEOUT if options.timeout is None else options.timeout
-    score = await within(timeout, _ask(bound.needs.call, options, ctx))
-    return score or Score(error=f"The judge ran out of time after {timeout:g} s.")
+    result = await within(timeout, _ask(bound.needs.call, options, ctx))
+    return result or Score(error=f"The judge ran out of time after {timeout:g} s.")
 
 
-async def _ask(judge: Judge, options: BaseJudge, ctx: Context) -> Score:
+async def _ask(judge: Judge, options: BaseJudge, ctx: Context) -> _Result:
     try:
         if options.step is not None:
             outputs = ctx.outputs.of_step(options.step)
             ctx = evolve(ctx, outputs=outputs, prompt=attempt_in(outputs).prompt)
         if options.when is not None and not await call_off_loop(options.when, ctx):
             return Score(None, "Skipped: its condition is false.")
-        return doubted(_validated(to_score(await call_off_loop(judge, ctx)), options), ctx)
+        result = await call_off_loop(judge, ctx)
+        if not isinstance(result, Mapping):
+            return doubted(validated(read_result(result, scored=is_scored(options)), options), ctx)
+        return {key: doubted(score, ctx) for key, score in read_named_results(result, options).items()}
     except UnavailableError:
         raise
     except DamagedOutput as error:
-        return _validated(Score(False, str(error)), options)
+        return validated(Score(False, str(error)), options)
     except SkillEvalError as error:
-        return Score(error=shorten(describe(error), _LONGEST_REASON))
+        return Score(error=shorten(describe(error), LONGEST_REASON))
     except BaseException as error:
         await anyio.lowlevel.checkpoint_if_cancelled()
         if is_interrupt(error):
             raise
-        return Score(error=shorten(describe(error), _LONGEST_REASON), traceback=traceback.format_exc())
-
-
-def _validated(score: Score, judge: BaseJudge) -> Score:
-    scale = score.score_range or judge.score_range
-    _check_storable(score)
-    if score.error is not None:
-        return evolve(score, value=None, error=str(score.error), reason=str(score.reason))
-    value = None if score.value is None else checked_value(score.value)
-    if scale and value is not None and not isinstance(value, bool) and not scale[0] <= value <= scale[1]:
-        error = f"The judge gave {value:g}, which is off its scale of {scale[0]:g} to {scale[1]:g}."
-        return evolve(score, value=None, error=error, reason=str(score.reason), score_range=scale)
-    reason = shorten(str(score.reason), _LONGEST_REASON)
-    return evolve(score, value=value, reason=reason, score_range=scale, weight=judge.weight * score.weight)
-
-
-def _check_storable(score: Score) -> None:
-    """What cannot be stored or added up is this judge's error. Found later, it would end the run."""
-    if not isinstance(score.unseen, tuple) or not all(isinstance(part, str) for part in score.unseen):
-        raise SkillEvalError(f"A Score's unseen must be a tuple of strings, not {score.unseen!r:.40}.")
-    if not isinstance(score.weight, int | float) or checked_value(score.weight) < 0:
-        raise SkillEvalError(f"A Score's weight must be a number, 0 or more, not {score.weight!r:.40}.")
-    for end in score.score_range or ():
-        if end not in (-math.inf, math.inf):
-            checked_value(end)
-    if score.checks or score.samples or score.usage is not NO_USAGE or score.traceback is not None:
-        parts = Score(checks=score.checks, samples=score.samples, usage=score.usage, traceback=score.traceback)
-        wire.structure(json.loads(json.dumps(wire.unstructure(parts), allow_nan=False)), Score)
-        for amount in filter(None, (*score.samples, *asdict(score.usage).values())):
-            checked_value(amount)
+        return Score(error=shorten(describe(error), LONGEST_REASON), traceback=traceback.format_exc())
 
 
 def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str | None]:
     if attempt.ending != "finished":
         return "failed" if attempt.ending in MEASURED else "error", attempt.error
+    recorded = [name for name, score in scores.items() if not score.scored]
+    scores = scored_only(scores)
     errors = "\n".join(f"{name}: {score.error}" for name, score in scores.items() if score.error is not None)
     if any(score.value is False for score in scores.values()):
         return "failed", errors or None
@@ -201,6 +224,8 @@ def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str 
     if any(score.value is not None for score in scores.values()):
         return "passed", None
     skipped = " ".join(f"{name}: {score.reason}" for name, score in scores.items())
+    if recorded and not skipped:
+        skipped = f"What has weight 0 or is a label is only recorded: {format_list(recorded)}. Add a judge that counts."
     return "error", f"Nothing judged this trial. {skipped or 'Give its case a judge or an expectation.'}"
 
 

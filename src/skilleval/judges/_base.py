@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, cast, overload
 
-from attrs import asdict, evolve, field, fields, frozen
+from attrs import evolve, field, fields, frozen
 
 from skilleval._core.chat import Model
 from skilleval._core.errors import ConfigError
@@ -19,8 +19,8 @@ from skilleval.backends._base import AnyBackend
 from skilleval.backends._task import IfSupported
 from skilleval.judges._context import Context, Judge, Judgment
 
-ModelUse: TypeAlias = Literal["none", "offered", "may", "needs", "agent"]
-"""A Python function is "offered" the runner's model. A golden "may" use one, if any is set."""
+ModelUse: TypeAlias = Literal["none", "offered", "may", "needs", "asks", "agent"]
+"""A Python function is "offered" the runner's model, unless it "asks" with `ctx.ask`. A golden "may" use one."""
 
 _Function = TypeVar("_Function", bound=Judge)
 
@@ -64,6 +64,8 @@ class BaseJudge(ABC):
     """The id of the one step whose reply and trace it sees."""
     version: str | int | None = field(default=None, repr=False)
     """Your own name for this version of it. For a function it stands in for the code and data, so keep it current."""
+    _scored: bool = field(default=True, repr=False)
+    """False after `judge(weight=0)`. A `weight` of 0 given in any other way leaves a check that can fail a trial."""
 
     def __attrs_post_init__(self) -> None:
         # Not validators: a subclass that gives a field another default would lose them.
@@ -125,8 +127,7 @@ class FunctionJudge(BaseJudge):
         if named is self:
             return name
         is_decorated = isinstance(named, FunctionJudge) and named.function is self.function
-        options = asdict(self, recurse=False, filter=lambda field, _: field.name != "function")
-        return _with_options, (named if is_decorated else self.function, options)
+        return _with_options, (named if is_decorated else self.function, _options(self))
 
     def _model_use(self) -> ModelUse:
         return "offered"
@@ -184,8 +185,16 @@ def options_of_judge(judge: BaseJudge) -> BaseJudge:
     declared = {name: value for name, value in _declared_options(judge) if _OPTION_TYPES[name](value)}
     if not declared:
         return judge
-    own = {option.name: getattr(judge, option.name) for option in fields(BaseJudge)}
-    return FunctionJudge(judge, **own | declared)
+    return FunctionJudge(judge, **_options(judge) | declared)
+
+
+def _options(judge: BaseJudge) -> dict[str, Any]:
+    return {option.name.lstrip("_"): getattr(judge, option.name) for option in fields(BaseJudge)}
+
+
+def is_scored(judge: BaseJudge) -> bool:
+    """False for a judge that only records."""
+    return judge._scored
 
 
 def _declared_options(judge: BaseJudge) -> Iterator[tuple[str, Any]]:
@@ -239,6 +248,7 @@ def judge(
     score_range: tuple[float, float] | None = None,
     when: Callable[[Context], object] | None = None,
     timeout: float | None = None,
+    weight: float | None = None,
     step: str | None = None,
     version: str | int | None = None,
 ) -> Callable[[_Function], _Function]: ...
@@ -250,18 +260,30 @@ def judge(
     score_range: tuple[float, float] | None = None,
     when: Callable[[Context], object] | None = None,
     timeout: float | None = None,
+    weight: float | None = None,
     step: str | None = None,
     version: str | int | None = None,
 ) -> Judge | Callable[[_Function], _Function]:
-    """Gives a judge a name, a scale, a condition, a time limit in seconds, or one step to look at.
+    """A decorator that sets a judge's options.
 
-    A value off the `score_range` is an error. Where `when` is false, the judge is skipped. With a `version`,
-    the judge counts as changed only when that changes, and not when its code or data do.
+    Args:
+        function: The judge, when it is used without options.
+        name: In place of the function's name.
+        score_range: The lowest and the highest rating. A value outside it is an error.
+        when: Where this is false, the judge is skipped.
+        timeout: In seconds.
+        weight: How much it counts in the trial's score. With 0 its result, which may be a count or a label, is only
+            recorded: it has no effect on a status, a score or a gate.
+        step: The id of the one step that it looks at.
+        version: With one, the judge counts as changed only when this changes, and not when its code or data do.
+
+    Raises:
+        ConfigError: An option is not valid.
     """
     if function is not None and not callable(function):
         raise ConfigError(f"{function!r:.60} is not a function. Give options by keyword, as in judge(name=...).")
     options: dict[str, Any] = {"name": name, "score_range": score_range, "when": when, "timeout": timeout, "step": step}
-    options["version"] = version
+    options |= {"version": version, "weight": weight, "scored": None if weight is None else weight != 0}
 
     def decorate(function: _Function) -> _Function:
         given = {name: value for name, value in options.items() if value is not None}

@@ -35,7 +35,7 @@ from skilleval._runner.plan.skill_checks import (
 from skilleval._suite.config import Config
 from skilleval._suite.config_parts import provenance_of
 from skilleval._suite.hooks import TRIAL_PHASES
-from skilleval.judges._base import BaseJudge, as_judge, problems_of, source_files_of
+from skilleval.judges._base import BaseJudge, as_judge, is_scored, problems_of, source_files_of
 from skilleval.judges._expectations import AGREES_WITH_REFERENCE, Expectations
 from skilleval.judges._skills import SkillUsed
 
@@ -67,9 +67,7 @@ class PlanBuilder:
     ) -> Plan:
         config = self._config
         names = {name for case in cases for name in case.info.judges}
-        if config.reward and cases:
-            for name in sorted(config.reward.judges - names):
-                self.problems.append(Problem(f'no judge is called "{name}". {suggest(name, names)}', key="reward"))
+        self.problems += _name_problems(config, cases, names) if cases else ()
         raise_problems(self.problems)
         settings = settings_digests(self._hasher, config, setup)
         ran_with = None if source is None else _with_agents_side(settings, record_of(source).settings)
@@ -119,6 +117,7 @@ class PlanBuilder:
             annotations=to_jsonable(case.annotations),
             should_trigger=should_trigger,
             skill_checks=skill_checks(judges),
+            unscored=tuple(name for name, bound in judges.items() if not bound.is_scored),
             tags=case.tags,
             fingerprints={name: key for name, key in fingerprint_keys.items() if key},
         )
@@ -150,9 +149,10 @@ class PlanBuilder:
 
     def _judges(self, case: Case) -> dict[str, BoundJudge]:
         own = [as_judge(judge) for judge in case.judges]
+        scored = [judge for judge in own if is_scored(judge) and not isinstance(judge, SkillUsed)]
         if case.expectations:
             own.append(Expectations(case.expectations))
-        elif case.reference and all(isinstance(judge, SkillUsed) for judge in own) and not self._shared_judges:
+        elif case.reference and not scored and not any(bound.is_scored for bound in self._shared_judges):
             own.append(Expectations((AGREES_WITH_REFERENCE,)))
         named: dict[str, BoundJudge] = {}
         for bound in (*self._shared_judges, *(self._bind(judge, f"case {case.id}: ") for judge in own)):
@@ -183,6 +183,31 @@ def _with_agents_side(settings: Mapping[str, str], stored: Mapping[str, str]) ->
     return judging | {name: digest for name, digest in stored.items() if name not in JUDGING_SETTINGS}
 
 
+def _name_problems(config: Config, cases: Sequence[PlannedCase], names: set[str]) -> Iterator[Problem]:
+    """What is wrong with the judges that the reward and the thresholds name."""
+    in_reward = sorted(config.reward.judges) if config.reward else []
+    for name in in_reward:
+        if not _judges_behind(name, cases):
+            yield Problem(f'no judge is called "{name}". {suggest(name, names)}', key="reward")
+    for key, used in (("reward", in_reward), ("thresholds", config.thresholds)):
+        for name in used:
+            if _judges_behind(name, cases) == {False}:
+                yield Problem(
+                    f'"{name}" has weight 0, so it is only recorded. Give it a weight, or remove it.', key=key
+                )
+
+
+def _judges_behind(name: str, cases: Sequence[PlannedCase]) -> set[bool]:
+    """For each judge that may give a score of this name, whether it counts. A dict's keys are not known yet."""
+    found = {True} if any(name == TRIGGER and name in case.info.judges for case in cases) else set()
+    return found | {
+        bound.is_scored
+        for case in cases
+        for judge, bound in case.judges.items()
+        if name == judge or (name.startswith(f"{judge}.") and bound.may_return_dict)
+    }
+
+
 def _warnings(config: Config, setup: Setup, cases: Sequence[PlannedCase], judge_names: set[str]) -> Iterator[str]:
     if setup.skill is not None and config.arguments is None and not any(step.skill for step in config.steps):
         yield from filter(None, (backend.trigger_caveat for backend in setup.backends))
@@ -191,12 +216,14 @@ def _warnings(config: Config, setup: Setup, cases: Sequence[PlannedCase], judge_
     if skipped and not config.steps:
         reason = "a batch is one invocation" if config.mode == "batch" else "there are no steps"
         yield f"The {format_list(skipped)} hooks do not run, because {reason}."
-    unjudged = [case.info.id for case in cases if not case.info.judges]
+    unjudged = [case.info.id for case in cases if len(case.info.judges) == len(case.info.unscored)]
     if unjudged and config.pairwise is None:
         yield f"Nothing judges {format_list(unjudged)}, so those trials will be errors."
     if config.dataset.drafts and not config.dataset and not cases:
         yield "Every case is a draft, so nothing runs. Accept some, or try them with cases=dataset.drafts."
         return
     for name in sorted(config.thresholds.keys() - judge_names - {ALL_TRIALS, PAIRWISE}):
+        if _judges_behind(name, cases):
+            continue
         fix = suggest(name, sorted(judge_names))
         yield f'There is a threshold for "{name}", but no such judge, so the gate cannot be green. {fix}'

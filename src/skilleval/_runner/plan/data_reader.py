@@ -281,11 +281,16 @@ class DataReader:
         return found
 
     def _is_users(self, module: str) -> bool:
-        package = module.partition(".")[0]
-        if package == "skilleval" or package in sys.stdlib_module_names:
-            return False
-        file = getattr(sys.modules.get(module), "__file__", None) or ""
-        return package in self.own_packages or not file.startswith(_installed_folders())
+        return is_users_module(module, self.own_packages)
+
+
+def is_users_module(module: str, own_packages: Collection[str]) -> bool:
+    """Whether a module is the user's code. `own_packages` count even when they are installed."""
+    package = module.partition(".")[0]
+    if package == "skilleval" or package in sys.stdlib_module_names:
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return package in own_packages or not file.startswith(_installed_folders())
 
 
 def _variables(function: FunctionType, receiver: object) -> Iterator[tuple[str, tuple[object, object]]]:

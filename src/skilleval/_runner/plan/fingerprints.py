@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from skilleval._core.chat import model_name
 from skilleval._io.scripts import script_hashes
 from skilleval._record.identity import BESIDE_SKILL, SOURCE_FILES
 from skilleval._runner.job import Setup
@@ -34,8 +35,14 @@ def judge_fingerprint(hasher: Hasher, bound: BoundJudge) -> dict[str, str]:
     options = options_of_judge(judge)
     if options is not judge:
         roots["options"] = [options.score_range, options.weight, options.timeout, options.when]
-    if bound.needs.model_use != "offered" and not is_library_class(type(bound.model)):
+    is_offered = bound.needs.model_use == "offered"
+    if (bound.calls.is_possible or not is_offered) and not is_library_class(type(bound.model)):
         roots["model"] = bound.model
+    if bound.calls.is_possible and is_offered and bound.model is not None:
+        roots["judge model"] = model_name(bound.model)
+    if judge.version is None and bound.calls.classes:
+        # The fields of a class are in its annotations, which do not count as its code or data.
+        roots["answer types"] = bound.calls.schemas()
     return _fingerprint(hasher, {name: root for name, root in roots.items() if root is not None}, is_agent=False)
 
 

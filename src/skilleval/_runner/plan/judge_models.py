@@ -7,17 +7,19 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import TypeAlias
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from skilleval._core.chat import Model, model_name
 from skilleval._core.errors import ConfigError, UnavailableError
 from skilleval._io.scratch import ScratchDir
+from skilleval._runner.plan.hashing import is_library_class
+from skilleval._runner.plan.model_calls import ModelCalls, model_calls
 from skilleval.backends._as_model import AgentModel, on_model
 from skilleval.backends._base import Backend, as_backend, secrets_of
 from skilleval.backends._programs.base import Program
 from skilleval.backends._programs.claude_code.backend import ClaudeCode
 from skilleval.backends._registry import installed_program
-from skilleval.judges._base import BaseJudge, Requirements, requirements_of
+from skilleval.judges._base import BaseJudge, FunctionJudge, Requirements, is_scored, requirements_of
 from skilleval.judges._evidence import EVIDENCE_VERSION
 from skilleval.models import Anthropic
 from skilleval.models._http import at_same_provider, model_secrets
@@ -40,12 +42,21 @@ class BoundJudge:
     needs: Requirements
     model: Model | None
     agent: Backend | None
+    calls: ModelCalls = field(factory=ModelCalls)
+
+    @property
+    def is_scored(self) -> bool:
+        return is_scored(self.judge)
+
+    @property
+    def may_return_dict(self) -> bool:
+        return isinstance(self.judge, FunctionJudge) or not is_library_class(type(self.judge))
 
     @property
     def evidence_version(self) -> int:
         """The version of the evidence that its model is shown. 0 if the library chooses no evidence for it."""
-        is_shown_evidence = self.needs.model_use != "offered" and (self.model is not None or self.agent is not None)
-        return EVIDENCE_VERSION if is_shown_evidence else 0
+        has_model = self.model is not None or self.agent is not None
+        return EVIDENCE_VERSION if has_model and self.needs.model_use not in ("offered", "asks") else 0
 
 
 def default_model(given: AnyModel | None, configured: str | None = None) -> AnyModel | None:
@@ -71,17 +82,22 @@ class JudgeModels:
         needs = requirements_of(judge)
         if needs.model_use == "agent":
             return BoundJudge(judge, needs, None, self._agent_for(judge.name, needs))
+        calls = model_calls(judge)
+        if calls.is_certain and needs.model_use in ("none", "offered"):
+            needs = evolve(needs, model_use="asks")
+        elif calls.is_possible and needs.model_use == "none":
+            needs = evolve(needs, model_use="offered")
         chosen: AnyModel | None = None
         if needs.model_use == "offered":
             chosen = self._given
         elif needs.model_use == "may":
             chosen = needs.model or self._default
-        elif needs.model_use == "needs":
+        elif needs.model_use in ("needs", "asks"):
             chosen = needs.model or self._default or self._own_program()
         model = None if chosen is None else self.model(chosen)
         if model is not None:
             self._names.add(model_name(model))
-        return BoundJudge(judge, needs, model, None)
+        return BoundJudge(judge, needs, model, None, calls)
 
     def hook_model(self, name: str | None) -> Model:
         """The model that follows tool rules in prose, answers the agent's questions and plays users."""

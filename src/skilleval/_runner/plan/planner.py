@@ -71,7 +71,7 @@ def make_plan(
     for_pairs = _judged_in_pairs(config, cases)
     if not version.has_skill and config.mode == "case":
         # With no skill there is no trigger to check, and so no reason to pay for cases that check nothing else.
-        cases = [case for case in cases if case.judges or case.info.id in for_pairs]
+        cases = [case for case in cases if case.info.scored_judges or case.info.id in for_pairs]
     backends = tuple(to_backend(step.backend or backend) for step in config.steps) or (backend,)
     takes_plugins = all("plugins" in backend.supports for backend in backends)
     fixtures = {source for case in config.dataset for source in case.files.values() if isinstance(source, Path)}
@@ -219,8 +219,8 @@ def _judged_in_pairs(config: Config, cases: Sequence[PlannedCase]) -> set[str]:
     """The cases whose work only `pairwise` judges. Beside cases with judges, one with a trigger check is just that."""
     if config.pairwise is None:
         return set()
-    triggers = (None,) if any(case.judges for case in cases) else (None, True)
-    return {case.info.id for case in cases if not case.judges and case.case.should_trigger in triggers}
+    triggers = (None,) if any(case.info.scored_judges for case in cases) else (None, True)
+    return {case.info.id for case in cases if not case.info.scored_judges and case.case.should_trigger in triggers}
 
 
 def _no_skill_problems(config: Config) -> Iterator[Problem]:

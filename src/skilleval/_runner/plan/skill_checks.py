@@ -25,7 +25,7 @@ def skill_checks(judges: Mapping[str, BoundJudge]) -> dict[str, SkillCheck]:
     return {
         name: SkillCheck(skill=bound.judge.skill, absent=bound.judge.absent)
         for name, bound in judges.items()
-        if isinstance(bound.judge, SkillUsed)
+        if isinstance(bound.judge, SkillUsed) and bound.is_scored
     }
 
 
@@ -41,7 +41,7 @@ def withheld_names(config: Config, version: Version, setup: Setup) -> tuple[str,
 def checks_only_withheld(case: PlannedCase, withheld: Sequence[str]) -> bool:
     """Whether the case has judges, all of which ask about a skill that the run goes without."""
     skipped = [name for name, check in case.info.skill_checks.items() if is_among(check.skill, withheld)]
-    return bool(skipped) and len(skipped) == len(case.judges)
+    return bool(skipped) and len(skipped) == len(case.info.scored_judges)
 
 
 def with_installed_skills(specs: Sequence[JobSpec], setup: Setup) -> list[JobSpec]:

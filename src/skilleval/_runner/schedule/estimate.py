@@ -14,6 +14,7 @@ from attrs import frozen
 from skilleval._core.data import Serializable
 from skilleval._core.wording import pluralize
 from skilleval._record.attempt_index import AttemptIndex, IndexedJob
+from skilleval._record.named_scores import by_judge
 from skilleval._record.run import Run
 from skilleval._runner.job import Job
 from skilleval._runner.plan.plan import Plan
@@ -73,7 +74,7 @@ def estimate_of(wants: Wants, picked: Picked, earlier: EarlierRuns) -> Estimate:
             costs.append(prices.of_agent(job))
         for case_id in job.spec.case_keys if all(attempt.ending == "finished" for attempt in attempts) else ():
             standing = pick.scores[case_id] if pick else wants.stored.scores.get((case_id, job.index), {})
-            costs += prices.of_judges(job, case_id, without=standing)
+            costs += prices.of_judges(job, case_id, without=by_judge(standing))
     return Estimate(trials=trials, reused=reused, cost_usd=_sum_if_known(costs))
 
 

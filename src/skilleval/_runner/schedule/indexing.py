@@ -28,6 +28,7 @@ from skilleval._record.attempts import read_attempt
 from skilleval._record.identity import agent_settings, changed_paths
 from skilleval._record.inputs import private_path
 from skilleval._record.manifest import RULES_FILE
+from skilleval._record.named_scores import judge_of
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import Store
@@ -199,7 +200,7 @@ def _price(attempts: Sequence[Attempt]) -> float | None:
 def _judge_costs(store: Store, case_ids: Sequence[str], index: int) -> Mapping[str, float]:
     trials = filter(None, (store.trials.get((case_id, index)) for case_id in case_ids))
     scores = (item for trial in trials for item in trial.scores.items())
-    return {name: score.usage.cost_usd for name, score in scores if score.usage.cost_usd is not None}
+    return {judge_of(name, score): score.usage.cost_usd for name, score in scores if score.usage.cost_usd is not None}
 
 
 def _digests(index: AttemptIndex) -> dict[str, tuple[object, ...]]:

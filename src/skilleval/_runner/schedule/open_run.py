@@ -27,6 +27,7 @@ from skilleval._record.costs import ESTIMATED_RETRY, UNPRICED_RETRY
 from skilleval._record.folder import Transaction
 from skilleval._record.info import RunInfo
 from skilleval._record.inputs import SHARED_FILE, SharedInputs, changed_error, private_path, store_inputs, stored_path
+from skilleval._record.named_scores import by_judge
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
 from skilleval._record.store import Store
@@ -173,7 +174,7 @@ class OpenRun:
         """Whether the job has its attempts, and a score from every judge that they need."""
         kept = {case_id: self.stored.scores.get((case_id, job.index)) for case_id in job.spec.case_keys}
         return self.runs_agent and all(
-            scores is not None and scores.keys() >= self.plan.cases[case_id].judges.keys()
+            scores is not None and by_judge(scores).keys() >= self.plan.cases[case_id].judges.keys()
             for case_id, scores in kept.items()
         )
 

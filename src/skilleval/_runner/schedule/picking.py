@@ -21,6 +21,7 @@ from skilleval._core.score import Score
 from skilleval._core.wording import format_list
 from skilleval._record.attempt_index import AttemptId, AttemptIndex, IndexedAttempt, IndexedJob
 from skilleval._record.identity import changed_paths, fingerprint_change
+from skilleval._record.named_scores import judge_of
 from skilleval._record.run_record import record_of
 from skilleval._runner.job import Job
 from skilleval._runner.plan.hashing import Hasher
@@ -197,7 +198,7 @@ class _Picker:
         stored = record_of(source.run).cases[case_id]
         is_same_case = (stored.tags, stored.should_trigger) == (planned.info.tags, planned.info.should_trigger)
         for name, score in standing_scores(source.run, trial, plan).items():
-            if is_same_case or planned.judges[name].needs.model_use in PAID_USES:
+            if is_same_case or planned.judges[judge_of(name, score)].needs.model_use in PAID_USES:
                 yield name, evolve(score, usage=NO_USAGE)
 
 

@@ -24,6 +24,7 @@ from skilleval._record.exposure import OUTSIDE_PLUGIN, saw_held_back
 from skilleval._record.identity import JudgeIdentities, agent_change
 from skilleval._record.info import Fingerprint
 from skilleval._record.inputs import private_path
+from skilleval._record.named_scores import by_judge, has_result, judge_of
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import Store
@@ -32,7 +33,7 @@ from skilleval._runner.execute.conversation import PLAYED_USER
 from skilleval._runner.plan.plan import Plan
 
 KEPT_SCORES = "scores.json"
-PAID_USES = ("needs", "agent")
+PAID_USES = ("needs", "asks", "agent")
 """The ways of using a model in which a judge always costs something."""
 
 
@@ -88,13 +89,14 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
         store.add_note(OUTSIDE_PLUGIN)
     standing = {}
     for trial in redone:
-        broken = [name for name, score in trial.scores.items() if score.error is not None]
+        judged = by_judge(trial.scores)
+        broken = [name for name, own in judged.items() if any(score.error is not None for score in own.values())]
         if trial.ending == "error":
             store.journal.supersede(key_of(trial), PLAYED_USER)
         wasted = [name for name in broken if store.journal.supersede(key_of(trial), judge_scope(name))]
-        store.add_other_cost(known_sum(trial.scores[name].usage.cost_usd for name in wasted))
+        store.add_other_cost(known_sum(score.usage.cost_usd for name in wasted for score in judged[name].values()))
         if trial.ending == "finished":
-            sound = {name: score for name, score in trial.scores.items() if name not in broken}
+            sound = {name: score for name, score in trial.scores.items() if judge_of(name, score) not in broken}
             standing[trial.case_id, trial.index] = sound
         store.discard(record_of(stored).cases[trial.case_id], trial.index, keep_attempt=True)
     if len(store.trials) < len(plan.cases) * trials or standing:
@@ -107,10 +109,16 @@ def rescore(source: Run, plan: Plan, runs_dir: Path) -> StoredWork:
     manifest.check(source.path, source.info)
     names = [name for name in manifest.recorded_files(source.path) if not name.startswith(("results/", "hooks/"))]
     names = [name for name in names if not (name.startswith("transcripts/") and name.endswith(f"/{KEPT_SCORES}"))]
+    # All the scores of one judge come from one run.
+    newest = {
+        (case_id, index, judge): own
+        for run in (source, *_runs_of_same_attempts(source, runs_dir))
+        for case_id, index, judge, own in _paid_scores(run, plan)
+    }
     scores: dict[tuple[str, int], dict[str, Score]] = {}
-    for run in (source, *_runs_of_same_attempts(source, runs_dir)):
-        for case_id, index, name, score in _paid_scores(run, plan):
-            scores.setdefault((case_id, index), {})[name] = evolve(score, usage=NO_USAGE)
+    for (case_id, index, _), own in newest.items():
+        unpaid = {name: evolve(score, usage=NO_USAGE) for name, score in own.items()}
+        scores.setdefault((case_id, index), {}).update(unpaid)
     private = [path for top in ("inputs", "workspaces") for path in private_path(source.path, top).glob("*")]
     return StoredWork(
         files={name: source.path / name for name in names},
@@ -214,13 +222,16 @@ def _runs_of_same_attempts(source: Run, runs_dir: Path) -> Iterator[Run]:
                 yield Run.load(path)
 
 
-def _paid_scores(run: Run, plan: Plan) -> Iterator[tuple[str, int, str, Score]]:
+def _paid_scores(run: Run, plan: Plan) -> Iterator[tuple[str, int, str, Mapping[str, Score]]]:
     """The run's scores from judges that are the same in the plan. A judge that costs nothing is always asked again."""
     for trial in run.trials:
         if trial.case_id in plan.cases:
-            for name, score in standing_scores(run, trial, plan).items():
-                if score.usage != NO_USAGE or plan.cases[trial.case_id].judges[name].needs.model_use in PAID_USES:
-                    yield trial.case_id, trial.index, name, score
+            for judge, own in by_judge(standing_scores(run, trial, plan)).items():
+                bound = plan.cases[trial.case_id].judges[judge]
+                # A model may report no usage, and so a judge that may have asked one counts as paid.
+                is_paid = bound.needs.model_use in PAID_USES or (bound.calls.is_possible and bound.model is not None)
+                if is_paid or any(score.usage != NO_USAGE for score in own.values()):
+                    yield trial.case_id, trial.index, judge, own
 
 
 def standing_scores(run: Run, trial: Trial, plan: Plan) -> dict[str, Score]:
@@ -228,17 +239,22 @@ def standing_scores(run: Run, trial: Trial, plan: Plan) -> dict[str, Score]:
     judges, planned_judges = record_of(run).judges, JudgeIdentities(plan.suite)
     stored, planned = record_of(run).cases[trial.case_id], plan.cases[trial.case_id]
     same_models = run.info.judge_model == plan.judge_models.label()
-    standing = {}
+    standing: dict[str, Score] = {}
+    judged = by_judge(trial.scores)
     for name, bound in planned.judges.items():
-        score = trial.scores.get(name)
-        if score is None or score.value is None or judges.change(stored, planned_judges, planned.info, name):
+        own = judged.get(name, {})
+        is_whole = any(map(has_result, own.values())) and all(score.error is None for score in own.values())
+        if not is_whole or judges.change(stored, planned_judges, planned.info, name):
+            continue
+        # A judge that is new in the plan may have the name of one of these scores.
+        if not planned.judges.keys().isdisjoint(own.keys() - {name}):
             continue
         # The model that a function is offered is no part of its hash, and 0.1.0 did not say what data it read.
         is_unknown = name in planned.info.fingerprints and judges.fingerprint(stored, name) is None
         if bound.needs.model_use == "offered" and (is_unknown or not same_models):
             continue
-        if score.evidence_version == bound.evidence_version:
-            standing[name] = score
+        if all(score.evidence_version == bound.evidence_version for score in own.values()):
+            standing |= own
     return standing
 
 
