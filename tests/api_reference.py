@@ -25,7 +25,7 @@ GUIDES = {
 GIVEN_TO_YOU = {
     *("Comparison", "Context", "Gate", "HookContext", "Matrix", "Outputs", "Run", "RunSet", "Skill", "Task", "Trial"),
     *("RunFinished", "RunStarted", "TrialFinished", "TrialStarted", "Difference", "ModelRequest", "Judge", "Model"),
-    *("Analysis", "Attempt", "Generation", "Mutant", "Optimization", "Sabotage"),
+    *("AgentEvent", "Analysis", "Attempt", "Generation", "Mutant", "Optimization", "Sabotage"),
     *({*results.__all__} - {"Check", "Reward", "Threshold"}),
 }
 SET_ON_INSTANCES = {

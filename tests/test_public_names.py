@@ -28,8 +28,8 @@ NAMES = {
         Anthropic Image Local Model OpenAI Prices Reply Request ToolSpec TransientError Turn
     """,
     "skilleval.events": """
-        Event Message Progress RunFinished RunStarted SkillLoaded ToolCall ToolResult TrialFinished TrialStarted
-        Usage
+        AgentEvent Event Message Progress RunFinished RunStarted SkillLoaded ToolCall ToolResult TrialFinished
+        TrialStarted Usage
     """,
     "skilleval.results": """
         AgentInfo Agreement BoundTool CaseChange Change Check Estimate FileState Files Finding Fingerprint

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from attrs import field, fields, frozen
@@ -79,6 +79,7 @@ class Usage(Serializable):
 
 Event: TypeAlias = Message | ToolCall | ToolResult | SkillLoaded | Usage
 Transcript: TypeAlias = tuple[Event, ...]
+OnEmit: TypeAlias = Callable[[Event], None]
 
 _AMOUNTS = tuple(each.name for each in fields(Usage) if each.name != "cost_is_estimate")
 NO_USAGE = Usage()

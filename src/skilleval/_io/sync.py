@@ -106,9 +106,13 @@ async def in_thread_regardless(work: Callable[..., _T], *args: Any, limiter: any
     return result  # noqa: RET504
 
 
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
 async def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls a user's function, sync or async. A sync one gets a thread, which a cancel leaves behind."""
-    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+    if is_async(function):
         return await awaited(function(*args, **kwargs))
     result = await awaited(in_daemon_thread(functools.partial(function, *args, **kwargs)))
     return await awaited(result) if inspect.isawaitable(result) else result

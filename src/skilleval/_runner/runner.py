@@ -35,6 +35,8 @@ from skilleval._runner.plan.plan import Plan
 from skilleval._runner.plan.planner import make_plan, make_rescore_plan
 from skilleval._runner.plan.released_runs import config_for_run
 from skilleval._runner.plan.staging import OWN_VERSION, Version
+from skilleval._runner.schedule import run_log
+from skilleval._runner.schedule.agent_events import OnAgentEvent
 from skilleval._runner.schedule.estimate import Estimate, estimate_new_runs
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
 from skilleval._runner.schedule.options import RunnerKeywords, RunOptions
@@ -67,6 +69,8 @@ class Runner:
         executor: "ray" or a RayExecutor runs the agent on a cluster.
         progress: Whether to show a bar. By default, only in a terminal or a notebook.
         on_event: A function, sync or async, that gets each `events.Progress`.
+        on_agent_event: A function that gets each `events.AgentEvent` while the agent works. A sync one is called
+            on a thread. No trial waits for it.
         keep_workspaces: Whether to leave each trial's workspace on disk.
         payload: Any data of yours to keep in the record.
         reuse: True takes attempts of the last 7 days from `runs_dir`, where the agent's side was the same. A
@@ -91,6 +95,7 @@ class Runner:
         executor: Executor | str | None = None,
         progress: bool | None = None,
         on_event: OnEvent | None = None,
+        on_agent_event: OnAgentEvent | None = None,
         keep_workspaces: bool = False,
         payload: Mapping[str, Any] | None = None,
         reuse: bool | timedelta = False,
@@ -108,6 +113,7 @@ class Runner:
             executor=executor,
             progress=progress,
             on_event=on_event,
+            on_agent_event=on_agent_event,
             keep_workspaces=keep_workspaces,
             payload=payload,
             reuse=reuse,
@@ -272,9 +278,11 @@ class Runner:
     ) -> Plan:
         backend, options = backend or self._chosen_backend(), self._options
         judge_models = self._judge_models(judging_backend)
-        return await in_thread(
+        plan = await in_thread(
             make_plan, config, backend, judge_models, version, options.collector, self._sandbox(config)
         )
+        run_log.planned(plan)
+        return plan
 
     def _sandbox(self, config: Config) -> Callable[[frozenset[Path]], Sandbox | None]:
         return partial(make_sandbox, self._options.sandbox, config.root, config.load_skill, self.runs_dir)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import json
-import logging
 import random
 import re
 import time
@@ -20,6 +19,7 @@ from skilleval._core.chat import Reply, Request
 from skilleval._core.errors import ConfigError, SkillEvalError, TransientError, UnavailableError
 from skilleval._core.logs import start_of
 from skilleval._io.fences import strip_fence
+from skilleval._io.logger import logger
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.time_limit import awaiting_answer, report_wait
 from skilleval.models import _ollama
@@ -181,7 +181,7 @@ class HttpModel(ABC):
                 if quirk is not None:
                     self._quirks.add(quirk)
                 elif rejects_reasoning(outcome, request):
-                    logging.getLogger("skilleval").info("Asking without earlier reasoning: %s", self._explain(outcome))
+                    logger.info("Asking without earlier reasoning: %s", self._explain(outcome))
                     request = without_reasoning(request)
                 else:
                     raise SkillEvalError(self._explain(outcome))

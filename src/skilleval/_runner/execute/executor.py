@@ -9,14 +9,17 @@ from typing import Protocol, TypeAlias
 
 from skilleval._core.attempt import Attempt
 from skilleval._core.effects import TrialJournal
+from skilleval._core.events import OnEmit
 from skilleval._io.scratch import ScratchDir
 from skilleval._io.sync import file_threads
 from skilleval._record.folder import RunFolder
 from skilleval._runner.execute.run_job import run_job
 from skilleval._runner.job import Job
 
-Execute: TypeAlias = Callable[[Job, RunFolder, TrialJournal], Awaitable[list[Attempt]]]
+Execute: TypeAlias = Callable[[Job, RunFolder, TrialJournal, OnEmit | None], Awaitable[list[Attempt]]]
 """Runs the job's agent, and returns once its attempts are in the record. Judging is the caller's work.
+
+The last argument, if there is one, gets the agent's events as they happen, not yet redacted.
 
 It raises TransientError when the job was lost on the way, and never runs a job twice by itself.
 """

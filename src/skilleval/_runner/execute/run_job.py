@@ -10,7 +10,7 @@ from attrs import evolve
 from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import describe
-from skilleval._core.events import shows_activity, total_usage
+from skilleval._core.events import OnEmit, shows_activity, total_usage
 from skilleval._core.skill_use import SkillUse, skills_loaded
 from skilleval._io.files import is_disk_full
 from skilleval._io.json_data import timestamp
@@ -38,6 +38,7 @@ async def run_job(
     job: Job,
     record: RunFolder,
     journal: TrialJournal,
+    on_emit: OnEmit | None,
     *,
     scratch: ScratchDir,
     keep_workspace: bool = False,
@@ -55,7 +56,7 @@ async def run_job(
 
     owner = new_owner(scratch.env.get(OWNER_VARIABLE))
     scratch = ScratchDir(root=scratch.root, env={**scratch.env, OWNER_VARIABLE: owner})
-    trace = Trace(job.setup, journal)
+    trace = Trace(job.setup, journal, on_emit)
     hooks = _hook_runner(job, workspace, trace, scratch, record)
     try:
         attempt = await _run_agent(AgentCaller(job, workspace, trace, scratch.env), hooks)

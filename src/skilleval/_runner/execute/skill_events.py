@@ -19,6 +19,8 @@ def add_skill_events(trace: Trace, installed: Mapping[str, str]) -> None:
         if is_among(name, installed.values()) and not is_among(name, known):
             known.append(name)
             added.setdefault(id(event), []).append(SkillLoaded(name))
+            if trace.on_emit is not None:
+                trace.on_emit(SkillLoaded(name))
     if not added:
         return
     groups = [[event, *added.pop(id(event), ())] for event in trace.events]

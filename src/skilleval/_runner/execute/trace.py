@@ -9,7 +9,7 @@ from typing import Any
 from skilleval._collect.output import tool_matches
 from skilleval._core.attempt import StepRecord
 from skilleval._core.effects import Call, TrialJournal
-from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, amounts_of
+from skilleval._core.events import Event, Message, OnEmit, SkillLoaded, ToolCall, ToolResult, Usage, amounts_of
 from skilleval._core.logs import Log, Logs, shorten
 from skilleval._io.json_data import to_jsonable
 from skilleval._runner.job import Setup
@@ -26,8 +26,10 @@ _TEXT_PAST_THE_TOTAL = 200
 class Trace:
     """The events, logs and attachments of a job while it runs, kept within a fixed amount of memory."""
 
-    def __init__(self, setup: Setup, journal: TrialJournal) -> None:
+    def __init__(self, setup: Setup, journal: TrialJournal, on_emit: OnEmit | None = None) -> None:
         self.journal = journal
+        self.on_emit = on_emit
+        """Gets each event that is kept, at once. It must not block."""
         self.events: list[Event] = []
         self.dropped = 0
         """How many events came past the limit."""
@@ -53,7 +55,10 @@ class Trace:
         if isinstance(event, ToolCall):
             self._journal_real_call(event)
         if len(self.events) < MAX_EVENTS or isinstance(event, Usage | SkillLoaded):
-            self.events.append(self._checked(event))
+            checked = self._checked(event)
+            self.events.append(checked)
+            if self.on_emit is not None:
+                self.on_emit(checked)
         else:
             self.dropped += 1
 

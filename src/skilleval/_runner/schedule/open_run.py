@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -96,8 +96,9 @@ class OpenRun:
         }
         self.setup = self._recorded_setup(runs_dir)
 
-    def close(self, stop_reason: str | None) -> None:
+    def close(self, stop_reason: str | None, notes: Sequence[str] = ()) -> None:
         try:
+            self.store.add_note(*notes)
             record_changing_data(self.plan, self.store)
             if self.index is not None:
                 write_index(self.store, self.index, self.plan)

@@ -20,6 +20,7 @@ from skilleval._runner.execute.executor import Executor, local_executor
 from skilleval._runner.execute.ray.executor import RayExecutor
 from skilleval._runner.job import Sandbox
 from skilleval._runner.plan.judge_models import AnyModel
+from skilleval._runner.schedule.agent_events import OnAgentEvent
 from skilleval._runner.schedule.progress import OnEvent
 from skilleval.backends._base import AnyBackend
 
@@ -40,6 +41,7 @@ class RunnerKeywords(TypedDict, total=False):
     executor: Executor | str | None
     progress: bool | None
     on_event: OnEvent | None
+    on_agent_event: OnAgentEvent | None
     keep_workspaces: bool
     payload: Mapping[str, Any] | None
     reuse: bool | timedelta
@@ -77,6 +79,7 @@ class RunOptions:
     executor: Executor = field(converter=_as_executor)
     progress: bool | None
     on_event: OnEvent | None
+    on_agent_event: OnAgentEvent | None
     keep_workspaces: bool
     payload: Mapping[str, Any] | None
     reuse: bool | timedelta
@@ -93,6 +96,8 @@ class RunOptions:
             raise ConfigError(
                 "sandbox: give True, or a function from a command line and a workspace to a command line."
             )
+        if not (self.on_agent_event is None or callable(self.on_agent_event)):
+            raise ConfigError(f"on_agent_event: must be a function of an AgentEvent, not {self.on_agent_event!r:.60}.")
         require_int("retries", self.retries, least=0)
         if not isinstance(self.reuse, bool | timedelta) or (self.max_age or timedelta()) < timedelta():
             raise ConfigError(

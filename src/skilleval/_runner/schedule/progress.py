@@ -7,15 +7,19 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import anyio
 from attrs import frozen
 
 from skilleval._core.data import Serializable, Shape
 from skilleval._core.errors import describe, warn
 from skilleval._io.progress import progress_bar
+from skilleval._io.supervision import within
 from skilleval._io.sync import awaited
 from skilleval._record.run import Run
 from skilleval._record.trial import Trial
 from skilleval._runner.schedule.estimate import Estimate
+
+_SECONDS_AFTER_CANCEL = 5
 
 
 @frozen
@@ -53,6 +57,8 @@ class TrialFinished(Serializable):
 
 @frozen
 class RunFinished(Serializable):
+    """The run's record is closed. If it was cancelled or stopped early, `run.state` is "unfinished"."""
+
     run: Run
 
     _shape = Shape(type="run_finished", add=("_run_id",))
@@ -75,6 +81,8 @@ class Reporter:
         self._statuses: Counter[str] = Counter()
         self._done = self._total = 0
         self._has_warned = False
+        self._under_way: set[str] = set()
+        """The runs whose start the callback has been told of, and not yet their end."""
 
     def begin(self, title: str, done: int, total: int) -> None:
         self._done, self._total = done, total
@@ -84,6 +92,22 @@ class Reporter:
     def end(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+    async def run_started(self, event: RunStarted) -> None:
+        self._under_way.add(event.run_id)
+        await self.tell(event)
+
+    async def run_finished(self, run: Run) -> None:
+        self._under_way.discard(run.id)
+        await self.tell(RunFinished(run))
+
+    def awaits_end_of(self, run_id: str) -> bool:
+        return self._on_event is not None and run_id in self._under_way
+
+    async def cut_short(self, run: Run) -> None:
+        """Tells of the end of a run whose call was cancelled, or raised. A stuck callback cannot hold that up."""
+        with anyio.CancelScope(shield=True):
+            await within(_SECONDS_AFTER_CANCEL, self.run_finished(run))
 
     async def finished(self, run_id: str, trial: Trial) -> None:
         self._done += 1

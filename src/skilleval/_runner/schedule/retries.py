@@ -12,6 +12,8 @@ from skilleval._io.sync import in_thread
 from skilleval._runner.execute.executor import Execute
 from skilleval._runner.execute.save import save_error
 from skilleval._runner.job import Job
+from skilleval._runner.schedule import run_log
+from skilleval._runner.schedule.agent_events import AgentFeed
 from skilleval._runner.schedule.cost_limit import Bill, CostLimit
 from skilleval._runner.schedule.open_run import OpenRun
 
@@ -20,7 +22,7 @@ _LONGEST_PAUSE = 60
 
 
 async def with_retries(
-    execute: Execute, run: OpenRun, job: Job, retries: int, cost_limit: CostLimit, bill: Bill
+    execute: Execute, run: OpenRun, job: Job, retries: int, cost_limit: CostLimit, bill: Bill, feed: AgentFeed | None
 ) -> list[Attempt]:
     """The job's new attempts. There are none while the user has yet to say what became of an uncertain call."""
     folder, journal = run.store.folder, run.store.journal
@@ -39,10 +41,13 @@ async def with_retries(
                     f"The agent was cut off after it called {effect.name}, and running it again would repeat the call."
                 )
                 return await in_thread(save_error, job, folder, reason)
+        run_log.agent_started(job, retry)
+        on_emit = feed.emitter(job, retry, folder.redactor) if feed else None
         try:
-            attempts = await execute(job, folder, journal.for_trial(job.key))
+            attempts = await execute(job, folder, journal.for_trial(job.key), on_emit)
         except TransientError as error:
             attempts = await in_thread(save_error, job, folder, str(error), "transient")
+        run_log.attempts_saved(run, attempts)
         cost_limit.charge_attempts(bill, attempts)
         if attempts[0].ending != "transient" or cost_limit.is_reached:
             break

@@ -26,6 +26,8 @@ from skilleval._runner.execute.executor import Execute, local_executor
 from skilleval._runner.execute.hooks import HookFailed
 from skilleval._runner.grading import grade
 from skilleval._runner.job import Job
+from skilleval._runner.schedule import run_log
+from skilleval._runner.schedule.agent_events import AgentFeed
 from skilleval._runner.schedule.concurrency import affordable_concurrency
 from skilleval._runner.schedule.cost_limit import Bill, CostLimit, uncounted
 from skilleval._runner.schedule.earlier_runs import EarlierRuns, RunsInFolder
@@ -33,7 +35,7 @@ from skilleval._runner.schedule.estimate import Estimate, estimate_of, total_of
 from skilleval._runner.schedule.open_run import OpenRun
 from skilleval._runner.schedule.options import RunOptions
 from skilleval._runner.schedule.picking import pick_attempts
-from skilleval._runner.schedule.progress import Reporter, RunFinished, RunStarted, TrialStarted
+from skilleval._runner.schedule.progress import Reporter, RunStarted, TrialStarted
 from skilleval._runner.schedule.retries import with_retries
 from skilleval._runner.schedule.rounds import goes_on_after
 from skilleval._runner.schedule.suite_hooks import SuiteHooks
@@ -68,6 +70,7 @@ class Scheduler:
         self._runs, self._options, self._concurrency, self._independent = runs, options, concurrency, independent
         self._how_to_resume = f' To resume, make the same call with run_id="{run_id}".' if run_id else ""
         self._reporter = Reporter(options.on_event, show_bar=options.shows_bar)
+        self._feed = None if options.on_agent_event is None else AgentFeed(options.on_agent_event)
         self._cost_limit = CostLimit(options.max_cost_usd)
         self._saving = file_threads()
         self.refused: dict[OpenRun, str] = {}
@@ -81,10 +84,19 @@ class Scheduler:
 
     async def run(self) -> list[Run]:
         try:
-            return await in_own_task(self._run_all)
+            return await in_own_task(self._run_to_an_end)
         except anyio.get_cancelled_exc_class():
             if self._options.shows_bar:
                 announce(f"stopped.{self._how_to_resume}")
+            raise
+
+    async def _run_to_an_end(self) -> list[Run]:
+        try:
+            return await self._run_all()
+        except (Exception, anyio.get_cancelled_exc_class()):
+            for run in self._runs:
+                if self._reporter.awaits_end_of(run.id):
+                    await self._reporter.cut_short(run.store.as_run())
             raise
 
     async def _run_all(self) -> list[Run]:
@@ -92,6 +104,8 @@ class Scheduler:
         async with open_scratch_dir(keep=self._options.keep_workspaces) as self._scratch:
             async with AsyncExitStack() as stack:
                 await self._open(stack)
+                if self._feed:
+                    await stack.enter_async_context(self._feed.delivering())
                 suites = SuiteHooks.for_each_suite(self._runs, self._scratch)
                 for suite in suites:
                     stack.push_async_callback(self._stopping_on_faults, suite.end)
@@ -104,7 +118,7 @@ class Scheduler:
         self._warn_of(results)
         for run, result in zip(self._runs, results, strict=True):
             await track(result, run.plan.mlflow)
-            await self._reporter.tell(RunFinished(result))
+            await self._reporter.run_finished(result)
         return results
 
     # The path of one trial.
@@ -126,7 +140,8 @@ class Scheduler:
         return attempts
 
     async def _new_attempts(self, run: OpenRun, job: Job, bill: Bill) -> list[Attempt]:
-        attempts = await with_retries(self._execute, run, job, self._options.retries, self._cost_limit, bill)
+        retries = self._options.retries
+        attempts = await with_retries(self._execute, run, job, retries, self._cost_limit, bill, self._feed)
         if not attempts:
             self._uncertain[run].append(job.case_id)
         elif attempts[0].ending == "unavailable":
@@ -154,6 +169,7 @@ class Scheduler:
             trial = await in_thread_regardless(run.save, trial, limiter=self._saving)
             if lacks_judge_cost(trial) and judge_usage_of(trial).cost_usd is None and trial.status != "error":
                 await self._note_uncounted(run, "The judge model")
+            run_log.trial_judged(run, trial)
             await self._reporter.finished(run.id, trial)
 
     async def _note_uncounted(self, run: OpenRun, spender: str) -> None:
@@ -252,6 +268,7 @@ class Scheduler:
                 if run not in self.refused:
                     await in_thread(run.open, options.runs_dir, options.payload or {})
                     stack.push_async_callback(self._close, run)
+                    run_log.run_opened(run)
         self._runs = runs = [run for run in self._runs if run not in self.refused]
         self._cost_limit.count_earlier(run.store.as_run() for run in runs)
         await self._fit_concurrency()
@@ -261,7 +278,7 @@ class Scheduler:
         title = next(iter(names)) if len(names) == 1 else f"{len(names)} suites"
         self._reporter.begin(title, sum(len(run.store.trials) for run in runs), sum(run.planned for run in runs))
         for run in runs:
-            await self._reporter.tell(RunStarted(run.id, len(run.store.trials), run.planned, estimates.get(run)))
+            await self._reporter.run_started(RunStarted(run.id, len(run.store.trials), run.planned, estimates.get(run)))
 
     async def _reuse_and_estimate(self) -> dict[OpenRun, Estimate]:
         """Brings in the attempts to reuse, and says what is left to pay for. Unless that is wanted, reads no run."""
@@ -346,7 +363,11 @@ class Scheduler:
     async def _close(self, run: OpenRun) -> None:
         # On a full disk the state cannot be written. The run then opens as unfinished.
         with anyio.CancelScope(shield=True), suppress(OSError):
-            await in_thread(run.close, self._why_unfinished(run))
+            await in_thread(run.close, self._why_unfinished(run), self._listener_notes(run))
+            run_log.run_closed(run)
+
+    def _listener_notes(self, run: OpenRun) -> list[str]:
+        return [run.store.folder.redactor.text(note) for note in self._feed.notes(run.id)] if self._feed else []
 
     def _why_unfinished(self, run: OpenRun) -> str | None:
         trials = run.store.trials.values()
@@ -361,6 +382,8 @@ class Scheduler:
         return " ".join(filter(None, reasons)) or "It was interrupted."
 
     def _warn_of(self, results: Sequence[Run]) -> None:
+        for note in dict.fromkeys(note for run in self._runs for note in self._listener_notes(run)):
+            warn(note)
         for reason in dict.fromkeys(filter(None, (result.info.stop_reason for result in results))):
             warn(f"The run stopped early. {reason}{self._how_to_resume}")
         trials = (trial for result in results for trial in result.trials)

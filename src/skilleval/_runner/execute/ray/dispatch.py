@@ -15,9 +15,10 @@ from ray.exceptions import RayError
 from skilleval._core.attempt import Attempt
 from skilleval._core.effects import OutcomeUnknown, TrialJournal
 from skilleval._core.errors import SkillEvalError, TransientError, UnavailableError
+from skilleval._core.events import OnEmit
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._record.folder import RunFolder
-from skilleval._runner.execute.ray.messages import Begin, Done, End, Request, Secrets
+from skilleval._runner.execute.ray.messages import Begin, Done, Emitted, End, Request, Secrets
 from skilleval._runner.execute.ray.packing import PackedJob, SharedWriter, pack_job
 from skilleval._runner.execute.ray.parcels import pieces_of
 from skilleval._runner.execute.ray.pool import Pool
@@ -50,19 +51,23 @@ class Dispatcher:
         # However many trials are under way, the driver holds only so many files at once.
         self._transfers = anyio.Semaphore(_TRANSFERS_AT_ONCE)
 
-    async def execute(self, job: Job, record: RunFolder, journal: TrialJournal) -> list[Attempt]:
+    async def execute(
+        self, job: Job, record: RunFolder, journal: TrialJournal, on_emit: OnEmit | None
+    ) -> list[Attempt]:
         try:
-            return await self._execute(job, record, journal)
+            return await self._execute(job, record, journal, on_emit)
         except UnavailableError as error:
             raise UnavailableError(record.redactor.text(str(error))) from None
 
-    async def _execute(self, job: Job, record: RunFolder, journal: TrialJournal) -> list[Attempt]:
+    async def _execute(
+        self, job: Job, record: RunFolder, journal: TrialJournal, on_emit: OnEmit | None
+    ) -> list[Attempt]:
         try:
             worker = await self._prepared_worker(await self._shared(job), await in_thread(pack_job, job))
         except OSError as error:
             return await in_thread(save_error, job, record, f"The workspace could not be set up: {error}")
         worker.has_worked = True
-        channel = _WorkerChannel(worker, record, journal)
+        channel = _WorkerChannel(worker, record, journal, on_emit)
         try:
             done = await channel.until_done()
             with anyio.CancelScope(shield=True):
@@ -155,13 +160,19 @@ class Dispatcher:
 class _WorkerChannel:
     """Starts the job, and answers the worker. After a cancel it can be taken up where it was."""
 
-    def __init__(self, worker: Remote, record: RunFolder, journal: TrialJournal) -> None:
-        self._worker, self._record, self._journal = worker, record, journal
-        self._awaited = worker.send("start")
+    def __init__(self, worker: Remote, record: RunFolder, journal: TrialJournal, on_emit: OnEmit | None) -> None:
+        self._worker, self._record, self._journal, self._on_emit = worker, record, journal, on_emit
+        self._awaited = worker.send("start", on_emit is not None)
 
     async def until_done(self) -> Done:
         while not isinstance(message := await self._worker.reply(self._awaited), Done):
-            self._awaited = self._worker.send("resume", await self._answer(message))
+            if isinstance(message, Emitted):
+                assert self._on_emit is not None
+                for event in message.events:
+                    self._on_emit(event)
+                self._awaited = self._worker.send("listen")
+            else:
+                self._awaited = self._worker.send("resume", await self._answer(message))
         return message
 
     async def _answer(self, request: Request) -> object:

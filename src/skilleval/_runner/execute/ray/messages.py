@@ -1,4 +1,4 @@
-"""What a worker says to the driver while it runs a job. It waits for an answer to all but the last."""
+"""What a worker says to the driver while it runs a job. It waits for an answer to each `Request`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from attrs import field, frozen
 
 from skilleval._core.attempt import Attempt
 from skilleval._core.effects import Call, EffectState
+from skilleval._core.events import Event
 
 
 @frozen
@@ -31,6 +32,13 @@ class Secrets:
 
 
 @frozen
+class Emitted:
+    """The agent's events since the last such message."""
+
+    events: tuple[Event, ...] = field(repr=False)
+
+
+@frozen
 class Done:
     attempts: tuple[Attempt, ...] = ()
     """Empty when the job was cancelled before the agent had finished."""
@@ -39,3 +47,4 @@ class Done:
 
 
 Request: TypeAlias = Begin | End | Secrets
+FromWorker: TypeAlias = Request | Emitted | Done

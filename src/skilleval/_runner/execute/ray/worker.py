@@ -7,6 +7,7 @@ import queue
 import socket
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, ExitStack
@@ -18,11 +19,12 @@ import anyio.from_thread
 
 from skilleval._core.effects import Call, EffectState, Receipt
 from skilleval._core.errors import SkillEvalError, UnavailableError
+from skilleval._core.events import Event, OnEmit
 from skilleval._io.files import remove_tree
 from skilleval._io.scratch import open_scratch_dir
 from skilleval._record.folder import RunFolder
 from skilleval._record.redaction import Redactor
-from skilleval._runner.execute.ray.messages import Begin, Done, End, Request, Secrets
+from skilleval._runner.execute.ray.messages import Begin, Done, Emitted, End, FromWorker, Request, Secrets
 from skilleval._runner.execute.ray.packing import Shared, SharedReader, unpack_job
 from skilleval._runner.execute.ray.parcels import Piece, unpack
 from skilleval._runner.execute.run_job import run_job
@@ -30,6 +32,8 @@ from skilleval._runner.execute.sandbox import Bubblewrap, check_bubblewrap
 from skilleval._runner.job import Job, Setup
 from skilleval.backends._as_model import AgentModel
 from skilleval.backends._base import Backend
+
+_EVENTS_AT_ONCE = 500
 
 
 class Worker:
@@ -65,11 +69,15 @@ class Worker:
         self._channel = _DriverChannel()
         self._scope = self._portal.call(anyio.CancelScope)
 
-    def start(self) -> Request | Done:
-        self._portal.start_task_soon(self._run, self._job, self._channel, self._scope)
+    def start(self, sends_events: bool) -> FromWorker:
+        on_emit = self._channel.emit if sends_events else None
+        self._portal.start_task_soon(self._run, self._job, self._channel, on_emit, self._scope)
         return self._channel.next()
 
-    def resume(self, answer: object) -> Request | Done:
+    def listen(self) -> FromWorker:
+        return self._channel.next()
+
+    def resume(self, answer: object) -> FromWorker:
         self._channel.answer(answer)
         return self._channel.next()
 
@@ -102,14 +110,14 @@ class Worker:
                 )
             self._entered[id(part)] = part
 
-    async def _run(self, job: Job, channel: _DriverChannel, scope: anyio.CancelScope) -> None:
+    async def _run(self, job: Job, channel: _DriverChannel, on_emit: OnEmit | None, scope: anyio.CancelScope) -> None:
         record = RunFolder(self._folder / "record", _ForwardingRedactor(channel))
         attempts = []
         try:
             with scope:
                 record.redactor.add(_variables(job.setup))
                 attempts = await run_job(
-                    job, record, channel, scratch=self._scratch, keep_workspace=self._keep_workspaces
+                    job, record, channel, on_emit, scratch=self._scratch, keep_workspace=self._keep_workspaces
                 )
         except BaseException as error:
             channel.close(error)
@@ -123,7 +131,9 @@ class _DriverChannel:
     """One job's channel to the driver, and its journal. Any thread may ask, and waits until the driver has answered."""
 
     def __init__(self) -> None:
-        self._outbox: queue.SimpleQueue[Request | Done | BaseException] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[Request | Done | BaseException | None] = queue.SimpleQueue()
+        """None says that there may be new events."""
+        self._events: deque[Event] = deque()
         self._answer: Future[Any] = Future()
         self._turn = threading.Lock()
         self._is_open = True
@@ -134,6 +144,11 @@ class _DriverChannel:
 
     def end(self, call: Call, state: EffectState, result: Any) -> None:
         self.ask(End(call, state, result))
+
+    def emit(self, event: Event) -> None:
+        """It does not wait for the driver. The events that pile up are the trace's own, so its limits hold here."""
+        self._events.append(event)
+        self._outbox.put(None)
 
     def ask(self, request: Request) -> Any:
         with self._turn:
@@ -154,8 +169,11 @@ class _DriverChannel:
             self._is_open = False
             self._outbox.put(last)
 
-    def next(self) -> Request | Done:
-        if isinstance(message := self._outbox.get(), BaseException):
+    def next(self) -> FromWorker:
+        while (message := self._outbox.get()) is None:
+            if count := min(len(self._events), _EVENTS_AT_ONCE):
+                return Emitted(tuple(self._events.popleft() for _ in range(count)))
+        if isinstance(message, BaseException):
             raise message
         return message
 
