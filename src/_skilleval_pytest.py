@@ -16,6 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--skilleval-paid", action="store_true", help="Allow agents and models that a suite names or are installed.")
     add("--skilleval-trials", metavar="N", type=int, default=1, help="Trials for each case. Default: 1.")
     add("--skilleval-runs-dir", metavar="DIR", help="Where runs are kept. Default: eval/runs under the rootdir.")
+    add("--skilleval-store", metavar="URL", help="Also upload each run there, such as s3://bucket/runs.")
 
 
 def pytest_configure(config: pytest.Config) -> None:

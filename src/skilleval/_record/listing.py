@@ -8,14 +8,18 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, get_args
 
-from skilleval._core.errors import ConfigError, SkillEvalError, suggest
+from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError, suggest
 from skilleval._core.paths import absolute
 from skilleval._io.files import StrPath
+from skilleval._io.remote import RemoteFolder, is_url
 from skilleval._record import manifest, wire
 from skilleval._record.info import RunInfo
+from skilleval._record.shared.download import CLAIM, INCOMPLETE, UPLOADING, StoredRun, continues, run_names
+from skilleval._record.shared.heartbeat import LIVE, Beat
 from skilleval._record.store import is_being_written
 from skilleval._record.summary import RunState, RunSummary, summary_of
 
+_MARKS_OF_A_RUN = ("run.json", "suite.json", manifest.NAME, UPLOADING)
 _KILLED = "Its process ended before the run was closed."
 
 
@@ -28,12 +32,12 @@ def runs(
     since: datetime | timedelta | None = None,
     payload: Mapping[str, Any] | None = None,
 ) -> list[RunSummary]:
-    """Lists the runs in a folder, the newest first. It reads no trial, and it blocks.
+    """Lists the runs in a folder or a store, the newest first. It reads no trial, and it blocks.
 
     A run that cannot be read is listed last, as "damaged". Only `state` filters it out.
 
     Args:
-        location: A `runs_dir`. One that does not exist yet has no runs.
+        location: A `runs_dir`, or the URL of a store. One that does not exist yet has no runs.
         name: Only the runs of the suite with this name.
         skill: Only the runs of the skill with this name.
         state: Only the runs in this state.
@@ -42,6 +46,7 @@ def runs(
 
     Raises:
         ConfigError: The location is not a folder, or a filter is wrong.
+        UnavailableError: The store cannot be reached.
     """
     if state is not None and state not in get_args(RunState):
         raise ConfigError(f"state: {state!r:.60} is not a state. {suggest(str(state), get_args(RunState))}")
@@ -61,15 +66,16 @@ def runs(
             )
         )
 
-    return newest_first(list(filter(matches, runs_in_folder(absolute(location)))))
-
-
-def newest_first(summaries: list[RunSummary]) -> list[RunSummary]:
+    if is_url(location):
+        store = RemoteFolder(location)
+        found = _with_live_runs(store, runs_in_store(store))
+    else:
+        found = list(_runs_in_folder(absolute(location)))
     unknown = datetime.min.replace(tzinfo=UTC)
-    return sorted(summaries, key=lambda summary: (summary.created_at or unknown, summary.id), reverse=True)
+    return sorted(filter(matches, found), key=lambda summary: (summary.created_at or unknown, summary.id), reverse=True)
 
 
-def runs_in_folder(runs_dir: Path) -> Iterator[RunSummary]:
+def _runs_in_folder(runs_dir: Path) -> Iterator[RunSummary]:
     if (runs_dir / "run.json").is_file():
         raise ConfigError(f"{runs_dir} is one run. Open it with Run.load(), or list the folder above it.")
     try:
@@ -81,7 +87,7 @@ def runs_in_folder(runs_dir: Path) -> Iterator[RunSummary]:
     for folder in folders:
         try:
             # Other folders, such as a history, may be kept among the runs.
-            if any((folder / name).exists() for name in ("run.json", "suite.json", manifest.NAME)):
+            if any((folder / name).exists() for name in _MARKS_OF_A_RUN):
                 yield _summary_in(folder)
         except SkillEvalError as error:
             yield summary_of(folder.name, str(folder), None, "damaged", str(error))
@@ -102,6 +108,59 @@ def _summary_in(folder: Path) -> RunSummary:
     if info.state == "running":
         return summary_of(folder.name, str(folder), info, "unfinished", _KILLED)
     return summary_of(folder.name, str(folder), info, info.state, info.stop_reason)
+
+
+def runs_in_store(store: RemoteFolder) -> list[RunSummary]:
+    """The runs that have been uploaded, wholly or in part. It makes two requests for each."""
+    store.check()
+    children = store.children()
+    if children.get("run.json") is False:
+        raise ConfigError(f"{store} is one run. Open it with Run.load(), or list the folder above it.")
+    stored = [StoredRun(store, name) for name in run_names(children)]
+    return list(filter(None, store.map(_summary_of_stored, stored)))
+
+
+def _summary_of_stored(stored: StoredRun) -> RunSummary | None:
+    children = stored.store.children(stored.name)
+    if not children.keys() & _MARKS_OF_A_RUN:
+        return None
+    try:
+        info = stored.info()
+        if info is not None and info.state == "running" and stored.store.local_path:
+            return _summary_in(stored.store.local_path / stored.name)
+        if manifest.NAME not in children:
+            return summary_of(stored.name, stored.url, info or stored.info(CLAIM), "incomplete", INCOMPLETE)
+    except UnavailableError:
+        raise
+    except SkillEvalError as error:
+        return summary_of(stored.name, stored.url, None, "damaged", str(error))
+    if info is None or "suite.json" not in children:
+        reason = f"{'suite.json' if info else 'run.json'} is missing. Upload it again with run.upload()."
+        return summary_of(stored.name, stored.url, info, "damaged", reason)
+    return summary_of(stored.name, stored.url, info, info.state, info.stop_reason)
+
+
+def _with_live_runs(store: RemoteFolder, uploaded: list[RunSummary]) -> list[RunSummary]:
+    """Adds the runs that are under way on some machine, and those whose machine went silent."""
+    names = [f"{LIVE}/{name}" for name in store.children(LIVE) if not name.startswith(".")]
+    found = list(uploaded)
+    for name, content in zip(names, store.map(store.read, names), strict=True):
+        if content is None:
+            continue  # It has just ended.
+        try:
+            beat = wire.parse(content, Beat, f"{store}/{name}")
+        except SkillEvalError as error:
+            found.append(summary_of(name, store.url_of(name), None, "damaged", str(error)))
+            continue
+        info, url = beat.info, StoredRun(store, beat.info.id).url
+        earlier = [summary for summary in found if summary.info and continues(info, summary.info)]
+        if beat.is_recent:
+            found = [summary for summary in found if summary not in earlier]
+            found.append(summary_of(info.id, url, info, "running", None))
+        elif not any(summary.info and summary.info.created_at == info.created_at for summary in found):
+            reason = f"It was never uploaded. Its machine was last heard from at {beat.seen_at}."
+            found.append(summary_of(info.id, url, info, "incomplete", reason))
+    return found
 
 
 def _earliest(since: datetime | timedelta | None) -> datetime | None:

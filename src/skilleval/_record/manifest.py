@@ -33,6 +33,8 @@ class Entry:
 class Manifest:
     format: int = wire.FORMAT
     files: Mapping[str, Entry]
+    executable: tuple[str, ...] = ()
+    """The files that can be run. Only an upload lists them, since a store keeps no permissions."""
 
 
 def entry_of(content: bytes) -> Entry:
@@ -44,9 +46,14 @@ def read(folder: Path) -> Mapping[str, Entry]:
 
 
 def write(folder: Path, entries: Mapping[str, Entry]) -> None:
-    files = {name: entries[name] for name in sorted(entries)}
-    text = json.dumps({"format": wire.FORMAT, "files": files}, default=asdict, ensure_ascii=False)
-    replace_file(folder / NAME, encode(text + "\n"))
+    replace_file(folder / NAME, as_bytes(entries))
+
+
+def as_bytes(entries: Mapping[str, Entry], executable: Collection[str] = ()) -> bytes:
+    data = {"format": wire.FORMAT, "files": {name: entries[name] for name in sorted(entries)}}
+    if executable:
+        data["executable"] = sorted(executable)
+    return encode(json.dumps(data, default=asdict, ensure_ascii=False) + "\n")
 
 
 def adopt(folder: Path, *, was_killed: bool) -> dict[str, Entry]:

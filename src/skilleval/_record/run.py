@@ -15,6 +15,7 @@ from skilleval._core.paths import absolute
 from skilleval._core.score import Score, value_or_label
 from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import StrPath
+from skilleval._io.remote import RemoteFolder, is_url, without_credentials
 from skilleval._record import manifest, wire
 from skilleval._record.costs import (
     ESTIMATED,
@@ -30,6 +31,8 @@ from skilleval._record.info import RunInfo, SuiteInfo
 from skilleval._record.review import Review, read_review
 from skilleval._record.routing import Routing, routing_of
 from skilleval._record.run_record import RunRecord
+from skilleval._record.shared.download import downloaded
+from skilleval._record.shared.notes import upload_notes
 from skilleval._record.tally import Tally, tally_judges, tally_trials
 from skilleval._record.trial import Location, Trial, judge_usage_of, with_location
 from skilleval._record.uncertain import UncertainCall, uncertain_calls
@@ -55,8 +58,18 @@ class Run(Reported):
 
     @classmethod
     def load(cls, path: StrPath) -> Run:
-        """Opens a run's folder, finished or not."""
-        folder = absolute(path)
+        """Opens a run, finished or not. It blocks.
+
+        Args:
+            path: The run's folder, or its URL in a store. From a URL, the run is copied to a temporary folder that
+                lasts until the process ends, and every file is checked.
+
+        Raises:
+            ConfigError: There is no run there.
+            UnavailableError: The store cannot be reached.
+            SkillEvalError: The run is damaged, or its upload has not finished.
+        """
+        folder = downloaded(str(path)) if is_url(path) else absolute(path)
         folder = folder.parent if folder.name == "run.json" else folder
         if not (folder / "run.json").is_file():
             inside = sorted(each.parent.name for each in folder.glob("*/run.json"))
@@ -93,6 +106,7 @@ class Run(Reported):
             notes += (f"Its comparison stopped after {self.info.trials_per_case} of at most {most} rounds.",)
         if reused := describe_reuse(self):
             notes += (f"{reused}. The run's cost is only what was newly paid.",)
+        notes += tuple(upload_notes(self.path).values())
         if not self.cost_is_partial:
             return notes
         gaps = format_list(cost_gaps(self.trials, self.info.notes))
@@ -195,6 +209,23 @@ class Run(Reported):
     def verify(self) -> list[str]:
         """Names each file that is changed, missing or added since the run wrote it. Empty when all is well."""
         return manifest.verify(self.path)
+
+    def upload(self, store: StrPath) -> str:
+        """Copies the run to a store, with any feedback.json in its folder. It blocks, and can be repeated.
+
+        Args:
+            store: A URL such as "s3://bucket/runs". Needs the `remote` extra.
+
+        Returns:
+            The run's URL, without credentials.
+
+        Raises:
+            UnavailableError: The store cannot be reached or written.
+            SkillEvalError: The run is damaged, or is not closed.
+        """
+        from skilleval._record.shared.upload import upload
+
+        return without_credentials(upload(self.path, RemoteFolder(store), replaces_all=True).url)
 
     def review(self, feedback: StrPath | None = None) -> Review:
         """Reads the feedback that was saved from the report; by default, feedback.json in the run's folder."""

@@ -24,6 +24,7 @@ from skilleval._record.named_scores import by_judge
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run, result_name
 from skilleval._record.run_record import record_of
+from skilleval._record.shared.notes import UPLOAD_NOTES
 from skilleval._record.trial import Location, Trial, with_location
 
 TRIAL_FOLDERS = ("cases", "transcripts", "steps", "attachments")
@@ -100,15 +101,26 @@ class Store:
         fill(writer)
         writer.write("suite.json", json_bytes(writer.redactor.record(wire.unstructure(suite))))
         writer.commit("run.json", wire.unstructure(info))
+        self._put_in_place(draft.path)
+        self.folder.entries, self.info, self.suite = draft.entries, info, suite
+
+    def create_from(self, copy_to: Callable[[Path], None]) -> None:
+        """Makes the folder as a copy of a run from elsewhere."""
+        remove_tree(self.private / "draft")
+        copy_to(self.private / "draft")
+        self._put_in_place(self.private / "draft")
+
+    def _put_in_place(self, draft: Path) -> None:
+        path = self.folder.path
+        (self.private / UPLOAD_NOTES).unlink(missing_ok=True)
         if (stale := journal_path(path)).exists():
             # A run of this id was removed or moved. Its receipts must not answer for this one.
             stale.rename(stale.with_stem(f"journal-{os.urandom(4).hex()}"))
             sync_folder(stale.parent)
         if path.exists():
             path.rmdir()
-        draft.path.rename(path)
+        draft.rename(path)
         sync_folder(path.parent)
-        self.folder.entries, self.info, self.suite = draft.entries, info, suite
 
     def resume(self, run: Run, trials_per_case: int) -> None:
         self.folder.entries = manifest.adopt(run.path, was_killed=run.info.state == "running")

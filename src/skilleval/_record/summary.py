@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from attrs import field, frozen
 
 from skilleval._core.data import Serializable, Shape
+from skilleval._io.remote import is_url, without_credentials
 from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 
@@ -33,20 +34,22 @@ class RunSummary(Serializable):
     """The gate's. Like `pass_rate` and `cost_usd`, it is None until the run is closed, and in the runs of 0.1.0."""
     cost_usd: float | None = None
     location: str = field(repr=False)
-    """Its folder or its URL."""
+    """Its folder, or its URL without credentials."""
     info: RunInfo | None = field(default=None, repr=False)
     """The content of run.json. None if that cannot be read."""
+    _source: str = field(repr=False, eq=False)
 
     _shape = Shape(omit=("location", "info"))
 
     def load(self) -> Run:
         """Opens the run, as `Run.load` does."""
-        return Run.load(self.location)
+        return Run.load(self._source)
 
 
 def summary_of(run_id: str, location: str, info: RunInfo | None, state: RunState, reason: str | None) -> RunSummary:
+    source, location = location, without_credentials(location) if is_url(location) else location
     if info is None:
-        return RunSummary(id=run_id, location=location, state=state, reason=reason)
+        return RunSummary(id=run_id, location=location, source=source, state=state, reason=reason)
     created_at = None
     with suppress(ValueError):
         created_at = datetime.fromisoformat(info.created_at).astimezone(UTC)
@@ -54,6 +57,7 @@ def summary_of(run_id: str, location: str, info: RunInfo | None, state: RunState
     return RunSummary(
         id=run_id,
         location=location,
+        source=source,
         state=state,
         reason=reason,
         name=info.name,

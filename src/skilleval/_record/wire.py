@@ -65,7 +65,7 @@ def event_from_json(data: Mapping[str, Any]) -> Event:
     return event
 
 
-def check_format(data: Mapping[str, Any], path: Path) -> None:
+def check_format(data: Mapping[str, Any], path: Path | str) -> None:
     if (version := data.get("format", FORMAT)) > FORMAT:
         raise SkillEvalError(
             f"{path} is in format {version}, and this skilleval reads up to format {FORMAT}. "
@@ -74,9 +74,14 @@ def check_format(data: Mapping[str, Any], path: Path) -> None:
 
 
 def read(path: Path, kind: type[_T]) -> _T:
+    return parse(path.read_bytes(), kind, path)
+
+
+def parse(content: bytes, kind: type[_T], path: Path | str) -> _T:
+    """`path` says in an error where the content is from."""
     try:
-        data = json.loads(path.read_bytes())
+        data = json.loads(content)
         check_format(data, path)
         return structure(data, kind)
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
         raise SkillEvalError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None

@@ -18,6 +18,7 @@ from skilleval._compare.matrix import Matrix, matrix_of
 from skilleval._core.errors import ConfigError, require_int, warn
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
+from skilleval._io.remote import is_url
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval._record import wire
@@ -59,6 +60,7 @@ async def run_comparison(
     retry_errors: bool,
     stop_early: bool,
 ) -> Comparison:
+    await runner._fetch(f"{run_id}-baseline", f"{run_id}-candidate")
     planning = planned_arms(runner, baseline, trials, cases, run_id, retry_errors=retry_errors, stop_early=stop_early)
     async with planning as (stored, arms):
         made = await runner._schedule(arms, run_id)
@@ -145,6 +147,7 @@ async def run_matrix(
     async with temporary_folder() as folder:
         for number, (_, levels) in enumerate(combinations, 1):
             cell_id = f"{run_id}-{number}"
+            await runner._fetch(cell_id)
             cell_trials = runner._trials(cell_id, trials, default_trials)
             version = OWN_VERSION
             if "version" in factors:
@@ -212,7 +215,9 @@ def _fit_rounds(candidate: OpenRun, baseline: Run) -> None:
 
 
 def _stored_run(name: StrPath, runs_dir: Path) -> Run | None:
-    """The run in this folder or, where there is no such folder, the run with this id."""
+    """The run at this URL or in this folder or, where there is no such folder, the run with this id."""
+    if is_url(name):
+        return Run.load(name)
     folder = Path(name) if os.path.exists(name) else runs_dir / name  # noqa: PTH110
     return Run.load(folder) if os.path.isfile(folder / "suite.json") else None  # noqa: PTH113
 

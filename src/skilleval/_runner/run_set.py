@@ -14,6 +14,7 @@ from skilleval._core.wording import pluralize
 from skilleval._record.costs import cost_gaps
 from skilleval._record.gate import Gate, gate_of
 from skilleval._record.run import Run
+from skilleval._record.shared.notes import upload_notes
 from skilleval._suite.dataset import NOT_APPLIED
 
 if TYPE_CHECKING:
@@ -99,6 +100,9 @@ class RunSet(Reported):
             _report.Table(("suite", "gate", "trials", "run"), rows),
             _report.Bullets([f"Not run: {file} ({reason})" for file, reason in self._passed_over.items()]),
             _report.Bullets([note for run in self.runs.values() for note in run.notes if note.startswith(NOT_APPLIED)]),
+            _report.Bullets(
+                [f"{name}: {note}" for name, run in self.runs.items() for note in upload_notes(run.path).values()]
+            ),
             _report.Line(cost),
             [
                 _report.Line(str(gate).splitlines()[0], words[gate.exit_code].tone, strong=True),

@@ -38,11 +38,12 @@ from skilleval._runner.plan.staging import OWN_VERSION, Version
 from skilleval._runner.schedule import run_log
 from skilleval._runner.schedule.agent_events import OnAgentEvent
 from skilleval._runner.schedule.estimate import Estimate, estimate_new_runs
-from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
+from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id, record_folders
 from skilleval._runner.schedule.options import RunnerKeywords, RunOptions
 from skilleval._runner.schedule.progress import OnEvent
 from skilleval._runner.schedule.reuse import original_id
 from skilleval._runner.schedule.scheduler import Scheduler
+from skilleval._runner.schedule.sharing import fetch_to_resume
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import subset
 from skilleval.backends._base import AnyBackend, Backend
@@ -75,6 +76,8 @@ class Runner:
         payload: Any data of yours to keep in the record.
         reuse: True takes attempts of the last 7 days from `runs_dir`, where the agent's side was the same. A
             timedelta sets another age limit.
+        store: A URL such as "s3://bucket/runs". Each run is uploaded there, and resuming, `reuse` and `estimate`
+            look there too. Needs the `remote` extra.
 
     Raises:
         ConfigError: The config cannot be loaded, or an option is wrong.
@@ -99,6 +102,7 @@ class Runner:
         keep_workspaces: bool = False,
         payload: Mapping[str, Any] | None = None,
         reuse: bool | timedelta = False,
+        store: StrPath | None = None,
     ) -> None:
         self.config = config if isinstance(config, Config) else Config.load(config)
         self._options = RunOptions(
@@ -117,6 +121,7 @@ class Runner:
             keep_workspaces=keep_workspaces,
             payload=payload,
             reuse=reuse,
+            store=store,
         )
         if concurrency is None:
             concurrency = self.config.concurrency or DEFAULT_CONCURRENCY
@@ -149,6 +154,7 @@ class Runner:
         With `retry_errors`, what could not be measured in that run is tried again, and nothing else.
         """
         run_id = run_id or new_run_id(self.config.name)
+        await self._fetch(run_id)
         trials = self._trials(run_id, trials, default=1)
         plan = await self._plan(await self._config_for(run_id, cases))
         (run,) = await self._schedule([OpenRun(plan, run_id, trials, retry_errors=retry_errors)], run_id)
@@ -285,7 +291,8 @@ class Runner:
         return plan
 
     def _sandbox(self, config: Config) -> Callable[[frozenset[Path]], Sandbox | None]:
-        return partial(make_sandbox, self._options.sandbox, config.root, config.load_skill, self.runs_dir)
+        records = record_folders(self.runs_dir, self._options.store)
+        return partial(make_sandbox, self._options.sandbox, config.root, config.load_skill, records)
 
     async def _schedule(self, runs: Sequence[OpenRun], run_id: str | None) -> list[Run]:
         return await Scheduler(runs, self._options, self._concurrency, run_id).run()
@@ -298,7 +305,8 @@ class Runner:
                 await stack.enter_async_context(backend)
             plans = [(run.plan, run.trials) for run in runs]
             baselines = [run.compared_with for run in runs if run.compared_with]
-            return await in_thread(estimate_new_runs, plans, baselines, self.runs_dir, self._options.max_age)
+            store, max_age = self._options.store, self._options.max_age
+            return await in_thread(estimate_new_runs, plans, baselines, self.runs_dir, store, max_age)
 
     async def _check_pairwise(self, rubric: Rubric | str) -> None:
         await check_pairwise(rubric, self._judge_models())
@@ -308,6 +316,9 @@ class Runner:
     ) -> Pairwise:
         rubric, judge_models = rubric or self.config.pairwise, self._judge_models()
         return await judge_pairs(baseline, candidate, rubric, judge_models, self._options, self._concurrency, earlier)
+
+    async def _fetch(self, *run_ids: str) -> None:
+        await fetch_to_resume(self._options.store, self.runs_dir, *run_ids)
 
     def _trials(self, run_id: str, given: int | None, default: int) -> int:
         """The trials for each case: as given, or as the run of this id began with, or the default."""

@@ -5,31 +5,26 @@ from __future__ import annotations
 import glob
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Unpack
+
+from attrs import evolve
 
 from skilleval._core.errors import SkillEvalError, require_int
 from skilleval._core.paths import safe_name
 from skilleval._io.files import StrPath, display_path, sha256
 from skilleval._io.sync import in_thread, sync_twin
 from skilleval._io.text import encode
-from skilleval._record import manifest, wire
-from skilleval._record.attempt_index import read_index
-from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
+from skilleval._runner.green_runs import GreenRuns
 from skilleval._runner.plan.backend_choice import installed_backend, to_backend
-from skilleval._runner.plan.hashing import Hasher
-from skilleval._runner.plan.plan import Plan
 from skilleval._runner.plan.released_runs import began_in_release
 from skilleval._runner.run_set import RunSet
 from skilleval._runner.runner import Runner
-from skilleval._runner.schedule.indexing import changed_named_files
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id
 from skilleval._runner.schedule.options import RunnerKeywords
-from skilleval._runner.schedule.reuse import is_same_work
 from skilleval._runner.schedule.scheduler import Scheduler
 from skilleval._suite.config import Config
 from skilleval._suite.discovery import Suites, discover
@@ -47,15 +42,18 @@ async def run_all(
 ) -> RunSet:
     """Runs every suite under a folder, or the given ones, under one concurrency limit and one cost ceiling.
 
-    `options` are a Runner's. With `skip_green`, a suite does not run if `runs_dir` has a green run of the same
-    revision on the same agent. A suite that cannot start stops no other, but keeps the gate from being green.
+    `options` are a Runner's. With `skip_green`, a suite does not run if `runs_dir` or the `store` has a green run of
+    the same revision on the same agent. A suite that cannot start stops no other, but keeps the gate from being green.
     """
     shared = Runner(Config(), **options)
     prefix = checked_run_id(run_id or new_run_id("all"))
     least_trials = 1 if trials is None else require_int("trials", trials)
     found, passed_over = await in_thread(_load_suites, suites)
     configs = await in_thread(_configs_to_run, found, shared.runs_dir, prefix)
-    earlier = await in_thread(_earlier_runs, shared.runs_dir) if skip_green else {}
+    store = shared._options.store
+    if store is not None:
+        await in_thread(store.check)
+    earlier = await in_thread(GreenRuns, shared.runs_dir, store) if skip_green else None
     # One of each kind, so that a program is looked for and checked once.
     given = options.get("backend") and shared._chosen_backend()
     named, installed = cache(to_backend), cache(installed_backend)
@@ -67,14 +65,17 @@ async def run_all(
             own = named(config.backend) if isinstance(config.backend, str) and not given else config.backend
             runner = shared.evolve(config, backend=given or own or installed())
             own_id = f"{prefix}-{_slug(name)}"
+            await runner._fetch(own_id)
             own_trials = runner._trials(own_id, trials, default=1)
             plan = await runner._plan(config)
         except SkillEvalError as error:
             refused[name] = str(error)
             continue
-        if run := await in_thread(_green_run, plan, least_trials, earlier.get(plan.revision, [])):
+        run, notes = await in_thread(earlier.find, plan, least_trials) if earlier else (None, [])
+        if run:
             green[name] = run
         else:
+            plan = evolve(plan, notes=(*plan.notes, *notes))
             to_run[name] = OpenRun(plan, own_id, own_trials, retry_errors=retry_errors)
     scheduler = Scheduler(list(to_run.values()), shared._options, shared._concurrency, prefix, independent=True)
     made = await scheduler.run() if to_run else []
@@ -82,6 +83,7 @@ async def run_all(
     runs = green | dict(zip((name for name in to_run if name not in refused), made, strict=True))
     result = RunSet({name: runs[name] for name in configs if name in runs}, tuple(green), refused)
     result._passed_over.update({display_path(file): reason for file, reason in passed_over.items()})
+    result._passed_over.update(earlier.unreadable if earlier else {})
     return result
 
 
@@ -121,41 +123,3 @@ def _by_name(configs: list[Config]) -> dict[str, Config]:
 def _slug(name: str) -> str:
     is_plain = name == safe_name(name) == name.lower() and len(name) <= 60 and len(encode(name)) <= 200
     return name if is_plain else f"{safe_name(name).partition('~')[0][:40]}-{sha256(encode(name))[:6]}"
-
-
-def _earlier_runs(runs_dir: Path) -> dict[str, list[Path]]:
-    """By revision, the newest first."""
-    found: dict[str, list[Path]] = {}
-    for info, folder in sorted(_infos(runs_dir), key=lambda pair: pair[0].created_at, reverse=True):
-        found.setdefault(info.revision, []).append(folder)
-    return found
-
-
-def _infos(runs_dir: Path) -> Iterator[tuple[RunInfo, Path]]:
-    for file in runs_dir.glob("*/run.json"):
-        with suppress(SkillEvalError):
-            # A rescored run has its config's revision, though its agent may have run under another.
-            if (info := wire.read(file, RunInfo)).rescored_from is None:
-                yield info, file.parent
-
-
-def _green_run(plan: Plan, trials: int, folders: Iterable[Path]) -> Run | None:
-    """Only the newest such run counts: a red one after a green one is news."""
-    for folder in folders:
-        try:
-            run = Run.load(folder)
-            if plan.held_back and run.info.held_back is None:
-                continue  # Its agent could see what is now held back.
-            if is_same_work(run, plan) and not changed_named_files(Hasher(), read_index(folder), plan):
-                manifest.check(run.path, run.info)
-                return run if run.gate.passed and run.info.trials_per_case >= trials else None
-            if (
-                not run.gate.passed
-                and run.info.agent.name == plan.agent.name
-                and run.info.agent.model == plan.agent.model
-            ):
-                return None
-        except SkillEvalError:
-            # A damaged run may have been the red one.
-            return None
-    return None

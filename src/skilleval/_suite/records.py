@@ -72,6 +72,9 @@ def record_folder(folder: Path, names: Collection[str]) -> str | None:
     """What kind of record a folder with these entries is, or None."""
     if ".broker" in names or ("run.json" in names and "suite.json" in names):
         return "stored runs"
+    # A run gets its run.json only at the end of an upload.
+    if ".upload" in names and (folder / ".upload/claim.json").is_file():
+        return "stored runs"
     if "history.json" in names and "runs" in names:
         return "a history"
     if "skilleval-export.json" in names:

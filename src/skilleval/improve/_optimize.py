@@ -27,8 +27,9 @@ from skilleval._record.attempt_index import withdraw_attempts
 from skilleval._record.review import Review
 from skilleval._record.run import Run
 from skilleval._runner.plan.judge_models import AnyModel
-from skilleval._runner.runner import Runner
+from skilleval._runner.runner import Runner, options_of
 from skilleval._runner.schedule.open_run import checked_run_id, new_run_id
+from skilleval._runner.schedule.sharing import try_upload
 from skilleval.improve._inspecting import usual_model, with_answers_hidden
 from skilleval.improve._job import Job, open_job
 from skilleval.improve._optimization import Attempt, Optimization
@@ -246,6 +247,9 @@ class Search:
         # The edit that wins here is partly the luckiest, so these trials would flatter it in a later comparison.
         for run in (new,) if old is best.run else (old, new):
             await in_thread(withdraw_attempts, run.path)
+            store = options_of(self.runner).store
+            if store and (fault := await in_thread(try_upload, run.path, store)):
+                warn(fault)
         is_kept, difference = await in_thread(gain, outcomes(old), outcomes(new), SCREEN)
         attempt = evolve(attempt, status="kept" if is_kept else "dropped", reason=_figures(difference), run=new)
         note = f"Attempt {number}, {attempt.status}: {summary} {attempt.reason}"

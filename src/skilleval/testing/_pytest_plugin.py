@@ -11,6 +11,7 @@ import pytest
 
 from skilleval._io.files import display_path
 from skilleval._record.run import Run
+from skilleval._record.shared.notes import upload_notes
 from skilleval._suite.config import Config
 from skilleval._suite.discovery import discover
 from skilleval.export._outcomes import GATE, Outcome, gate_outcome, trial_outcomes
@@ -135,6 +136,9 @@ class CaseTest(pytest.Function):
         if isinstance(run, str):
             pytest.fail(printable(f"Could not measure: {run}"), pytrace=False)
         self.user_properties.append((_SUMMARY, printable(f"{run.info.name}: {run.tally}, in {display_path(run.path)}")))
+        self.user_properties += [
+            (_SUMMARY, printable(f"{run.info.name}: {note}")) for note in upload_notes(run.path).values()
+        ]
         # Only with the gate among the tests may it excuse a case.
         tolerant = None in self.shared.selected
         outcomes = trial_outcomes(run, self.case_id, tolerant=tolerant) if self.case_id else [gate_outcome(run)]

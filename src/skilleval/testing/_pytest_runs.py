@@ -74,8 +74,8 @@ class SuiteRun:
         given = option("skilleval_backend") or request.getfixturevalue("skilleval_backend")
         backend = None if given is None else to_backend(given)
         judge_model = option("skilleval_judge_model") or request.getfixturevalue("skilleval_judge_model")
-        folder = runs_dir(request.config)
-        runner = Runner(suite, backend=backend, judge_model=judge_model, runs_dir=folder, progress=False)
+        folder, store = runs_dir(request.config), option("skilleval_store")
+        runner = Runner(suite, backend=backend, judge_model=judge_model, runs_dir=folder, store=store, progress=False)
         if not option("skilleval_paid"):
             if backend is None:
                 raise UnavailableError(_NO_BACKEND)

@@ -49,7 +49,11 @@ class Bubblewrap:
 
 
 def make_sandbox(
-    given: bool | Sandbox, root: Path, load_skill: Callable[[], Skill | None], runs_dir: Path, answers: frozenset[Path]
+    given: bool | Sandbox,
+    root: Path,
+    load_skill: Callable[[], Skill | None],
+    records: frozenset[Path],
+    answers: frozenset[Path],
 ) -> Sandbox | None:
     """The sandbox for `Runner(sandbox=given)`. Bubblewrap hides the project, the answers and the stored runs."""
     if not isinstance(given, bool):
@@ -62,7 +66,7 @@ def make_sandbox(
     projects = {*folders, *(place for folder in folders for place in _repository_places(folder))}
     # The agent's login is in the home folder, which must stay in sight.
     hidden = {project for project in projects if not Path.home().resolve().is_relative_to(project)}
-    return Bubblewrap(frozenset(hidden | answers | {runs_dir.resolve()}))
+    return Bubblewrap(frozenset(hidden | answers | records))
 
 
 def _repository_places(folder: Path) -> Iterator[Path]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -12,10 +13,13 @@ from typing import Protocol
 from attrs import frozen
 
 from skilleval._core.errors import SkillEvalError
-from skilleval._record import manifest
+from skilleval._core.wording import format_list
+from skilleval._io.remote import RemoteFolder
+from skilleval._record import manifest, wire
 from skilleval._record.attempt_index import INDEX_FILE, AttemptIndex, read_index
 from skilleval._record.inputs import private_path
 from skilleval._record.run import Run
+from skilleval._record.shared.download import StoredRun, run_names
 from skilleval._record.trial import Trial
 
 
@@ -45,6 +49,38 @@ class RunsInFolder:
         return self.folder / name
 
 
+class RunsInFolderAndStore:
+    """The runs in a `runs_dir`, and by their URLs those that only the store has."""
+
+    def __init__(self, local: RunsInFolder, store: RemoteFolder, downloads: Path) -> None:
+        self._local, self._store, self._downloads = local, store, downloads
+        self._stored: dict[str, StoredRun] = {}
+        self.unreadable: list[str] = []
+        """The runs in the store whose index is damaged."""
+
+    def indexes(self) -> Iterator[tuple[str, AttemptIndex]]:
+        local = dict(self._local.indexes())
+        yield from local.items()
+        runs = [StoredRun(self._store, name) for name in run_names(self._store.children())]
+        for run, content in zip(runs, self._store.map(lambda run: run.read(INDEX_FILE), runs), strict=True):
+            try:
+                index = None if content is None else wire.parse(content, AttemptIndex, INDEX_FILE)
+            except SkillEvalError:
+                self.unreadable.append(str(run))
+                continue
+            here = local.get(run.name.partition("~")[0])
+            if index is not None and not (here and here.created_at == index.created_at):
+                self._stored[str(run)] = run
+                yield str(run), index
+
+    def fetch(self, name: str) -> Path:
+        if name not in self._stored:
+            return self._local.fetch(name)
+        folder = self._downloads / self._stored[name].name
+        self._stored[name].download(folder)
+        return folder
+
+
 @frozen(eq=False)
 class CheckedRun:
     """An earlier run whose files are as it wrote them."""
@@ -70,6 +106,12 @@ class EarlierRuns:
         found = [(name, index) for name, index in self._source.indexes() if name not in self._without]
         return dict(sorted(found, key=lambda pair: (pair[1].created_at, pair[0]), reverse=True))
 
+    @property
+    def notes(self) -> list[str]:
+        """On the runs that could not even be considered."""
+        unreadable = self._source.unreadable if isinstance(self._source, RunsInFolderAndStore) else []
+        return [f"Not reused from {format_list(unreadable)}: {INDEX_FILE} cannot be read."] if unreadable else []
+
     def checked(self, name: str) -> CheckedRun | None:
         """None if any file is not as it was written, so that removing the bad trials cannot leave just the good."""
         if name not in self._checked:
@@ -80,6 +122,16 @@ class EarlierRuns:
         return self._checked[name]
 
 
+@contextmanager
+def earlier_runs(runs_dir: Path, store: RemoteFolder | None, without: Collection[str] = ()) -> Iterator[EarlierRuns]:
+    """What is fetched from the store is removed at the end of the block, which is before any agent starts."""
+    if store is None:
+        yield EarlierRuns(RunsInFolder(runs_dir), without)
+        return
+    with tempfile.TemporaryDirectory(prefix="skilleval-runs-", ignore_cleanup_errors=True) as downloads:
+        yield EarlierRuns(RunsInFolderAndStore(RunsInFolder(runs_dir), store, Path(downloads)), without)
+
+
 def _check(folder: Path, index: AttemptIndex) -> CheckedRun:
     run, listed = Run.load(folder), manifest.read(folder)
     if run.info.state == "running":
@@ -87,6 +139,8 @@ def _check(folder: Path, index: AttemptIndex) -> CheckedRun:
     if INDEX_FILE not in listed or any(".." in name.replace("\\", "/").split("/") for name in listed):
         raise SkillEvalError(f"Its {manifest.NAME} is missing or damaged.")
     manifest.check(folder, run.info, top_files=("run.json", "suite.json", INDEX_FILE, manifest.RULES_FILE))
+    if read_index(folder) != index:
+        raise SkillEvalError("It changed while it was being read.")
     if not all(private_path(folder, f"workspaces/{name}").is_file() for name in index.private):
         raise SkillEvalError("It was moved without the workspaces that it keeps in .broker.")
     files: dict[str, list[str]] = {}

@@ -13,12 +13,13 @@ from attrs import frozen
 
 from skilleval._core.data import Serializable
 from skilleval._core.wording import pluralize
+from skilleval._io.remote import RemoteFolder
 from skilleval._record.attempt_index import AttemptIndex, IndexedJob
 from skilleval._record.named_scores import by_judge
 from skilleval._record.run import Run
 from skilleval._runner.job import Job
 from skilleval._runner.plan.plan import Plan
-from skilleval._runner.schedule.earlier_runs import EarlierRuns, RunsInFolder
+from skilleval._runner.schedule.earlier_runs import EarlierRuns, earlier_runs
 from skilleval._runner.schedule.indexing import attempt_ids, planned_index
 from skilleval._runner.schedule.picking import Picked, Wants, pick_attempts
 from skilleval._runner.schedule.reuse import PAID_USES
@@ -46,15 +47,22 @@ class Estimate(Serializable):
 
 
 def estimate_new_runs(
-    plans: Sequence[tuple[Plan, int]], baselines: Iterable[Run], runs_dir: Path, max_age: timedelta | None
+    plans: Sequence[tuple[Plan, int]],
+    baselines: Iterable[Run],
+    runs_dir: Path,
+    store: RemoteFolder | None,
+    max_age: timedelta | None,
 ) -> Estimate:
     """For runs that are not open. Each plan comes with its trials for each case; `baselines` are stored runs."""
-    earlier, all_wants = EarlierRuns(RunsInFolder(runs_dir)), []
+    all_wants = []
     for plan, trials in plans:
         jobs = [Job(plan.setup, spec, index) for index in range(1, trials + 1) for spec in plan.job_specs]
         all_wants.append(Wants(plan, planned_index(plan), jobs))
     taken = {attempt for run in baselines for attempt in attempt_ids(run)} if max_age else set()
-    all_picked = pick_attempts(all_wants, earlier, max_age, taken)
+    if store is not None:
+        store.check()
+    with earlier_runs(runs_dir, store) as earlier:
+        all_picked = pick_attempts(all_wants, earlier, max_age, taken)
     return total_of([estimate_of(*pair, earlier) for pair in zip(all_wants, all_picked, strict=True)])
 
 

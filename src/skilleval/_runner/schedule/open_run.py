@@ -19,6 +19,7 @@ from skilleval._core.events import known_sum
 from skilleval._core.paths import safe_name
 from skilleval._io.files import copy_file, display_path
 from skilleval._io.json_data import json_bytes, timestamp
+from skilleval._io.remote import RemoteFolder
 from skilleval._parsing.skill import digest_of
 from skilleval._record import wire
 from skilleval._record.attempt_index import INDEX_FILE, AttemptId, AttemptIndex
@@ -72,12 +73,12 @@ class OpenRun:
         self.stored = reuse.StoredWork()
         self._retry_errors = retry_errors
 
-    def open(self, runs_dir: Path, payload: Mapping[str, Any]) -> None:
-        """Locks the record, and makes it or resumes it."""
+    def open(self, runs_dir: Path, payload: Mapping[str, Any], shared: RemoteFolder | None) -> None:
+        """Locks the record, and makes it or resumes it. `shared` is where it will be uploaded."""
         plan = self.plan
         if plan.source is not None:
             self.stored = reuse.rescore(plan.source, plan, runs_dir)
-        self.store = Store(runs_dir, self.id, _redactor(plan))
+        self.store = Store(runs_dir, self.id, _redactor(plan, shared))
         try:
             existing, self.index = self.store.existing(), planned_index(plan)
             if existing is None:
@@ -94,7 +95,7 @@ class OpenRun:
         self._copies = {
             source: stored_path(self.store.folder.path, f"inputs/{name}") for source, name in plan.inputs.names.items()
         }
-        self.setup = self._recorded_setup(runs_dir)
+        self.setup = self._recorded_setup(record_folders(runs_dir, shared))
 
     def close(self, stop_reason: str | None, notes: Sequence[str] = ()) -> None:
         try:
@@ -229,13 +230,13 @@ class OpenRun:
         if inputs.shared:
             writer.commit_bytes(SHARED_FILE, json_bytes(wire.unstructure(SharedInputs(files=inputs.shared))))
 
-    def _recorded_setup(self, runs_dir: Path) -> Setup:
+    def _recorded_setup(self, records: frozenset[Path]) -> Setup:
         """The plan's setup with the record's copies, so that an edit to an original cannot reach a trial."""
         setup, skill_folder = self.plan.setup, self.store.folder.path / "skill"
         return evolve(
             setup,
             run_id=self.id,
-            answers=setup.answers | {runs_dir.resolve()},
+            answers=setup.answers | records,
             skill=setup.skill and evolve(setup.skill, files={name: skill_folder / name for name in setup.skill.files}),
             other_skills=tuple(evolve(other, files=self._recorded(other.files)) for other in setup.other_skills),
             plugins={name: self._recorded(files) for name, files in setup.plugins.items()},
@@ -273,13 +274,20 @@ class OpenRun:
         )
 
 
-def _redactor(plan: Plan) -> Redactor:
+def _redactor(plan: Plan, shared: RemoteFolder | None) -> Redactor:
     passed = set(plan.judge_models.secrets())
+    if shared is not None:
+        passed.add(("store", shared.url))
     for spec in plan.job_specs:
         passed.update(spec.request.env.items(), *(step.request.env.items() for step in spec.steps))
     for backend in plan.setup.backends:
         passed.update(secrets_of(backend))
     return Redactor.of([*os.environ.items(), *sorted(passed)])
+
+
+def record_folders(runs_dir: Path, store: RemoteFolder | None) -> frozenset[Path]:
+    """The folders of this machine that hold runs, and with them the answers that no agent may see."""
+    return frozenset(folder.resolve() for folder in (runs_dir, store and store.local_path) if isinstance(folder, Path))
 
 
 def new_run_id(name: str) -> str:

@@ -16,6 +16,7 @@ from skilleval._collect.collector import Collector
 from skilleval._core.errors import ConfigError, require_int
 from skilleval._io.files import StrPath
 from skilleval._io.progress import is_watched
+from skilleval._io.remote import RemoteFolder
 from skilleval._runner.execute.executor import Executor, local_executor
 from skilleval._runner.execute.ray.executor import RayExecutor
 from skilleval._runner.job import Sandbox
@@ -45,6 +46,7 @@ class RunnerKeywords(TypedDict, total=False):
     keep_workspaces: bool
     payload: Mapping[str, Any] | None
     reuse: bool | timedelta
+    store: StrPath | None
 
 
 def _as_executor(given: Executor | str | None) -> Executor:
@@ -60,8 +62,12 @@ def _as_executor(given: Executor | str | None) -> Executor:
 def _as_folder(given: StrPath) -> Path:
     # Path("s3://bucket") has only one slash left. A Windows drive has only one letter.
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]", os.fspath(given)):
-        raise ConfigError(f'runs_dir: "{given}" is a URL. Use a local folder, and copy it there after the run.')
+        raise ConfigError("runs_dir: is a URL. Use a local folder, and give the URL as store=.")
     return Path(given).absolute()
+
+
+def _as_store(given: StrPath | RemoteFolder | None) -> RemoteFolder | None:
+    return given if isinstance(given, RemoteFolder | None) else RemoteFolder(given)
 
 
 @frozen(kw_only=True)
@@ -83,8 +89,11 @@ class RunOptions:
     keep_workspaces: bool
     payload: Mapping[str, Any] | None
     reuse: bool | timedelta
+    store: RemoteFolder | None = field(converter=_as_store)
 
     def __attrs_post_init__(self) -> None:
+        if self.store and self.store.local_path and self.store.local_path.resolve() == self.runs_dir.resolve():
+            raise ConfigError("store: is the same folder as runs_dir. Leave it out, or choose another.")
         backend, ceiling = self.backend, self.max_cost_usd
         if not isinstance(backend, str | None) and (not callable(backend) or isinstance(backend, type)):
             raise ConfigError(f"backend: must be like backends.ClaudeCode(), or a function of a Task, not {backend!r}.")

@@ -30,7 +30,7 @@ from skilleval._runner.schedule import run_log
 from skilleval._runner.schedule.agent_events import AgentFeed
 from skilleval._runner.schedule.concurrency import affordable_concurrency
 from skilleval._runner.schedule.cost_limit import Bill, CostLimit, uncounted
-from skilleval._runner.schedule.earlier_runs import EarlierRuns, RunsInFolder
+from skilleval._runner.schedule.earlier_runs import earlier_runs
 from skilleval._runner.schedule.estimate import Estimate, estimate_of, total_of
 from skilleval._runner.schedule.open_run import OpenRun
 from skilleval._runner.schedule.options import RunOptions
@@ -38,6 +38,7 @@ from skilleval._runner.schedule.picking import pick_attempts
 from skilleval._runner.schedule.progress import Reporter, RunStarted, TrialStarted
 from skilleval._runner.schedule.retries import with_retries
 from skilleval._runner.schedule.rounds import goes_on_after
+from skilleval._runner.schedule.sharing import Uploads
 from skilleval._runner.schedule.suite_hooks import SuiteHooks
 from skilleval._runner.schedule.tracking import check_tracking, track
 
@@ -259,6 +260,7 @@ class Scheduler:
     async def _open(self, stack: AsyncExitStack) -> None:
         """Whatever can be unavailable is entered before any record is made."""
         options = self._options
+        uploads = await stack.enter_async_context(Uploads(options.store)) if options.store else None
         await self._enter_agents_and_models(stack)
         executor = options.executor(self._scratch, keep_workspaces=options.keep_workspaces)
         self._execute = await stack.enter_async_context(executor)
@@ -266,10 +268,12 @@ class Scheduler:
             await anyio.lowlevel.checkpoint_if_cancelled()
             with anyio.CancelScope(shield=True), self._refusing([run]):
                 if run not in self.refused:
-                    await in_thread(run.open, options.runs_dir, options.payload or {})
+                    await in_thread(run.open, options.runs_dir, options.payload or {}, options.store)
                     stack.push_async_callback(self._close, run)
                     run_log.run_opened(run)
         self._runs = runs = [run for run in self._runs if run not in self.refused]
+        if uploads:
+            uploads.begin(runs)
         self._cost_limit.count_earlier(run.store.as_run() for run in runs)
         await self._fit_concurrency()
         estimates = await self._reuse_and_estimate()
@@ -287,12 +291,14 @@ class Scheduler:
             return {}
 
         def look_back() -> list[Estimate]:
-            earlier = EarlierRuns(RunsInFolder(options.runs_dir), without={run.id for run in runs})
             taken = {attempt for run in runs for attempt in run.attempt_ids()} if options.max_age else set()
             wants = [run.wants() for run in runs]
-            all_picked = pick_attempts(wants, earlier, options.max_age, taken)
-            for run, picked in zip(runs, all_picked, strict=True):
-                run.take(picked)
+            store = options.store if options.max_age else None
+            with earlier_runs(options.runs_dir, store, without={run.id for run in runs}) as earlier:
+                all_picked = pick_attempts(wants, earlier, options.max_age, taken)
+                for run, picked in zip(runs, all_picked, strict=True):
+                    run.store.add_note(*earlier.notes)
+                    run.take(picked)
             return [estimate_of(*pair, earlier) for pair in zip(wants, all_picked, strict=True)]
 
         with anyio.CancelScope(shield=True):
