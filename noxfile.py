@@ -103,13 +103,14 @@ def office(session: nox.Session) -> None:
 
 @nox.session
 def integrations(session: nox.Session) -> None:
-    """MLflow, pandas, Jupyter, JUnit, the providers' SDKs, LiteLLM and the sample workflow. Needs actionlint."""
+    """MLflow, pandas, Jupyter, JUnit, the providers' SDKs, LiteLLM, S3 and the workflow. Needs actionlint and weed."""
     session.install(
         "-e",
-        ".[mlflow,pandas,test]",
+        ".[mlflow,pandas,remote,test]",
         "ipykernel",
         "junitparser",
         "nbclient",
+        "s3fs",
         "sniffio",
         "truststore",
         "trustme",

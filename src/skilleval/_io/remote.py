@@ -112,14 +112,19 @@ class RemoteFolder:
 
     def create(self, name: str, content: bytes) -> None:
         """Writes a file unless it exists. Of two writers at the same moment, only one succeeds."""
-        with self._at(name) as (system, path), suppress(FileExistsError):
-            self._make_parent(system, path)
-            if self.local_path:
-                # fsspec would look first and write afterwards.
-                with Path(path).open("xb") as file:
-                    file.write(content)
-            else:
-                system.pipe_file(path, content, mode="create")
+        try:
+            with self._at(name) as (system, path):
+                self._make_parent(system, path)
+                if self.local_path:
+                    # fsspec would look first and write afterwards.
+                    with Path(path).open("xb") as file:
+                        file.write(content)
+                else:
+                    system.pipe_file(path, content, mode="create")
+        except UnavailableError:
+            # Servers differ in how they say that it exists.
+            if self.read(name) is None:
+                raise
 
     def remove(self, name: str) -> None:
         with self._at(name) as (system, path), suppress(FileNotFoundError):
