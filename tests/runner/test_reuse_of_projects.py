@@ -176,7 +176,7 @@ def test_a_matrix_says_which_cells_were_reused():
 
     matrix = runner.matrix_sync(versions=[None, "skills/tea"], trials=5)
 
-    assert matrix.notes[-1] == f"In skills/tea: 3 of 5 trials reused from {first.id}."
+    assert matrix.notes[-1] == f'In the cell "skills/tea": 3 of 5 trials reused from {first.id}.'
     assert matrix.notes[-1] in " ".join(str(matrix).split())
 
 

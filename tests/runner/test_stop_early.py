@@ -17,7 +17,7 @@ CALLS = Path("calls.txt")
 
 
 def passes(case_id, trial, has_skill):
-    return Random(f"{case_id} {trial} {has_skill}").random() < (0.8 if has_skill else 0.25)
+    return Random(f"{case_id} {trial} {has_skill}").random() < (0.9 if has_skill else 0.05)
 
 
 def brewer(calls):
@@ -142,7 +142,7 @@ def test_errors_that_are_tried_again_settle_it_at_the_same_round_and_lose_no_tri
 
 
 def test_reuse_takes_only_the_rounds_that_are_needed():
-    runner().compare_sync(trials=8)
+    runner().compare_sync(trials=EXPECTED.rounds + 1)
     paid()
 
     comparison = runner(reuse=True).compare_sync(stop_early=True)
@@ -153,7 +153,8 @@ def test_reuse_takes_only_the_rounds_that_are_needed():
 
 
 def test_a_stored_baseline_gives_as_many_rounds_as_it_has():
-    long, short = (runner().compare_sync(trials=trials).baseline for trials in (10, 2))
+    without_skill = runner().evolve(runner().config.evolve(skill=None))
+    long, short = (without_skill.run_sync(trials=trials) for trials in (10, 2))
     paid()
 
     comparison = runner().compare_sync(long, stop_early=True)

@@ -174,7 +174,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
         *sentences.unfinished(dict(zip(labels, runs, strict=True))),
         *sentences.not_shared(shared),
         *_gaps(plain),
-        *notes_on_reuse(dict(zip(labels, runs, strict=True))),
+        *notes_on_reuse({f'the cell "{label}"': run for label, run in zip(labels, runs, strict=True)}),
         *sentences.partial_costs(dict(zip(labels, runs, strict=True))),
     )
     return Matrix(tuple(evolve(cell, on_frontier=_is_on_frontier(cell, plain)) for cell in plain), notes)
