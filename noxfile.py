@@ -88,8 +88,8 @@ def local(session: nox.Session) -> None:
 
 @nox.session
 def browser(session: nox.Session) -> None:
-    """The report, in a real browser. Needs chromium on PATH."""
-    session.install("-e", ".[test]", "playwright")
+    """The report in a real browser, and in JupyterLab. Needs chromium on PATH."""
+    session.install("-e", ".[test]", "playwright", "jupyterlab")
     session.run(*without_network("pytest", "-q", "-m", "browser", *session.posargs), external=True)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import skilleval as se
 from skilleval import events
+from skilleval._report import limits
 from tests import support
 from tests.documents import files
 from tests.report import samples
@@ -54,7 +55,7 @@ def test_a_line_shows_the_real_failure_and_the_search_sees_whole_texts(visit):
 
 
 def test_the_search_says_when_a_case_is_too_long_for_it(visit, monkeypatch):
-    monkeypatch.setattr("skilleval._report.grid.ALL_SEARCHED", 200)
+    monkeypatch.setattr(limits, "FILE", limits.FILE._replace(searched=200))
     cases = [se.Case("long", " ".join(f"w{n}" for n in range(200))), se.Case("short", "Tea.")]
     page = visit(support.run(support.agent_that(), [support.always], dataset=cases))
 

@@ -9,6 +9,7 @@ import pytest
 
 from skilleval import events
 from skilleval._report import details, office_files, prose
+from skilleval._report import limits
 from tests import support
 from tests.documents import files
 from tests.report.test_page import SECRET, page_of, page_with, words
@@ -37,7 +38,7 @@ def test_documents_are_shown_and_can_be_downloaded():
 
 def test_what_does_not_fit_is_named(monkeypatch):
     long = files.sheet(*([number] for number in range(300)))
-    monkeypatch.setattr(details, "ALL_DOWNLOADS", len(long))
+    monkeypatch.setattr(limits, "FILE", limits.FILE._replace(downloads=len(long)))
     monkeypatch.setattr(details, "LARGEST_DOWNLOAD", 20_000)
     monkeypatch.setattr(office_files, "MOST_DRAWN", 0)
 

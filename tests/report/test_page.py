@@ -11,7 +11,8 @@ import skilleval as se
 from skilleval import events
 from skilleval._report import details, exhibits
 from skilleval._report.diffs import diff_lines
-from skilleval._report.embedded import ALL_IMAGES, Embedded
+from skilleval._report.embedded import Embedded
+from skilleval._report import limits
 from skilleval._report.graphs import sketch
 from tests import support
 from tests.report import samples
@@ -137,7 +138,7 @@ def test_large_and_binary_outputs_are_cut_visibly():
 
 
 def test_trials_share_the_room_and_failures_get_more(monkeypatch):
-    monkeypatch.setattr(details, "ALL_TEXT", 60_000)
+    monkeypatch.setattr(limits, "FILE", limits.FILE._replace(text=60_000))
     files = {"chart.png": samples.CHART, **{f"{n:02}.md": "" for n in range(30)}}
     agent = support.agent_that("r" * 50_000, files)
 
@@ -151,7 +152,7 @@ def test_trials_share_the_room_and_failures_get_more(monkeypatch):
 
 def test_an_image_is_held_once_and_images_have_a_limit():
     page = page_of(support.run(support.agent_that(files={"a.png": samples.CHART}), [support.always], trials=3))
-    images = Embedded(ALL_IMAGES)
+    images = Embedded(limits.FILE.images)
 
     assert (page.count("data:image/png"), page.count('<img data-image="0"')) == (1, 3)
     assert [images.add(bytes([n]) * 11_000_000, "image/png") for n in (1, 2, 1)] == [0, None, 0]

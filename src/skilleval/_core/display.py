@@ -52,3 +52,16 @@ class Reported(Displayed, Serializable):
         from skilleval import _report
 
         return _report.write(self, path)
+
+    def show(self, *, height: int = 720) -> object:
+        """Shows the whole report in a notebook, where a click on a trial opens its transcript.
+
+        Args:
+            height: Of the frame that holds the report, in pixels.
+
+        Returns:
+            The frame. Jupyter displays it at once. In another notebook, make it the last value of the cell.
+        """
+        from skilleval import _report
+
+        return _report.show(self, height)

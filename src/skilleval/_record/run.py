@@ -118,6 +118,11 @@ class Run(Reported):
         """How many trials passed, were measured and errored, and their mean score."""
         return tally_trials(self.trials)
 
+    @property
+    def failures(self) -> tuple[Trial, ...]:
+        """The trials that did not pass: those that failed and those with an error. `Trial.reasons` says why."""
+        return tuple(trial for trial in self.trials if trial.status != "passed")
+
     @cached_property
     def judges(self) -> Mapping[str, Tally]:
         return tally_judges(self.trials)

@@ -27,6 +27,7 @@ __all__ = [
     "Tone",
     "markdown",
     "notebook",
+    "show",
     "text",
     "write",
 ]
@@ -47,13 +48,22 @@ def notebook(subject: object) -> str:
     return fragment(summary(subject))
 
 
+def show(subject: object, height: int) -> object:
+    from skilleval._report.frame import Frame
+
+    frame = Frame(subject, height)
+    frame.display()
+    return frame
+
+
 def write(subject: object, path: StrPath) -> Path:
     from skilleval._report.document import document
+    from skilleval._report.limits import FILE
 
     target = absolute(path)
     if target.is_dir():
         raise ConfigError(f"{target} is a folder. Give the report a file name, such as {target / 'report.html'}.")
-    content = encode(document(subject))
+    content = encode(document(subject, FILE))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         replace_file(target, content)

@@ -22,16 +22,14 @@ from skilleval._io.truncation import fair_share
 from skilleval._record.redaction import Redactor
 from skilleval._record.trial import Trial, attempt_of, key_of, location_of
 from skilleval._report import exhibits
-from skilleval._report.embedded import ALL_DOWNLOADS, ALL_IMAGES, LARGEST_DOWNLOAD, Embedded
+from skilleval._report.embedded import LARGEST_DOWNLOAD, Embedded
 from skilleval._report.exhibits import Exhibit
+from skilleval._report.limits import Limits
 from skilleval._report.markup import macros
 from skilleval._report.office_files import OfficeFiles
 from skilleval._report.prose import ALL_MARKS, Allowance
 from skilleval._report.timeline import all_moments, shortened
 from skilleval._report.wording import size
-
-ALL_TEXT = 30_000_000
-"""Roughly how many characters all the trials of a page share."""
 
 _LEAST, _MOST = 2_500, 600_000
 _WEIGHT_OF_A_FAULT = 4
@@ -57,9 +55,10 @@ class File(NamedTuple):
 
 
 class Details:
-    def __init__(self) -> None:
-        self.images = Embedded(ALL_IMAGES)
-        self.downloads = Embedded(ALL_DOWNLOADS)
+    def __init__(self, limits: Limits) -> None:
+        self._room = limits.text
+        self.images = Embedded(limits.images)
+        self.downloads = Embedded(limits.downloads)
         self._office_files = OfficeFiles(self.images)
         # Not every stored file was searched for secrets, and older records did not look inside documents.
         self._redactor = Redactor.of(os.environ.items())
@@ -67,7 +66,7 @@ class Details:
     def of(self, trials: Sequence[Trial]) -> Iterator[tuple[int, Markup]]:
         """By position. Trials that did not pass come first and get more room; what one leaves goes to the rest."""
         weights = [1 if each.status == "passed" else _WEIGHT_OF_A_FAULT for each in trials]
-        room, marks, weight = ALL_TEXT, ALL_MARKS, sum(weights)
+        room, marks, weight = self._room, ALL_MARKS, sum(weights)
         for position in sorted(range(len(trials)), key=lambda n: -weights[n]):
             allowance = Allowance(max(0, marks) * weights[position] // weight)
             marks -= allowance.marks
@@ -168,7 +167,8 @@ class Details:
             return evolve(shown, remark=f"{shown.remark} No download: it is larger than {size(LARGEST_DOWNLOAD)}.")
         number = self.downloads.add(content)
         if number is None:
-            return evolve(shown, remark=f"{shown.remark} No download: the report holds at most {size(ALL_DOWNLOADS)}.")
+            most = size(self.downloads.most_bytes)
+            return evolve(shown, remark=f"{shown.remark} No download: the report holds at most {most}.")
         return evolve(shown, download=number)
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
+
+from attrs import evolve
 
 from skilleval._compare.history import History
 from skilleval._core.errors import ConfigError, SkillEvalError, warn
@@ -14,18 +16,20 @@ from skilleval._record.run import Run
 from skilleval._report import history_overview, matrix_overview  # noqa: F401  (they register their overviews)
 from skilleval._report.blocks import paragraphs
 from skilleval._report.details import Details
-from skilleval._report.grid import Column
+from skilleval._report.grid import Grid, worst_rows
+from skilleval._report.limits import Limits
 from skilleval._report.markup import page, summary_page
 from skilleval._report.overview import overview
 from skilleval._report.summaries import summary
 
 
-def document(subject: object) -> str:
+def document(subject: object, limits: Limits) -> str:
     view = overview(subject)
     if view is None:
         return summary_page(summary(subject), type(subject).__name__)
-    columns = view.grid.columns if view.grid else ()
-    details = Details()
+    if view.grid and limits.trials is not None:
+        view = evolve(view, grid=worst_rows(view.grid, limits.trials))
+    details = Details(limits)
     trials = list(details.of(view.grid.trials if view.grid else ()))
     return page(
         "report.html",
@@ -33,16 +37,19 @@ def document(subject: object) -> str:
         title=f"{view.name}: {view.verdict.text}",
         kind=view.kind,
         view=view,
+        limits=limits,
         shown=lambda section: [block for blocks in paragraphs([section.blocks]) for block in blocks],
         trials=trials,
         images=details.images.addresses,
         downloads=details.downloads.addresses,
-        data=_data(subject, columns),
+        data=_data(subject, view.grid),
     )
 
 
-def _data(subject: object, columns: Sequence[Column]) -> dict[str, Any]:
+def _data(subject: object, grid: Grid | None) -> dict[str, Any]:
     """What the page's scripts need to know."""
+    columns, rows = (grid.columns, grid.rows) if grid else ([], [])
+    case_ids = {row.case_id for row in rows}
     shown = [column.run for column in columns]
     # A history shows only some versions. The notes on the others must still reach the saved file.
     runs = {run.id: run for run in [*_runs_of_versions(subject), *shown]}.values()
@@ -55,7 +62,9 @@ def _data(subject: object, columns: Sequence[Column]) -> dict[str, Any]:
         "runs": [
             {"id": run.id, "started": run.info.created_at, "rescoredFrom": run.info.rescored_from} for run in runs
         ],
-        "trials": [(run.id, trial.case_id, trial.index) for run in shown for trial in run.trials],
+        "trials": [
+            (run.id, trial.case_id, trial.index) for run in shown for trial in run.trials if trial.case_id in case_ids
+        ],
         "files": list(_saved_feedback(runs)),
     }
 

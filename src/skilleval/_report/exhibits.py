@@ -22,7 +22,7 @@ from skilleval._io.files import read_regular
 from skilleval._io.media import image_type
 from skilleval._io.text import decode, decode_if_text, encode, text_or_bytes
 from skilleval._report.blocks import Table
-from skilleval._report.embedded import ALL_IMAGES, LARGEST_DOWNLOAD, LARGEST_IMAGE, Embedded
+from skilleval._report.embedded import LARGEST_DOWNLOAD, LARGEST_IMAGE, Embedded
 from skilleval._report.graphs import sketch
 from skilleval._report.prose import Allowance, disarmed, from_markdown, has_markup
 from skilleval._report.wording import one_line, size
@@ -101,7 +101,7 @@ def of_file(
             return Exhibit("none", remark=f"Not shown: the image is larger than {size(LARGEST_IMAGE)}.")
         number = images.add(head if total <= longest else read_regular(path, LARGEST_IMAGE), media_type)
         if number is None:
-            return Exhibit("none", remark=f"Not shown: the report already holds {size(ALL_IMAGES)} of images.")
+            return Exhibit("none", remark=f"Not shown: the report holds at most {size(images.most_bytes)} of images.")
         return Exhibit("image", number, decode(head) if "svg" in media_type and total <= longest else "")
     if not head:
         return Exhibit("none", remark="The file is empty.")

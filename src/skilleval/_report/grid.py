@@ -18,10 +18,8 @@ from skilleval._report import wording as say
 from skilleval._report.blocks import Tone
 from skilleval._report.diffs import split_reason
 
-ALL_SEARCHED = 3_000_000
-"""How many characters the cases of a page share for the search, with each word counted once in a case."""
-
 FILTERS = {"failed": "Failed", "error": "Errors", "worse": "Worse", "better": "Better", "flaky": "Flaky"}
+_WORST_FIRST = ("worse", "failed", "error", "better")
 
 
 class Column(NamedTuple):
@@ -64,11 +62,12 @@ class Grid(NamedTuple):
     rows: list[Row]
     trials: list[Trial]
     is_paired: bool
+    left_out: int = 0
+    """How many more cases there are, for which the page has no room."""
 
-    @property
-    def longest_searched(self) -> int | None:
+    def longest_searched(self, room: int) -> int | None:
         """How much of a row's words the page has room for, or None if all fit."""
-        return fair_share((len(row.words) for row in self.rows), ALL_SEARCHED)
+        return fair_share((len(row.words) for row in self.rows), room)
 
     @property
     def filters(self) -> list[tuple[str, str, int]]:
@@ -98,10 +97,7 @@ def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> 
     fallen = {case_id: None for case_ids in reversed(worse) for case_id in case_ids}
     for case_id in {**fallen, **changes, **cases}:
         groups = [record_of(column.run).by_case.get(case_id, []) for column in columns]
-        cells = []
-        for group in groups:
-            cells.append(list(enumerate(group, len(trials))))
-            trials += group
+        cells = _numbered(groups, trials)
         case, change = cases[case_id], changes.get(case_id)
         flags = _flags(columns, groups)
         if change and change.delta:
@@ -122,6 +118,33 @@ def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> 
         prompt = say.one_line(prompt, 140)
         rows.append(Row(case_id, prompt, case.tags, cells, flags, scores, delta, remark, words, marks))
     return Grid(columns, rows, trials, is_paired=comparison is not None)
+
+
+def worst_rows(grid: Grid, most_trials: int) -> Grid:
+    """The grid with only as many cases as have `most_trials` in all, and at least one. Those that went wrong stay."""
+    kept: set[str] = set()
+    count = 0
+    for row in sorted(grid.rows, key=lambda row: [flag not in row.flags for flag in _WORST_FIRST]):
+        count += sum(map(len, row.cells))
+        if count > most_trials and kept:
+            break
+        kept.add(row.case_id)
+    rows: list[Row] = []
+    trials: list[Trial] = []
+    for row in grid.rows:
+        if row.case_id in kept:
+            groups = [[trial for _, trial in cell] for cell in row.cells]
+            rows.append(row._replace(cells=_numbered(groups, trials)))
+    return grid._replace(rows=rows, trials=trials, left_out=len(grid.rows) - len(rows))
+
+
+def _numbered(groups: Iterable[Sequence[Trial]], trials: list[Trial]) -> list[list[tuple[int, Trial]]]:
+    """Adds each group to the page's trials, and gives its trials with their numbers there."""
+    cells = []
+    for group in groups:
+        cells.append(list(enumerate(group, len(trials))))
+        trials += group
+    return cells
 
 
 def _changes(column: Column, case_id: str) -> Iterator[tuple[str, CaseChange]]:
