@@ -6,6 +6,7 @@ import pytest
 import skilleval as se
 from skilleval import events, improve
 from tests.improve.scripted import model
+from tests.record.schemas import checked
 from tests.support import judge_model, make_skill, write
 
 pytestmark = pytest.mark.filterwarnings("error::skilleval.SkillEvalWarning")
@@ -38,6 +39,7 @@ def skill():
 def test_the_config_is_saved_anywhere_and_loads_back_after_a_move(skill, path, tmp_path_factory):
     result = improve.analyze_sync(skill / "SKILL.md", model=model(USUAL))
     assert list(Path().rglob("*.y*ml")) == []
+    assert [row["judge"] for row in checked(result)["judges"]] == ["has_a_cup", "signed", "timed", "clear"]
 
     saved = result.save(path)
     moved = shutil.copytree(".", tmp_path_factory.mktemp("moved") / "project")

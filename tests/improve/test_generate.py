@@ -10,6 +10,7 @@ from skilleval.judges import Contains
 from skilleval.testing import ScriptedModel
 from tests.backends.conftest import agents_bin, claude, home  # noqa: F401
 from tests.improve.scripted import model
+from tests.record.schemas import checked
 from tests.support import agent_that, make_skill, run, write
 
 
@@ -50,6 +51,7 @@ def test_a_bare_skill_gets_marked_drafts_that_run_once_pinned(skill):
         ("negative-0", False, ("model-written", "negative"), False),
     ]
     assert "Steep for 3 min." in author.asked[0] and "edge-0" in str(result)
+    assert checked(result)["cases"][0]["files"] == ["in/menu.csv"]
     assert (result.path, result.cost_usd) == ((skill / "evals/cases.yaml").absolute(), pytest.approx(0.03))
     assert (len(se.Dataset.load(skill)), se.Dataset.load(skill).drafts) == (0, result.cases)
 

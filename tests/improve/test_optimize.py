@@ -13,6 +13,7 @@ from skilleval.improve._pasting import Giveaways
 from skilleval.judges import Contains, Golden
 from tests.improve import scripted
 from tests.improve.scripted import FIX, cases, edit, is_hot, model, noisy
+from tests.record.schemas import checked
 from tests.support import make_skill, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run stopped early")
@@ -42,6 +43,7 @@ def test_a_real_fix_is_kept_under_noise_and_the_proposer_never_sees_a_held_out_c
     assert (result.improved, statuses(result)) == (True, ["dropped", "kept"])
     assert result.diff.endswith(f" Steep for 3 min.\n+{FIX}\n")
     assert result.difference.cases == result.held_out
+    assert checked(result)["diff"] == result.diff
     assert result.cost_usd == pytest.approx((len(agent.calls) + 2) * 0.01)
     assert {case_id for case_id, *_ in agent.calls[:-18]} == set(result.training)
     assert "The tea was lukewarm." in proposer.asked[0] and "+Smile." in proposer.asked[1]

@@ -11,6 +11,7 @@ from skilleval import backends, events, improve
 from skilleval.improve._mutants import breaks_of
 from skilleval.improve._skill_text import front_fields, head_and_body, sections_of, with_description
 from skilleval.judges import Contains, Golden
+from tests.record.schemas import checked
 from tests.support import make_skill, write
 
 BODY = """\
@@ -81,6 +82,7 @@ def test_it_tells_covered_parts_from_uncovered_ones(skill, capsys):
         ("without cups.txt", None),
     ]
     assert f"takes {len(started)} trials" in started[0]
+    assert [mutant["is_noticed"] for mutant in checked(result)["mutants"]].count(True) == 4
     assert result.cost_usd == pytest.approx(len(started) * 0.01)
     assert {each: each.read_bytes() for each in skill.rglob("*") if each.is_file()} == before
     assert "[Protected by steep]\n  | ## Steeping" in str(result)

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import jsonschema
+
 from skilleval._compare.versions.stored import VersionInfo, VersionScores
 from skilleval._core.attempt import Attempt
 from skilleval._core.events import Usage
@@ -64,6 +66,18 @@ def schemas():
 
 def published():
     return schemas() | {"to_dict": data_schema()}
+
+
+def checked(result):
+    """`result.to_dict()`, which must be strict JSON data and fit the published schema."""
+    data = result.to_dict()
+    text = json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
+    assert repr(json.loads(text)) == repr(data)
+    definitions = json.loads((FOLDER / "to_dict.json").read_bytes())["$defs"]
+    schema = {"$ref": f"#/$defs/{type(result).__name__}", "$defs": definitions}
+    jsonschema.Draft202012Validator(schema).validate(data)
+    assert set(data) == set(definitions[type(result).__name__]["required"])
+    return data
 
 
 if __name__ == "__main__":

@@ -3,16 +3,15 @@ import random
 from fractions import Fraction
 from pathlib import Path
 
-import jsonschema
 import pytest
 
 import skilleval as se
 from skilleval import events, results
 from tests.record.data_schema import public_classes, serializable_classes
 from tests.record.sample import sample_run
-from tests.record.schemas import FOLDER
+from tests.record.schemas import FOLDER, checked
 from tests.report import samples
-from tests.support import cases
+from tests.support import always, cases, follows_skill, judge_model, make_skill, write
 
 NOT_RESULTS = {
     # What a user writes to set up a run.
@@ -21,18 +20,6 @@ NOT_RESULTS = {
     # What a backend, a hook or a judge works with. These hold files, functions and the environment.
     *("BoundTool", "Context", "FileState", "Files", "Guard", "HookContext", "Log", "Logs", "Outputs", "Task"),
 }
-
-
-def checked(result):
-    """`result.to_dict()`, which must be strict JSON data and fit the published schema."""
-    data = result.to_dict()
-    text = json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
-    assert repr(json.loads(text)) == repr(data)
-    definitions = json.loads((FOLDER / "to_dict.json").read_bytes())["$defs"]
-    schema = {"$ref": f"#/$defs/{type(result).__name__}", "$defs": definitions}
-    jsonschema.Draft202012Validator(schema).validate(data)
-    assert set(data) == set(definitions[type(result).__name__]["required"])
-    return data
 
 
 def test_every_public_result_and_event_has_it():
@@ -96,6 +83,60 @@ def test_a_comparison_has_its_verdict_its_advice_and_both_runs():
     assert [case["delta"] for case in data["cases"]] == [case.delta for case in comparison.cases]
     assert (data["baseline"], data["candidate"]) == (comparison.baseline.to_dict(), comparison.candidate.to_dict())
     assert data["left_out"] == {"unrelated-poem": "trigger only"}
+
+
+def test_a_matrix_has_each_run_once_and_a_history_its_decisions():
+    config = se.Config(skill=make_skill(), dataset=cases("a", "b"), judges=always)
+    matrix = se.Runner(config, backend=follows_skill).matrix_sync(models=["small", "medium", "large"], trials=2)
+    history = se.History("history")
+    assert checked(history)["iterations"] == []
+    added = [history.add(cell.run, note=cell.label) for cell in matrix.cells]
+
+    data = checked(matrix)
+
+    assert [cell["run"] for cell in data["cells"]] == [cell.run.to_dict() for cell in matrix.cells]
+    assert json.dumps(data).count('"trials_per_case"') == 3
+    assert [cell["verdict"] for cell in data["cells"]] == ["reference", "inconclusive", "inconclusive"]
+    assert data["cells"][1]["comparison"]["advice"] == matrix.cells[1].comparison.advice
+    assert checked(history)["iterations"] == [checked(iteration) for iteration in added]
+    assert history.to_dict()["current_best"] == "v0"
+
+
+def test_pairs_routing_a_review_and_a_listing():
+    config = se.Config(skill=make_skill(), dataset=cases("a", should_trigger=True), judges=always, pairwise="Clearer?")
+    model = judge_model(lambda text: {"better": "tie", "reason": "Alike."})
+    comparison = se.Runner(config, backend=follows_skill, judge_model=model).compare_sync()
+    run = comparison.candidate
+    entry = {"run_id": run.id, "case_id": "a", "trial": 1, "verdict": "failed", "note": "Too weak."}
+    review = checked(run.review(write("feedback.json", json.dumps({"format": 1, "reviews": [entry]}))))
+
+    pairwise = checked(comparison)["pairwise"]
+
+    assert (pairwise["ties"], pairwise["candidate_id"]) == (3, run.id)
+    assert "Alike." in pairwise["pairs"][0]["reason"]
+    assert checked(run.routing)["routes"] == run.routing.to_records()
+    assert (review["trials"][0]["note"], review["agreement"]["always"]["too_lenient"]) == ("Too weak.", 1)
+    assert {checked(summary)["id"] for summary in se.runs("eval/runs")} == {comparison.baseline.id, run.id}
+
+
+def test_a_set_of_runs_names_what_did_not_run():
+    se.Dataset(cases("a", judges=[se.judges.Contains("min")])).save(make_skill() / "evals/cases.json")
+    write(make_skill("skills/broken") / "evals/evals.json", "{")
+    with pytest.warns(se.SkillEvalWarning):
+        runs = se.run_all_sync("skills", backend=follows_skill)
+
+    data = checked(runs)
+
+    assert (len(data["runs"]), len(data["refused"]), data["gate"]["exit_code"]) == (1, 1, 2)
+    assert data["runs"] == {name: run.to_dict() for name, run in runs.runs.items()}
+
+
+def test_the_runs_of_the_release_fit_the_schema():
+    folders = [file.parent for file in (Path(__file__).parents[1] / "release/stored").rglob("run.json")]
+
+    states = {checked(se.Run.load(folder))["state"] for folder in folders}
+
+    assert states == {"finished", "unfinished"}
 
 
 def test_no_secret_is_in_it(monkeypatch):

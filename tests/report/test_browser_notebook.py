@@ -68,7 +68,7 @@ def test_a_click_opens_a_transcript_in_both_themes(browser, lab, comparison):
     folders = [str(comparison.baseline.path), str(comparison.candidate.path)]
     write("lift.ipynb", notebook(f"import skilleval as se\nse.compare(*{folders}).show()"))
     # By default Playwright forces one colour scheme on every frame.
-    with browser.new_context(viewport={"width": 1400, "height": 1000}, color_scheme="null") as context:
+    with browser.new_context(viewport={"width": 1400, "height": 1200}, color_scheme="null") as context:
         context.set_default_timeout(120_000)
         page = context.new_page()
         page.goto(f"{lab}lab/tree/lift.ipynb?token=test")

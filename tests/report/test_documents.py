@@ -8,8 +8,7 @@ import zlib
 import pytest
 
 from skilleval import events
-from skilleval._report import details, office_files, prose
-from skilleval._report import limits
+from skilleval._report import details, limits, office_files, prose
 from tests import support
 from tests.documents import files
 from tests.report.test_page import SECRET, page_of, page_with, words

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 import skilleval as se
 from skilleval import events
-from skilleval._report import details, exhibits
+from skilleval._report import exhibits, limits
 from skilleval._report.diffs import diff_lines
 from skilleval._report.embedded import Embedded
-from skilleval._report import limits
 from skilleval._report.graphs import sketch
 from tests import support
 from tests.report import samples
