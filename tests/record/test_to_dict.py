@@ -87,7 +87,7 @@ def test_a_comparison_has_its_verdict_its_advice_and_both_runs():
 
 def test_a_matrix_has_each_run_once_and_a_history_its_decisions():
     config = se.Config(skill=make_skill(), dataset=cases("a", "b"), judges=always)
-    matrix = se.Runner(config, backend=follows_skill).matrix_sync(models=["small", "medium", "large"], trials=2)
+    matrix = se.Runner(config, backend=follows_skill).matrix_sync(models=["small", "medium", "large"], trials=4)
     history = se.History("history")
     assert checked(history)["iterations"] == []
     added = [history.add(cell.run, note=cell.label) for cell in matrix.cells]
@@ -151,11 +151,12 @@ def test_no_secret_is_in_it(monkeypatch):
 
     told = []
     config = se.Config(dataset=cases("cup", "broken"), judges=[lambda ctx: (False, f"It said {secret}")])
-    run = se.Runner(config, backend=agent, on_event=told.append, payload={"key": secret}).run_sync()
+    runner = se.Runner(config, backend=agent, on_event=told.append, on_agent_event=told.append, payload={"key": secret})
+    run = runner.run_sync()
 
     text = json.dumps([checked(result) for result in (run, se.compare(run, run), *told, *run.trials[0].transcript)])
     assert secret not in text
-    assert "It said [redacted TEA_API_KEY]" in text
+    assert "It said [redacted TEA_API_KEY]" in text and '"type": "agent_event"' in text
 
 
 @pytest.mark.parametrize(
