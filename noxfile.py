@@ -30,6 +30,7 @@ STUBS = [
     "pandas-stubs",
 ]
 SDKS = ["anthropic==2.25.0", "openai==3.76.1"]
+AGENT_LIBRARIES = ["claude-agent-sdk==0.2.205", "pydantic-ai-slim==2.82.0"]
 LITELLM = "litellm[proxy]==1.108.22"
 PEERS = ["inspect-ai==0.3.298", "pydantic-evals==2.82.0"]
 
@@ -115,6 +116,7 @@ def integrations(session: nox.Session) -> None:
         "truststore",
         "trustme",
         *SDKS,
+        *AGENT_LIBRARIES,
         MYPY,
     )
     # LiteLLM pins other versions of the SDKs, so it gets an environment of its own.

@@ -19,6 +19,7 @@ _SPACE = r"(?:\n|\\{1,4}n| )?"
 CUT_MARK = re.compile(rf"{_SPACE}\[(?:\.\.\.(?: [\d,]+ \w+ cut by skilleval \.\.\.)?|[\d,]+ more characters)\]{_SPACE}")
 
 UNREADABLE_OUTPUT_NOTE = "Some of the agent's output was cut or unreadable, so events may be missing."
+NO_EXIT_CODES_NOTE = "The agent did not report the exit code of a command, so it is not known whether that failed."
 
 
 def cut_notice(amount: int, unit: str) -> str:

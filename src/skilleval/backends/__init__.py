@@ -6,6 +6,7 @@ from skilleval._core.lazy import lazy_names as _lazy_names
 
 if _typing.TYPE_CHECKING:
     from skilleval._core.errors import AgentFailed, TransientError
+    from skilleval.backends._acp.backend import ACP
     from skilleval.backends._agent.backend import Agent
     from skilleval.backends._base import Backend
     from skilleval.backends._command import Command
@@ -21,6 +22,7 @@ else:
         {
             "_core.errors": ["AgentFailed", "TransientError"],
             "backends._task": ["Settings"],
+            "backends._acp.backend": ["ACP"],
             "backends._agent.backend": ["Agent"],
             "backends._base": ["Backend"],
             "backends._programs.claude_code.backend": ["ClaudeCode"],
@@ -33,6 +35,7 @@ else:
     )
 
 __all__ = [
+    "ACP",
     "Agent",
     "AgentFailed",
     "Backend",

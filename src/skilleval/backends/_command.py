@@ -61,13 +61,16 @@ class Command(Backend):
         return reply_of(self.argv, logs)
 
     def _program(self) -> str:
-        name = self.argv[0]
-        # The command runs in the workspace, but "./agent.sh" means the one beside the caller.
-        wanted = str(self._folder / name) if "/" in name or os.sep in name else name
-        found = shutil.which(wanted, path=self.env.get("PATH"))
-        if found is None:
-            raise UnavailableError(f'The command "{name}" was not found, or is not executable. Check its path.')
-        return found
+        return find_program(self.argv[0], self._folder, self.env.get("PATH"))
+
+
+def find_program(name: str, folder: Path, search_path: str | None) -> str:
+    """The path of a program. It will run in a workspace, but "./agent.sh" means the one in the caller's `folder`."""
+    wanted = str(folder / name) if "/" in name or os.sep in name else name
+    found = shutil.which(wanted, path=search_path)
+    if found is None:
+        raise UnavailableError(f'The command "{name}" was not found, or is not executable. Check its path.')
+    return found
 
 
 def reply_of(argv: Sequence[str], logs: Logs) -> str:

@@ -111,11 +111,12 @@ class _Probe:
         """Runs the backend. Returns False if it does not claim to support what the scenario needs."""
         with ScriptedModel(self._answer) as server:
             self.backend, self.requests = as_backend(make(server)), server.requests
-            if not self._is_claimed():
-                return False
             task = await in_thread(self._task, timeout)
             try:
                 async with self.backend:
+                    # Some backends know what their agent can do only once they have been entered.
+                    if not await in_thread(self._is_claimed):
+                        return False
                     await self._call(task, timeout)
             except Exception as error:
                 self.error = first_error(error)
@@ -312,8 +313,11 @@ _CHECKS: dict[str, tuple[_Scenario, Callable[[_Probe], Iterator[str]]]] = {
     "deny": (_Scenario(_RUN_COMMAND, settings=Settings(deny=["Bash"])), _denied),
     "system prompt": (_Scenario(settings=Settings(system_prompt="Speak as a tea master.")), _system_prompt),
     "mock tool": (_Scenario(ToolCall(_MOCK), has_mock_tool=True), _mock_tool),
-    "refused key": (_Scenario(Fault(401)), _raises(UnavailableError)),
-    "rate limit": (_Scenario(Fault(429, headers={"Retry-After": "0"})), _raises(TransientError)),
+    "refused key": (_Scenario(Fault(401, "Invalid API key.")), _raises(UnavailableError)),
+    "rate limit": (
+        _Scenario(Fault(429, "Rate limit exceeded.", headers={"Retry-After": "0"})),
+        _raises(TransientError),
+    ),
     "bad request": (_Scenario(Fault(400)), _is_an_error),
     "cancel": (_Scenario(Answer(_REPLY, delay=_SECONDS_TO_STOP + 2), is_cancelled=True), _stops),
 }

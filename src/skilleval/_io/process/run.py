@@ -64,11 +64,13 @@ async def run_process(
     stderr: Log,
     stdin: bytes = b"",
     keep_stdin_open: bool = False,
+    on_start: Callable[[Stdin], None] | None = None,
     on_line: OnLine | None = None,
     leave_children: bool = False,
 ) -> int:
     """Runs a program to its end and gives its exit code. Bound the time with a cancel scope.
 
+    `on_start` gets its stdin, for a caller that speaks first.
     `on_line` gets each line of stdout; a line past MAX_LINE_BYTES arrives cut to that length. An
     exception from it kills the program and is raised here. With `leave_children`, what a program that
     ended by itself left running lives on until its owner (the trial or the run) ends.
@@ -88,6 +90,8 @@ async def run_process(
     with owned_session(owner, process.pid):
         try:
             async with anyio.create_task_group() as pipes:
+                if on_start is not None:
+                    on_start(writer)
                 if len(stdin) <= _FITS_ANY_PIPE:
                     await feed()
                 else:

@@ -11,6 +11,7 @@ from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import describe
 from skilleval._core.events import OnEmit, shows_activity, total_usage
+from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE
 from skilleval._core.skill_use import SkillUse, skills_loaded
 from skilleval._io.files import is_disk_full
 from skilleval._io.json_data import timestamp
@@ -137,6 +138,7 @@ def _completed(
     shows_every_load = (
         attempt.ending == "finished"
         and shows_activity(events)
+        and UNREADABLE_OUTPUT_NOTE not in trace.logs.notes
         and all(backend.shows_skill_use for backend in setup.backends)
     )
     triggered = False if shows_every_load else None

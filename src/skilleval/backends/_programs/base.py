@@ -52,11 +52,20 @@ class Launch:
             await self.respond(line, stdin)
 
 
-class Parser(ABC):
-    """Turns one run's JSON lines into events. It does no I/O, and leaves its remarks in the task's logs."""
+class TaskNotes:
+    """The base of whatever reads a program's output for one task, and remarks on it."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
+
+    def note(self, remark: str) -> None:
+        """Adds a note to the task's logs, once."""
+        if remark not in self.task.logs.notes:
+            self.task.logs.notes.append(remark)
+
+
+class Parser(TaskNotes, ABC):
+    """Turns one run's JSON lines into events. It does no I/O, and leaves its remarks in the task's logs."""
 
     def feed(self, line: bytes) -> list[Event]:
         """The events in a line. Raising a SkillEvalError here stops the program."""
@@ -72,11 +81,6 @@ class Parser(ABC):
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.note(UNREADABLE_OUTPUT_NOTE)
             return []
-
-    def note(self, remark: str) -> None:
-        """Adds a note to the task's logs, once."""
-        if remark not in self.task.logs.notes:
-            self.task.logs.notes.append(remark)
 
     def awaits_first_answer(self) -> bool:
         """Whether the program is known to have started, and to have heard nothing from its model yet."""

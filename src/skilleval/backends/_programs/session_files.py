@@ -27,7 +27,7 @@ from skilleval._io.scratch import short_path_to
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.text import decode
 from skilleval._parsing.frontmatter import FrontMatter, split_front_matter
-from skilleval.backends._programs.base import Launch, Parser, Program
+from skilleval.backends._programs.base import Launch, Parser, Program, TaskNotes
 from skilleval.backends._programs.login import Login, SharedFile
 from skilleval.backends._programs.permissions import denies_mock
 from skilleval.backends._programs.quota import USED_UP, quota_error
@@ -39,7 +39,9 @@ _SHARE_OF_TIME_FOR_RETRIES = 0.25
 _LAST_SECONDS = 1.5
 _DEFAULT_TIMEOUT = 600
 _REFUSED = re.compile(
-    r"API[ _]key (not valid|expired|invalid|is missing)|invalid[ _]api[ _]key|(sign|log) ?in again|invalid_grant", re.I
+    r"API[ _]key (not valid|expired|invalid|is missing)|(invalid|incorrect)[ _](x-)?api[ _-]key|(sign|log) ?in again"
+    r"|invalid_grant",
+    re.I,
 )
 _TOO_LONG = re.compile(r"context window|context_length_exceeded|prompt is too long|exceeds the maximum number", re.I)
 _TEMPORARY = re.compile(
@@ -49,10 +51,10 @@ _TEMPORARY = re.compile(
 )
 
 
-class SessionParser(Parser):
-    """A parser that also reads the saved session. Tools get Claude Code's names, so one judge fits every agent."""
+class RequestWatcher(TaskNotes):
+    """Follows how a program's requests to its model fare, and says what a failed one amounts to."""
 
-    program: ClassVar[str]
+    program: str
     sign_in: ClassVar[str]
     retry_notice: ClassVar[re.Pattern[str] | None] = None
     """How the program says on stderr that a request has failed."""
@@ -63,21 +65,6 @@ class SessionParser(Parser):
         """Why each request failed since the model last answered."""
         self._invoked = invoked
         self._stderr_size = self._notices = 0
-
-    def feed(self, line: bytes) -> list[Event]:
-        self.read_stderr()
-        return super().feed(line)
-
-    def feed_saved(self, source: str, line: bytes) -> list[Event]:
-        """The events in one line of the saved session of an agent or sub-agent."""
-        return self._events_in(line, lambda record: self.read_saved(source, record))
-
-    @abstractmethod
-    def read_saved(self, source: str, record: dict[str, Any]) -> Iterable[Event]: ...
-
-    def flush(self) -> Iterable[Event]:
-        """Events that were waiting for more, now that no more will come."""
-        return ()
 
     def read_stderr(self) -> None:
         """Adds any new retry notices on stderr to `retries`."""
@@ -115,6 +102,25 @@ class SessionParser(Parser):
         if _TOO_LONG.search(said):
             return AgentFailed(message)
         return TransientError(message) if status is None and _TEMPORARY.search(said) else SkillEvalError(message)
+
+
+class SessionParser(RequestWatcher, Parser):
+    """A parser that also reads the saved session. Tools get Claude Code's names, so one judge fits every agent."""
+
+    def feed(self, line: bytes) -> list[Event]:
+        self.read_stderr()
+        return super().feed(line)
+
+    def feed_saved(self, source: str, line: bytes) -> list[Event]:
+        """The events in one line of the saved session of an agent or sub-agent."""
+        return self._events_in(line, lambda record: self.read_saved(source, record))
+
+    @abstractmethod
+    def read_saved(self, source: str, record: dict[str, Any]) -> Iterable[Event]: ...
+
+    def flush(self) -> Iterable[Event]:
+        """Events that were waiting for more, now that no more will come."""
+        return ()
 
 
 @frozen(kw_only=True)
@@ -180,7 +186,7 @@ class SessionProgram(Program):
                     short = await stack.enter_async_context(short_path_to(launch.temporary_folder))
                     launch = evolve(launch, env={**launch.env, "TMPDIR": str(short)})
                 group = await stack.enter_async_context(anyio.create_task_group())
-                group.start_soon(_watch_retries, parser)
+                group.start_soon(watch_retries, parser)
                 await super()._run(task, argv, launch)
                 group.cancel_scope.cancel()
         except BaseExceptionGroup as errors:
@@ -191,7 +197,7 @@ class SessionProgram(Program):
                 task.emit(event)
 
 
-async def _watch_retries(parser: SessionParser) -> None:
+async def watch_retries(parser: RequestWatcher) -> None:
     """Stops a program that is only waiting on its API, before that counts as the agent's slowness."""
     timeout, since, count = parser.task.timeout or _DEFAULT_TIMEOUT, 0.0, 0
     while True:

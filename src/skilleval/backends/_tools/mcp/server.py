@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
@@ -34,6 +34,9 @@ _DISCONNECTED = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.Inc
 # No site packages and no PYTHON* variables: it starts sooner, and in any environment.
 _ISOLATED = ("-I", "-S")
 
+OnConnect = Callable[[str], None]
+_Servers = Mapping[str, Mapping[str, BoundTool]]
+
 
 @frozen
 class McpServer:
@@ -46,8 +49,11 @@ class McpServer:
 
 
 @asynccontextmanager
-async def serve_tools(task: Task) -> AsyncIterator[Sequence[McpServer]]:
-    """Serves a task's tools until the block ends, and gives the servers. Calls through them emit no events."""
+async def serve_tools(task: Task, on_connect: OnConnect = lambda name: None) -> AsyncIterator[Sequence[McpServer]]:
+    """Serves a task's tools until the block ends, and gives the servers. Calls through them emit no events.
+
+    `on_connect` gets a server's name each time that the agent connects to it.
+    """
     servers: dict[str, dict[str, BoundTool]] = {}
     for tool in task.tools:
         _, server, name = tool.spec.name.split("__", 2)
@@ -62,7 +68,7 @@ async def serve_tools(task: Task) -> AsyncIterator[Sequence[McpServer]]:
         bridge = await in_thread(_place_bridge, folder, token, address[1] if isinstance(address, tuple) else 0)
         try:
             async with anyio.create_task_group() as group:
-                group.start_soon(_accept, listener, token, servers, group)
+                group.start_soon(_accept, listener, token, servers, on_connect, group)
                 yield [
                     McpServer(name, (python, *_ISOLATED, bridge, name), tuple(tools)) for name, tools in servers.items()
                 ]
@@ -106,13 +112,13 @@ def _place_bridge(folder: Path, token: str, port: int) -> str:
 
 
 async def _accept(
-    listener: SocketListener, token: str, servers: Mapping[str, Mapping[str, BoundTool]], group: TaskGroup
+    listener: SocketListener, token: str, servers: _Servers, on_connect: OnConnect, group: TaskGroup
 ) -> None:
     while True:
-        group.start_soon(_serve_client, await listener.accept(), token, servers)
+        group.start_soon(_serve_client, await listener.accept(), token, servers, on_connect)
 
 
-async def _serve_client(stream: SocketStream, token: str, servers: Mapping[str, Mapping[str, BoundTool]]) -> None:
+async def _serve_client(stream: SocketStream, token: str, servers: _Servers, on_connect: OnConnect) -> None:
     from anyio.streams.buffered import BufferedByteReceiveStream
 
     lines, sending = BufferedByteReceiveStream(stream), anyio.Lock()
@@ -130,6 +136,7 @@ async def _serve_client(stream: SocketStream, token: str, servers: Mapping[str, 
             server = name.decode(errors="replace")
             if not secrets.compare_digest(given, token.encode()) or server not in servers:
                 return
+            on_connect(server)
             session = Session(server, servers[server])
             while True:
                 if (line := await lines.receive_until(b"\n", MAX_MESSAGE_BYTES)).strip():
