@@ -112,7 +112,9 @@ class _DottedNames(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         owner = self.visit(node.value)
-        if not isinstance(owner, ast.Name) or not isinstance(node.ctx, ast.Load) or node.attr.startswith("_"):
+        # `taste.real` reads as a number's own attribute, which a formula may not use.
+        is_key = not node.attr.startswith("_") and not hasattr(float, node.attr)
+        if not is_key or not isinstance(owner, ast.Name) or not isinstance(node.ctx, ast.Load):
             return node
         return ast.copy_location(ast.Name(f"{owner.id}.{node.attr}", ast.Load()), node)
 
