@@ -124,6 +124,14 @@ def test_cases_pass_fail_or_are_errors_and_say_why(project):
     assert "_pytest_plugin.py" not in session.text.partition("warnings summary")[0]
 
 
+def test_runs_are_uploaded_to_a_store(project):
+    suite("skills/tea", "good")
+    store = Path("store").absolute().as_uri()
+
+    assert Session("--skilleval", f"--skilleval-store={store}", "skills").code == 0
+    assert [(summary.name, summary.exit_code) for summary in se.runs(store)] == [("tea", 0)]
+
+
 def test_only_what_is_selected_is_paid_for(project):
     suite("skills/tea", "good", "good-too", "bad")
     suite("skills/cocoa", "good-cocoa", "bad-cocoa")

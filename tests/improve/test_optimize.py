@@ -58,8 +58,8 @@ def test_a_real_fix_is_kept_under_noise_and_the_proposer_never_sees_a_held_out_c
     assert SKILL.read_bytes() == before + f"{FIX}\n".encode()
 
 
-def test_with_reuse_the_held_out_test_is_fresh_and_the_winners_training_trials_are_never_reused():
-    reusing = runner(dataset=cases(8), options={"reuse": True})
+def test_with_reuse_the_held_out_test_is_fresh_and_the_winners_training_trials_are_never_reused(tmp_path):
+    reusing = runner(dataset=cases(8), options={"reuse": True, "store": tmp_path / "store"})
     reusing.run_sync(trials=3, run_id="earlier")
 
     result = improve.optimize_sync(reusing, model=model(edit(FIX)), iterations=1, run_id="job")
@@ -69,6 +69,7 @@ def test_with_reuse_the_held_out_test_is_fresh_and_the_winners_training_trials_a
     assert result.attempts[0].run.verify() == []
     result.apply()
     assert reusing.estimate_sync(trials=3).reused == 3 * len(result.held_out)
+    assert reusing.evolve(runs_dir="another/disk").estimate_sync(trials=3).reused == 3 * len(result.held_out)
 
 
 def test_five_edits_that_change_nothing_are_rarely_called_an_improvement():

@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +52,8 @@ def s3(tmp_path_factory):
         import s3fs
 
         environment = {"HOME": str(home), "AWS_EC2_METADATA_DISABLED": "true"}
+        # A young server waits many seconds before it adds a second volume.
+        environment["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"
         with subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log) as server:
             try:
                 client = s3fs.S3FileSystem(use_listings_cache=False)
@@ -58,6 +61,9 @@ def s3(tmp_path_factory):
                 yield client
             finally:
                 server.kill()
+                for number in range(port, port + 8):
+                    for file in Path("/tmp").glob(f"seaweedfs-*-{number}.sock"):
+                        file.unlink()
                 s3fs.S3FileSystem.clear_instance_cache()
 
 

@@ -371,3 +371,18 @@ def test_a_run_whose_machine_went_silent_is_not_live():
 
     assert (summary.id, summary.state, summary.exit_code) == ("one", "incomplete", None)
     assert "last heard from" in summary.reason
+
+
+def test_a_store_inside_the_project_never_reaches_the_agent(tmp_path):
+    store = tmp_path / "kept"
+    run = machine("a", store).run_sync(run_id="whole")
+    shutil.copytree(store / "whole", store / "half")
+    write(store / "half/.upload/claim.json", (store / "half/run.json").read_bytes())
+    (store / "half/run.json").unlink()
+    write("notes.txt", "for the agent")
+
+    def look(task):
+        return " ".join(file.name for file in task.workspace.rglob("*") if file.is_file())
+
+    assert run.verify() == []
+    assert replies(machine("a", store, config_of(["cup"], resources=["."]), backend=look).run_sync()) == ["notes.txt"]
