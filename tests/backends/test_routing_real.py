@@ -80,3 +80,15 @@ def test_a_plugin_that_only_a_marketplace_declares(claude):
         done = se.Runner(config, backend=claude(model)).run_sync()
 
     assert statuses(done) == ["passed"], str(done)
+
+
+@pytest.mark.parametrize("program", ["claude", "built_in"])
+def test_an_uploaded_suite_routes_between_its_skills(request, program):
+    tea, cocoa = ({"SKILL.md": f"---\nname: {name}\ndescription: Brews.\n---\nStir it."} for name in ("tea", "cocoa"))
+    case = {"id": "a", "prompt": "Brew.", "should_trigger": False, "judges": [{"type": "SkillUsed", "skill": "cocoa"}]}
+    config = se.Config.from_dict({"skill": tea, "other_skills": [cocoa], "cases": [case], "timeout": 120})
+
+    with ScriptedModel(lambda asked: "Done." if asked.turn else ToolCall("Skill", {"skill": "cocoa"})) as model:
+        done = se.Runner(config, backend=request.getfixturevalue(program)(model)).run_sync()
+
+    assert statuses(done) == ["passed"], str(done)

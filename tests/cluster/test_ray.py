@@ -362,3 +362,16 @@ def test_a_skills_own_plugin_goes_to_the_workers():
     done = run(Reading(), always, skill=make_skill("kit/skills/tea"), runner=ONE_AT_A_TIME)
 
     assert done.trials[0].outputs.reply == "80 C"
+
+
+def test_a_suite_from_memory_runs_on_the_workers():
+    checks = [{"type": "Golden", "expected": {"text": "3 min sencha"}, "exact": True}]
+    case = {"id": "cup", "prompt": "Brew", "files": {"menu.csv": {"text": "sencha"}}, "judges": checks}
+    skill = {"SKILL.md": "---\nname: tea\ndescription: Brews tea.\n---\n", "time.txt": "3 min"}
+
+    def agent(task):
+        return f"{(task.skill.path / 'time.txt').read_text()} {(task.workspace / 'menu.csv').read_text()}"
+
+    config = se.Config.from_dict({"skill": skill, "cases": [case]})
+
+    assert statuses(se.Runner(config, backend=agent, executor="ray").run_sync()) == ["passed"]

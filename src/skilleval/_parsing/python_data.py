@@ -27,6 +27,7 @@ class DataLimits:
     values: float = math.inf
     size: float = math.inf
     """Characters and bytes, in keys and values together."""
+    key_length: float = math.inf
     takes_objects: bool = True
     """Whether values that JSON has no form for, such as functions, are passed on. If not, each is a problem."""
 
@@ -38,8 +39,10 @@ def data_node(data: object, findings: Findings, limits: DataLimits, folder: Path
 
 def file_content(node: Node) -> bytes:
     """The content that a node gives as {"text": ...} or {"base64": ...}."""
+    encoded = "".join((node["base64"].text() or "").split())
     try:
-        return base64.b64decode(node["base64"].text() or "") or encode(node["text"].text() or "")
+        # In a file, stray characters have always been skipped.
+        return base64.b64decode(encoded, validate=node.value.line == NO_LINE) or encode(node["text"].text() or "")
     except ValueError:
         node["base64"].complain("this is not base64. Copy it again.")
         return b""
@@ -84,6 +87,8 @@ class _Reader:
                 fault = f"a key must be text, not {type(name).__name__}. Put it in quotes."
                 self.findings.problems.append(Problem(fault, key=key or None))
                 continue
+            if len(name) > self.limits.key_length:
+                self._stop(f"a key has more than {self.limits.key_length:,} characters. Shorten it.", key)
             self.size += len(name)
             members[name] = self.value(item, f"{key}.{name:.200}" if key else name[:200], depth + 1)
         return members

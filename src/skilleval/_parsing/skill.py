@@ -24,7 +24,7 @@ _SPEC_KEYS = ("name", "description", "license", "compatibility", "metadata", "al
 _MAX_LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
 _SHORTEST_QUOTE = 20
 _SKILL_FILES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
-_LINK = re.compile(r"(?:(?<![\w./-])|(?<=SKILL_DIR\}/))(?:\./)?((?:\.\./)+[\w./%-]*\w)")
+_LINK = re.compile(r"(?:(?<![\w./-])|(?<=SKILL_DIR\}/))(?:\./)?((?:\.\./)++[\w./%-]*\w)")
 _VALID_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
 _CALLABLE_NAME = re.compile(r"[^\W_]+([-._][^\W_]+)*")
 

@@ -14,7 +14,7 @@ from attrs import evolve, frozen
 from skilleval._core.data import Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError
-from skilleval._core.paths import absolute, as_paths
+from skilleval._core.paths import absolute, as_paths, memory_folder_of
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath, display_path, repository_root
 from skilleval._io.sync import in_thread
@@ -58,6 +58,8 @@ class Analysis(Reported):
         By default it goes in the skill's evals/, or in the project's eval/.
         """
         skill = self.config.load_skill()
+        if skill and memory_folder_of(skill.path):
+            raise ConfigError("An eval.yaml names its skill's folder, and a skill from memory has none. Use .config.")
         usual = skill.path / "evals" if skill else self.config.root / "eval"
         target = usual / "eval.yaml" if path is None else absolute(path)
         check_new(target, (".yaml", ".yml"))

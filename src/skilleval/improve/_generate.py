@@ -15,7 +15,7 @@ from skilleval._core.case import Case
 from skilleval._core.data import Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, SkillEvalError, warn
-from skilleval._core.paths import absolute
+from skilleval._core.paths import absolute, memory_folder_of
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath, display_path
 from skilleval._io.sync import in_thread, in_thread_regardless
@@ -142,7 +142,7 @@ def _material(config: Config) -> tuple[str, list[str]]:
 
 def _evals_folder(config: Config) -> Path:
     skill = config.load_skill()
-    return (skill.path if skill else config.root) / "evals"
+    return (skill.path if skill and not memory_folder_of(skill.path) else config.root) / "evals"
 
 
 def _usual_path(config: Config) -> Path:

@@ -15,6 +15,7 @@ from skilleval._compare.sentences import verdict_line
 from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import SkillEvalError
+from skilleval._core.paths import memory_folder_of
 from skilleval._core.wording import format_list, pluralize
 from skilleval._io.files import display_path, replace_file
 from skilleval._record.run import Run
@@ -95,6 +96,8 @@ class Optimization(Reported):
             raise SkillEvalError(f"There is nothing to apply. {self.verdict_line}")
         if not self._sources:
             raise SkillEvalError('A prompt has no file of its own. Put .texts["prompt"] where your config sets it.')
+        if any(memory_folder_of(source.path) for source in self._sources.values()):
+            raise SkillEvalError("A skill from memory has no files of its own. Take its new files from .texts.")
         sources = [(self._sources[name], self._sources[name].encoded(text)) for name, text in self.texts.items()]
         if changed := [
             display_path(each.path)

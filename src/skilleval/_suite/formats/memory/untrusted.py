@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from re._parser import parse as parse_pattern  # type: ignore[import-not-found,unused-ignore]
 from typing import Any, TypeAlias
 
 import attrs
@@ -19,7 +20,7 @@ from skilleval._suite.templates import is_jinja
 Rule: TypeAlias = Callable[[Node], Value | None]
 """Gives what is allowed of a value, or None if nothing is. It records a problem for whatever it refuses."""
 
-LIMITS = DataLimits(depth=32, values=100_000, size=32 * 2**20, takes_objects=False)
+LIMITS = DataLimits(depth=32, values=100_000, size=32 * 2**20, key_length=1000, takes_objects=False)
 _MOST_CASES = 1000
 _MOST_JUDGES = 50
 _MOST_FILES = 1000
@@ -29,6 +30,7 @@ _LONGEST_NAME = 200
 _LONGEST_TEXT = 100_000
 _LONGEST_PATTERN = 1000
 _MOST_REPEATS = 10_000
+_LARGEST_SCHEMA = 2000
 
 _TOOL_RULE = re.compile(r"[A-Za-z][\w*-]*(\([^()\n\0]*\))?")
 # These load another schema, or take time that doubles with each level and cannot be stopped.
@@ -147,7 +149,7 @@ def _pattern(node: Node) -> Value | None:
         return None
     # A pattern that cannot be parsed is reported by its judge.
     with suppress(re.error, OverflowError, RecursionError, TypeError, ValueError):
-        if isinstance(node.value.data, str) and _repeats(re._parser.parse(node.value.data)) > _MOST_REPEATS:
+        if isinstance(node.value.data, str) and _repeats(parse_pattern(node.value.data)) > _MOST_REPEATS:
             return _refuse(node, f"this pattern repeats more than {_MOST_REPEATS:,} times. Use smaller counts.")
     return node.value
 
@@ -164,7 +166,10 @@ def _repeats(tree: Any) -> int:
 
 
 def _schema(node: Node) -> Value | None:
-    refused = [part for key, part in _walk(node) if key in _SCHEMA_KEYS_REFUSED]
+    parts = list(_walk(node))
+    if len(parts) > _LARGEST_SCHEMA:
+        return _refuse(node, f"has {len(parts):,} values. Keep at most {_LARGEST_SCHEMA:,}.")
+    refused = [part for key, part in parts if key in _SCHEMA_KEYS_REFUSED]
     for part in refused:
         part.complain(f"{NOT_ALLOWED}. Write the schema out in full, without it.")
     return None if refused else node.value
@@ -172,6 +177,7 @@ def _schema(node: Node) -> Value | None:
 
 def _walk(node: Node) -> Iterator[tuple[str, Node]]:
     for item in node.items() if node.is_list else ():
+        yield "", item
         yield from _walk(item)
     for key, child in node.fields().items() if node.is_mapping else ():
         yield key, child
@@ -179,6 +185,8 @@ def _walk(node: Node) -> Iterator[tuple[str, Node]]:
 
 
 def _judge(node: Node) -> Value | None:
+    if not node.is_mapping:
+        return _refuse(node, 'expected a judge. Give one such as {"type": "Contains", "strings": ["tea"]}.')
     kind = node["type"].value.data
     if not isinstance(kind, str) or kind not in _JUDGES:
         fault = f"{kind:.60} is {NOT_ALLOWED}" if isinstance(kind, str) else "a judge needs a type"
@@ -234,8 +242,6 @@ _SUITE = {
     "skill": _files(is_skill=True),
     "other_skills": _list(_files(is_skill=True), _MOST_SKILLS),
     "prompt": _template,
-    "arguments": _template,
-    "input": _anything,
     "cases": _list(_fields(_CASE), _MOST_CASES),
     "drafts": _list(_fields(_CASE), _MOST_CASES),
     "judges": _list(_judge, _MOST_JUDGES),

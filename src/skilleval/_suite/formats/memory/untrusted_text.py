@@ -6,21 +6,16 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-
-from attrs import evolve
 
 from skilleval._core.case import Case
-from skilleval._core.errors import ConfigError
 from skilleval._core.paths import relative_path
 from skilleval._io.memory_files import name_faults
 from skilleval._io.text import decode
 from skilleval._parsing.document import Node
 from skilleval._parsing.frontmatter import split_front_matter
-from skilleval._parsing.skill import Skill, skill_file, upward_links
+from skilleval._parsing.skill import upward_links
 from skilleval._suite.config import Config
 from skilleval._suite.templates import case_fields, render, rendered_length
-from skilleval.backends._skill_text import argument_names, body_with_arguments
 
 _LONGEST_REQUEST = 200_000
 _MOST_SENT = 32 * 2**20
@@ -37,9 +32,9 @@ _FRONT_MATTER = (
 )
 _INSTRUCTIONS = re.compile(r"(.*/)?(claude|agents|gemini)(\.\w+)?\.md")
 _INLINE_SHELL = re.compile(r"!`|```!")
-_MENTION = re.compile(r"""(?<![A-Za-z0-9])@(?="([^"\n]{0,4096})"|((?:\\ |\S){1,4096}))""")
-_LEADS_OUT = re.compile(r"""^["'`]?([/\\~$]|[A-Za-z]:[/\\]|file:)|\.\\?\.\\?(/|\\|$)""")
-_COMMAND = re.compile(r"[\s\ufeff]*(?:!|/([^\s/]+)(?:\s|$))")
+_MENTION = re.compile(r"""(?<![A-Za-z0-9])@(?=\S)(?:"[^"\n]*+)?(?:\\ |\S)*+""")
+_LEADS_OUT = re.compile(r"""(?<![A-Za-z0-9])@["'`]?([/\\~]|[A-Za-z]:[/\\]|file:)|\.\\?\.([/\\"]|$)|\$[\w{]""")
+_COMMAND = re.compile(r"[\s\ufeff]*+(!|/[^\s/]*+(?!/))")
 
 
 def path_fault(name: str) -> str | None:
@@ -99,8 +94,8 @@ def _skill_text_faults(content: bytes) -> Iterator[str]:
 
 
 def _placeholder_faults(text: str) -> Iterator[str]:
-    """A placeholder may be filled with nothing, or with a backtick, and so complete a command or an include."""
-    if match := re.search(r"!\$\w|```\$\w|(?<![A-Za-z0-9])@\S{0,200}\$\w", text):
+    """A placeholder may be filled with nothing, or with a backtick, and so complete a command."""
+    if match := re.search(r"(!|```)\$[\w{]", text):
         yield f'with its arguments, "{match[0]:.60}" could become a command, so it is {NOT_ALLOWED}. Add a space.'
 
 
@@ -132,69 +127,40 @@ def _shell_faults(text: str) -> Iterator[str]:
 
 
 def _mention_faults(text: str) -> Iterator[str]:
-    for match in _MENTION.finditer(text):
-        target = match[1] or match[2] or ""
-        if _LEADS_OUT.search(target):
-            yield f'"@{target:.60}" includes an outside file, which is {NOT_ALLOWED}. Remove the "@".'
-            return
+    outside = next((mention for mention in _MENTION.findall(text) if _LEADS_OUT.search(mention)), None)
+    if outside:
+        yield f'"{outside:.60}" may include an outside file, which is {NOT_ALLOWED}. Remove the "@".'
 
 
 def _include_faults(text: str) -> Iterator[str]:
     """An included file may include others, so a file of instructions may include none."""
     if match := _MENTION.search(text):
-        target = match[1] or match[2] or ""
-        yield f'"@{target:.60}" would include a file in these instructions, which is {NOT_ALLOWED}. Remove the "@".'
+        yield f'"{match[0]:.60}" may include a file in these instructions, which is {NOT_ALLOWED}. Remove the "@".'
 
 
 def screen_requests(document: Node, config: Config, cases: Sequence[tuple[Node, Case | None]]) -> None:
     """Checks what each case sends, once its template is filled, since harmless parts can add up to a command."""
-    skills = [skill for skill in (config.skill, *config.other_skills) if isinstance(skill, Skill)]
-    template = config.prompt if config.prompt is not None else config.arguments
+    for fault in _mention_faults(config.system_prompt or ""):
+        document["system_prompt"].complain(fault)
     sent = 0
     for node, case in cases:
         if case is None:
             continue
-        fields = case_fields(evolve(case, input={**case.input, **config.input}))
-        length = rendered_length(template or "", fields)
+        for fault in _request_faults(case.prompt):
+            node["prompt"].complain(fault)
+        if config.prompt is None:
+            continue
+        length = rendered_length(config.prompt, case_fields(case))
         sent += length
         if length > _LONGEST_REQUEST or sent > _MOST_SENT:
             limits = f"{_LONGEST_REQUEST:,} characters for a case, or {_MOST_SENT >> 20} MB in all"
             node.complain(f"the filled template is over the limit of {limits}. Shorten it.")
             return
-        try:
-            text = render(template or "", fields)
-        except ConfigError as error:
-            node.complain(str(error))
-            continue
-        for place, request in ((node["prompt"], case.prompt), (node, text)):
-            is_arguments = place is node and config.arguments is not None
-            for fault in _request_faults(request, skills, is_arguments=is_arguments):
-                place.complain(fault)
-    for fault in _mention_faults(config.system_prompt or ""):
-        document["system_prompt"].complain(fault)
+        for fault in _request_faults(node.build(render, config.prompt, case_fields(case)) or ""):
+            node.complain(f"in the filled template, {fault}")
 
 
-def _request_faults(text: str, skills: Sequence[Skill], *, is_arguments: bool) -> Iterator[str]:
-    command = _COMMAND.match(text)
-    if command and command[1] not in [skill.slug for skill in skills]:
-        yield f'"{command[0].strip():.60}" would be a command to the agent program, which is {NOT_ALLOWED}. Reword it.'
+def _request_faults(text: str) -> Iterator[str]:
+    if command := _COMMAND.match(text):
+        yield f'"{command[1]:.60}" would be a command to the agent program, which is {NOT_ALLOWED}. Reword it.'
     yield from _mention_faults(text)
-    if is_arguments or command:
-        arguments = text[command.end() :].strip() if command else text
-        for skill in skills[:1] if not command else [skill for skill in skills if skill.slug == command[1]]:
-            yield from _invocation_faults(skill, arguments)
-
-
-def _invocation_faults(skill: Skill, arguments: str) -> Iterator[str]:
-    """What the skill's text becomes with these arguments in it."""
-    if skill.body.count("$") * len(arguments) > 10 * _LONGEST_REQUEST:
-        yield "the skill's text is too long with these arguments in it. Shorten them."
-        return
-    filled = body_with_arguments(skill.body, arguments, _argument_names(skill.path))
-    for fault in (*_shell_faults(filled), *_mention_faults(filled)):
-        yield f"with these arguments in the text of {skill.slug}: {fault}"
-
-
-def _argument_names(folder: Path) -> tuple[str, ...]:
-    file = skill_file(folder)
-    return argument_names(split_front_matter(decode(file.read_bytes()))) if file else ()
