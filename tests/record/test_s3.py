@@ -52,7 +52,7 @@ def s3(tmp_path_factory):
         import s3fs
 
         environment = {"HOME": str(home), "AWS_EC2_METADATA_DISABLED": "true"}
-        # A young server waits many seconds before it adds a second volume.
+        # One volume is enough. By default it makes seven.
         environment["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"
         with subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log) as server:
             try:
