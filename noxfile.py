@@ -108,6 +108,7 @@ def integrations(session: nox.Session) -> None:
     session.install(
         "-e",
         ".[mlflow,pandas,remote,test]",
+        "fastapi",
         "ipykernel",
         "junitparser",
         "nbclient",
@@ -115,6 +116,7 @@ def integrations(session: nox.Session) -> None:
         "sniffio",
         "truststore",
         "trustme",
+        "uvicorn",
         *SDKS,
         *AGENT_LIBRARIES,
         MYPY,
@@ -149,4 +151,5 @@ def bench(session: nox.Session) -> None:
     """The figures of docs/performance.md. Linux only; leave the machine idle."""
     session.install(".", *PEERS)
     session.run("python", "tests/benchmarks/reuse.py")
+    session.run("python", "tests/benchmarks/live.py")
     session.run("python", "tests/benchmarks/table.py", *session.posargs, env={"PYTHONDONTWRITEBYTECODE": None})

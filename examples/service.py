@@ -1,56 +1,120 @@
-"""Runs inside an async service: start one, follow it live, cancel it, and resume it without paying twice."""
+"""An evaluation service. Start it with: uvicorn service:app
+
+It has no login, and its agent is a stand-in. Before you let others upload suites to a real agent, add a login and
+give the Runner a sandbox.
+"""
 
 import asyncio
+import json
+import uuid
+from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
 
-from stand_in import SKILL, agent
+from fastapi import FastAPI, HTTPException, Query
+from fastapi.responses import StreamingResponse
+from stand_in import agent
 
 import skilleval as se
 from skilleval import events
 
+RUNS_DIR = "eval/runs"
 
-class Job:
-    """What a request handler would keep for each evaluation. Any number can work at once."""
 
-    def __init__(self, config: se.Config, run_id: str | None = None) -> None:
-        self._events: asyncio.Queue[events.Progress | None] = asyncio.Queue()
-        runner = se.Runner(config, backend=agent, concurrency=2, progress=False, on_event=self._events.put_nowait)
-        self.task = asyncio.create_task(runner.run(trials=3, run_id=run_id))
-        self.task.add_done_callback(lambda _: self._events.put_nowait(None))
+class LiveRun:
+    """A run that is under way, and its latest events. Any number of clients can follow it."""
 
-    async def progress(self) -> AsyncIterator[events.TrialFinished]:
-        """Feed this to server-sent events or a websocket."""
-        while (event := await self._events.get()) is not None:
-            if isinstance(event, events.TrialFinished):
-                yield event
+    def __init__(self, config: se.Config, trials: int) -> None:
+        self.id = uuid.uuid4().hex
+        self._latest: deque[str] = deque(maxlen=1000)
+        self._count = 0
+        self._news = asyncio.Event()
+        listeners: dict[str, Any] = {"on_event": self._hear, "on_agent_event": self._hear}
+        runner = se.Runner(config, backend=agent, runs_dir=RUNS_DIR, max_cost_usd=5, progress=False, **listeners)
+        self.task = asyncio.create_task(runner.run(trials=trials, run_id=self.id))
+        self.task.add_done_callback(lambda _: self._news.set())
+        self.started: asyncio.Future[Any] = asyncio.Future()
+
+    async def _hear(self, event: events.Progress | events.AgentEvent) -> None:
+        if isinstance(event, events.RunStarted):
+            self.started.set_result(event)
+        self._count += 1
+        self._latest.append(f"id: {self._count}\ndata: {json.dumps(event.to_dict())}\n\n")
+        self._news.set()
+
+    async def follow(self) -> AsyncIterator[str]:
+        """Server-sent events. A client that is too far behind sees a gap in the ids."""
+        sent = 0
+        while sent < self._count or not self.task.done():
+            if sent == self._count:
+                self._news.clear()
+                await self._news.wait()
+            else:
+                unsent, sent = list(self._latest)[sent - self._count :], self._count
+                yield "".join(unsent)
 
     async def cancel(self) -> None:
         """Stops the agents. The trials that have finished are already on disk."""
         self.task.cancel()
-        with suppress(asyncio.CancelledError):
-            await self.task
+        await asyncio.wait([self.task])
 
 
-def show(event: events.TrialFinished) -> None:
-    print(f"{event.done}/{event.total} {event.trial.case_id} #{event.trial.index}: {event.trial.status}")
+live: dict[str, LiveRun] = {}
 
 
-async def main() -> None:
-    config = await asyncio.to_thread(se.Config.load, SKILL)
-
-    job = Job(config)
-    async for event in job.progress():
-        show(event)
-        if event.done == 4:
-            break
-    await job.cancel()
-    print("Cancelled. Resuming.")
-
-    job = Job(config, run_id=event.run_id)
-    async for event in job.progress():
-        show(event)
-    print(await job.task)
+@asynccontextmanager
+async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    yield
+    await asyncio.gather(*(run.cancel() for run in live.values()))
 
 
-asyncio.run(main())
+app = FastAPI(lifespan=lifespan)
+
+
+def live_run(run_id: uuid.UUID) -> LiveRun:
+    if run_id.hex not in live:
+        raise HTTPException(404, "No such run is under way.")
+    return live[run_id.hex]
+
+
+@app.post("/runs", status_code=202)
+async def start(suite: dict[str, Any], trials: Annotated[int, Query(ge=1, le=20)] = 1) -> dict[str, str]:
+    try:
+        run = LiveRun(await asyncio.to_thread(se.Config.from_dict, suite), trials)
+        live[run.id] = run
+        # It stays for a minute, so that a client can still get the events of a short run.
+        run.task.add_done_callback(lambda task: task.get_loop().call_later(60, live.pop, run.id))
+        # Everything is checked before a run starts, so a suite that cannot run is refused here.
+        await asyncio.wait([run.started, run.task], return_when=asyncio.FIRST_COMPLETED)
+        if not run.started.done():
+            run.task.result()
+    except se.ConfigError as error:
+        raise HTTPException(422, [str(problem) for problem in error.problems]) from None
+    except se.UnavailableError as error:
+        raise HTTPException(503, str(error)) from None
+    return {"id": run.id}
+
+
+@app.get("/runs/{run_id}/events")
+async def follow(run_id: uuid.UUID) -> StreamingResponse:
+    return StreamingResponse(live_run(run_id).follow(), media_type="text/event-stream")
+
+
+@app.post("/runs/{run_id}/cancel", status_code=204)
+async def cancel(run_id: uuid.UUID) -> None:
+    await live_run(run_id).cancel()
+
+
+# These two read the disk. FastAPI gives a function without `async` a thread.
+@app.get("/runs")
+def past_runs() -> list[dict[str, Any]]:
+    return [summary.to_dict() for summary in se.runs(RUNS_DIR)]
+
+
+@app.get("/runs/{run_id}")
+def result(run_id: uuid.UUID) -> dict[str, Any]:
+    try:
+        return se.Run.load(f"{RUNS_DIR}/{run_id.hex}").to_dict()
+    except se.SkillEvalError:
+        raise HTTPException(404, "There is no such run.") from None

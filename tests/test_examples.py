@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import runpy
 import shutil
 import subprocess
@@ -54,14 +53,6 @@ def test_custom_judges(example):
     }
     assert run.judges["brevity"].mean == 4
     assert 'The reply should name "Fern"' in output
-
-
-def test_the_service_cancels_and_resumes_one_run(example):
-    before, after = (re.findall(r"/18 (\S+ #\d)", part) for part in example("service.py").split("Cancelled."))
-
-    (run,) = stored_runs()
-    assert (run.state, str(run.tally), run.verify()) == ("finished", "18/18 (100%)", [])
-    assert len(before) == 4 and after and not set(before) & set(after)
 
 
 def test_iterations(example):

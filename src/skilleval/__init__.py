@@ -3,6 +3,7 @@
 import typing as _typing
 
 from skilleval._core.lazy import lazy_names as _lazy_names
+from skilleval._core.lazy import load_for_async_host as _load_for_async_host
 
 __version__ = "0.1.0"
 
@@ -120,3 +121,5 @@ __all__ = [
     "runs",
     "stats",
 ]
+
+_load_for_async_host(["skilleval", "skilleval.backends", "skilleval.judges", "skilleval.models"])

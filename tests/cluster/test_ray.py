@@ -375,3 +375,28 @@ def test_a_suite_from_memory_runs_on_the_workers():
     config = se.Config.from_dict({"skill": skill, "cases": [case]})
 
     assert statuses(se.Runner(config, backend=agent, executor="ray").run_sync()) == ["passed"]
+
+
+def test_a_workers_events_reach_the_listener_live_and_redacted(tmp_path):
+    secret, heard = "sk-4f9Qx7Lm2Zr8Tb1Vw6Yc3Hd5", []
+
+    def listener(told):
+        heard.append(told.event)
+        note(tmp_path / "heard", "one")
+
+    def agent(task):
+        task.emit(events.Message(task.env["POT_TOKEN"]))
+        wait_for(lambda: noted(tmp_path / "heard"))
+        for number in range(600):
+            task.emit(events.Message(str(number)))
+            if number == 300:
+                # This call waits for the driver's journal, with events before and after it.
+                task.emit(events.ToolCall("order_tea", {"cups": 2}))
+
+    hooks = {"before_each": [se.Hook(lambda ctx: {"env": {"POT_TOKEN": secret}})]}
+    options = {"on_agent_event": listener, **ONE_AT_A_TIME}
+
+    done = run(agent, [always], hooks=hooks, outputs=[se.Output(tool="order_tea")], runner=options)
+
+    assert statuses(done) == ["passed"] and heard[0] == events.Message("[redacted POT_TOKEN]")
+    assert len(heard) == 602 and tuple(heard) == done.trials[0].transcript

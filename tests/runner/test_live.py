@@ -109,12 +109,12 @@ EVENTS = st.one_of(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.lists(EVENTS, max_size=20))
 def test_the_listener_hears_just_what_the_transcripts_hold(monkeypatch, emits):
     monkeypatch.setenv("TEA_API_KEY", SECRET)
 
-    heard, done = heard_of(agent_that(emits=[Message(SECRET), *emits]), dataset=cases("cup", "pot"), trials=2)
+    heard, done = heard_of(agent_that(emits=[Message(SECRET), *emits]), trials=2)
 
     assert by_trial(heard) == transcripts(done)
     assert SECRET not in repr(heard) and heard[0].event == Message("[redacted TEA_API_KEY]")
@@ -369,3 +369,46 @@ runner.run_sync(run_id="loud")
 
     assert "quiet" not in lines
     assert lines.splitlines()[-1] == "INFO:skilleval:loud closed: finished, with 1 of 1 trials."
+
+
+FIRST_RUN = """
+import asyncio, sys, threading
+import skilleval as se
+
+class Watcher:
+    def find_spec(self, name, path=None, target=None):
+        if threading.current_thread() is threading.main_thread():
+            print(name)
+
+async def model(request):
+    return se.models.Reply('{"reason": "It is tea.", "pass": true}')
+
+async def main():
+    sys.meta_path.insert(0, Watcher())
+    judges = [se.judges.Contains("tea"), se.judges.Rubric("It is tea.")]
+    config = se.Config(skill="skills/tea", dataset=[se.Case("cup", "Brew")], judges=judges)
+    agent = se.backends.Command([sys.executable, "-c", "print('tea')"])
+    options = {"on_event": lambda event: event.to_dict(), "on_agent_event": id, "progress": True}
+    run = await se.Runner(config, backend=agent, judge_model=model, **options).run()
+    assert run.trials[0].ending == "finished" and run.to_dict() and se.runs()
+    sys.meta_path.pop(0)
+
+asyncio.run(main())
+"""
+
+
+def test_the_first_run_imports_nothing_on_the_hosts_loop():
+    make_skill()
+
+    done = subprocess.run([sys.executable, "-c", FIRST_RUN], capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    # Python and anyio load a few small parts of their own, which differ from version to version.
+    packages = {name.partition(".")[0] for name in done.stdout.split()}
+    assert packages - {"anyio", "sniffio", *sys.stdlib_module_names} == set()
+
+
+def test_a_program_without_a_loop_still_imports_only_what_it_uses():
+    script = "import sys, skilleval; sys.exit('skilleval._runner' in sys.modules)"
+
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
+
+_NOT_FOR_A_RUN = ("export", "improve")
 
 
 def lazy_names(
@@ -23,3 +26,23 @@ def lazy_names(
         return value
 
     return __getattr__, lambda: sorted([*home_of, *modules])
+
+
+def load_for_async_host(packages: Sequence[str]) -> None:
+    """In a program that has an event loop, imports the packages' names now. A first use would stall that loop."""
+    loops = [name for name in ("asyncio", "trio") if name in sys.modules]
+    if not loops:
+        return
+    for package in map(import_module, packages):
+        for name in package.__all__:
+            if name not in _NOT_FOR_A_RUN:
+                getattr(package, name)
+    # Each of these is otherwise imported in the middle of the first run. One that is missing is not needed.
+    for name in (
+        "jsonschema",
+        "resource",
+        "anyio._core._subprocesses",
+        *(f"anyio._backends._{loop}" for loop in loops),
+    ):
+        with suppress(ImportError):
+            import_module(name)

@@ -17,6 +17,13 @@ def is_watched() -> bool:
     return in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
 
 
+def load_progress_bar() -> None:
+    """Does the imports of a first bar, which block."""
+    from tqdm import tqdm
+
+    tqdm.get_lock()  # type: ignore[no-untyped-call, unused-ignore]
+
+
 def progress_bar(**options: Any) -> Any:
     """A tqdm bar: a widget where the notebook can show one, and text elsewhere."""
     if in_notebook() and find_spec("ipywidgets"):

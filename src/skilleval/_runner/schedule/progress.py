@@ -12,9 +12,9 @@ from attrs import frozen
 
 from skilleval._core.data import Serializable, Shape
 from skilleval._core.errors import describe, warn
-from skilleval._io.progress import progress_bar
+from skilleval._io.progress import load_progress_bar, progress_bar
 from skilleval._io.supervision import within
-from skilleval._io.sync import awaited
+from skilleval._io.sync import awaited, in_thread
 from skilleval._record.run import Run
 from skilleval._record.trial import Trial
 from skilleval._runner.schedule.estimate import Estimate
@@ -84,9 +84,10 @@ class Reporter:
         self._under_way: set[str] = set()
         """The runs whose start the callback has been told of, and not yet their end."""
 
-    def begin(self, title: str, done: int, total: int) -> None:
+    async def begin(self, title: str, done: int, total: int) -> None:
         self._done, self._total = done, total
         if self._show_bar:
+            await in_thread(load_progress_bar)
             self._bar = progress_bar(desc=title, initial=done, total=total, unit="trial")
 
     def end(self) -> None:

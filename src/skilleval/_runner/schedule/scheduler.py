@@ -280,7 +280,8 @@ class Scheduler:
         stack.callback(self._reporter.end)
         names = dict.fromkeys(run.plan.name for run in runs)
         title = next(iter(names)) if len(names) == 1 else f"{len(names)} suites"
-        self._reporter.begin(title, sum(len(run.store.trials) for run in runs), sum(run.planned for run in runs))
+        done, total = sum(len(run.store.trials) for run in runs), sum(run.planned for run in runs)
+        await self._reporter.begin(title, done, total)
         for run in runs:
             await self._reporter.run_started(RunStarted(run.id, len(run.store.trials), run.planned, estimates.get(run)))
 
