@@ -23,16 +23,16 @@ async def run(cases, events=0, **options):
     config = se.Config(dataset=dataset, judges=[se.judges.Contains("tea")])
     with tempfile.TemporaryDirectory() as runs_dir:
         done = await se.Runner(config, backend=agent, runs_dir=runs_dir, progress=False, **options).run()
-        assert done.tally.passed == cases and not done.notes
+        assert done.tally.passed == cases and not getattr(done, "notes", ()), "events were dropped"
 
 
-async def longest_stall():
+async def longest_stall(clock=time.perf_counter):
     """Of the loop, during the first run of a process."""
     task, longest = asyncio.create_task(run(1)), 0
     while not task.done():
-        before = time.perf_counter()
+        before = clock()
         await asyncio.sleep(0.001)
-        longest = max(longest, time.perf_counter() - before)
+        longest = max(longest, clock() - before)
     await task
     return longest
 
@@ -50,6 +50,7 @@ async def ignore(told):
 
 FIGURES = {
     "Longest stall in the first run": longest_stall,
+    "The same, in CPU time of the loop's thread": lambda: longest_stall(time.thread_time),
     f"CPU for a trial of {EVENTS} events, with no listener": cpu_per_trial,
     "With an async listener": lambda: cpu_per_trial(on_agent_event=ignore),
     "With a sync listener": lambda: cpu_per_trial(on_agent_event=id),
