@@ -28,6 +28,8 @@ service.agent = agent
 uvicorn.Server(uvicorn.Config(service.app, log_level="warning")).run([socket.socket(fileno=int(sys.argv[1]))])
 """
 SKILL = {"SKILL.md": "---\nname: office\ndescription: Office facts.\n---\n- The wifi password is Kestrel.\n"}
+# This one loads, and is refused when the run is planned.
+NO_SUCH_INPUT = {"prompt": "{missing}", "cases": [{"id": "wifi", "prompt": "Hello"}]}
 
 
 def suite(*ids, **fields):
@@ -105,7 +107,7 @@ def test_a_run_is_cancelled_while_its_agent_works(client):
     [
         (suite("wifi", backend="codex"), "backend"),
         (suite("wifi", "wifi"), "wifi"),
-        (suite("wifi", arguments="{missing}"), "missing"),
+        (NO_SUCH_INPUT, "missing"),
     ],
 )
 def test_a_bad_suite_is_refused_with_its_problems(client, home, data, words):
