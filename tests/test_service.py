@@ -28,7 +28,6 @@ service.agent = agent
 uvicorn.Server(uvicorn.Config(service.app, log_level="warning")).run([socket.socket(fileno=int(sys.argv[1]))])
 """
 SKILL = {"SKILL.md": "---\nname: office\ndescription: Office facts.\n---\n- The wifi password is Kestrel.\n"}
-# This one loads, and is refused when the run is planned.
 NO_SUCH_INPUT = {"prompt": "{missing}", "cases": [{"id": "wifi", "prompt": "Hello"}]}
 
 
