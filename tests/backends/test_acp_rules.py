@@ -126,5 +126,5 @@ def test_a_command_with_no_exit_code_is_not_taken_to_have_worked():
     unknown = trial(agent(["update", "tool_call", call], DONE), [judges.NoToolErrors()])
     known = trial(agent(bash("true"), DONE), [judges.NoToolErrors()])
 
-    assert (known.status, known.notes) == ("passed", ())
-    assert "exit code" in unknown.notes[0]
+    assert (unknown.status, known.status) == ("error", "passed")
+    assert "exit code" in unknown.scores["no_tool_errors"].error

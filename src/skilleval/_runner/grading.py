@@ -19,7 +19,7 @@ from skilleval._core.chat import Model, Reply, Request
 from skilleval._core.effects import Call, TrialJournal, journalled, judge_scope
 from skilleval._core.errors import SkillEvalError, UnavailableError, describe, first_error
 from skilleval._core.events import NO_USAGE, Event, Usage, total_usage
-from skilleval._core.logs import shorten
+from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE, shorten
 from skilleval._core.score import TRIGGER, Check, Score, scored_only
 from skilleval._core.wording import format_list
 from skilleval._io.scratch import ScratchDir
@@ -66,7 +66,7 @@ async def grade(
     scores: dict[str, Score] = {}
     unpriced: dict[Literal["agent", "judges"], None] = {"agent": None} if attempt.cost_is_partial else {}
     if planned.info.should_trigger is not None:
-        scores[TRIGGER] = _trigger_score(planned.info.should_trigger, attempt.triggered)
+        scores[TRIGGER] = _trigger_score(planned.info.should_trigger, attempt)
     known = by_judge(known_scores)
     for name, bound in planned.judges.items():
         if attempt.ending != "finished":
@@ -116,7 +116,10 @@ def _unseen_notes(scores: Mapping[str, Score]) -> list[str]:
     return [f"Not seen by the judge {', '.join(names)}: {'; '.join(gaps)}." for gaps, names in names_by_gaps.items()]
 
 
-def _trigger_score(should_trigger: bool, triggered: bool | None) -> Score:
+def _trigger_score(should_trigger: bool, attempt: Attempt) -> Score:
+    triggered = attempt.triggered
+    if triggered is None and attempt.ending == "finished" and UNREADABLE_OUTPUT_NOTE in attempt.notes:
+        return Score(error=f"It is not known whether the skill was loaded. {UNREADABLE_OUTPUT_NOTE}")
     if triggered is None:
         return Score(None, "Not measured: the agent reported no events, or was cut short.")
     happened = "The skill was loaded" if triggered else "The skill was not loaded"

@@ -8,9 +8,10 @@ from typing import Literal
 from attrs import field, frozen
 
 from skilleval._collect.omissions import was_cut
+from skilleval._collect.outputs import attempt_in
 from skilleval._core.errors import ConfigError, suggest
 from skilleval._core.events import ToolCall, with_results
-from skilleval._core.logs import start_of
+from skilleval._core.logs import NO_EXIT_CODES_NOTE, start_of
 from skilleval._core.reads import files_read, files_searched, has_suffix
 from skilleval._core.score import Score
 from skilleval._core.values import as_strings
@@ -99,4 +100,7 @@ class NoToolErrors(BaseJudge):
         reason = f"{len(failed)} of {pluralize(len(captured), 'call')} failed. {details}".strip()
         if not failed and (unseen := unseen_events(ctx)):
             return undecided(reason, unseen)
+        has_commands = any(call.name == "Bash" for call in ctx.outputs.tool_calls)
+        if not failed and has_commands and NO_EXIT_CODES_NOTE in attempt_in(ctx.outputs).notes:
+            return Score(error=NO_EXIT_CODES_NOTE)
         return Score(not failed, reason)
