@@ -148,3 +148,18 @@ def _anchor(name: str, flags: int) -> str:
         "AT_BOUNDARY": f"(?:{boundary})",
         "AT_NON_BOUNDARY": f"(?!{boundary}{not_in_empty_text})",
     }[name]
+
+
+def expanded_size(pattern: str) -> int:
+    """The size of a pattern with its counts written out, which is how the search engine compiles it."""
+    return _size(re_parser.parse(pattern))
+
+
+def _size(tree: Any) -> int:
+    if isinstance(tree, int | str | None):
+        return 0
+    parts = list(tree)
+    if parts and isinstance(parts[0], int) and str(parts[0]) in _REPEATS:
+        least, _, inner = parts[1]
+        return int(least + 1) * max(1, _size(inner))
+    return sum(map(_size, parts)) or 1

@@ -21,6 +21,7 @@ from skilleval._runner.job import Job
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.schedule.earlier_runs import EarlierRuns, earlier_runs
 from skilleval._runner.schedule.indexing import attempt_ids, planned_index
+from skilleval._runner.schedule.open_run import OpenRun
 from skilleval._runner.schedule.picking import Picked, Wants, pick_attempts
 from skilleval._runner.schedule.reuse import PAID_USES
 
@@ -63,10 +64,24 @@ def estimate_new_runs(
         store.check()
     with earlier_runs(runs_dir, store) as earlier:
         all_picked = pick_attempts(all_wants, earlier, max_age, taken)
-    return total_of([estimate_of(*pair, earlier) for pair in zip(all_wants, all_picked, strict=True)])
+    return total_of([_estimate_of(*pair, earlier) for pair in zip(all_wants, all_picked, strict=True)])
 
 
-def estimate_of(wants: Wants, picked: Picked, earlier: EarlierRuns) -> Estimate:
+def reuse_and_estimate(
+    runs: Sequence[OpenRun], runs_dir: Path, store: RemoteFolder | None, max_age: timedelta | None
+) -> list[Estimate]:
+    """For runs that are open: copies in the attempts to reuse, and estimates the rest."""
+    taken = {attempt for run in runs for attempt in run.attempt_ids()} if max_age else set()
+    all_wants = [run.wants() for run in runs]
+    with earlier_runs(runs_dir, store if max_age else None, without={run.id for run in runs}) as earlier:
+        all_picked = pick_attempts(all_wants, earlier, max_age, taken)
+        for run, picked in zip(runs, all_picked, strict=True):
+            run.store.add_note(*earlier.notes)
+            run.take(picked)
+    return [_estimate_of(*pair, earlier) for pair in zip(all_wants, all_picked, strict=True)]
+
+
+def _estimate_of(wants: Wants, picked: Picked, earlier: EarlierRuns) -> Estimate:
     """For what is left of one run."""
     prices = _Prices(wants.plan, wants.index, earlier.indexes.values())
     picks = {pick.job.key: pick for pick in picked.picks}

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
 from functools import partial
-from itertools import zip_longest
 from typing import TypeVar
 
 import anyio
@@ -30,14 +29,12 @@ from skilleval._runner.schedule import run_log
 from skilleval._runner.schedule.agent_events import AgentFeed
 from skilleval._runner.schedule.concurrency import affordable_concurrency
 from skilleval._runner.schedule.cost_limit import Bill, CostLimit, uncounted
-from skilleval._runner.schedule.earlier_runs import earlier_runs
-from skilleval._runner.schedule.estimate import Estimate, estimate_of, total_of
+from skilleval._runner.schedule.estimate import Estimate, reuse_and_estimate, total_of
 from skilleval._runner.schedule.open_run import OpenRun
 from skilleval._runner.schedule.options import RunOptions
-from skilleval._runner.schedule.picking import pick_attempts
 from skilleval._runner.schedule.progress import Reporter, RunStarted, TrialStarted
 from skilleval._runner.schedule.retries import with_retries
-from skilleval._runner.schedule.rounds import goes_on_after
+from skilleval._runner.schedule.rounds import goes_on_after, jobs_of_round
 from skilleval._runner.schedule.sharing import Uploads
 from skilleval._runner.schedule.suite_hooks import SuiteHooks
 from skilleval._runner.schedule.tracking import check_tracking, track
@@ -192,25 +189,19 @@ class Scheduler:
         if self._may_stop_early:
             await self._stopping_on_faults(partial(self._run_until_settled, indexes))
         else:
-            jobs = (job for index in indexes for job in self._round(index))
+            jobs = (job for index in indexes for job in jobs_of_round(self._runs, index))
             await self._for_each(jobs, self._run_job, is_free=OpenRun.is_free)
 
     async def _run_until_settled(self, indexes: range) -> None:
         """Each round ends before the next begins, so that nothing is paid for after the round that settles it."""
         for index in indexes:
-            await self._for_each(self._round(index), self._run_job, is_free=OpenRun.is_free)
+            await self._for_each(jobs_of_round(self._runs, index), self._run_job, is_free=OpenRun.is_free)
             if not await in_thread_regardless(goes_on_after, self._runs, index):
                 return
 
     @property
     def _may_stop_early(self) -> bool:
         return any(run.max_rounds for run in self._runs)
-
-    def _round(self, index: int) -> Iterator[tuple[OpenRun, Job]]:
-        """One trial of every case. The runs take turns to go first, so that drift in the agent hits all alike."""
-        for turn, jobs in enumerate(zip_longest(*(run.jobs(index) for run in self._runs)), index):
-            row = [(run, job) for run, job in zip(self._runs, jobs, strict=True) if job is not None]
-            yield from row if turn % 2 else reversed(row)
 
     async def _for_each(
         self,
@@ -290,20 +281,8 @@ class Scheduler:
         options, runs = self._options, self._runs
         if options.max_age is None and options.on_event is None and not options.shows_bar:
             return {}
-
-        def look_back() -> list[Estimate]:
-            taken = {attempt for run in runs for attempt in run.attempt_ids()} if options.max_age else set()
-            wants = [run.wants() for run in runs]
-            store = options.store if options.max_age else None
-            with earlier_runs(options.runs_dir, store, without={run.id for run in runs}) as earlier:
-                all_picked = pick_attempts(wants, earlier, options.max_age, taken)
-                for run, picked in zip(runs, all_picked, strict=True):
-                    run.store.add_note(*earlier.notes)
-                    run.take(picked)
-            return [estimate_of(*pair, earlier) for pair in zip(wants, all_picked, strict=True)]
-
         with anyio.CancelScope(shield=True):
-            estimates = await in_thread(look_back)
+            estimates = await in_thread(reuse_and_estimate, runs, options.runs_dir, options.store, options.max_age)
         if options.shows_bar and any(run.runs_agent for run in runs):
             announce(f"{total_of(estimates)}{' That is the most: it may stop early.' * self._may_stop_early}")
         return dict(zip(runs, estimates, strict=True))

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from re._parser import parse as parse_pattern  # type: ignore[import-not-found,unused-ignore]
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
@@ -16,6 +15,7 @@ from skilleval._parsing.python_data import DataLimits, file_content
 from skilleval._suite.formats.memory.untrusted_text import NOT_ALLOWED, file_faults, path_fault, skill_faults
 from skilleval._suite.formats.native.schema import judge_types
 from skilleval._suite.templates import is_jinja
+from skilleval.judges._pattern_syntax import expanded_size
 
 Rule: TypeAlias = Callable[[Node], Value | None]
 """Gives what is allowed of a value, or None if nothing is. It records a problem for whatever it refuses."""
@@ -149,20 +149,9 @@ def _pattern(node: Node) -> Value | None:
         return None
     # A pattern that cannot be parsed is reported by its judge.
     with suppress(re.error, OverflowError, RecursionError, TypeError, ValueError):
-        if isinstance(node.value.data, str) and _repeats(parse_pattern(node.value.data)) > _MOST_REPEATS:
+        if isinstance(node.value.data, str) and expanded_size(node.value.data) > _MOST_REPEATS:
             return _refuse(node, f"this pattern repeats more than {_MOST_REPEATS:,} times. Use smaller counts.")
     return node.value
-
-
-def _repeats(tree: Any) -> int:
-    """The size of a parsed pattern with its counts written out, which is how the search engine compiles it."""
-    if isinstance(tree, int | str | None):
-        return 0
-    parts = list(tree)
-    if parts and str(parts[0]).endswith("_REPEAT") and isinstance(parts[0], int):
-        least, _, inner = parts[1]
-        return int(least + 1) * max(1, _repeats(inner))
-    return sum(map(_repeats, parts)) or 1
 
 
 def _schema(node: Node) -> Value | None:
