@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
-from fastapi import FastAPI, HTTPException, Query
+from fastapi import Body, FastAPI, HTTPException, Query
 from fastapi.responses import StreamingResponse
 from stand_in import agent
 
@@ -79,7 +79,7 @@ def live_run(run_id: uuid.UUID) -> LiveRun:
 
 
 @app.post("/runs", status_code=202)
-async def start(suite: dict[str, Any], trials: Annotated[int, Query(ge=1, le=20)] = 1) -> dict[str, str]:
+async def start(suite: Annotated[Any, Body()], trials: Annotated[int, Query(ge=1, le=20)] = 1) -> dict[str, str]:
     try:
         run = LiveRun(await asyncio.to_thread(se.Config.from_dict, suite), trials)
         live[run.id] = run

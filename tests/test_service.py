@@ -107,12 +107,15 @@ def test_a_run_is_cancelled_while_its_agent_works(client):
         (suite("wifi", backend="codex"), "backend"),
         (suite("wifi", "wifi"), "wifi"),
         (NO_SUCH_INPUT, "missing"),
+        (suite(), "nothing to run"),
+        ({"\ud800": 1}, "\\ud800"),
+        (["\ud800"], "must be a mapping"),
     ],
 )
 def test_a_bad_suite_is_refused_with_its_problems(client, home, data, words):
     before = listed(client)
 
-    response = client.post("/runs", json=data)
+    response = client.post("/runs", content=json.dumps(data), headers={"content-type": "application/json"})
 
     assert response.status_code == 422 and words in response.json()["detail"][0]
     assert str(home) not in response.text and listed(client) == before

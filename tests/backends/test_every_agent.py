@@ -185,6 +185,19 @@ def test_arguments_are_never_run_as_a_command(make):
     assert (trial.triggered, list(trial.outputs.files)) == (True, [])
 
 
+@on("claude", "opencode", "gemini")
+def test_a_word_that_ends_in_an_exclamation_mark_starts_no_command(make):
+    body = "Leave no `#REF!` ; touch made ; `#DIV/0!` in Sheet1!$A$1."
+    skill = se.Config.from_dict(
+        {"skill": {"SKILL.md": f"---\nname: tea\ndescription: Tea.\n---\n{body}"}, "cases": [{"id": "a"}]}
+    ).skill
+    with ScriptedModel("Done.") as model:
+        (trial,) = run(make(model), skill=skill, arguments="a cup").trials
+
+    assert "Leave no `#REF!` ; touch made ; `#DIV/0!`" in model.requests[0].text
+    assert (trial.triggered, list(trial.outputs.files)) == (True, [])
+
+
 @on("opencode", "gemini")
 @pytest.mark.anyio
 async def test_allow_and_deny_rules_and_the_limit_on_turns(make, new_task, events):

@@ -188,12 +188,30 @@ def test_a_file_that_could_configure_the_agent_is_refused(name):
         f"{FRONT}license: a\rmodel: x\n---\n",
         f"{FRONT}license: [a\n---\n",
         "---js\n{}\n---\n",
-        *(SKILL + body for body in ("!`date`", "```!\ndate\n```", "!$0`date`", "See ../../a.md", "@/srv/a", "@$0")),
+        *(SKILL + body for body in ("!`date`", "```!\ndate\n```", "!$0`date`", "@../../a.md", "@/srv/a", "@$0")),
+        *(SKILL + body for body in ("`#REF!` !`date`", "$0!`date`", "`$ARGUMENTS!`date`", "!$ARGUMENTS`date`")),
+        *(SKILL + body for body in ("```!`\ndate\n```", "`a!```!\ndate\n```")),
+        *(f"{FRONT}arguments: [a, 'b`c']\n---\n{body}" for body in ("!$a`date`", "$b`c!`date`")),
     ],
 )
 def test_a_skill_text_that_a_program_would_act_on_is_refused(text):
     assert list(problems({"skill": {"SKILL.md": text}})) == ["skill.SKILL.md"]
     assert list(problems({"skill": se.Skill.from_files({"tea/SKILL.md": text})})) == ["skill.tea/SKILL.md"]
+
+
+@pytest.mark.parametrize(
+    "body", ["Leave no `#REF!` or `#DIV/0!`.", "Use `println!`.", "=Sheet1!$A$1", "if (!$el) {}", "import '../a'"]
+)
+def test_an_ordinary_skill_is_accepted(body):
+    config = se.Config.from_dict({"skill": {"SKILL.md": SKILL + body, ".DS_Store": ""}, **case()})
+
+    assert config.load_skill().body.endswith(body)
+
+
+@pytest.mark.parametrize("data", [{}, {"cases": []}, {"drafts": [{"id": "a", "prompt": "Brew"}]}])
+def test_a_suite_with_no_cases_is_refused(data):
+    assert list(problems(data)) == ["cases"]
+    assert not se.Config.from_dict(data, trusted=True).dataset
 
 
 def test_data_that_is_too_large_or_holds_itself_is_refused():

@@ -26,7 +26,9 @@ class Problem(Serializable):
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.file and self.line else self.file
-        return ": ".join(part for part in (place, self.key, self.message) if part)
+        text = ": ".join(part for part in (place, self.key, self.message) if part)
+        # It may quote half of a surrogate pair, which could be neither printed nor sent.
+        return text.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
 class SkillEvalError(Exception):

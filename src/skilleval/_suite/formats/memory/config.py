@@ -70,6 +70,9 @@ def read_config(data: Mapping[str, Any], *, trusted: bool) -> Config:
     config = document.build(Config, dataset=dataset, **settings)
     if config is not None and not trusted:
         screen_requests(document, config, [*cases, *drafts])
+    # After another problem, the cases may only have been misspelled or refused.
+    if not trusted and not cases and not findings.problems:
+        document["cases"].complain('there is nothing to run. Give a case, such as {"id": "a", "prompt": "..."}.')
     findings.settle()
     assert config is not None
     return config

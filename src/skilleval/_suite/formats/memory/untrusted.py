@@ -12,7 +12,7 @@ import attrs
 from skilleval._core.errors import nearest
 from skilleval._parsing.document import NO_LINE, REFUSED, Node, Value
 from skilleval._parsing.python_data import DataLimits, file_content
-from skilleval._suite.formats.memory.untrusted_text import NOT_ALLOWED, file_faults, path_fault, skill_faults
+from skilleval._suite.formats.memory.untrusted_text import NOT_ALLOWED, file_faults, path_fault
 from skilleval._suite.formats.native.schema import judge_types
 from skilleval._suite.templates import is_jinja
 from skilleval.judges._pattern_syntax import expanded_size
@@ -132,7 +132,7 @@ def _files(*, is_skill: bool) -> Rule:
             return _refuse(node, f"has {len(node.value.data):,} files. Keep at most {_MOST_FILES:,}.")
         files = {name: file for name, file in node.fields().items() if is_skill or _content(file)}
         contents = {name: _bytes_of(file) for name, file in files.items()}
-        faults = [*file_faults(contents), *(skill_faults(contents) if is_skill else ())]
+        faults = list(file_faults(contents))
         for name, fault in faults:
             node[name].complain(fault)
         return None if faults else Value({name: file.value for name, file in files.items()}, NO_LINE)

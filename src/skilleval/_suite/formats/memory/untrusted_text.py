@@ -13,7 +13,6 @@ from skilleval._io.memory_files import name_faults
 from skilleval._io.text import decode
 from skilleval._parsing.document import Node
 from skilleval._parsing.frontmatter import split_front_matter
-from skilleval._parsing.skill import upward_links
 from skilleval._suite.config import Config
 from skilleval._suite.templates import case_fields, render, rendered_length
 
@@ -23,7 +22,7 @@ _LONGEST_SKILL_TEXT = 200_000
 _LONGEST_FRONT_MATTER = 10_000
 
 NOT_ALLOWED = "not allowed in an untrusted suite"
-_HIDDEN_ALLOWED = (".gitignore", ".gitkeep", ".keep", ".editorconfig", ".env.example")
+_HIDDEN_ALLOWED = (".gitignore", ".gitkeep", ".keep", ".editorconfig", ".env.example", ".ds_store")
 # With a HEAD, git takes a folder for a repository, and runs the commands in the config file beside it.
 _SETTINGS = re.compile(r"(.*/)?(opencode\.jsonc?|bunfig\.toml|agents/openai\.ya?ml|head|.*~\d+(\.\w*)?(/.*)?)")
 _FRONT_MATTER = (
@@ -32,6 +31,11 @@ _FRONT_MATTER = (
 )
 _INSTRUCTIONS = re.compile(r"(.*/)?(claude|agents|gemini)(\.\w+)?\.md")
 _INLINE_SHELL = re.compile(r"!`|```!")
+_PLACEHOLDER_AFTER_MARK = re.compile(r"(!|```)\$(\d|\{|ARGUMENTS)")
+_ANY_NAME_AFTER_MARK = re.compile(r"(!|```)\$\S")
+# Such as `#REF!` and `println!`. Claude Code runs a command only after white space. OpenCode runs any, so its backend
+# does not give it such a skill as a command.
+_WORD_WITH_MARK = re.compile(r"(?<=`)([#\w/]*[A-Za-z0-9])!(?=`)")
 _MENTION = re.compile(r"""(?<![A-Za-z0-9])@(?=\S)(?:"[^"\n]*+)?(?:\\ |\S)*+""")
 _LEADS_OUT = re.compile(r"""(?<![A-Za-z0-9])@["'`]?([/\\~]|[A-Za-z]:[/\\]|file:)|\.\\?\.([/\\"]|$)|\$[\w{]""")
 _COMMAND = re.compile(r"[\s\ufeff]*+(!|/[^\s/]*+(?!/))")
@@ -71,13 +75,6 @@ def file_faults(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
     yield from name_faults(paths)
 
 
-def skill_faults(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
-    """The links in a skill's SKILL.md that lead out of its folder."""
-    for name in (name for name in files if name.upper().endswith("SKILL.MD")):
-        for link in upward_links(decode(files[name][: 4 * _LONGEST_SKILL_TEXT]))[:10]:
-            yield name, f"{link:.80} is outside the skill, so it is {NOT_ALLOWED}. Put the file among the skill's own."
-
-
 def _skill_text_faults(content: bytes) -> Iterator[str]:
     try:
         text = content.decode("utf-8-sig").replace("\r\n", "\n")
@@ -87,15 +84,18 @@ def _skill_text_faults(content: bytes) -> Iterator[str]:
     if len(text) > _LONGEST_SKILL_TEXT:
         yield f"has {len(text):,} characters. Shorten it to {_LONGEST_SKILL_TEXT:,}."
         return
-    yield from _front_matter_faults(text)
-    yield from _shell_faults(text)
+    faults = list(_front_matter_faults(text))
+    yield from faults
+    # With named arguments, any text after a "$" may be a placeholder.
+    names_arguments = not faults and "arguments" in split_front_matter(text).fields
+    yield from _shell_faults(text if names_arguments else _WORD_WITH_MARK.sub(r"\1", text))
     yield from _mention_faults(text)
-    yield from _placeholder_faults(text)
+    yield from _placeholder_faults(text, _ANY_NAME_AFTER_MARK if names_arguments else _PLACEHOLDER_AFTER_MARK)
 
 
-def _placeholder_faults(text: str) -> Iterator[str]:
+def _placeholder_faults(text: str, placeholder: re.Pattern[str]) -> Iterator[str]:
     """A placeholder may be filled with nothing, or with a backtick, and so complete a command."""
-    if match := re.search(r"(!|```)\$[\w{]", text):
+    if match := placeholder.search(text):
         yield f'with its arguments, "{match[0]:.60}" could become a command, so it is {NOT_ALLOWED}. Add a space.'
 
 

@@ -188,6 +188,9 @@ def _invocation(task: Task) -> tuple[str, list[str]]:
     # In a command's arguments OpenCode runs !`this` in a shell, and reads $& and the like as patterns.
     if re.search(r"!`|\$[$&`']", task.arguments) or task.skill.name in _OWN_COMMANDS:
         return skill_in_prompt(task), []
+    # In the skill's text it would also take the end of `#REF!` for the start of a command.
+    if re.search(r"\S!`", task.skill.body):
+        return skill_in_prompt(task), []
     return task.arguments, [f"--command={task.skill.name}"]
 
 
