@@ -1,5 +1,6 @@
 """Costs that are estimated from list prices."""
 
+import subprocess
 import sys
 
 import pytest
@@ -101,3 +102,29 @@ def test_a_trial_that_is_cut_off_gets_a_partial_estimate(request, program):
         done = run(request.getfixturevalue(program)(server, **options), [always])
 
     assert done.cost_usd > 0 and done.cost_is_estimate and done.cost_is_partial
+
+
+FIRST_PRICE = """
+import asyncio, sys, threading
+import skilleval as se
+
+class Watcher:
+    def find_spec(self, name, path=None, target=None):
+        if name.startswith("genai_prices"):
+            print("loop" if threading.current_thread() is threading.main_thread() else "thread")
+
+async def main():
+    sys.meta_path.insert(0, Watcher())
+    agent = se.backends.Agent(se.models.Anthropic("claude-haiku-4-5", base_url=sys.argv[1], api_key="dummy"))
+    config = se.Config(dataset=[se.Case("cup", "Brew")], judges=[se.judges.Contains("tea")], max_budget_usd=1)
+    assert (await se.Runner(config, backend=agent, max_cost_usd=1, progress=False).run()).cost_is_estimate
+
+asyncio.run(main())
+"""
+
+
+def test_the_list_prices_are_not_imported_on_the_hosts_loop():
+    with ScriptedModel("tea") as server:
+        done = subprocess.run([sys.executable, "-c", FIRST_PRICE, server.url], capture_output=True, text=True)
+
+    assert (done.returncode, set(done.stdout.split())) == (0, {"thread"}), done.stderr

@@ -84,6 +84,17 @@ def test_a_damaged_run_is_named_whatever_the_filter(content):
     assert "run.json" in bad.reason
 
 
+def test_a_run_with_an_unknown_state_is_damaged_and_hides_no_other():
+    make_run("good")
+    file = make_run("bad").path / "run.json"
+    file.write_bytes(file.read_bytes().replace(b'"finished"', b'"paused"'))
+
+    for location in ("eval/runs", Path("eval/runs").absolute().as_uri()):
+        assert [(run.id, run.state) for run in se.runs(location)] == [("good", "finished"), ("bad", "damaged")]
+    with pytest.raises(se.SkillEvalError, match=r"run\.json is damaged.*paused"):
+        se.Run.load(file.parent)
+
+
 def test_a_live_run_is_told_from_a_killed_one():
     script = """
         import sys

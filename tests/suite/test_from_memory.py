@@ -249,3 +249,14 @@ def test_a_dataframe_gives_the_cases_of_its_csv_file_whatever_its_types():
         '{"n": 2}',
     )
     assert second == se.Case("2", "b")
+
+
+def test_a_spreadsheets_empty_rows_are_left_out_as_they_are_from_its_file():
+    import pandas as pd
+
+    path = write("cases.csv", "id,prompt\n7,Brew\n,\n,Pour\n,\n")
+    from_rows = se.Dataset.from_records(pd.read_csv(path))
+
+    assert [(case.id, case.prompt) for case in from_rows] == [(case.id, case.prompt) for case in se.Dataset.load(path)]
+    with pytest.raises(se.ConfigError, match=r"rows\[1\]\.prompt"):
+        se.Dataset.from_records([{"id": None}, {"id": "a"}])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import cattrs
 
@@ -39,7 +39,15 @@ def _exactly(*kinds: type) -> Any:
     return check
 
 
+def _one_of(value: Any, literal: Any) -> Any:
+    """cattrs would raise an error of no particular class, which a reader could not tell from a bug."""
+    if value not in get_args(literal):
+        raise ValueError(f"{value!r:.40} is not one of {get_args(literal)}")
+    return value
+
+
 _converter = cattrs.Converter(detailed_validation=False)
+_converter.register_structure_hook_func(lambda kind: getattr(kind, "__origin__", None) is Literal, _one_of)
 _converter.register_structure_hook(str, _exactly(str))
 _converter.register_structure_hook(bool, _exactly(bool))
 _converter.register_structure_hook(float, _exactly(int, float))

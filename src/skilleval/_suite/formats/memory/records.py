@@ -36,6 +36,8 @@ def read_records(rows: Iterable[Mapping[str, Any]] | Any) -> Dataset:
     findings = Findings()
     table = _with_whole_numbers(_rows(rows))
     nodes = data_node({"rows": table}, findings, DataLimits(), Path.cwd())["rows"].items()
+    # A spreadsheet's empty rows are left out, as they are from a CSV file.
+    nodes = [node for node in nodes if any(cell.data not in (None, "") for cell in node.value.data.values())]
     own_fields = [_own_fields(node) for node in nodes]
     entries = [Entry(_as_table_row(node, own)) for node, own in zip(nodes, own_fields, strict=True)]
     named = [name for entry in entries for name in (*expected_skills(entry.fields), *forbidden_skills(entry.fields))]
