@@ -80,6 +80,13 @@ def test_tokens_mean_the_same_however_the_agent_counts(input_has_cached, output_
     assert done.usage == Usage(input_tokens=fresh, output_tokens=said + thought, cache_read_tokens=cached)
 
 
+@pytest.mark.parametrize(("usage", "notes"), [({"totalTokens": 9}, 1), ({"totalTokens": -1}, 0), ("many", 0)])
+def test_token_counts_that_cannot_be_used_cost_no_trial(usage, notes):
+    done = trial(agent(DONE, ends(usage=usage)), SAYS_DONE)
+
+    assert (done.status, done.usage, len(done.notes)) == ("passed", Usage(), notes)
+
+
 @pytest.mark.parametrize(
     ("steps", "shows", "triggered"),
     [

@@ -19,6 +19,7 @@ from skilleval.backends._acp.calls import Report, Update, text_of
 from skilleval.backends._acp.known import KnownAgent
 from skilleval.backends._acp.mocks import MockCalls
 from skilleval.backends._acp.permissions import refusal
+from skilleval.backends._acp.tokens import TokenCounts, as_usage
 from skilleval.backends._programs.opencode.parser import OpenCodeParser
 from skilleval.backends._programs.session_files import RequestWatcher, is_invoked
 from skilleval.backends._task import Task
@@ -109,14 +110,17 @@ class UpdateParser(RequestWatcher):
             return False
         return anyio.current_time() - self._last_heard >= (self.task.timeout or math.inf) / 2
 
-    def count(self, usage: schema.Usage | None) -> None:
+    def count(self, counts: TokenCounts | None) -> None:
         """Takes in the tokens that came with the end of a turn."""
-        if usage is None or not usage.total_tokens:
+        if counts is None:
             return
         if self._agent.counts_last_request_only:
             self.note(f"{self.program} reports only the tokens of its last request, so the total is not known.")
             return
-        tokens = _tokens(usage, self._agent)
+        tokens = as_usage(counts, self._agent)
+        if tokens is None:
+            self.note(f"{self.program} did not give both its input and output tokens, so they are not counted.")
+            return
         # By the protocol each count includes the earlier turns. One that has not grown cannot.
         has_grown = (tokens.total_tokens or 0) > (total_usage(self._tokens).total_tokens or 0)
         self._tokens = [tokens] if has_grown and not self._agent.counts_each_prompt_apart else [*self._tokens, tokens]
@@ -232,17 +236,3 @@ def _may_hold_events(params: Any) -> bool:
     update = params.get("update") if isinstance(params, dict) else None
     kind = update.get("sessionUpdate") if isinstance(update, dict) else None
     return not isinstance(kind, str) or kind in _KINDS_WITH_EVENTS
-
-
-def _tokens(usage: schema.Usage, agent: KnownAgent) -> Usage:
-    """Agents differ in whether the input includes cached tokens, and the output thoughts. The total tells."""
-    cached, thoughts = (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0), usage.thought_tokens or 0
-    counted_apart = usage.total_tokens - usage.input_tokens - usage.output_tokens
-    input_has_cached = counted_apart in (0, thoughts) and counted_apart != cached
-    output_has_thoughts = counted_apart != thoughts if input_has_cached else counted_apart == cached
-    return Usage(
-        input_tokens=max(usage.input_tokens - cached, 0) if input_has_cached else usage.input_tokens,
-        output_tokens=usage.output_tokens + thoughts * (agent.leaves_thoughts_out_of_total or not output_has_thoughts),
-        cache_read_tokens=usage.cached_read_tokens,
-        cache_write_tokens=usage.cached_write_tokens,
-    )

@@ -21,6 +21,7 @@ from skilleval._io.sync import in_thread
 from skilleval.backends._acp.connection import Connection, connect
 from skilleval.backends._acp.known import KnownAgent
 from skilleval.backends._acp.parser import UpdateParser
+from skilleval.backends._acp.tokens import TurnEnd, read_counts
 from skilleval.backends._programs.session_files import is_invoked, skill_in_prompt, watch_retries
 from skilleval.backends._task import Settings, Task
 from skilleval.backends._tools.mcp.server import McpServer, serve_tools
@@ -131,15 +132,16 @@ class Session:
         """Runs one turn, and gives the agent's reply."""
         self._parser.start_turn(self._id)
         request = schema.PromptRequest(session_id=self._id, prompt=[_text_block(text)])
-        response = await self._request("session_prompt", request, schema.PromptResponse)
-        self._parser.count(response.usage)
+        response = await self._request("session_prompt", request, TurnEnd)
+        counts = read_counts(response.usage)
+        self._parser.count(counts)
         if response.stop_reason in _GAVE_UP:
             raise AgentFailed(f"{self._program} {_GAVE_UP[response.stop_reason]}.")
         if response.stop_reason != "end_turn":
             raise SkillEvalError(f"{self._program} cancelled its turn, though nobody asked it to.")
         if self._task.next_message is None:
             await self._connection.close()
-        if not self._parser.has_output and not (response.usage and response.usage.total_tokens):
+        if not self._parser.has_output and counts is None:
             said = self._task.logs.stderr.ending()
             raise SkillEvalError(
                 f"{self._program} ended its turn with no sign that a model had answered. {said}".strip()
