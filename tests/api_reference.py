@@ -42,7 +42,7 @@ This is all of the public API. It keeps working in later releases; anything that
 A class with no signature is one that you are given, and do not make. Whatever is `async` has a `_sync` twin.
 `help()` has the types and the whole docstrings.
 
-Every judge also takes `name`, `score_range`, `when`, `timeout`, `weight`, `step` and `version`.
+Every judge also takes `name`, `score_range`, `when`, `timeout`, `weight`, `scored`, `step` and `version`.
 """
 
 

@@ -106,7 +106,7 @@ def test_the_skill_counts_as_unused_only_when_that_is_known(steps, shows, trigge
     done = trial(agent(*steps, DONE, shows_skill_use=shows), SAYS_DONE, skill=make_skill(), dataset=suite)
 
     assert done.triggered is triggered
-    assert (done.status == "error") == bool(shows and triggered is None)
+    assert (done.status == "error") == (triggered is None)
     assert bool(done.notes) == (not shows or triggered is None)
 
 

@@ -53,12 +53,12 @@ class Model:
 
 async def manners(ctx):
     verdict = await ctx.ask(f"Judge: {ctx.outputs.reply}", Verdict)
-    return {"polite": verdict.polite, "tone": verdict.tone}
+    return {"polite": verdict.polite, "tone": se.Score(label=verdict.tone)}
 
 
 def manners_sync(context):
     verdict = context.ask_sync("Judge", Verdict)
-    return {"polite": verdict.polite, "tone": verdict.tone}
+    return {"polite": verdict.polite, "tone": se.Score(label=verdict.tone)}
 
 
 async def _helper(ctx):

@@ -3,6 +3,7 @@
 import enum
 import pickle
 import random
+from pathlib import Path
 
 import pytest
 
@@ -119,7 +120,6 @@ def test_rewards():
         ({}, "empty dict"),
         ({1: True}, "key 1"),
         ({"a\nb": True}, "one line"),
-        ({"verdict": "fail"}, "only labels"),
         (dict.fromkeys(map(str, range(501)), True), "the most is 500"),
         ({"taken": True}, '"j.taken" is used twice'),
         ("fail", "weight=0"),
@@ -132,7 +132,8 @@ def test_an_unusable_result_is_the_judges_error(result, words):
 
 
 def test_a_bad_value_is_an_error_for_its_key_alone():
-    result = {"fine": 2, "off": 9, "none": None, "nested": {"a": 1}, "words": se.Score(120, weight=0), "tone": "dry"}
+    result = {"fine": 2, "off": 9, "none": None, "nested": {"a": 1}, "words": se.Score(120, scored=False)}
+    result["tone"] = se.Score(label="dry")
     judged = trial(agent_that(), [se.judge(name="j", score_range=(1, 5))(lambda ctx: result)])
     assert [name for name, score in judged.scores.items() if score.error] == ["j.off", "j.none", "j.nested"]
     assert (judged.status, judged.scores["j.words"].value, judged.scores["j.tone"].label) == ("error", 120, "dry")
@@ -141,7 +142,9 @@ def test_a_bad_value_is_an_error_for_its_key_alone():
 def test_a_secret_in_a_key_or_a_label_is_not_stored(monkeypatch):
     secret = "sk-0123456789abcdefghij"
     monkeypatch.setenv("TEA_API_KEY", secret)
-    result = run(agent_that(), [lambda ctx: {secret: True, "label": secret}], env={"TEA_API_KEY": "$TEA_API_KEY"})
+    result = run(
+        agent_that(), [lambda ctx: {secret: True, "label": se.Score(label=secret)}], env={"TEA_API_KEY": "$TEA_API_KEY"}
+    )
     assert statuses(result) == ["passed"]
     assert not any(secret in file.read_text() for file in result.path.rglob("*.json"))
 
@@ -243,7 +246,7 @@ def test_a_case_that_is_only_recorded_is_no_pass():
     with pytest.warns(se.SkillEvalWarning, match="Nothing judges"):
         result = run(agent_that(), [words])
     assert (statuses(result), result.gate.exit_code) == (["error"], 2)
-    assert trial(agent_that(), [lambda ctx: {"n": se.Score(True, weight=0)}]).status == "error"
+    assert trial(agent_that(), [lambda ctx: {"n": se.Score(True, scored=False)}]).status == "error"
 
 
 def test_weight_0_leaves_trigger_cases_and_references_alone():
@@ -260,7 +263,7 @@ def test_what_is_only_recorded_cannot_set_a_bar():
     for config in ({"thresholds": {"words": {"min_mean": 1}}}, {"reward": {"judge": "words"}}):
         with pytest.raises(se.ConfigError, match="only recorded"):
             run(agent_that(), [always, words], **config)
-    counts = se.judge(name="j")(lambda ctx: {"ok": False, "n": se.Score(5, weight=0)})
+    counts = se.judge(name="j")(lambda ctx: {"ok": False, "n": se.Score(5, scored=False)})
     assert run(agent_that(), [counts], thresholds={"j.n": {"min_mean": 1}}).gate.exit_code == 2
 
 
@@ -268,4 +271,33 @@ def test_a_built_in_check_of_weight_0_still_fails_a_trial():
     guard = judges.Contains("milk", weight=0)
     assert trial(agent_that(), [always, guard]).status == "failed"
     assert trial(agent_that(), [always, lambda ctx: se.Score(False, weight=0)]).status == "failed"
+    assert trial(agent_that(), [always, lambda ctx: {"guard": se.Score(False, weight=0)}]).status == "failed"
     assert trial(agent_that(), [always, se.judge(weight=0)(guard)]).status == "passed"
+
+
+def test_a_built_in_judge_can_only_record_also_after_saving():
+    recorders = [judges.Contains("milk", scored=False), judges.ToolCalled("Pour", scored=False)]
+    se.Dataset(cases("cup", judges=recorders)).save("cases.yaml")
+    assert Path("cases.yaml").read_text().count(" scored: false") == 2
+
+    judged = trial(agent_that(emits=[events.Message("Tea")]), [always], dataset=se.Dataset.load("cases.yaml"))
+
+    assert (judged.status, judged.score, judged.scores["contains"].value) == ("passed", 1, False)
+    with pytest.raises(se.ConfigError, match="scored: must be True or False"):
+        judges.Contains("milk", scored="no")
+
+
+@pytest.mark.parametrize("result", [se.Score(False, scored=False), se.Score(label="no"), se.Score("no", scored=False)])
+def test_one_result_is_only_recorded_alone_and_in_a_dict(result):
+    judged = trial(agent_that(), [always, lambda ctx: result, lambda ctx: {"ok": True, "seen": result}])
+    assert (judged.status, judged.score) == ("passed", 1)
+    assert [score.scored for score in judged.scores.values()] == [True, False, True, False]
+
+
+@pytest.mark.parametrize("text", ["", "missing title", Tone.DRY, ("no", "It has no title"), se.Score("failed")])
+def test_text_in_the_place_of_a_check_is_not_taken_for_a_label(text):
+    def check(ctx):
+        return {"ok": True, "has_title": text}
+
+    assert "Score(label=)" in trial(agent_that(), [check]).error
+    assert trial(agent_that(), [always, se.judge(weight=0)(check)]).scores["check.has_title"].label is not None

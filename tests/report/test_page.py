@@ -270,3 +270,19 @@ def test_a_skill_creator_workspace_has_a_report():
 
     assert "Seen in 1" in text
     assert "Seen in 2" in text
+
+
+def test_what_is_only_recorded_does_not_push_a_judge_out_of_the_headline():
+    facts = se.judge(name="facts", weight=0)(lambda ctx: dict.fromkeys("abcdefgh", False))
+    page = page_of(support.run(support.agent_that(), [facts, support.always]))
+
+    assert "always" in page.partition('<figure class="rates">')[2].partition("</figure>")[0]
+
+
+def test_the_page_says_which_trials_were_reused():
+    config = se.Config(dataset=support.cases("cup"), judges=[support.always])
+    runner = se.Runner(config, backend=support.agent_that(), reuse=True)
+    first, second = page_of(runner.run_sync(run_id="monday")), page_of(runner.run_sync())
+
+    for words in ("Reused from monday", "reused ones included"):
+        assert (words in first, words in second) == (False, True)

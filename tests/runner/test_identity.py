@@ -399,3 +399,23 @@ def test_after_one_change_each_shortcut_gives_what_a_fresh_run_would_or_says_why
             }
             assert (expected | {"setting": "settings differ"}).get(changed, "") in notes
             assert bool(notes) == (changed not in ("skill", None))
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "is_same"),
+    [("a.txt", "output/a.json", False), ("b.json", None, False), ("b.json", "output/a.json", True)],
+)
+def test_a_goldens_name_counts_where_it_decides_the_result(name, path, is_same):
+    def agent(task):
+        write(task.workspace / "output/a.json", '{"tea":  1}')
+        write(task.workspace / "output/b.json", "{}")
+
+    def runner(golden):
+        write(Path(golden), '{"tea": 1}')
+        return se.Runner(se.Config(dataset=cases("cup"), judges=[judges.Golden(golden, path)]), backend=agent)
+
+    first = runner("a.json").run_sync()
+    renamed = runner(name).rescore_sync(first)
+
+    assert (first.gate.passed, renamed.gate.passed) == (True, is_same)
+    assert bool(se.compare(first, renamed).left_out) is not is_same

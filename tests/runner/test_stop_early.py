@@ -139,6 +139,8 @@ def test_errors_that_are_tried_again_settle_it_at_the_same_round_and_lose_no_tri
 
     assert (mended.verdict, mended.difference.rounds, mended.gate.exit_code) == ("better", EXPECTED.rounds, 0)
     assert (paid(), len(mended.candidate.trials)) == (6, len(broken.candidate.trials))
+    both_counts = f"have {broken.difference.rounds} rounds, and the test needed only the first {EXPECTED.rounds}."
+    assert both_counts in " ".join(mended.notes)
 
 
 def test_reuse_takes_only_the_rounds_that_are_needed():

@@ -56,6 +56,11 @@ def notes(difference: Difference, baseline: Run, candidate: Run) -> Iterator[str
             "that stops a run early is likely to look larger than it is, and the interval allows for that."
         )
     counts = baseline.info.trials_per_case, candidate.info.trials_per_case
+    if difference.rounds < min(*counts, difference.max_rounds):
+        yield (
+            f"The runs have {min(counts)} rounds, and the test needed only the first {difference.rounds}. "
+            "The scores and the change count them all."
+        )
     if counts[0] != counts[1]:
         yield (
             f"A run was made with stop_early, so the test pairs the trials round by round. The baseline has "

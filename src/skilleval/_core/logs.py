@@ -19,6 +19,7 @@ _SPACE = r"(?:\n|\\{1,4}n| )?"
 CUT_MARK = re.compile(rf"{_SPACE}\[(?:\.\.\.(?: [\d,]+ \w+ cut by skilleval \.\.\.)?|[\d,]+ more characters)\]{_SPACE}")
 
 UNREADABLE_OUTPUT_NOTE = "Some of the agent's output was cut or unreadable, so events may be missing."
+HIDDEN_SKILL_USE_NOTE = "The agent may load a skill without showing it. If it always shows, give shows_skill_use=True."
 NO_EXIT_CODES_NOTE = "The agent did not report the exit code of a command, so it is not known whether that failed."
 
 

@@ -188,6 +188,8 @@ def _run_tiles(run: Run) -> Iterator[Tile]:
         scored = sum(trial.score is not None for trial in run.trials)
         yield Tile("Score", say.points(tally.mean), detail=f"of 100, over {pluralize(scored, 'trial')}")
     yield from _trigger_tile(run)
+    is_reused = any(trial.reused_from for trial in run.trials)
+    of_earlier_runs = ", reused ones included" if is_reused else ""
     for label, show, amounts in (
         ("Tokens", say.whole, [trial.usage.total_tokens for trial in run.trials]),
         (
@@ -198,7 +200,7 @@ def _run_tiles(run: Run) -> Iterator[Tile]:
         ("Agent time", say.seconds, [trial.duration for trial in run.trials]),
     ):
         if known := [each for each in amounts if each is not None]:
-            yield Tile(label, show(sum(known)), detail=f"over {pluralize(len(known), 'trial')}")
+            yield Tile(label, show(sum(known)), detail=f"over {pluralize(len(known), 'trial')}{of_earlier_runs}")
 
 
 def _comparison_tiles(comparison: Comparison) -> Iterator[Tile]:

@@ -170,8 +170,13 @@ def worst_judges(run: Run, most: int) -> list[tuple[str, Tally]]:
     """All of them, in their own order, where they fit."""
     tallies = list(run.judges.items())
     if len(tallies) > most:
-        tallies.sort(key=lambda pair: (1 if pair[1].pass_rate is None else pair[1].pass_rate, -pair[1].errors))
+        tallies.sort(key=lambda pair: _urgency(pair[1]))
     return tallies[:most]
+
+
+def _urgency(tally: Tally) -> tuple[bool, float, int]:
+    """Sorts the lowest pass rate first, and what is only recorded last."""
+    return not tally.scored, 1 if tally.pass_rate is None else tally.pass_rate, -tally.errors
 
 
 def gate_blocks(gate: Gate) -> list[Block]:

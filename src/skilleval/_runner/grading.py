@@ -19,7 +19,7 @@ from skilleval._core.chat import Model, Reply, Request
 from skilleval._core.effects import Call, TrialJournal, journalled, judge_scope
 from skilleval._core.errors import SkillEvalError, UnavailableError, describe, first_error
 from skilleval._core.events import NO_USAGE, Event, Usage, total_usage
-from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE, shorten
+from skilleval._core.logs import HIDDEN_SKILL_USE_NOTE, UNREADABLE_OUTPUT_NOTE, shorten
 from skilleval._core.score import TRIGGER, Check, Score, scored_only
 from skilleval._core.wording import format_list
 from skilleval._io.scratch import ScratchDir
@@ -118,8 +118,9 @@ def _unseen_notes(scores: Mapping[str, Score]) -> list[str]:
 
 def _trigger_score(should_trigger: bool, attempt: Attempt) -> Score:
     triggered = attempt.triggered
-    if triggered is None and attempt.ending == "finished" and UNREADABLE_OUTPUT_NOTE in attempt.notes:
-        return Score(error=f"It is not known whether the skill was loaded. {UNREADABLE_OUTPUT_NOTE}")
+    doubts = [note for note in (HIDDEN_SKILL_USE_NOTE, UNREADABLE_OUTPUT_NOTE) if note in attempt.notes]
+    if triggered is None and attempt.ending == "finished" and doubts:
+        return Score(error=" ".join(["It is not known whether the skill was loaded.", *doubts]))
     if triggered is None:
         return Score(None, "Not measured: the agent reported no events, or was cut short.")
     happened = "The skill was loaded" if triggered else "The skill was not loaded"
@@ -228,7 +229,7 @@ def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str 
         return "passed", None
     skipped = " ".join(f"{name}: {score.reason}" for name, score in scores.items())
     if recorded and not skipped:
-        skipped = f"What has weight 0 or is a label is only recorded: {format_list(recorded)}. Add a judge that counts."
+        skipped = f"These are only recorded: {format_list(recorded)}. Add a judge that counts."
     return "error", f"Nothing judged this trial. {skipped or 'Give its case a judge or an expectation.'}"
 
 

@@ -25,14 +25,15 @@ _LONGEST_KEY = 200
 
 def read_result(result: object, *, scored: bool) -> Score:
     """One result. Text is a label only where nothing is scored, so that a "fail" is never passed over."""
-    if not scored:
-        return _label_in(result) or to_score(result)
-    try:
+    label = _label_in(result)
+    if label is None:
         return to_score(result)
-    except SkillEvalError as error:
-        if _label_in(result):
-            raise SkillEvalError(f"{error} To record a label, use @judge(weight=0).") from None
-        raise
+    if scored and label.scored:
+        raise SkillEvalError(
+            f"The judge gave {label.label!r:.80}. Return a bool, a finite number, (value, reason) or a Score. "
+            "To record a label, use Score(label=) or @judge(weight=0)."
+        )
+    return label
 
 
 def read_named_results(results: Mapping[Any, object], judge: BaseJudge) -> dict[str, Score]:
@@ -50,18 +51,18 @@ def read_named_results(results: Mapping[Any, object], judge: BaseJudge) -> dict[
             raise SkillEvalError(
                 f"The judge gave the key {key!r:.60}. A score's name is one line of up to {_LONGEST_KEY} characters."
             )
-    if is_scored(judge) and all(map(_label_in, results.values())):
-        raise SkillEvalError(
-            f"The judge gave only labels: {results!r:.80}. Add a bool or a number, or use @judge(weight=0)."
-        )
     return {_text(key): _named_result(result, judge) for key, result in results.items()}
 
 
 def validated(score: Score, judge: BaseJudge) -> Score:
     """The score with its judge's scale and weight. A value that is off the scale becomes an error."""
-    # A count beside a judge's ratings is not on their scale.
-    scale = score.score_range or (judge.score_range if score.scored else None)
+    if isinstance(score.label, enum.Enum):
+        score = evolve(score, label=_text(score.label))
     _check_storable(score)
+    if score.label is not None and score.value is None and score.error is None:
+        score = evolve(score, scored=False)
+    # A count beside a judge's ratings is not on their scale. Where the whole judge only records, its scale holds.
+    scale = score.score_range or (judge.score_range if score.scored or not is_scored(judge) else None)
     if score.error is not None:
         return evolve(score, value=None, label=None, error=str(score.error), reason=str(score.reason))
     value = None if score.value is None else checked_value(score.value)
@@ -95,11 +96,7 @@ def _check_storable(score: Score) -> None:
 def _named_result(result: object, judge: BaseJudge) -> Score:
     score = Score()
     try:
-        score = read_result(result, scored=False)
-        if score.weight == 0 or (score.label is not None and score.value is None):
-            # Where the whole judge only records, its scale still holds.
-            scale = score.score_range or (None if is_scored(judge) else judge.score_range)
-            score = evolve(score, scored=False, score_range=scale)
+        score = read_result(result, scored=is_scored(judge))
         return validated(score, judge)
     except SkillEvalError as error:
         return Score(error=str(error), scored=bool(score.scored))

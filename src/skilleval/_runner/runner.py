@@ -18,6 +18,7 @@ from skilleval._compare.matrix import Matrix
 from skilleval._compare.pairwise import Pairwise
 from skilleval._core.case import Case
 from skilleval._core.errors import describe, require_int, warn
+from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._io.sync import in_thread, sync_method
 from skilleval._record import wire
@@ -127,6 +128,9 @@ class Runner:
             concurrency = self.config.concurrency or DEFAULT_CONCURRENCY
         self._concurrency = require_int("concurrency", concurrency)
         self._backend: Backend | None = None
+
+    def __repr__(self) -> str:
+        return f"<Runner {self.config.name!r}: {pluralize(len(self.config.dataset), 'case')}>"
 
     @property
     def runs_dir(self) -> Path:

@@ -46,6 +46,7 @@ class JudgeKeywords(TypedDict, total=False):
     when: Callable[[Context], object] | None
     timeout: float | None
     weight: float
+    scored: bool
     step: str | None
     version: str | int | None
 
@@ -64,8 +65,8 @@ class BaseJudge(ABC):
     """The id of the one step whose reply and trace it sees."""
     version: str | int | None = field(default=None, repr=False)
     """Your own name for this version of it. For a function it stands in for the code and data, so keep it current."""
-    _scored: bool = field(default=True, repr=False)
-    """False after `judge(weight=0)`. A `weight` of 0 given in any other way leaves a check that can fail a trial."""
+    _scored: bool = field(default=True, repr=False, alias="scored")
+    """With False, its result is only recorded. Private, so that a user's subclass may have a `scored` of its own."""
 
     def __attrs_post_init__(self) -> None:
         # Not validators: a subclass that gives a field another default would lose them.
@@ -73,6 +74,8 @@ class BaseJudge(ABC):
             raise ConfigError(f"name: {self.name!r} is not text. Put it in quotes.")
         if self.when is not None and not callable(self.when):
             raise ConfigError(f"when: {self.when!r} is not a condition. Give a function of the Context.")
+        if not isinstance(self._scored, bool):
+            raise ConfigError(f"scored: must be True or False, not {self._scored!r}.")
         seconds = self.timeout
         if seconds is not None and (not isinstance(seconds, int | float) or not seconds >= 0):
             raise ConfigError(f"timeout: {seconds!r} is not a time. Give a number of seconds.")
@@ -189,7 +192,7 @@ def options_of_judge(judge: BaseJudge) -> BaseJudge:
 
 
 def _options(judge: BaseJudge) -> dict[str, Any]:
-    return {option.name.lstrip("_"): getattr(judge, option.name) for option in fields(BaseJudge)}
+    return {option.alias or option.name: getattr(judge, option.name) for option in fields(BaseJudge)}
 
 
 def is_scored(judge: BaseJudge) -> bool:

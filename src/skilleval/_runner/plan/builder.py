@@ -192,9 +192,7 @@ def _name_problems(config: Config, cases: Sequence[PlannedCase], names: set[str]
     for key, used in (("reward", in_reward), ("thresholds", config.thresholds)):
         for name in used:
             if _judges_behind(name, cases) == {False}:
-                yield Problem(
-                    f'"{name}" has weight 0, so it is only recorded. Give it a weight, or remove it.', key=key
-                )
+                yield Problem(f'"{name}" is only recorded. Let it count, or remove it from here.', key=key)
 
 
 def _judges_behind(name: str, cases: Sequence[PlannedCase]) -> set[bool]:

@@ -20,6 +20,7 @@ from skilleval._runner.plan.judge_models import BoundJudge
 from skilleval._suite.hooks import Hook
 from skilleval.judges._base import FunctionJudge, options_of_judge
 from skilleval.judges._command import Command
+from skilleval.judges._golden import Golden
 
 
 def judge_fingerprint(hasher: Hasher, bound: BoundJudge) -> dict[str, str]:
@@ -32,6 +33,9 @@ def judge_fingerprint(hasher: Hasher, bound: BoundJudge) -> dict[str, str]:
         roots["judge"] = judge
     if isinstance(judge, Command) and (hashes := script_hashes(judge.argv, None)):
         roots["command"] = {SOURCE_FILES: hashes}
+    if isinstance(judge, Golden):
+        # The digest has only its content. Its name chooses the output, and how the two are compared.
+        roots["golden's name"] = judge.expected.suffix.lower() if judge.path else judge.expected.name
     options = options_of_judge(judge)
     if options is not judge:
         roots["options"] = [options.score_range, options.weight, options.timeout, options.when]

@@ -14,6 +14,7 @@ import anyio
 from attrs import evolve
 
 from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError, missing_extra, raise_problems
+from skilleval._core.logs import HIDDEN_SKILL_USE_NOTE
 from skilleval._core.paths import as_paths, relative_path
 from skilleval._io.environment import inherited
 from skilleval._io.files import StrPath, file_sha256
@@ -126,7 +127,7 @@ class ACP(Backend):
 
         raise_problems(self._rule_problems(task.settings))
         if task.skill and task.arguments is None and not self.shows_skill_use:
-            task.logs.notes.append(f"{self.name} may load a skill without showing it. See ACP(shows_skill_use=).")
+            task.logs.notes.append(HIDDEN_SKILL_USE_NOTE)
         tools = [tool for tool in task.tools if not (task.read_only or denies_mock(task.settings, tool.spec.name))]
         task = evolve(task, tools=tools, settings=evolve(task.settings, model=self.model or task.settings.model))
         parser = UpdateParser(task, self.name, self._agent)

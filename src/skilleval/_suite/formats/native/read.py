@@ -122,9 +122,10 @@ def read_judge(node: Node) -> Judge | None:
     if not fits(node, judge_schema(type_name if is_known else None)) or not is_known:
         return None
     kind = kinds[type_name]
+    annotations = {field.alias: str(field.type) for field in attrs.fields(kind)}
     fields: dict[str, Any] = {}
     for name, value in node.fields().items():
-        annotation = "" if name == "type" else str(attrs.fields_dict(kind)[name].type)
+        annotation = "" if name == "type" else annotations[name]
         if name == "when" and not is_object(value):
             fields[name] = Condition(value.text() or "")
         elif name == "files":

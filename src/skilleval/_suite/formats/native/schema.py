@@ -37,6 +37,7 @@ def judge_types() -> dict[str, type[BaseJudge]]:
 def _judge(name: str, kind: type[BaseJudge]) -> dict[str, Any]:
     schema = schema_of(kind)
     schema["properties"] |= {"type": {"const": name}, "when": _TEXT}
+    schema["properties"]["scored"] = schema["properties"].pop("_scored")
     if "files" in schema["properties"]:
         schema["properties"]["files"] = _FILES
     if "expected" in schema["properties"]:

@@ -84,6 +84,7 @@ def _data(value: Any, folder: Path) -> Any:
             "or write it as a judges.InlineCheck; and give a judge's model by name."
         )
     if attrs.has(type(value)) and type(value).__module__.startswith("skilleval."):
-        fields = {name: _data(each, folder) for name, each in changed_fields(value).items()}
+        known = attrs.fields_dict(type(value))
+        fields = {known[name].alias: _data(each, folder) for name, each in changed_fields(value).items()}
         return {"type": type(value).__name__, **fields} if isinstance(value, BaseJudge) else fields
     return value
