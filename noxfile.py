@@ -31,6 +31,7 @@ STUBS = [
 ]
 SDKS = ["anthropic==2.25.0", "openai==3.76.1"]
 AGENT_LIBRARIES = ["claude-agent-sdk==0.2.205", "pydantic-ai-slim==2.82.0"]
+EVALHUB_SERVER = "eval-hub-server==1.0.2"
 LITELLM = "litellm[proxy]==1.108.22"
 PEERS = ["inspect-ai==0.3.298", "pydantic-evals==2.82.0"]
 
@@ -49,7 +50,7 @@ def without_network(*command: str) -> list[str]:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Style, types and layers."""
-    session.install("-e", ".[documents,local,mlflow,pandas,ray,test]", *LINTERS, *STUBS)
+    session.install("-e", ".[documents,evalhub,local,mlflow,pandas,ray,test]", *LINTERS, *STUBS)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
@@ -107,7 +108,8 @@ def integrations(session: nox.Session) -> None:
     """MLflow, pandas, Jupyter, JUnit, the providers' SDKs, LiteLLM, S3 and the workflow. Needs actionlint and weed."""
     session.install(
         "-e",
-        ".[mlflow,pandas,remote,test]",
+        ".[evalhub,mlflow,pandas,remote,test]",
+        EVALHUB_SERVER,
         "fastapi",
         "ipykernel",
         "junitparser",

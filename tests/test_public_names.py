@@ -42,7 +42,7 @@ NAMES = {
         Difference compare_rounds compare_scores pass_all_k pass_at_k
     """,
     "skilleval.export": """
-        AtifReplay atif csv junit markdown mlflow skill_creator
+        AtifReplay atif csv evalhub junit markdown mlflow skill_creator
     """,
     "skilleval.improve": """
         Analysis Attempt Generation Mutant Optimization Sabotage analyze analyze_sync generate generate_sync

@@ -64,6 +64,11 @@ def expecting_failure(gate: Gate) -> Gate:
 
 def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> Gate:
     """`contests` are pairwise results, with wins counted as passes."""
+    return gate_of(*gate_reasons(run, contests), run)
+
+
+def gate_reasons(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> tuple[list[str], list[str]]:
+    """Why the run is red, and what could not be measured in it."""
     contests = contests or {}
     thresholds = run.info.thresholds
     tallies = {**gate_tallies(run), **contests}
@@ -87,7 +92,7 @@ def decide(run: skilleval.Run, contests: Mapping[str, Tally] | None = None) -> G
         )
     elif not any(tally.measured for tally in (run.tally, *contests.values())) and not unmeasured:
         unmeasured.append("Nothing was measured.")
-    return gate_of(red, unmeasured, run)
+    return red, unmeasured
 
 
 def gate_tallies(run: skilleval.Run) -> dict[str, Tally]:

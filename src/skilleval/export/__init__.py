@@ -1,5 +1,8 @@
-"""Results in the formats of other tools."""
+"""Results and suites in the formats of other tools."""
 
+import typing as _typing
+
+from skilleval._core.lazy import lazy_names as _lazy_names
 from skilleval.export._atif import atif
 from skilleval.export._atif_replay import AtifReplay
 from skilleval.export._csv import csv
@@ -8,4 +11,13 @@ from skilleval.export._markdown import markdown
 from skilleval.export._mlflow import mlflow
 from skilleval.export._skill_creator import skill_creator
 
-__all__ = ["AtifReplay", "atif", "csv", "junit", "markdown", "mlflow", "skill_creator"]
+if _typing.TYPE_CHECKING:
+    from skilleval._platforms.evalhub.provider import evalhub
+else:
+    __getattr__, _ = _lazy_names(__name__, {"_platforms.evalhub.provider": ["evalhub"]})
+
+    def __dir__():
+        return __all__
+
+
+__all__ = ["AtifReplay", "atif", "csv", "evalhub", "junit", "markdown", "mlflow", "skill_creator"]
