@@ -136,9 +136,10 @@ def test_a_judge_or_an_argument_that_is_added_later_is_refused(monkeypatch):
         ({"system_prompt": "See @~/notes"}, "system_prompt"),
         (case(files={"a": "notes.txt"}), "cases[0].files.a"),
         (case(files={"a": Path("notes.txt")}), "cases[0].files.a"),
-        (case(files={"a": {"base64": "???"}}), "cases[0].files.a.base64"),
-        (case(files={"a": {"text": ""}, "A/b": {"text": ""}}), "cases[0].files.A/b"),
+        (case(files={"data": {"base64": "???"}}), "cases[0].files.data.base64"),
+        (case(files={"data": {"text": ""}, "Data/b": {"text": ""}}), "cases[0].files.Data/b"),
         (case(files={"CLAUDE.md": {"text": "Read @more.md"}}), "cases[0].files.CLAUDE.md"),
+        (case(files={"NEWAGENT.md": {"text": "Read @more.md"}}), "cases[0].files.NEWAGENT.md"),
         (case(overrides={"env": {"A": "$HOME"}}), "cases[0].overrides.env"),
         (case(overrides={"permission_mode": "plan"}), "cases[0].overrides.permission_mode"),
         (case(prompt="/model other"), "cases[0].prompt"),
@@ -177,6 +178,28 @@ def test_a_file_that_could_configure_the_agent_is_refused(name):
     data = {"skill": {"SKILL.md": SKILL, name: ""}, **case(files={name: {"text": ""}})}
 
     assert list(problems(data)) == [f"skill.{name}", f"cases[0].files.{name}"]
+
+
+@pytest.mark.parametrize("name", ["newagent.json", "NewAgent.toml", "newagent.config.ts", "agentrc", "datadog.yaml"])
+def test_the_settings_of_an_unknown_program_are_refused_where_it_would_look(name):
+    def suite(in_skill, in_case):
+        skill = {"tea/SKILL.md": SKILL, f"tea/{in_skill}": "{}"}
+        return {"skill": skill, **case(files={in_case: {"text": "{}"}})}
+
+    found = problems(suite(name, name))
+
+    assert list(found) == [f"skill.tea/{name}", f"cases[0].files.{name}"]
+    assert f"data/{name.lower()}" in found[f"cases[0].files.{name}"]
+    assert list(problems(suite(f"agents/{name}", f"src/{name}"))) == [f"skill.tea/agents/{name}"]
+    assert se.Config.from_dict(suite(f"assets/{name}", f"data/{name}")).dataset
+
+
+def test_ordinary_files_are_allowed_anywhere():
+    names = ["q1.v2.XLSX", "app.py", "data.json", "sample_orders.yaml", "LICENSE", "README.md", "notes.md"]
+    files = {**dict.fromkeys(names, "Ask @ann"), "orders.json": "\ufeff[{}]"}
+    data = {"skill": {"SKILL.md": SKILL, **files}, **case(files={name: {"text": files[name]} for name in files})}
+
+    assert set(se.Config.from_dict(data).dataset["cup"].files) == set(files)
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ def _files(*, is_skill: bool) -> Rule:
             return _refuse(node, f"has {len(node.value.data):,} files. Keep at most {_MOST_FILES:,}.")
         files = {name: file for name, file in node.fields().items() if is_skill or _content(file)}
         contents = {name: _bytes_of(file) for name, file in files.items()}
-        faults = list(file_faults(contents))
+        faults = list(file_faults(contents, is_skill=is_skill))
         for name, fault in faults:
             node[name].complain(fault)
         return None if faults else Value({name: file.value for name, file in files.items()}, NO_LINE)

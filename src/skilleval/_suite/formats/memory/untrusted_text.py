@@ -14,6 +14,7 @@ from skilleval._io.text import decode
 from skilleval._parsing.document import Node
 from skilleval._parsing.frontmatter import split_front_matter
 from skilleval._suite.config import Config
+from skilleval._suite.formats.memory.untrusted_files import kind_fault, may_be_instructions
 from skilleval._suite.templates import case_fields, render, rendered_length
 
 _LONGEST_REQUEST = 200_000
@@ -23,6 +24,7 @@ _LONGEST_FRONT_MATTER = 10_000
 
 NOT_ALLOWED = "not allowed in an untrusted suite"
 _HIDDEN_ALLOWED = (".gitignore", ".gitkeep", ".keep", ".editorconfig", ".env.example", ".ds_store")
+# These are refused even in a folder of data.
 # With a HEAD, git takes a folder for a repository, and runs the commands in the config file beside it.
 _SETTINGS = re.compile(r"(.*/)?(opencode\.jsonc?|bunfig\.toml|agents/openai\.ya?ml|head|.*~\d+(\.\w*)?(/.*)?)")
 _FRONT_MATTER = (
@@ -59,18 +61,25 @@ def path_fault(name: str) -> str | None:
     return None
 
 
-def file_faults(files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
+def file_faults(files: Mapping[str, bytes], *, is_skill: bool) -> Iterator[tuple[str, str]]:
     """Each of a skill's or a case's files that may not be in a workspace, and why."""
     paths = {}
-    for name, content in files.items():
+    for name in files:
         if fault := path_fault(name):
             yield name, fault
-            continue
-        paths[name] = relative_path(name)
-        folded = unicodedata.normalize("NFKC", paths[name]).casefold()
-        if posixpath.basename(folded) == "skill.md":
+        else:
+            paths[name] = relative_path(name)
+    # A skill's files may all be in one folder, as in an archive.
+    tops = {path.partition("/")[0] for path in paths.values()}
+    wrapper = f"{tops.pop()}/" if is_skill and len(tops) == 1 else ""
+    for name, path in paths.items():
+        content = files[name]
+        folded = unicodedata.normalize("NFKC", path.removeprefix(wrapper)).casefold()
+        if fix := kind_fault(folded, content, is_in_skill=is_skill):
+            yield name, f"an agent program may read its settings from such a file here, so it is {NOT_ALLOWED}. {fix}"
+        elif posixpath.basename(folded) == "skill.md":
             yield from ((name, fault) for fault in _skill_text_faults(content))
-        elif _INSTRUCTIONS.fullmatch(folded):
+        elif _INSTRUCTIONS.fullmatch(folded) or (not is_skill and may_be_instructions(path)):
             yield from ((name, fault) for fault in _include_faults(decode(content)))
     yield from name_faults(paths)
 
