@@ -6,10 +6,12 @@ give the Runner a sandbox.
 
 import asyncio
 import json
+import logging
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, HTTPException, Query
@@ -89,10 +91,12 @@ async def start(suite: Annotated[Any, Body()], trials: Annotated[int, Query(ge=1
         await asyncio.wait([run.started, run.task], return_when=asyncio.FIRST_COMPLETED)
         if not run.started.done():
             run.task.result()
-    except se.ConfigError as error:
-        raise HTTPException(422, [str(problem) for problem in error.problems]) from None
-    except se.UnavailableError as error:
-        raise HTTPException(503, str(error)) from None
+    except se.SkillEvalError as error:
+        if isinstance(error, se.ConfigError) and not str(error).startswith("runs_dir"):
+            raise HTTPException(422, [str(problem) for problem in error.problems]) from None
+        # The fault is this server's, and the message may have its paths.
+        logging.getLogger("service").exception("A run could not start")
+        raise HTTPException(503, "The server lacks an agent, a judge model or disk space for this suite.") from None
     return {"id": run.id}
 
 
@@ -114,7 +118,11 @@ def past_runs() -> list[dict[str, Any]]:
 
 @app.get("/runs/{run_id}")
 def result(run_id: uuid.UUID) -> dict[str, Any]:
+    folder = Path(RUNS_DIR, run_id.hex)
+    if not folder.exists():
+        raise HTTPException(404, "There is no such run.")
     try:
-        return se.Run.load(f"{RUNS_DIR}/{run_id.hex}").to_dict()
+        return se.Run.load(folder).to_dict()
     except se.SkillEvalError:
-        raise HTTPException(404, "There is no such run.") from None
+        logging.getLogger("service").exception("A run could not be read")
+        raise HTTPException(500, "This run is damaged.") from None

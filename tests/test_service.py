@@ -121,6 +121,25 @@ def test_a_bad_suite_is_refused_with_its_problems(client, home, data, words):
     assert str(home) not in response.text and listed(client) == before
 
 
+def test_a_fault_of_the_server_is_not_blamed_on_the_suite_and_shows_no_path(client, home):
+    run_id = started(client, suite("wifi"))
+    list(events_of(client, run_id))
+    responses = [client.post("/runs", json=suite("wifi", judges=[{"type": "Rubric", "text": "Is polite"}]))]
+    (home / "eval").rename(home / "away")
+    (home / "eval").touch()
+    try:
+        responses.append(client.post("/runs", json=suite("wifi")))
+    finally:
+        (home / "eval").unlink()
+        (home / "away").rename(home / "eval")
+    (home / "eval/runs" / run_id / "run.json").write_text("{")
+    responses += [client.get(f"/runs/{run_id}"), client.get("/runs")]
+
+    assert [response.status_code for response in responses] == [503, 503, 500, 200]
+    assert listed(client)[run_id] == "damaged"
+    assert not any(str(home) in response.text for response in responses)
+
+
 def test_an_unknown_run_is_not_found(client):
     url = f"/runs/{uuid.uuid4().hex}"
 
