@@ -1,12 +1,15 @@
 """Runs in a store, on fsspec's own file systems. test_s3.py has the same on a real server."""
 
+import itertools
 import json
 import os
+import re
 import shutil
 import sys
 import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 from uuid import uuid4
 
 import anyio
@@ -17,7 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import skilleval as se
-from skilleval import events, judges
+from skilleval import backends, events, judges
 from tests.support import cases, make_skill, write
 
 CALLS = []
@@ -31,7 +34,7 @@ class Faulty(MemoryFileSystem):
 
     @classmethod
     def _strip_protocol(cls, path):
-        return super()._strip_protocol(path.rpartition("@")[2].removeprefix("faulty://"))
+        return super()._strip_protocol(re.sub("^faulty://([^/]*@)?", "", path))
 
     def _change(self, path):
         if "/.live/" not in path:
@@ -219,6 +222,75 @@ def test_two_runs_with_one_id_are_both_kept(store, has_same_start):
     assert ours.notes == () and "nightly~2" in theirs.notes[0]
 
 
+def killed_upload(runner, minutes_ago, **options):
+    """A job whose upload stopped after a few files, and whose disk is gone."""
+    fail_after(6)
+    with pytest.warns(se.SkillEvalWarning, match="not uploaded"):
+        run = runner.run_sync(run_id="ci", **options)
+    fail_after(None)
+    seen_at = (datetime.now(UTC) - timedelta(minutes=minutes_ago)).isoformat()
+    claim = json.loads(MEMORY.cat_file("/runs/ci/.upload/claim.json"))
+    MEMORY.pipe_file("/runs/ci/.upload/claim.json", json.dumps(claim | {"seen_at": seen_at}).encode())
+    return run
+
+
+@pytest.mark.parametrize("was_resumed", [False, True])
+@pytest.mark.parametrize(("minutes_ago", "name"), [(0, "ci~2"), (4, "ci")])
+def test_a_job_that_was_killed_in_its_upload_is_paid_for_only_once_more(minutes_ago, name, was_resumed, recwarn):
+    store = "faulty://runs"
+    if was_resumed:
+        machine("first", store).run_sync(run_id="ci")
+    killed = killed_upload(machine("killed", store), minutes_ago, trials=2)
+
+    retried = machine("second", store).run_sync(run_id="ci", trials=2)
+
+    assert any("starts as a new run" in str(warning.message) for warning in recwarn) != was_resumed
+    assert replies(se.Run.load(f"{store}/{name}")) == replies(retried)
+    assert ("ci~2" in states(store), bool(MEMORY.find("/runs/ci/.upload"))) == (name != "ci", name != "ci")
+    CALLS.clear()
+    again = machine("third", store).run_sync(run_id="ci")
+    assert (CALLS, replies(again), again.verify()) == ([], replies(retried), [])
+    assert replies(se.Run.load(killed.upload(store))) == replies(killed)
+    assert replies(se.Run.load(f"{store}/{name}")) == replies(retried)
+
+
+def test_an_older_run_does_not_take_the_place_of_a_killed_upload():
+    older = machine("a", None).run_sync(run_id="ci")
+    killed_upload(machine("b", "faulty://runs"), minutes_ago=4)
+
+    assert older.upload("faulty://runs") == "faulty://runs/ci~2"
+
+
+def test_an_upload_that_lost_its_claim_writes_no_more(monkeypatch):
+    ours, theirs = (machine(name, None).run_sync(run_id="ci") for name in "ab")
+    change = Faulty._change
+
+    def lose_claim(self, path):
+        change(self, path)
+        if path.endswith("/results/cup.json"):
+            MEMORY.pipe_file("/runs/ci/.upload/claim.json", (theirs.path / "run.json").read_bytes())
+
+    monkeypatch.setattr("skilleval._record.shared.claim.INTERVAL", 0.001)
+    monkeypatch.setattr("skilleval._record.shared.claim.time", SimpleNamespace(time=itertools.count(1).__next__))
+    monkeypatch.setattr("skilleval._record.shared.claim.start_daemon", lambda _: SimpleNamespace(result=list))
+    monkeypatch.setattr(Faulty, "_change", lose_claim)
+
+    with pytest.raises(se.SkillEvalError, match="another run took its place"):
+        ours.upload("faulty://runs")
+    assert Faulty.changes[-1] == "/runs/ci/results/cup.json"
+
+
+def test_the_reason_for_a_damaged_run_has_no_path_of_the_server(tmp_path):
+    write("runs/cut/run.json", "{")
+    write("runs/cut/manifest.json", "{}")
+    write("runs/bare/suite.json", "{}")
+
+    for location in ("runs", (tmp_path / "runs").as_uri()):
+        listed = {summary.id: summary.to_dict() for summary in se.runs(location)}
+        assert listed["cut"]["reason"].startswith("cut/run.json is damaged")
+        assert len(listed) == 2 and tmp_path.name not in json.dumps(listed)
+
+
 def test_feedback_follows_its_run_and_only_an_upload_by_hand_replaces_it(store):
     runner = machine("a", store)
     write(runner.run_sync(run_id="one").path / "feedback.json", "first")
@@ -371,6 +443,8 @@ def test_a_run_whose_machine_went_silent_is_not_live():
 
     assert (summary.id, summary.state, summary.exit_code) == ("one", "incomplete", None)
     assert "last heard from" in summary.reason
+    machine("b", "memory://runs").run_sync(run_id="one")
+    assert [summary.state for summary in se.runs("memory://runs")] == ["finished"]
 
 
 def test_a_store_inside_the_project_never_reaches_the_agent(tmp_path):
@@ -386,3 +460,21 @@ def test_a_store_inside_the_project_never_reaches_the_agent(tmp_path):
 
     assert run.verify() == []
     assert replies(machine("a", store, config_of(["cup"], resources=["."]), backend=look).run_sync()) == ["notes.txt"]
+
+
+@pytest.mark.agents
+def test_bubblewrap_hides_a_local_store(tmp_path, monkeypatch):
+    # The sandbox shows the home folder, so only the store's own cover keeps it out of sight.
+    monkeypatch.setenv("HOME", str(write("home/login", "me").parent.absolute()))
+    store = tmp_path / "home/store"
+    machine("a", store).run_sync(run_id="earlier")
+    look = "import os, sys; print([os.path.exists(name) for name in sys.argv[1:]])"
+    backend = backends.Command([sys.executable, "-c", look, f"{store}/../login", f"{store}/earlier/suite.json"])
+
+    seen = {
+        name: replies(machine(name, shared, config_of(["cup"]), backend=backend, sandbox=True).run_sync(run_id=name))
+        for name, shared in (("with", store), ("without", None))
+    }
+
+    assert (seen["with"][0].strip(), seen["without"][0].strip()) == ("[True, False]", "[True, True]")
+    assert states(store.as_uri()) == {"earlier": "finished", "with": "finished"}

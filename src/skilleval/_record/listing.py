@@ -90,10 +90,15 @@ def _runs_in_folder(runs_dir: Path) -> Iterator[RunSummary]:
             if any((folder / name).exists() for name in _MARKS_OF_A_RUN):
                 yield _summary_in(folder)
         except SkillEvalError as error:
-            yield summary_of(folder.name, str(folder), None, "damaged", str(error))
+            yield _damaged(folder.name, str(folder), str(error), f"{runs_dir}{os.sep}")
         except OSError as error:
             reason = f"{error.filename} cannot be read ({error.strerror}). Restore it from a copy."
-            yield summary_of(folder.name, str(folder), None, "damaged", reason)
+            yield _damaged(folder.name, str(folder), reason, f"{runs_dir}{os.sep}")
+
+
+def _damaged(name: str, location: str, reason: str, parent: str) -> RunSummary:
+    """The reason names files from the run's folder on, since a service sends it to its clients."""
+    return summary_of(name, location, None, "damaged", reason.replace(parent, ""))
 
 
 def _summary_in(folder: Path) -> RunSummary:
@@ -133,7 +138,7 @@ def _summary_of_stored(stored: StoredRun) -> RunSummary | None:
     except UnavailableError:
         raise
     except SkillEvalError as error:
-        return summary_of(stored.name, stored.url, None, "damaged", str(error))
+        return _damaged(stored.name, stored.url, str(error), f"{stored.store}/")
     if info is None or "suite.json" not in children:
         reason = f"{'suite.json' if info else 'run.json'} is missing. Upload it again with run.upload()."
         return summary_of(stored.name, stored.url, info, "damaged", reason)
@@ -150,17 +155,23 @@ def _with_live_runs(store: RemoteFolder, uploaded: list[RunSummary]) -> list[Run
         try:
             beat = wire.parse(content, Beat, f"{store}/{name}")
         except SkillEvalError as error:
-            found.append(summary_of(name, store.url_of(name), None, "damaged", str(error)))
+            found.append(_damaged(name, store.url_of(name), str(error), f"{store}/"))
             continue
         info, url = beat.info, StoredRun(store, beat.info.id).url
         earlier = [summary for summary in found if summary.info and continues(info, summary.info)]
         if beat.is_recent:
             found = [summary for summary in found if summary not in earlier]
             found.append(summary_of(info.id, url, info, "running", None))
-        elif not any(summary.info and summary.info.created_at == info.created_at for summary in found):
+        elif not any(summary.info and _stands_for(summary.info, info) for summary in found):
             reason = f"It was never uploaded. Its machine was last heard from at {beat.seen_at}."
             found.append(summary_of(info.id, url, info, "incomplete", reason))
     return found
+
+
+def _stands_for(listed: RunInfo, killed: RunInfo) -> bool:
+    """Whether it is the same run, or a later try of the same job."""
+    is_later_try = (listed.id, listed.name) == (killed.id, killed.name) and listed.created_at > killed.created_at
+    return is_later_try or listed.created_at == killed.created_at
 
 
 def _earliest(since: datetime | timedelta | None) -> datetime | None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PureWindowsPath
@@ -22,7 +23,7 @@ from skilleval._record.review import FEEDBACK
 
 UPLOADING = ".upload"
 CLAIM = f"{UPLOADING}/claim.json"
-"""The run.json of the run that is being uploaded. It keeps other runs out of the folder."""
+"""The run.json of the run that is being uploaded, and when its machine was last heard from."""
 INCOMPLETE = "Its upload has not finished. If it was cut off, repeat it with run.upload()."
 
 
@@ -104,6 +105,13 @@ class StoredRun:
 def run_names(children: Mapping[str, bool]) -> list[str]:
     """Those of a store's entries that may be runs."""
     return [name for name, is_folder in children.items() if is_folder and is_inside(name) and name[0] != "."]
+
+
+def places_for(store: RemoteFolder, run_id: str) -> Iterator[StoredRun]:
+    """The folders that a run with this id may take, in order. There is no end to them."""
+    yield StoredRun(store, run_id)
+    for number in itertools.count(2):
+        yield StoredRun(store, f"{run_id}~{number}")
 
 
 def staged_name(entry: Entry) -> str:

@@ -18,7 +18,7 @@ from skilleval._record import wire
 from skilleval._record.info import RunInfo
 
 LIVE = ".live"
-_INTERVAL = 30.0
+INTERVAL = 30.0
 """Seconds between two writes."""
 _LONGEST_SILENCE = timedelta(minutes=3)
 
@@ -57,7 +57,7 @@ class Heartbeat:
             # A store that cannot be written is reported by the upload.
             with suppress(SkillEvalError):
                 self._store.map(self._write, self._runs)
-            if self._is_over.wait(_INTERVAL):
+            if self._is_over.wait(INTERVAL):
                 return
 
     def _write(self, name: str) -> None:

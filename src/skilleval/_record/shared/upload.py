@@ -6,7 +6,6 @@ before, so an upload may be cut off anywhere.
 
 from __future__ import annotations
 
-import itertools
 import os
 import stat
 from pathlib import Path
@@ -20,7 +19,8 @@ from skilleval._record.info import RunInfo
 from skilleval._record.manifest import Manifest
 from skilleval._record.redaction import Redactor
 from skilleval._record.review import FEEDBACK
-from skilleval._record.shared.download import CLAIM, StoredRun, continues, is_inside, staged_name
+from skilleval._record.shared.claim import Claim
+from skilleval._record.shared.download import CLAIM, StoredRun, continues, is_inside, places_for, staged_name
 from skilleval._record.shared.notes import set_upload_note
 from skilleval._record.store import Store
 
@@ -66,30 +66,42 @@ class _Upload:
     def run(self) -> StoredRun:
         """Takes the first name that is free or holds this run, so that no other run is ever replaced."""
         self._store.check()
-        for number in itertools.count(1):
-            stored = StoredRun(self._store, self._folder.name + (f"~{number}" if number > 1 else ""))
-            if self._send_to(stored):
-                return stored
-        raise AssertionError
+        return next(stored for stored in places_for(self._store, self._folder.name) if self._send_to(stored))
 
     def _send_to(self, stored: StoredRun) -> bool:
         if self._is_newer_there(stored):
             self._send_feedback(stored)
             return True
-        if not self._may_replace(stored) or not self._claim(stored):
+        claim = Claim(stored, self._info)
+        self._replace_dead_upload(stored, claim)
+        if not self._may_replace(stored, claim) or not claim.take():
             return False
         # Another machine may have finished its upload just before the claim.
-        is_ours = self._may_replace(stored)
+        is_ours = self._may_replace(stored, claim)
         if is_ours:
-            self._send_files(stored)
-        self._store.remove(f"{stored.name}/{CLAIM}")
+            with claim.kept():
+                self._send_files(stored, claim)
+        claim.release()
         return is_ours
+
+    def _replace_dead_upload(self, stored: StoredRun, claim: Claim) -> None:
+        """A job that was killed as it uploaded must not keep the name from its next try."""
+        expired = claim.expired()
+        if expired is None:
+            return
+        has_run = stored.read(manifest.NAME) is not None
+        if has_run and not self._may_replace(stored, claim):
+            return
+        if claim.take_over(expired) and not has_run:
+            # The others are replaced or removed by the upload.
+            for name in ("run.json", INDEX_FILE, manifest.RULES_FILE, FEEDBACK):
+                self._store.remove(f"{stored.name}/{name}")
 
     def _is_newer_there(self, stored: StoredRun) -> bool:
         info = _readable_info(stored)
         return info is not None and info != self._info and continues(info, self._info) and bool(_listed(stored))
 
-    def _may_replace(self, stored: StoredRun) -> bool:
+    def _may_replace(self, stored: StoredRun, claim: Claim) -> bool:
         listed = _listed(stored)
         if listed is not None and listed.files["run.json"] == self._manifest.files["run.json"]:
             return True
@@ -100,18 +112,9 @@ class _Upload:
             return continues(self._info, info)
         children = self._store.children(stored.name)
         is_unused = all(name.startswith(".") for name in children)
-        return is_unused or (manifest.NAME not in children and self._has_claim(stored))
+        return is_unused or (manifest.NAME not in children and claim.is_ours())
 
-    def _claim(self, stored: StoredRun) -> bool:
-        content = (self._folder / "run.json").read_bytes()
-        self._store.create(f"{stored.name}/{CLAIM}", content)
-        return self._has_claim(stored)
-
-    def _has_claim(self, stored: StoredRun) -> bool:
-        claimed_by = _readable_info(stored, CLAIM)
-        return claimed_by is not None and continues(self._info, claimed_by)
-
-    def _send_files(self, stored: StoredRun) -> None:
+    def _send_files(self, stored: StoredRun, claim: Claim) -> None:
         files, listed, sizes = self._manifest.files, _listed(stored), self._store.sizes(stored.name)
         old = listed.files if listed else {}
         changed = {name for name in files if name in old and old[name] != files[name]}
@@ -124,6 +127,7 @@ class _Upload:
         def send(target: str, name: str) -> None:
             if self._stop.is_set():
                 raise SkillEvalError("The upload was cancelled.")
+            claim.renew()
             self._store.write(
                 f"{stored.name}/{target}", self._folder / name, at_once=target in sizes or "/" not in target
             )
@@ -136,9 +140,11 @@ class _Upload:
         send_all([name for name in new if name not in (INDEX_FILE, "run.json")])
         self._store.map(lambda pair: send(*pair), staged.items())
         send_all([name for name in new if name == "run.json"])
+        claim.renew()
         self._send_feedback(stored)
         self._store.write(f"{stored.name}/{manifest.NAME}", manifest.as_bytes(files, self._manifest.executable))
         send_all(sorted(changed))
+        claim.renew()
         unlisted = [name for name in {*sizes, *staged} if name not in files and (name in old or _is_ours(name))]
         self._store.map(self._store.remove, [f"{stored.name}/{name}" for name in unlisted])
 

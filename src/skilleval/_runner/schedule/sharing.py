@@ -13,10 +13,10 @@ import anyio
 from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError, warn
 from skilleval._io.daemon_threads import in_daemon_thread, start_daemon
 from skilleval._io.remote import RemoteFolder
-from skilleval._record import wire
+from skilleval._record import manifest, wire
 from skilleval._record.info import RunInfo
 from skilleval._record.redaction import Redactor
-from skilleval._record.shared.download import StoredRun, continues
+from skilleval._record.shared.download import CLAIM, StoredRun, continues, places_for
 from skilleval._record.shared.heartbeat import Heartbeat
 from skilleval._record.shared.upload import upload
 from skilleval._record.store import Store
@@ -76,17 +76,18 @@ async def fetch_to_resume(store: RemoteFolder | None, runs_dir: Path, *run_ids: 
     if store is None:
         return
     for run_id in map(checked_run_id, run_ids):
-        fault = await in_daemon_thread(partial(_fetch_to_resume, StoredRun(store, run_id), runs_dir))
+        fault = await in_daemon_thread(partial(_fetch_to_resume, store, run_id, runs_dir))
         if fault:
             warn(f'"{run_id}" starts as a new run. {fault}')
 
 
-def _fetch_to_resume(stored: StoredRun, runs_dir: Path) -> str | None:
-    folder = runs_dir / stored.name
+def _fetch_to_resume(store: RemoteFolder, run_id: str, runs_dir: Path) -> str | None:
+    folder = runs_dir / run_id
     try:
+        stored = _latest_state(store, run_id)
         there = stored.info()
-        if there is not None and not folder.exists():
-            copy_run(stored, runs_dir)
+        if not folder.exists() and (there is not None or stored.read(CLAIM) is not None):
+            copy_run(stored, runs_dir, run_id)
     except (UnavailableError, ConfigError):
         raise
     except SkillEvalError as error:
@@ -95,15 +96,33 @@ def _fetch_to_resume(stored: StoredRun, runs_dir: Path) -> str | None:
         here = wire.read(folder / "run.json", RunInfo)
         if here != there and continues(there, here):
             raise ConfigError(
-                f'The run "{stored.name}" has since been resumed on another machine. '
+                f'The run "{run_id}" has since been resumed on another machine. '
                 f"Remove {folder} to go on from {stored}, or use a new run_id."
             )
     return None
 
 
-def copy_run(stored: StoredRun, runs_dir: Path) -> Path:
+def _latest_state(store: RemoteFolder, run_id: str) -> StoredRun:
+    """Where the run of this id goes on. That is a folder such as `<id>~2` if a killed upload held the first."""
+    latest, latest_info = StoredRun(store, run_id), None
+    for stored in places_for(store, run_id):
+        children = store.children(stored.name)
+        if not children:
+            break
+        try:
+            info = stored.info() if manifest.NAME in children else None
+        except UnavailableError:
+            raise
+        except SkillEvalError:
+            continue
+        if info is not None and (latest_info is None or continues(info, latest_info)):
+            latest, latest_info = stored, info
+    return latest
+
+
+def copy_run(stored: StoredRun, runs_dir: Path, name: str | None = None) -> Path:
     """Copies a stored run into `runs_dir`, unless its name is taken there. Gives the folder of that name. It blocks."""
-    record = Store(runs_dir, stored.name, Redactor())
+    record = Store(runs_dir, name or stored.name, Redactor())
     try:
         if not record.folder.path.exists():
             record.create_from(stored.download)
