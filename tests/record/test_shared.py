@@ -367,6 +367,15 @@ def test_damaged_runs_in_a_store_are_named_and_an_upload_repairs_them():
         run.upload("memory://other")
 
 
+def test_a_local_run_whose_index_is_damaged_is_named():
+    write(machine("a", None).run_sync(run_id="one").path / "attempts.json", "{")
+    write("a/runs/todo.txt", "not a run")
+
+    run = machine("a", None, reuse=True).run_sync()
+
+    assert run.notes == ("Not reused from one: attempts.json cannot be read.",)
+
+
 @settings(max_examples=25)
 @given(
     st.sampled_from(["../", "/", "C:", "..\\", "skill/../../", "//"]),

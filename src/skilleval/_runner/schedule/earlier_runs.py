@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from attrs import frozen
+from attrs import define, field, frozen
 
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.wording import format_list
@@ -26,6 +26,9 @@ from skilleval._record.trial import Trial
 class RunSource(Protocol):
     """A place where runs are kept."""
 
+    unreadable: list[str]
+    """The runs whose index is damaged, once `indexes` has been read."""
+
     def indexes(self) -> Iterator[tuple[str, AttemptIndex]]:
         """The name and the index of each run. This reads nothing but each run's attempts.json."""
 
@@ -33,17 +36,20 @@ class RunSource(Protocol):
         """The run's folder on this machine. It is asked for only when an attempt is to be taken from the run."""
 
 
-@frozen
+@define
 class RunsInFolder:
     """The runs in a `runs_dir`."""
 
     folder: Path
+    unreadable: list[str] = field(factory=list, init=False)
 
     def indexes(self) -> Iterator[tuple[str, AttemptIndex]]:
         for name in os.listdir(self.folder) if self.folder.is_dir() else ():  # noqa: PTH208
-            with suppress(SkillEvalError, OSError):
+            try:
                 if index := read_index(self.folder / name):
                     yield name, index
+            except (SkillEvalError, OSError):
+                self.unreadable.append(name)
 
     def fetch(self, name: str) -> Path:
         return self.folder / name
@@ -55,8 +61,7 @@ class RunsInFolderAndStore:
     def __init__(self, local: RunsInFolder, store: RemoteFolder, downloads: Path) -> None:
         self._local, self._store, self._downloads = local, store, downloads
         self._stored: dict[str, StoredRun] = {}
-        self.unreadable: list[str] = []
-        """The runs in the store whose index is damaged."""
+        self.unreadable = local.unreadable
 
     def indexes(self) -> Iterator[tuple[str, AttemptIndex]]:
         local = dict(self._local.indexes())
@@ -109,7 +114,7 @@ class EarlierRuns:
     @property
     def notes(self) -> list[str]:
         """On the runs that could not even be considered."""
-        unreadable = self._source.unreadable if isinstance(self._source, RunsInFolderAndStore) else []
+        unreadable = self._source.unreadable
         return [f"Not reused from {format_list(unreadable)}: {INDEX_FILE} cannot be read."] if unreadable else []
 
     def checked(self, name: str) -> CheckedRun | None:
