@@ -16,6 +16,8 @@ def quality(ctx):
     reply = ctx.outputs.reply
     if "raise" in reply:
         raise ValueError("broken")
+    if reply in ("early", "zero"):
+        return (False if reply == "early" else 0), "There is nothing to judge"
     return {"polite": ("please" in reply, "Looked for please"), "depth": se.Score(4, score_range=(0, 8))}
 
 
@@ -77,6 +79,9 @@ def test_a_dict_scores_as_separate_judges_would(seed):
         (["please", "no"], {"quality.polite": {"min_pass_rate": 0.6}}, 1, "below"),
         (["please", "crash"], {"quality.polite": {"min_pass_rate": 0.6}}, 1, "over 2 trials"),
         (["please", "crash"], {"quality.depth": {"min_mean": 3}}, 1, "mean is 2"),
+        (["please", "early"], {"quality.polite": {"min_pass_rate": 0.6}}, 1, "0.5 over 2 trials"),
+        (["please", "early"], {"quality.depth": {"min_mean": 3}}, 1, "mean is 2"),
+        (["please", "zero"], {"quality.depth": {"min_mean": 3}}, 1, "mean is 2"),
         (["please"], {"quality.polit": {"min_pass_rate": 0}}, 2, 'Did you mean "quality.polite"'),
         (["please"], {"quality.polit": {"max_error_rate": 1}}, 2, "no judge has that name"),
         (["please"], {"quality": {"min_pass_rate": 0}}, 2, "Name one of its scores"),
@@ -112,6 +117,26 @@ def test_rewards():
     for wrong in ("qualty.depth", "quality.__class__", "(1).real", "min.x(1)"):
         with pytest.raises(se.ConfigError):
             run_of(quality, "please", reward={"formula": wrong})
+
+
+@pytest.mark.parametrize("reply", ["early", "zero"])
+@pytest.mark.parametrize("reward", [None, {"judge": "quality.depth"}, {"formula": "quality.depth", "gate": False}])
+def test_a_judge_that_gives_up_early_stays_in_the_reward_and_the_comparison(reply, reward):
+    old, new = (run_of(quality, "please", last, reward=reward) for last in ("please", reply))
+
+    assert new.trials[1].score == 0
+    changes = {change.name: change.candidate for change in se.compare(old, new).judges}
+    assert changes == {"quality.polite": 0.5, "quality.depth": 0.25}
+
+
+def test_a_result_that_is_only_recorded_does_not_lift_a_rate():
+    def polite(ctx):
+        return se.Score(ctx.outputs.reply == "please", scored=ctx.outputs.reply != "please")
+
+    thresholds = {"polite": {"min_pass_rate": 0.5}}
+    result = run_of(polite, "please", "please", "no", others=[always], thresholds=thresholds)
+
+    assert (str(result.judges["polite"]), result.gate.exit_code) == ("0/1 (0%)", 1)
 
 
 @pytest.mark.parametrize(
@@ -235,6 +260,7 @@ def test_counts_and_labels_are_summarised_and_exported(tmp_path):
     assert "words is not scored. The baseline has mean 3 over 3" in " ".join(se.compare(result, result).notes)
     assert result.to_dict()["judges"]["tone"]["labels"] == {"<b>warm": 2, "dry": 1}
     assert "words: 2 (not scored)" in str(result.trials[0])
+    assert "error (not scored)" in str(trial(agent_that(), [always, se.judge(weight=0)(_raises)]))
     assert '2,"<b>warm"' in export.csv(result, tmp_path / "run.csv").read_text()
     page = result.report(tmp_path / "run.html").read_text()
     assert "&lt;b&gt;warm" in page

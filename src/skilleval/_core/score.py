@@ -79,6 +79,11 @@ def scored_only(scores: Mapping[str, Score]) -> dict[str, Score]:
     return {name: score for name, score in scores.items() if score.scored}
 
 
+def is_worst(score: Score) -> bool:
+    """Whether a score that counts is False, or at the bottom of its scale."""
+    return score.scored and score.value is not None and fraction(score.value, score.score_range) == 0
+
+
 def to_score(result: object) -> Score:
     """Reads whatever a judge returned."""
     if isinstance(result, Score):

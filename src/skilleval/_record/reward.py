@@ -12,7 +12,7 @@ from attrs import field, fields_dict, frozen
 
 from skilleval._core.data import Serializable, Shape
 from skilleval._core.errors import Problem, raise_problems, suggest
-from skilleval._core.score import TRIGGER, Score, as_range, fraction
+from skilleval._core.score import TRIGGER, Score, as_range, fraction, is_worst
 from skilleval._core.values import as_strings
 
 _FUNCTIONS: dict[str, Any] = {"min": min, "max": max, "abs": abs, "round": round, "sum": sum, "len": len, "mean": fmean}
@@ -58,6 +58,10 @@ class Reward(Serializable):
         if is_gated and any(score.value is False for score in measured.values()):
             return 0.0
         values = {name: self._normalised(name, score) for name, score in measured.items()}
+        # A judge that returned False or 0 in place of its dict has given that for each key.
+        worst = tuple(f"{name}." for name, score in measured.items() if score.part_of is None and is_worst(score))
+        if worst:
+            values |= {name: 0.0 for name in self.judges if name not in scores and name.startswith(worst)}
         if self.judge is not None:
             return values.get(self.judge)
         if self._is_expression:

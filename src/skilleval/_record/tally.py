@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from skilleval._core.attempt import MEASURED
 from skilleval._core.data import Serializable
-from skilleval._core.score import Score
+from skilleval._core.score import Score, scored_only
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.named_scores import with_named_scores
 from skilleval._record.trial import Trial
@@ -77,17 +77,20 @@ def tally_judges(trials: Iterable[Trial]) -> dict[str, Tally]:
     values: dict[str, list[tuple[str, bool | float]]] = {}
     errors: dict[str, int] = defaultdict(int)
     labels: dict[str, Counter[str]] = defaultdict(Counter)
-    scored: set[str] = set()
-    for trial in with_named_scores(trials):
+    trials = with_named_scores(trials)
+    scored = {name for trial in trials for name in scored_only(trial.scores)}
+    for trial in trials:
         for name, score in trial.scores.items():
             measured = values.setdefault(name, [])
-            scored.update([name] if score.scored else [])
+            if score.label is not None:
+                labels[name][score.label] += 1
+            if name in scored and not score.scored:
+                # A threshold reads this tally, so what is only recorded stays out of it.
+                continue
             if trial.ending not in MEASURED or score.error is not None:
                 errors[name] += 1
             elif (value := counted_value(trial, score)) is not None:
                 measured.append((trial.case_id, value))
-            if score.label is not None:
-                labels[name][score.label] += 1
     return {
         name: _judge_tally(measured, errors[name], labels[name], scored=name in scored)
         for name, measured in values.items()

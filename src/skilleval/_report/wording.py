@@ -96,7 +96,7 @@ def size(amount: int) -> str:
 
 def result(score: Score) -> Line:
     if score.error is not None:
-        return Line("error", "unsure")
+        return Line("error", "unsure") if score.scored else Line("error (not scored)")
     if score.value is None:
         return Line("no score" if score.label is None else one_line(score.label, 80))
     if not score.scored:
