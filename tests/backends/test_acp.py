@@ -110,6 +110,16 @@ def test_the_skill_counts_as_unused_only_when_that_is_known(steps, shows, trigge
     assert bool(done.notes) == (not shows or triggered is None)
 
 
+@pytest.mark.parametrize(("thresholds", "exit_code"), [({}, 2), ({"trigger": {"max_error_rate": 1}}, 0)])
+def test_a_comparison_is_not_green_when_triggering_went_unseen(thresholds, exit_code):
+    suite = [se.Case("cup", "Brew", should_trigger=True), *cases("a", "b", "c", "d")]
+    old, new = (run(agent(DONE), SAYS_DONE, skill=make_skill(), dataset=suite, thresholds=thresholds) for _ in "ab")
+
+    gate = se.compare(old, new).gate
+
+    assert (gate.exit_code, "not known whether the skill was loaded" in str(gate)) == (exit_code, exit_code == 2)
+
+
 def test_the_skill_is_put_where_the_agent_looks():
     done = trial(agent(bash("ls .mine/skills"), DONE, skills_dir=".mine/skills"), SAYS_DONE, skill=make_skill())
 

@@ -10,14 +10,14 @@ from skilleval._compare import sentences
 from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.shared import Arm, Shared, measured
 from skilleval._core.attempt import MEASURED
-from skilleval._core.score import scored_only
+from skilleval._core.score import TRIGGER, scored_only
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.gate import error_reasons, gate_tallies
 from skilleval._record.named_scores import by_judge, judge_of
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.thresholds import PAIRWISE
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, evolve_trial
 from skilleval.stats._planning import allows_a_verdict, fewest_rounds
 
 _TOO_FEW_TRIALS = "There are too few trials for any regression to show. Run more trials, or more cases."
@@ -42,12 +42,19 @@ def errors(runs: Mapping[str, Run], shared: Shared, trigger_arm: Arm) -> Iterato
     for (role, run), arm in zip(runs.items(), shared.arms, strict=True):
         by_case = {case_id: record_of(run).by_case[case_id] for case_id in (*lost, *trigger_arm)} | dict(arm)
         trials = [trial for own in by_case.values() for trial in own]
+        trials = [_with_trigger(trial, run) if trial.case_id in trigger_arm else trial for trial in trials]
         tallies = gate_tallies(run)
         if found := list(error_reasons(trials, run.info.thresholds, tallies)):
             reasons += [f"In the {role}: {reason}" for reason in found]
             broken += filter(_has_error, run.trials)
     for reason in reasons:
         yield Gap(reason, _rerun(broken))
+
+
+def _with_trigger(trial: Trial, run: Run) -> Trial:
+    """The trial with its trigger check, which is not among the shared scores."""
+    whole = next(other for other in record_of(run).by_case[trial.case_id] if other.index == trial.index)
+    return evolve_trial(trial, scores={**trial.scores, TRIGGER: whole.scores[TRIGGER]})
 
 
 def _has_error(trial: Trial) -> bool:
