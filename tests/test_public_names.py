@@ -12,8 +12,8 @@ from tests import api_reference
 
 NAMES = {
     "skilleval": """
-        Case Collector Comparison Config ConfigError Context Dataset Gate History Hook HookContext Judge Matrix
-        Output Outputs RayExecutor Run RunSet Runner Score Skill SkillEvalError SkillEvalWarning Step Task Tool
+        Case Collector Comparison Config ConfigError Container Context Dataset Gate History Hook HookContext Judge
+        Matrix Output Outputs RayExecutor Run RunSet Runner Score Skill SkillEvalError SkillEvalWarning Step Task Tool
         ToolRule Trial UnavailableError backends compare discover events export improve install_examples judge
         judges models results run_all run_all_sync runs stats
     """,

@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from skilleval._compare.comparison import Comparison, compare
     from skilleval._compare.history import History
     from skilleval._compare.matrix import Matrix
+    from skilleval._containers.container import Container
     from skilleval._core.case import Case
     from skilleval._core.errors import ConfigError, SkillEvalError, SkillEvalWarning, UnavailableError
     from skilleval._core.score import Score
@@ -48,6 +49,7 @@ else:
             "_compare.comparison": ["Comparison", "compare"],
             "_compare.history": ["History"],
             "_compare.matrix": ["Matrix"],
+            "_containers.container": ["Container"],
             "_core.case": ["Case"],
             "judges._context": ["Context", "Judge"],
             "_core.errors": ["ConfigError", "SkillEvalError", "SkillEvalWarning", "UnavailableError"],
@@ -81,6 +83,7 @@ __all__ = [
     "Comparison",
     "Config",
     "ConfigError",
+    "Container",
     "Context",
     "Dataset",
     "Gate",

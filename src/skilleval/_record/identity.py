@@ -16,6 +16,10 @@ SOURCE_FILES = "source_files"
 """The step at which a part is the content of files. An edit to one is never a counter or a log."""
 BESIDE_SKILL = "beside the skill"
 """The first step for what comes with the skill: its plugin, or the files that it links to."""
+CONTAINER = "container"
+"""The first step for the Runner's container."""
+CASE_IMAGE = "the image of case "
+"""How the path for a case's own image starts."""
 JUDGING_SETTINGS = ("thresholds", "reward")
 """The settings that have no effect on the agent."""
 IDENTICAL_COPY = (
@@ -27,6 +31,11 @@ IDENTICAL_COPY = (
 def agent_settings(settings: Mapping[str, str]) -> dict[str, str]:
     """Those of a suite's hashed settings that are on the agent's side."""
     return {name: digest for name, digest in settings.items() if name not in JUDGING_SETTINGS}
+
+
+def is_container(path: str) -> bool:
+    """Whether a part of an agent's fingerprint is about its container."""
+    return path.startswith((f"{CONTAINER}/", CASE_IMAGE))
 
 
 def differences(old: Fingerprint, new: Fingerprint) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from attrs import field, frozen
 
 from skilleval._collect.collector import Collector
+from skilleval._containers.image import Image
 from skilleval._core.chat import Model
 from skilleval._core.paths import trial_key
 from skilleval._parsing.skill import Skill
@@ -157,6 +158,10 @@ class JobSpec:
     stops_at_trigger: bool = False
     keeps_workspace: bool = False
     """Whether a judge is known to need the whole workspace, with its dependencies."""
+    image: Image | None = None
+    """Set if the job runs in a container."""
+    refusal: str | None = None
+    """Why the job cannot run, though others can. Its trials are errors, and cost nothing."""
 
 
 @frozen

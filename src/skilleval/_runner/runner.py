@@ -16,6 +16,7 @@ from skilleval._collect.collector import Collector
 from skilleval._compare.comparison import Comparison
 from skilleval._compare.matrix import Matrix
 from skilleval._compare.pairwise import Pairwise
+from skilleval._containers.container import Container
 from skilleval._core.case import Case
 from skilleval._core.errors import describe, require_int, warn
 from skilleval._core.wording import pluralize
@@ -26,11 +27,12 @@ from skilleval._record.gate import Gate, expecting_failure
 from skilleval._record.info import RunInfo
 from skilleval._record.run import Run
 from skilleval._runner import comparing
-from skilleval._runner.execute.executor import Executor
+from skilleval._runner.execute.executor import Executor, local_executor
 from skilleval._runner.execute.sandbox import make_sandbox
 from skilleval._runner.job import Sandbox
 from skilleval._runner.pairwise import check_pairwise, judge_pairs
 from skilleval._runner.plan.backend_choice import installed_backend, to_backend
+from skilleval._runner.plan.images import needs_container, own_container, with_images
 from skilleval._runner.plan.judge_models import AnyModel, JudgeModels
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.plan.planner import make_plan, make_rescore_plan
@@ -67,7 +69,8 @@ class Runner:
         concurrency: How many trials run at once. By default the config's, or else 4.
         max_cost_usd: At this cost a call starts no more trials. It can then be resumed.
         retries: How often a trial is tried again after a temporary fault, such as a rate limit.
-        sandbox: True confines the agent with bubblewrap. A function wraps its command line in another sandbox.
+        sandbox: True confines the agent with bubblewrap, and a Container gives each trial a container. A function
+            wraps the agent's command line in another sandbox.
         executor: "ray" or a RayExecutor runs the agent on a cluster.
         progress: Whether to show a bar. By default, only in a terminal or a notebook.
         on_event: A function, sync or async, that gets each `events.Progress`.
@@ -95,7 +98,7 @@ class Runner:
         concurrency: int | None = None,
         max_cost_usd: float | None = None,
         retries: int = 2,
-        sandbox: bool | Sandbox = False,
+        sandbox: bool | Container | Sandbox = False,
         executor: Executor | str | None = None,
         progress: bool | None = None,
         on_event: OnEvent | None = None,
@@ -261,6 +264,7 @@ class Runner:
         plan = await in_thread(
             make_rescore_plan, self.config, source, backend, self._judge_models(), self._sandbox(self.config)
         )
+        plan = await self._with_images(plan, self.config)
         run_id = f"{original_id(source)}-rescored-{os.urandom(4).hex()}"
         (rescored,) = await self._schedule([OpenRun(plan, run_id, source.info.trials_per_case)], None)
         return rescored
@@ -291,12 +295,22 @@ class Runner:
         plan = await in_thread(
             make_plan, config, backend, judge_models, version, options.collector, self._sandbox(config)
         )
+        plan = await self._with_images(plan, config)
         run_log.planned(plan)
         return plan
 
     def _sandbox(self, config: Config) -> Callable[[frozenset[Path]], Sandbox | None]:
+        given = self._options.sandbox
+        if isinstance(given, Container) or any(map(own_container, config.dataset)):
+            return lambda answers: needs_container
         records = record_folders(self.runs_dir, self._options.store)
-        return partial(make_sandbox, self._options.sandbox, config.root, config.load_skill, records)
+        return partial(make_sandbox, given, config.root, config.load_skill, records)
+
+    async def _with_images(self, plan: Plan, config: Config) -> Plan:
+        options = self._options
+        default = options.sandbox if isinstance(options.sandbox, Container) else None
+        records = await in_thread(record_folders, self.runs_dir, options.store)
+        return await with_images(plan, config, default, records, is_local=options.executor is local_executor)
 
     async def _schedule(self, runs: Sequence[OpenRun], run_id: str | None) -> list[Run]:
         return await Scheduler(runs, self._options, self._concurrency, run_id).run()

@@ -11,6 +11,7 @@ from attrs import evolve, field, fields_dict, frozen
 
 from skilleval._collect.collector import as_outputs
 from skilleval._collect.output import Output
+from skilleval._containers.container import Container
 from skilleval._core.case import Case, as_judges
 from skilleval._core.errors import ConfigError, Problem, raise_problems, suggest
 from skilleval._core.paths import absolute, as_paths, relative_path
@@ -27,7 +28,7 @@ from skilleval._suite.steps import Step, order_problems
 from skilleval._suite.templates import check_template
 from skilleval._suite.tool_rules import ToolRule
 from skilleval.backends._base import AnyBackend
-from skilleval.backends._task import OVERRIDABLE
+from skilleval.backends._task import CASE_OVERRIDABLE
 from skilleval.backends._tools.tool import Tool, as_tools
 from skilleval.judges import Rubric
 from skilleval.judges._context import Judge
@@ -275,8 +276,10 @@ class Config:
             except ValueError as error:
                 yield Problem(str(error), key="resources" if name in self.resources else "folders")
         for case in self.dataset:
-            for key in case.overrides.keys() - OVERRIDABLE:
-                yield Problem(f'cannot override "{key}". {suggest(key, OVERRIDABLE)}', key=f"case {case.id}")
+            for key in case.overrides.keys() - CASE_OVERRIDABLE:
+                yield Problem(f'cannot override "{key}". {suggest(key, CASE_OVERRIDABLE)}', key=f"case {case.id}")
+            if "sandbox" in case.overrides and not isinstance(case.overrides["sandbox"], Container):
+                yield Problem("its sandbox must be a skilleval.Container, given in Python.", key=f"case {case.id}")
 
     def __repr__(self) -> str:
         target = f"skill {self.resolve_skill()}" if self.skill else "prompt" if self.prompt else "no skill"

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
+from skilleval._containers.image import Image
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._io.sync import call
 from skilleval.backends._task import Settings, Task
@@ -35,6 +36,8 @@ class Backend(ABC):
     """Variables that it adds for the agent. Secrets among them are redacted from the record."""
     _reads_ignored_files: bool = True
     """False when its tools refuse a file that git ignores."""
+    _runs_in_container: bool = False
+    """True when it starts every program with `run_confined`."""
 
     @property
     def name(self) -> str:
@@ -59,6 +62,14 @@ class Backend(ABC):
     def _secrets(self) -> Iterable[tuple[str, str]]:
         """Names and values that may need redacting."""
         return self.env.items()
+
+    def _for_containers(self) -> Self:
+        """Itself, or a copy that needs no program on this machine."""
+        return self
+
+    async def _install_in(self, image: Image) -> Image:
+        """The image, with what the agent needs in it. Raises ContainerError if the agent cannot work there."""
+        return image
 
     async def __aenter__(self) -> Self:
         """Gets ready before anything is spent, or raises UnavailableError. Entries may overlap."""
@@ -135,6 +146,18 @@ def case_problems(backend: Backend, input: Mapping[str, Any]) -> Iterable[str]:
 
 def reads_ignored_files(backend: Backend) -> bool:
     return backend._reads_ignored_files
+
+
+def runs_in_container(backend: Backend) -> bool:
+    return backend._runs_in_container
+
+
+def for_containers(backend: Backend) -> Backend:
+    return backend._for_containers()
+
+
+async def install_in(backend: Backend, image: Image) -> Image:
+    return await backend._install_in(image)
 
 
 def secrets_of(backend: Backend) -> Iterable[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import shlex
 import shutil
@@ -12,21 +13,23 @@ from typing import Any, Self
 from skilleval._core.errors import AgentFailed, ConfigError, SkillEvalError, UnavailableError
 from skilleval._core.logs import Logs
 from skilleval._io.files import StrPath
-from skilleval._io.process.run import run_process
 from skilleval._io.scripts import could_not_start, script_hashes
 from skilleval._io.text import encode
 from skilleval.backends._base import Backend
-from skilleval.backends._task import Task
+from skilleval.backends._task import Task, run_confined
 
 
 class Command(Backend):
     """Runs `argv` in the workspace. The prompt is on stdin, and stdout is the reply.
 
-    An exit code other than 0 fails the trial. A string is split like a shell line, but no shell runs it.
+    An exit code other than 0 fails the trial. A string is split like a shell line, but no shell runs it. In a
+    container, the program and its paths are the container's.
     """
 
     shows_skill_use = False
     supports = frozenset({"sandbox"})
+    _runs_in_container = True
+    _is_for_containers = False
 
     def __init__(self, argv: str | Sequence[StrPath], *, env: Mapping[str, str] | None = None) -> None:
         self.argv = shlex.split(argv) if isinstance(argv, str) else [os.fspath(word) for word in argv]
@@ -44,15 +47,20 @@ class Command(Backend):
     def __repr__(self) -> str:
         return f"Command({self.argv})"
 
+    def _for_containers(self) -> Self:
+        backend = copy.copy(self)
+        backend._is_for_containers, backend._path = True, None
+        return backend
+
     async def __aenter__(self) -> Self:
         self._path = self._program()
         return self
 
     async def __call__(self, task: Task, /) -> str:
         logs = task.logs
-        logs.exit_code = await run_process(
-            task.confined([self._path or self._program(), *self.argv[1:]]),
-            cwd=task.workspace,
+        logs.exit_code = await run_confined(
+            task,
+            [self._path or self._program(), *self.argv[1:]],
             env={**task.env, **self.env},
             stdin=encode(task.prompt),
             stdout=logs.stdout,
@@ -61,6 +69,8 @@ class Command(Backend):
         return reply_of(self.argv, logs)
 
     def _program(self) -> str:
+        if self._is_for_containers:
+            return self.argv[0]
         return find_program(self.argv[0], self._folder, self.env.get("PATH"))
 
 

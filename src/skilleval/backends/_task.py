@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve, field, fields, frozen
 
+from skilleval._containers.running import RunningContainer
 from skilleval._core.effects import TrialJournal
 from skilleval._core.events import Event, ToolCall, ToolResult
-from skilleval._core.logs import Logs
+from skilleval._core.logs import Log, Logs
 from skilleval._core.tools import BoundTool, Guard
+from skilleval._io.process.run import OnLine, run_process
 from skilleval._parsing.skill import Skill
 
 
@@ -54,6 +57,7 @@ def settings_in_use(settings: Settings) -> set[str]:
 
 OVERRIDABLE = ("timeout", "env", *(setting.name for setting in fields(Settings)))
 """The Config fields that one case or step may set for itself."""
+CASE_OVERRIDABLE = (*OVERRIDABLE, "sandbox")
 
 
 @frozen(kw_only=True)
@@ -67,7 +71,10 @@ class Task:
     case_id: str = ""
     trial: int = 1
     env: Mapping[str, str] = field(factory=dict, repr=False)
-    """The whole environment for a child process: an allow-list of yours, plus the config's `env`."""
+    """The whole environment for a child process: an allow-list of yours, plus the config's `env`.
+
+    In a container it has nothing of yours, and adds to the image's variables.
+    """
     arguments: str | None = None
     """Set when the skill is invoked explicitly; `prompt` is then "/<skill> <arguments>"."""
     input: Mapping[str, Any] = field(factory=dict, repr=False)
@@ -90,6 +97,7 @@ class Task:
     """
     sandbox: Callable[[Sequence[str]], Sequence[str]] | None = field(default=None, repr=False)
     """Wraps a command line so that it runs confined. Set only for a backend that supports "sandbox"."""
+    _container: RunningContainer | None = field(default=None, repr=False)
     _journal: TrialJournal | None = field(default=None, alias="ledger", repr=False)
     _attach: Callable[[str, bytes], None] = field(default=lambda name, content: None, repr=False)
     logs: Logs = field(factory=Logs, repr=False)
@@ -111,3 +119,28 @@ class Task:
         result = ToolResult(refusal or "", is_error=True) if refusal or tool is None else await tool.call(input)
         self.emit(result := evolve(result, id=call.id))
         return result
+
+
+def container_of(task: Task) -> RunningContainer | None:
+    return task._container
+
+
+async def run_confined(
+    task: Task,
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    stdout: Log,
+    stderr: Log,
+    stdin: bytes = b"",
+    keep_stdin_open: bool = False,
+    on_line: OnLine | None = None,
+) -> int:
+    """Runs a program in the task's workspace, inside its container or its sandbox, and gives its exit code."""
+    if task._container is None:
+        run = partial(run_process, task.confined(argv), cwd=task.workspace)
+    else:
+        run = partial(task._container.run, argv)
+    return await run(
+        env=env, stdout=stdout, stderr=stderr, stdin=stdin, keep_stdin_open=keep_stdin_open, on_line=on_line
+    )

@@ -12,6 +12,7 @@ from pathlib import Path
 import anyio
 from attrs import evolve
 
+from skilleval._containers.running import RunningContainer
 from skilleval._core.attempt import MEASURED, Attempt, Ending
 from skilleval._core.errors import AgentFailed, TransientError, UnavailableError, describe, first_error
 from skilleval._core.events import Event, ToolResult, Usage, last_message, total_usage
@@ -45,9 +46,11 @@ _DISK_FULL = "The disk was full while the agent worked. Free some space, or set 
 class AgentCaller:
     """Builds the tasks of one job and calls the backend with them. What the agent does goes into the trace."""
 
-    def __init__(self, job: Job, workspace: Workspace, trace: Trace, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, job: Job, workspace: Workspace, trace: Trace, env: Mapping[str, str], container: RunningContainer | None
+    ) -> None:
         self.job, self.workspace, self.trace = job, workspace, trace
-        self._env = env
+        self._env, self._container = env, container
         self._user_notes: tuple[str, str] | None = None
         self._tools = bind_tools(job.setup.tools, workspace=workspace.path, journal=trace.journal, attach=self._attach)
 
@@ -56,7 +59,9 @@ class AgentCaller:
     ) -> Task:
         """The task for one request. `command` names the skill that is invoked, if not the one under test."""
         job, setup, path = self.job, self.job.setup, self.workspace.path
-        env = {**self._env, **request.env, **hook_env, OWNER_VARIABLE: self._env[OWNER_VARIABLE]}
+        env = {**request.env, **hook_env}
+        if self._container is None:
+            env = {**self._env, **env, OWNER_VARIABLE: self._env[OWNER_VARIABLE]}
         guard = await in_thread(self._guard, {**env, **backend.env}) if setup.tool_rules else None
         staged = next((other for other in setup.other_skills if other.skill.slug == command), setup.skill)
         return Task(
@@ -75,6 +80,7 @@ class AgentCaller:
             guard=guard,
             plugins=self.workspace.plugins,
             sandbox=setup.sandbox and partial(_confine, setup.sandbox, path),
+            container=self._container,
             ledger=self.trace.journal,
             attach=self._attach,
             logs=self.trace.logs,

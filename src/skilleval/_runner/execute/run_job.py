@@ -21,6 +21,7 @@ from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._record.folder import RunFolder
 from skilleval._runner.execute import skill_folders
 from skilleval._runner.execute.agent_caller import AgentCaller
+from skilleval._runner.execute.container import run_in_container
 from skilleval._runner.execute.hooks import HookRunner
 from skilleval._runner.execute.observations import exposure_notes, skill_was_loaded
 from skilleval._runner.execute.save import save_error, save_job
@@ -47,6 +48,8 @@ async def run_job(
     saving: anyio.CapacityLimiter | None = None,
 ) -> list[Attempt]:
     """Gives an attempt for each case of the job, once they are safe in the record."""
+    if job.spec.refusal:
+        return await in_thread(save_error, job, record, job.spec.refusal)
     started_at = timestamp()
     try:
         workspace = await in_thread(prepare_workspace, job, scratch.root, limiter=preparing)
@@ -60,7 +63,11 @@ async def run_job(
     trace = Trace(job.setup, journal, on_emit)
     hooks = _hook_runner(job, workspace, trace, scratch, record)
     try:
-        attempt = await _run_agent(AgentCaller(job, workspace, trace, scratch.env), hooks)
+        attempt = await run_in_container(
+            job,
+            workspace,
+            lambda container: _run_agent(AgentCaller(job, workspace, trace, scratch.env, container), hooks),
+        )
     finally:
         trace.close()
         await hooks.run("after_each")

@@ -16,7 +16,7 @@ from skilleval._core.wording import format_list
 from skilleval._io.files import display_path
 from skilleval._parsing.skill import digest_of
 from skilleval._record.exposure import RUN_NOTES
-from skilleval._record.identity import BESIDE_SKILL, agent_change
+from skilleval._record.identity import BESIDE_SKILL, agent_change, is_container
 from skilleval._record.info import Fingerprint, SkillInfo
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
@@ -201,7 +201,8 @@ def _rescore_notes(config: Config, source: Run, backend: Backend | None) -> Iter
             changed.append("skill")
     if backend and not config.steps:
         agent = Fingerprint(agent_fingerprint(hasher, setup, record_of(source).cases, config.root))
-        if any(not path.startswith(BESIDE_SKILL) for path in agent_change(source.info, [agent])):
+        paths = agent_change(source.info, [agent])
+        if not all(path.startswith(BESIDE_SKILL) or is_container(path) for path in paths):
             changed.append("agent")
     if changed:
         yield (

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
-from skilleval._record.identity import BESIDE_SKILL, SOURCE_FILES, changed_paths
+from skilleval._record.identity import BESIDE_SKILL, SOURCE_FILES, changed_paths, is_container
 from skilleval._record.info import Fingerprint
 from skilleval._record.store import Store
 from skilleval._runner.plan.fingerprints import agent_fingerprint, judge_fingerprint
@@ -21,7 +21,7 @@ def record_changing_data(plan: Plan, store: Store) -> None:
     if agents and plan.source is None:
         planned = plan.agents[0].parts
         # Every trial had these as they were planned.
-        fixed = {path: digest for path, digest in planned.items() if path.startswith(("$", BESIDE_SKILL))}
+        fixed = {path: planned[path] for path in planned if path.startswith(("$", BESIDE_SKILL)) or is_container(path)}
         now = agent_fingerprint(hasher, plan.setup, plan.cases, plan.provenance.root) | fixed
         paths, is_edited = _changes(planned, now, agents[-1].changing)
         agents[-1] = evolve(agents[-1], changing=paths)

@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 from attrs import field, frozen
 
 from skilleval._collect.collector import Collector
+from skilleval._containers.container import Container
 from skilleval._core.errors import ConfigError, require_int
 from skilleval._io.files import StrPath
 from skilleval._io.progress import is_watched
@@ -38,7 +39,7 @@ class RunnerKeywords(TypedDict, total=False):
     concurrency: int | None
     max_cost_usd: float | None
     retries: int
-    sandbox: bool | Sandbox
+    sandbox: bool | Container | Sandbox
     executor: Executor | str | None
     progress: bool | None
     on_event: OnEvent | None
@@ -81,7 +82,7 @@ class RunOptions:
     concurrency: int | None
     max_cost_usd: float | None
     retries: int
-    sandbox: bool | Sandbox
+    sandbox: bool | Container | Sandbox
     executor: Executor = field(converter=_as_executor)
     progress: bool | None
     on_event: OnEvent | None
@@ -101,9 +102,9 @@ class RunOptions:
             raise ConfigError(f"collector: must be a skilleval.Collector([...]), not {self.collector!r:.60}.")
         if ceiling is not None and not (isinstance(ceiling, int | float) and 0 <= ceiling <= math.inf):
             raise ConfigError(f"max_cost_usd: must be a number of dollars, not {ceiling!r}.")
-        if not isinstance(self.sandbox, bool) and not callable(self.sandbox):
+        if not isinstance(self.sandbox, bool | Container) and not callable(self.sandbox):
             raise ConfigError(
-                "sandbox: give True, or a function from a command line and a workspace to a command line."
+                "sandbox: give True, a Container, or a function from a command line and a workspace to a command line."
             )
         if not (self.on_agent_event is None or callable(self.on_agent_event)):
             raise ConfigError(f"on_agent_event: must be a function of an AgentEvent, not {self.on_agent_event!r:.60}.")

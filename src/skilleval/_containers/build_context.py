@@ -1,0 +1,63 @@
+"""The files that an image is built from. Everything here blocks."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import stat
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from attrs import frozen
+
+from skilleval._io.files import CLUTTER, file_sha256, sha256
+
+
+@frozen
+class BuildContext:
+    """A Dockerfile's folder, without what must not get into an image."""
+
+    dockerfile: Path
+    withheld: Collection[Path] = ()
+    """Real paths. Those inside the folder are left out."""
+    emptied: Collection[str] = ()
+    """Folders that the build sees as empty."""
+
+    def digest(self) -> str:
+        """A hash of all that the build can see. Times and the folder's own place do not count."""
+        entries = [(name, _describe(path)) for name, path in self._entries()]
+        return sha256(json.dumps([file_sha256(self.dockerfile), entries, sorted(self.emptied)]).encode())
+
+    def copy_to(self, target: Path) -> Path:
+        """Writes the context into an empty folder, and gives the Dockerfile there."""
+        for name, path in self._entries():
+            if path.is_dir() and not path.is_symlink():
+                (target / name).mkdir()
+            else:
+                shutil.copy2(path, target / name, follow_symlinks=False)
+        for name in self.emptied:
+            if (target / name).resolve().is_relative_to(target):
+                (target / name).mkdir(parents=True, exist_ok=True)
+        # It may be a link to a file elsewhere.
+        dockerfile = target / self.dockerfile.name
+        dockerfile.unlink(missing_ok=True)
+        shutil.copyfile(self.dockerfile, dockerfile)
+        return dockerfile
+
+    def _entries(self, folder: Path | None = None, prefix: str = "") -> Iterator[tuple[str, Path]]:
+        """Each folder comes before what is in it. As for the engines, a link is not followed."""
+        for path in sorted((folder or self.dockerfile.parent.resolve()).iterdir()):
+            name = prefix + path.name
+            if path.name in CLUTTER or path in self.withheld or name in self.emptied:
+                continue
+            if path.is_symlink() or path.is_file():
+                yield name, path
+            elif path.is_dir():
+                yield name, path
+                yield from self._entries(path, f"{name}/")
+
+
+def _describe(path: Path) -> str:
+    if path.is_symlink():
+        return f"link to {path.readlink()}"
+    return "folder" if path.is_dir() else f"{file_sha256(path)} {stat.S_IMODE(path.stat().st_mode):o}"

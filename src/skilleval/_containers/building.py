@@ -1,0 +1,101 @@
+"""Finds, pulls or builds an image, and tries it."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import shlex
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from skilleval._containers.build_context import BuildContext
+from skilleval._containers.container import Container, emptied_folders
+from skilleval._containers.engine import ContainerError, Engine
+from skilleval._containers.image import Image
+from skilleval._containers.running import start_container
+from skilleval._io.files import display_path
+from skilleval._io.progress import announce, is_watched
+from skilleval._io.scratch import scratch_workspace, temporary_folder
+from skilleval._io.sync import in_thread
+
+# Podman puts "localhost/" before a local name, and Docker does not. Written out, it is the same name in both.
+_REPOSITORY = "localhost/skilleval"
+_DEFAULT_WORKDIR = "/workspace"
+
+
+async def prepare_image(engine: Engine, container: Container, withheld: Collection[Path]) -> Image:
+    """The container's image, once it is known to start with its limits. A build sees none of the `withheld` paths."""
+    if container.dockerfile is None:
+        name = str(container.image)
+        details = await _details(engine, name) or await _pull(engine, name)
+    else:
+        context = BuildContext(container.dockerfile, withheld, emptied_folders(container))
+        name, details = await _build(engine, container, context, f"the image of {display_path(container.dockerfile)}")
+    config = details.get("Config") or {}
+    workdir = posixpath.normpath(posixpath.join("/", config.get("WorkingDir") or ""))
+    image = Image(
+        engine=engine,
+        container=container,
+        name=name,
+        id=details["Id"].removeprefix("sha256:"),
+        user=config.get("User") or "",
+        # Nothing can be mounted over the root.
+        workdir=workdir if workdir.strip("/") else _DEFAULT_WORKDIR,
+    )
+    async with scratch_workspace() as workspace, start_container(image, workspace, over_workdir=False) as running:
+        listing = await running.shell(f"ls -A {shlex.quote(image.workdir)} 2>/dev/null | head -n 1")
+    return evolve(image, has_files=bool(listing))
+
+
+async def add_layers(image: Image, dockerfile: str, subject: str) -> Image:
+    """The image that a Dockerfile makes on top of this one. `subject` names it for the user."""
+    async with temporary_folder() as folder:
+        # The id makes it another build when the name has come to mean another image.
+        await in_thread((folder / "Dockerfile").write_text, f"# On {image.id}\n{dockerfile}", "utf-8")
+        name, details = await _build(image.engine, image.container, BuildContext(folder / "Dockerfile"), subject)
+    return evolve(image, name=name, id=details["Id"].removeprefix("sha256:"), base_id=image.base_id or image.id)
+
+
+async def _build(
+    engine: Engine, container: Container, context: BuildContext, subject: str
+) -> tuple[str, dict[str, Any]]:
+    """The name and the details of the image. The name holds a hash of the context, so each is built once."""
+    try:
+        name = f"{_REPOSITORY}:{(await in_thread(context.digest))[:32]}"
+        if details := await _details(engine, name):
+            return name, details
+        if is_watched():
+            announce(f"building {subject}.")
+        network = ["--network=host"] if container.network == "host" else []
+        async with temporary_folder() as folder:
+            dockerfile = await in_thread(context.copy_to, folder)
+            arguments = ["build", "--force-rm", *network, f"--tag={name}", f"--file={dockerfile}", str(folder)]
+            await engine.call(*arguments, failure=f"The build of {subject} failed")
+    except OSError as error:
+        raise ContainerError(f"The build of {subject} cannot read {error.filename}: {error.strerror}.") from None
+    if details := await _details(engine, name):
+        return name, details
+    raise ContainerError(f"The build of {subject} left no image. With Docker, run `docker buildx use default`.")
+
+
+async def _pull(engine: Engine, name: str) -> dict[str, Any]:
+    if is_watched():
+        announce(f"pulling the image {name}.")
+    # `run` pulls only if the user's policy allows it, which `pull` would not ask.
+    arguments = ["run", "--rm", "--network=none", "--entrypoint=/bin/sh", name, "-c", ":"]
+    await engine.call(*arguments, failure=f"The image {name} could not be pulled and started")
+    if details := await _details(engine, name):
+        return details
+    raise ContainerError(f"The engine cannot describe the image {name}. Give its full name, with its registry.")
+
+
+async def _details(engine: Engine, name: str) -> dict[str, Any] | None:
+    try:
+        printed = await engine.call("image", "inspect", name, failure="No such image")
+    except ContainerError:
+        return None
+    details: dict[str, Any] = json.loads(printed)[0]
+    return details

@@ -1,0 +1,35 @@
+"""An image that is ready to start."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from attrs import field, frozen
+
+from skilleval._containers.container import Container
+from skilleval._containers.engine import Engine
+
+
+@frozen(kw_only=True)
+class Image:
+    """An image in the engine's store, with all that it takes to start a trial's container from it."""
+
+    engine: Engine
+    container: Container
+    """Its limits apply."""
+    name: str
+    id: str
+    """Containers start from this, as the name may come to mean another image during a run."""
+    base_id: str | None = None
+    """The id of the user's own image, if this one adds an agent program to it."""
+    user: str
+    """Empty for root."""
+    workdir: str
+    """Where the workspace is, inside the container."""
+    has_files: bool = False
+    """Whether the image has anything at `workdir`."""
+    mounts: Mapping[str, Path] = field(factory=dict)
+    """A path inside -> the file or folder of this machine that is shown there, read-only."""
+    programs: Mapping[str, tuple[str, ...]] = field(factory=dict)
+    """The name of an agent program -> the command line that starts it inside."""

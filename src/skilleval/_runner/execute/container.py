@@ -1,0 +1,50 @@
+"""The container of one job."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+from attrs import evolve
+
+from skilleval._containers.engine import ContainerError
+from skilleval._containers.running import RunningContainer, add_image_files, start_container
+from skilleval._core.attempt import Attempt
+from skilleval._io.sync import in_thread
+from skilleval._runner.execute.workspace import Workspace
+from skilleval._runner.job import Job
+
+
+async def run_in_container(
+    job: Job, workspace: Workspace, run_agent: Callable[[RunningContainer | None], Awaitable[Attempt]]
+) -> Attempt:
+    """Runs the agent in the job's container, if it has one. Afterwards the container is gone."""
+    image = job.spec.image
+    if image is None:
+        return await run_agent(None)
+    try:
+        if image.has_files:
+            await add_image_files(image, workspace.path)
+            # The image's files are inputs.
+            await in_thread(workspace.mark, job.setup.collector)
+            workspace.staged = workspace.before
+        async with start_container(image, workspace.path) as container:
+            attempt = _with_memory_kills(await run_agent(container), container)
+            # The agent has ended, and its processes are gone.
+            return attempt  # noqa: RET504
+    except ContainerError as error:
+        return Attempt(ending="error", error=str(error), duration=0)
+
+
+def _with_memory_kills(attempt: Attempt, container: RunningContainer) -> Attempt:
+    """Going over the trial's own limit is the agent's doing. With no limit, it is the machine that ran out."""
+    if not container.memory_kills:
+        return attempt
+    limit = container.image.container.memory_mb
+    cause = f"The container's limit is memory_mb={limit}." if limit else "The engine's machine had no more."
+    message = f"A process was killed for memory. {cause}"
+    if attempt.ending == "finished":
+        return attempt.noting(message)
+    if limit is None:
+        return evolve(attempt, ending="error", error=f"{message} {attempt.error}")
+    was_killed = container.was_killed and attempt.ending in ("error", "transient")
+    return evolve(attempt, ending="failed" if was_killed else attempt.ending, error=f"{message} {attempt.error}")

@@ -1,0 +1,169 @@
+"""Gives each job of a plan its image. It comes after the rest of planning, since a build is slow."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from attrs import evolve
+
+from skilleval._containers.building import prepare_image
+from skilleval._containers.container import Container, emptied_folders
+from skilleval._containers.engine import ContainerError, Engine, find_engine
+from skilleval._containers.image import Image
+from skilleval._core.case import Case
+from skilleval._core.errors import Problem, SkillEvalError, UnavailableError, raise_problems
+from skilleval._core.wording import format_list
+from skilleval._io.sync import in_thread
+from skilleval._record.identity import CASE_IMAGE, CONTAINER
+from skilleval._runner.job import JobSpec
+from skilleval._runner.plan.hashing import Hasher
+from skilleval._runner.plan.plan import Plan
+from skilleval._suite.config import Config
+from skilleval.backends._base import Backend, for_containers, install_in, runs_in_container
+from skilleval.judges._command import Command
+
+
+def own_container(case: Case) -> Container | None:
+    container: Container | None = case.overrides.get("sandbox")
+    return container
+
+
+def needs_container(argv: Sequence[str], workspace: Path) -> NoReturn:
+    """Stands for the sandbox in a run with containers. What only wraps a command line must not run it unconfined."""
+    raise SkillEvalError("task.confined() cannot be used in a container. Use one of the built-in backends.")
+
+
+async def with_images(
+    plan: Plan, config: Config, default: Container | None, withheld: Collection[Path], *, is_local: bool
+) -> Plan:
+    """The plan, ready for containers if it has any.
+
+    Args:
+        plan: A plan for a run or for a rescore.
+        config: The config that it was made from.
+        default: The Runner's container, for the cases that have none of their own.
+        withheld: What no build may see, besides the plan's answers.
+        is_local: Whether the jobs run on this machine.
+
+    Raises:
+        UnavailableError: There is no engine, or an image cannot be used. A case's own image refuses only that case.
+    """
+    if plan.setup.sandbox is not needs_container:
+        return plan
+    raise_problems(_problems(plan, default, is_local=is_local))
+    backends = tuple(map(for_containers, plan.setup.backends))
+    images = _Images(backends, {*withheld, *plan.setup.answers})
+    skill_file = await in_thread(_skill_file, config)
+    specs = []
+    for spec in plan.job_specs:
+        own = _own_container(plan, spec)
+        if spec.refusal or not _needs_image(plan, spec):
+            specs.append(spec)
+        elif own:
+            found = await images.get(own)
+            specs.append(evolve(spec, image=found) if isinstance(found, Image) else evolve(spec, refusal=found))
+        else:
+            assert default is not None
+            found = await images.get(default, skill_file)
+            if not isinstance(found, Image):
+                raise UnavailableError(found)
+            specs.append(evolve(spec, image=found))
+    refusals = [f"Case {_case_id(spec)} cannot run. {spec.refusal}" for spec in specs if spec.refusal]
+    if refusals and (len(refusals) == len(specs) or plan.source):
+        raise UnavailableError("\n".join(refusals))
+    plan = evolve(
+        plan,
+        setup=evolve(plan.setup, backends=backends),
+        job_specs=tuple(specs),
+        warnings=(*plan.warnings, *refusals),
+    )
+    return _with_identity(plan)
+
+
+class _Images:
+    """Prepares each container's image once, with the agent's program in it."""
+
+    def __init__(self, backends: Sequence[Backend], withheld: Collection[Path]) -> None:
+        self._backends, self._withheld = backends, withheld
+        self._engines: dict[str | None, Engine] = {}
+        self._found: dict[Container, Image | str] = {}
+
+    async def get(self, container: Container, withheld: Collection[Path] = ()) -> Image | str:
+        """The image, or why it cannot be used."""
+        if container.engine not in self._engines:
+            self._engines[container.engine] = await find_engine(container.engine)
+        if container not in self._found:
+            try:
+                image = await prepare_image(self._engines[container.engine], container, {*self._withheld, *withheld})
+                for backend in self._backends:
+                    image = await install_in(backend, image)
+                self._found[container] = image
+            except ContainerError as error:
+                self._found[container] = str(error)
+        return self._found[container]
+
+
+def _problems(plan: Plan, default: Container | None, *, is_local: bool) -> Iterator[Problem]:
+    if not is_local and plan.source is None:
+        yield Problem("containers run only on this machine. Leave out the executor.", key="sandbox")
+    for backend in plan.setup.backends:
+        if not runs_in_container(backend):
+            fix = "Use ClaudeCode, Codex, Gemini, OpenCode, Agent or Command."
+            yield Problem(f"the {backend.name} backend cannot run in a container. {fix}", key="sandbox")
+    specs = [spec for spec in plan.job_specs if not spec.refusal and _needs_image(plan, spec)]
+    without = [_case_id(spec) for spec in specs if not (default or _own_container(plan, spec))]
+    if without:
+        fix = "Give Runner(sandbox=Container(...)) for them."
+        yield Problem(f"some cases have a container, but not {format_list(without)}. {fix}", key="sandbox")
+
+
+def _skill_file(config: Config) -> list[Path]:
+    """The SKILL.md that no arm may find in its image. The other files stay, as they may list what to install."""
+    with suppress(SkillEvalError):  # A rescore needs no skill.
+        if skill := config.load_skill():
+            return [skill.path.resolve() / "SKILL.md"]
+    return []
+
+
+def _case_id(spec: JobSpec) -> str:
+    return next(iter(spec.case_keys))
+
+
+def _own_container(plan: Plan, spec: JobSpec) -> Container | None:
+    return own_container(plan.cases[_case_id(spec)].case)
+
+
+def _needs_image(plan: Plan, spec: JobSpec) -> bool:
+    judges = plan.cases[_case_id(spec)].judges.values()
+    return plan.source is None or any(isinstance(bound.judge, Command) for bound in judges)
+
+
+def _with_identity(plan: Plan) -> Plan:
+    """A run's agent includes its images. A rescore keeps the stored agent, and says if its images are others."""
+    parts = dict(_identity(plan))
+    if plan.source is None:
+        (agent,) = plan.agents
+        return evolve(plan, agents=(evolve(agent, parts={**agent.parts, **parts}),))
+    stored: Mapping[str, str] = plan.agents[-1].parts if plan.agents else {}
+    if all(stored.get(path) == digest for path, digest in parts.items()):
+        return plan
+    return evolve(plan, notes=(*plan.notes, "The judges' commands ran in another container than the agent did."))
+
+
+def _identity(plan: Plan) -> Iterator[tuple[str, str]]:
+    hasher = Hasher()
+    for spec in plan.job_specs:
+        if spec.image is None:
+            continue
+        container, image_id = spec.image.container, spec.image.base_id or spec.image.id
+        if _own_container(plan, spec) is None:
+            yield f"{CONTAINER}/image", image_id[:16]
+            yield f"{CONTAINER}/limits", hasher.digest((container.cpus, container.memory_mb, container.network))[:16]
+        else:
+            # A path with no slash counts only between two runs that both have it. So these may have other cases, and a
+            # baseline may go without the skills. The limits are in the case's own hash.
+            suffix = " without skills" if emptied_folders(container) else ""
+            yield f"{CASE_IMAGE}{spec.case_keys[_case_id(spec)]}{suffix}", image_id[:16]

@@ -1,0 +1,1 @@
+from tests.containers.engine import podman  # noqa: F401
