@@ -117,8 +117,16 @@ def test_the_real_server_starts_the_provider_and_gets_progress_and_metrics(hub):
     assert job["status"]["state"] == "completed", log
     (result,) = job["results"]["benchmarks"]
     assert result["metrics"] == {
-        "gate_passed": 0, "pass_rate": 0.5, "mean_score": 0.5, "passed": 2, "measured": 4, "errors": 0,
-        "cost_usd": 1, "judge/timed/pass_rate": 0.5, "judge/timed/mean": 0.5, "judge/timed/errors": 0,
+        "gate_passed": 0,
+        "pass_rate": 0.5,
+        "mean_score": 0.5,
+        "passed": 2,
+        "measured": 4,
+        "errors": 0,
+        "cost_usd": 1,
+        "judge/timed/pass_rate": 0.5,
+        "judge/timed/mean": 0.5,
+        "judge/timed/errors": 0,
     }
     assert result["test"]["pass"] is False
     assert result["additional_info"]["gate_reasons"] == ["2 of 4 trials failed: bad."]

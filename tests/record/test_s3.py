@@ -147,12 +147,17 @@ def test_a_kill_in_mid_upload_loses_nothing(s3):
     assert not [name for name in s3.find("evals/killed") if "/." in name]
 
 
-def test_machines_that_upload_one_id_at_the_same_time_keep_all_their_runs(s3):
-    runs = [machine(name, None).run_sync(run_id="nightly") for name in "abc"]
+@pytest.mark.parametrize("state", ["free", "expired"])
+def test_machines_that_upload_one_id_at_the_same_time_keep_all_their_runs(s3, state):
+    killed, *runs = [machine(name, None).run_sync(run_id="nightly") for name in "abcd"]
+    if state == "expired":
+        claim = json.loads((killed.path / "run.json").read_bytes()) | {"seen_at": "2020-01-01T00:00:00+00:00"}
+        s3.pipe_file("evals/expired/nightly/.upload/claim.json", json.dumps(claim).encode())
 
     with ThreadPoolExecutor() as pool:
-        urls = list(pool.map(lambda run: run.upload("s3://evals/same"), runs))
+        urls = list(pool.map(lambda run: run.upload(f"s3://evals/{state}"), runs))
 
+    assert f"s3://evals/{state}/nightly" in urls
     assert [replies(se.Run.load(url)) for url in urls] == list(map(replies, runs))
 
 

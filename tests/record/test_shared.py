@@ -443,6 +443,16 @@ async def test_a_run_shows_as_live_and_is_uploaded_when_cancelled_all_off_the_lo
     assert replies(se.Run.load("faulty://runs/one")) == ["Steep"]
 
 
+def test_what_shows_a_run_as_live_is_redacted(monkeypatch):
+    monkeypatch.setenv("TEA_TOKEN", "s3cr3t-of-the-pot")
+    monkeypatch.setattr(Faulty, "rm_file", lambda self, path: None)
+
+    machine("a", "faulty://ann:hunter2-secret@runs", payload={"by": "s3cr3t-of-the-pot hunter2-secret"}).run_sync()
+
+    (beat,) = MEMORY.cat("/runs/.live/*").values()
+    assert b"[redacted TEA_TOKEN]" in beat and b"s3cr3t" not in beat and b"hunter2" not in beat
+
+
 def test_a_run_whose_machine_went_silent_is_not_live():
     info = json.loads((machine("a", None).run_sync(run_id="one").path / "run.json").read_text())
     beat = {"seen_at": (datetime.now(UTC) - timedelta(hours=1)).isoformat(), "info": info}

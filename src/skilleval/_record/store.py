@@ -102,7 +102,9 @@ class Store:
         writer.write("suite.json", json_bytes(writer.redactor.record(wire.unstructure(suite))))
         writer.commit("run.json", wire.unstructure(info))
         self._put_in_place(draft.path)
-        self.folder.entries, self.info, self.suite = draft.entries, info, suite
+        self.folder.entries, self.suite = draft.entries, suite
+        # As stored, which is redacted. It is sent to a shared store while the run is under way.
+        self.info = wire.read(path / "run.json", RunInfo)
 
     def create_from(self, copy_to: Callable[[Path], None]) -> None:
         """Makes the folder as a copy of a run from elsewhere."""
