@@ -33,7 +33,7 @@ NAMES = {
     """,
     "skilleval.results": """
         AgentInfo Agreement BoundTool CaseChange Change Check Estimate FileState Files Finding Fingerprint
-        Guard InstalledExamples
+        Guard HarborExport InstalledExamples
         Iteration JudgeChange Log Logs MatrixCell Origin Pair Pairwise Problem Review Reward Routing RunInfo
         RunSummary SkillInfo Tally
         Suites Threshold TrialReview Triggering UncertainCall
@@ -42,7 +42,7 @@ NAMES = {
         Difference compare_rounds compare_scores pass_all_k pass_at_k
     """,
     "skilleval.export": """
-        AtifReplay atif csv evalhub junit markdown mlflow skill_creator
+        AtifReplay atif csv evalhub harbor junit markdown mlflow skill_creator
     """,
     "skilleval.improve": """
         Analysis Attempt Generation Mutant Optimization Sabotage analyze analyze_sync generate generate_sync

@@ -10,6 +10,7 @@ from skilleval._core.errors import Problem
 from skilleval._core.logs import Log, Logs
 from skilleval._core.score import Check
 from skilleval._core.tools import BoundTool, Guard
+from skilleval._platforms.harbor.exporting import HarborExport
 from skilleval._record.info import AgentInfo, Fingerprint, Origin, RunInfo, SkillInfo
 from skilleval._record.review import Agreement, Review, TrialReview
 from skilleval._record.reward import Reward
@@ -36,6 +37,7 @@ __all__ = [
     "Finding",
     "Fingerprint",
     "Guard",
+    "HarborExport",
     "InstalledExamples",
     "Iteration",
     "JudgeChange",

@@ -13,11 +13,14 @@ from skilleval.export._skill_creator import skill_creator
 
 if _typing.TYPE_CHECKING:
     from skilleval._platforms.evalhub.provider import evalhub
+    from skilleval._platforms.harbor.exporting import harbor
 else:
-    __getattr__, _ = _lazy_names(__name__, {"_platforms.evalhub.provider": ["evalhub"]})
+    __getattr__, _ = _lazy_names(
+        __name__, {"_platforms.evalhub.provider": ["evalhub"], "_platforms.harbor.exporting": ["harbor"]}
+    )
 
     def __dir__():
         return __all__
 
 
-__all__ = ["AtifReplay", "atif", "csv", "evalhub", "junit", "markdown", "mlflow", "skill_creator"]
+__all__ = ["AtifReplay", "atif", "csv", "evalhub", "harbor", "junit", "markdown", "mlflow", "skill_creator"]

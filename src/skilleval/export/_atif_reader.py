@@ -30,6 +30,8 @@ from skilleval._parsing.parse_json import parse_json
 from skilleval._parsing.reading import exists, read_document
 from skilleval.export._atif import CACHE_WRITES
 
+MISSING_SUBAGENT_NOTE = "A sub-agent's steps are not in the trajectory."
+
 _STEP_KEYS = ("source", "message", "reasoning_content", "tool_calls", "observation", "metrics", "is_copied_context")
 _ERROR_FLAGS = ("is_error", "tool_result_is_error")
 _MOST_NESTED = 20
@@ -161,7 +163,7 @@ class _Reader:
             if subagent is not None:
                 self._trajectory(subagent, call_id, depth + 1)
             elif not reference["trajectory_path"].is_set:
-                self._notes.append("A sub-agent's steps are not in the trajectory.")
+                self._notes.append(MISSING_SUBAGENT_NOTE)
         if result["content"].is_set or not references:
             flags = (extra[key].plain() for extra in (result["extra"], step["extra"]) for key in _ERROR_FLAGS)
             is_error = next((each for each in flags if isinstance(each, bool)), False)

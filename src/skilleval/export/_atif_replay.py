@@ -19,6 +19,8 @@ from skilleval.export._atif_reader import Trace, read_trace
 
 Source: TypeAlias = StrPath | Mapping[str, Any]
 
+REPLAYED_NOTE = "Replayed from a trajectory: there are no files, and the time is not the agent's."
+
 
 class AtifReplay(Backend):
     """A backend that plays back ATIF trajectories. No agent runs, and no files are made.
@@ -64,7 +66,7 @@ class AtifReplay(Backend):
             raise SkillEvalError(f'No trajectory was given for trial {task.trial} of "{task.case_id}".')
         trace = traces[task.trial - 1]
         task.logs.model = trace.model
-        task.logs.notes += ["Replayed from a trajectory: there are no files, and the time is not the agent's."]
+        task.logs.notes += [REPLAYED_NOTE]
         task.logs.notes += trace.notes
         if task.prompt.strip() not in trace.prompt:
             task.logs.notes.append(f"The trajectory starts with another prompt: {trace.prompt:.200}")

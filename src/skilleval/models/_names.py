@@ -32,19 +32,28 @@ def provider_in(name: str) -> str | None:
 
 def from_name(name: str) -> Model:
     """The model for a name such as "openai:gpt-5", "claude-haiku-4-5" or "local"."""
-    name = name.strip()
-    if name == "local":
+    if name.strip() == "local":
         return Local()
+    provider, model = _split(name.strip())
+    return _PROVIDERS[provider](model)
+
+
+def provider_of(name: str) -> str:
+    """The provider that serves the model of this name."""
+    return "local" if name.strip() == "local" else _split(name.strip())[0]
+
+
+def _split(name: str) -> tuple[str, str]:
     # MLflow writes "provider:/model". After "local:", that slash starts a path.
     match = re.fullmatch(r"(\w+)(?:(?<!local):/|[:/])(.+)", name)
     if match and match[1].lower() in _PROVIDERS:
-        return _PROVIDERS[match[1].lower()](match[2])
+        return match[1].lower(), match[2]
     if name in _ALIASES or name.startswith("claude-"):
-        return _PROVIDERS["anthropic"](name)
+        return "anthropic", name
     if name.startswith("gemini-"):
-        return at_gemini(name)
+        return "gemini", name
     if re.match(r"gpt-|chatgpt-|o\d+($|-)", name):
-        return OpenAI(name)
+        return "openai", name
     raise ConfigError(
         f'cannot tell which provider serves the model "{name}". '
         f'Write "provider:model", where the provider is one of: {", ".join(_PROVIDERS)}.'

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,10 @@ def save_dataset(dataset: Dataset, path: Path, *, overwrite: bool) -> None:
         )
     if path.exists() and not overwrite:
         raise ConfigError(f"{display_path(path)} exists. Choose another name, or pass overwrite=True.")
-    data = {"skilleval": VERSION, "cases": _data(list(dataset), path.parent)}
+    file_data = partial(_file_data, path.parent)
+    data = {"skilleval": VERSION, "cases": to_data(list(dataset), file_data)}
     if dataset.drafts:
-        data["drafts"] = _data(dataset.drafts, path.parent)
+        data["drafts"] = to_data(dataset.drafts, file_data)
     if path.suffix.lower() == ".json":
         content = json_bytes(to_jsonable({"$schema": SCHEMA_FILE, **data}), indent=2)
     else:
@@ -64,20 +66,25 @@ def _check_round_trip(dataset: Dataset, content: bytes, path: Path) -> None:
         )
 
 
-def _data(value: Any, folder: Path) -> Any:
-    if isinstance(value, Path) and value.name in content_of(value):
-        return {"name": value.name, **_data(content_of(value)[value.name], folder)}
+def _file_data(folder: Path, file: Path) -> Any:
+    if file.name in content_of(file):
+        return {"name": file.name, **to_data(content_of(file)[file.name], str)}
+    return Path(os.path.relpath(file, folder) if file.drive == folder.drive else file).as_posix()
+
+
+def to_data(value: Any, file_data: Callable[[Path], Any]) -> Any:
+    """Cases, judges and the like as the format has them. `file_data` gives what stands for each path."""
     if isinstance(value, Path):
-        return Path(os.path.relpath(value, folder) if value.drive == folder.drive else value).as_posix()
+        return file_data(value)
     if isinstance(value, bytes):
         text = text_or_bytes(value)
         return {"text": text} if isinstance(text, str) else {"base64": base64.b64encode(value).decode()}
     if isinstance(value, Condition):
         return value.expression
     if isinstance(value, Mapping):
-        return {key: _data(each, folder) for key, each in value.items()}
+        return {key: to_data(each, file_data) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_data(each, folder) for each in value]
+        return [to_data(each, file_data) for each in value]
     if callable(value) and type(value) not in judge_types().values():
         raise ConfigError(
             f'"{as_judge(value).name}" is a Python object, which a file cannot hold. Put it in the Config\'s judges, '
@@ -85,6 +92,6 @@ def _data(value: Any, folder: Path) -> Any:
         )
     if attrs.has(type(value)) and type(value).__module__.startswith("skilleval."):
         known = attrs.fields_dict(type(value))
-        fields = {known[name].alias: _data(each, folder) for name, each in changed_fields(value).items()}
+        fields = {known[name].alias: to_data(each, file_data) for name, each in changed_fields(value).items()}
         return {"type": type(value).__name__, **fields} if isinstance(value, BaseJudge) else fields
     return value

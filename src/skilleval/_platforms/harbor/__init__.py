@@ -1,0 +1,1 @@
+"""A suite as Harbor tasks, and the verifier that those tasks run."""
