@@ -18,7 +18,7 @@ NAMES = {
         judges models results run_all run_all_sync runs stats
     """,
     "skilleval.backends": """
-        ACP Agent AgentFailed Backend ClaudeCode Codex Command Gemini Local OpenCode Settings TransientError
+        ACP Agent AgentFailed Backend ClaudeCode Codex Command Gemini Local OpenCode Oracle Settings TransientError
     """,
     "skilleval.judges": """
         AgentJudge Budget Command ConsultedDocs Contains FileExists Golden InlineCheck JsonSchema MinPages

@@ -18,7 +18,7 @@ from skilleval._record.named_scores import with_named_scores
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.tally import Tally, tally_judges
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, was_judged
 
 _DIGITS = 12
 
@@ -233,7 +233,7 @@ def _judge_means(arm: Arm) -> dict[str, dict[str, float]]:
 
 
 def _normalised(trial: Trial, name: str) -> float | None:
-    if trial.ending != "finished":
+    if not was_judged(trial):
         return 0.0 if trial.ending in MEASURED else None
     score = trial.scores.get(name)
     if score is None or score.value is None:

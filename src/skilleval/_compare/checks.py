@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from skilleval._core.score import TRIGGER, Check, scored_only
 from skilleval._record.named_scores import with_named_scores
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, was_judged
 
 
 def checks_by_trial(trials: Sequence[Trial]) -> list[tuple[Check, ...]]:
     """For each trial of one case. An agent that did not finish fails them all, and an error has none."""
     trials = with_named_scores(trials)
     return [
-        () if trial.status == "error" else trial.checks if trial.ending == "finished" else _forfeited(trial, trials)
+        () if trial.status == "error" else trial.checks if was_judged(trial) else _forfeited(trial, trials)
         for trial in trials
     ]
 

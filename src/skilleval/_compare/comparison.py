@@ -13,7 +13,7 @@ from attrs import evolve, field, frozen
 from skilleval._compare import changes, gaps, sentences, stopping
 from skilleval._compare.advice import advise
 from skilleval._compare.changes import CaseChange, Change, JudgeChange, Triggering
-from skilleval._compare.exposure import exposure_notes
+from skilleval._compare.exposure import exposure_notes, task_notes
 from skilleval._compare.gaps import Gap
 from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.reuse import reuse_notes
@@ -96,6 +96,7 @@ class Comparison(Reported):
         return (
             *sentences.unfinished(self._runs),
             *exposure_notes(self._runs),
+            *task_notes(self._runs.values()),
             *reuse_notes(self.baseline, self.candidate),
             *self._error_notes(),
             *(() if self._has_only_pairs else sentences.not_shared(self._shared)),

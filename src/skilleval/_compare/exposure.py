@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from skilleval._core.wording import format_list
-from skilleval._record.exposure import IN_PLUGIN, OUTSIDE_PLUGIN, RUN_NOTES, SAW_HELD_BACK, TRIAL_NOTES, saw_held_back
+from skilleval._record.exposure import (
+    IN_PLUGIN,
+    OUTSIDE_PLUGIN,
+    RUN_NOTES,
+    SAW_HELD_BACK,
+    TASK_NOTES,
+    TRIAL_NOTES,
+    saw_held_back,
+)
 from skilleval._record.run import Run
 
 
@@ -23,3 +31,8 @@ def exposure_notes(runs: Mapping[str, Run]) -> Iterator[str]:
             if cases := [trial.case_id for trial in run.trials if any(note.startswith(start) for note in trial.notes)]:
                 notes.append(f"{start} ({format_list(cases)}).")
         yield from (f"In the {role}: {note}" for note in notes)
+
+
+def task_notes(runs: Iterable[Run]) -> list[str]:
+    """What the runs say of their Harbor tasks, each thing once."""
+    return list(dict.fromkeys(note for run in runs for note in run.notes if note.startswith(TASK_NOTES)))

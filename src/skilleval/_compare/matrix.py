@@ -12,6 +12,7 @@ from attrs import evolve, field, frozen
 from skilleval._compare import sentences
 from skilleval._compare.changes import mean_per_trial
 from skilleval._compare.comparison import ALPHA, Comparison, compare
+from skilleval._compare.exposure import task_notes
 from skilleval._compare.reuse import notes_on_reuse
 from skilleval._compare.shared import Arm, mean_score, scores_of, shared_by
 from skilleval._core.data import Serializable, Shape
@@ -174,6 +175,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
         *sentences.unfinished(dict(zip(labels, runs, strict=True))),
         *sentences.not_shared(shared),
         *_gaps(plain),
+        *task_notes(runs),
         *notes_on_reuse({f'the cell "{label}"': run for label, run in zip(labels, runs, strict=True)}),
         *sentences.partial_costs(dict(zip(labels, runs, strict=True))),
     )

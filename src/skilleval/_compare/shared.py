@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 from attrs import frozen
 
 from skilleval._core.attempt import MEASURED
+from skilleval._core.harbor import TASK_SKILLS
 from skilleval._core.score import TRIGGER, scored_only
 from skilleval._core.skill_use import is_among
 from skilleval._record.info import CaseInfo
@@ -17,7 +18,7 @@ from skilleval._record.named_scores import judge_of
 from skilleval._record.reward import Reward, trial_score
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.trial import Status, Trial, evolve_trial
+from skilleval._record.trial import Status, Trial, evolve_trial, was_judged
 
 WhyLeftOut: TypeAlias = Literal["trigger only", "not in both", "changed", "no shared judge", "not measured"]
 Arm: TypeAlias = Mapping[str, Sequence[Trial]]
@@ -115,7 +116,8 @@ def _one_sided_skill_checks(runs: Sequence[Run], versions: Sequence[CaseInfo]) -
     """The checks on a skill under test that some run lacks. Like the trigger check, they say nothing of the work."""
     names = {run.info.skill.name if run.info.skill else None for run in runs}
     tested = [name for name in names if name] if len(names) > 1 else []
-    return [name for case in versions for name, check in case.skill_checks.items() if is_among(check.skill, tested)]
+    checks = [item for case in versions for item in case.skill_checks.items()]
+    return [name for name, check in checks if TASK_SKILLS in tested or is_among(check.skill, tested)]
 
 
 def _mismatch(versions: Sequence[CaseInfo], runs: int, judges: Collection[str]) -> WhyLeftOut | None:
@@ -132,7 +134,7 @@ def _on_judges(trial: Trial, judges: Collection[str], reward: Reward | None, *, 
     if len(scores) == len(trial.scores) and not rescore:
         return trial
     status: Status
-    if trial.ending != "finished":
+    if not was_judged(trial):
         status, score = ("failed", 0.0) if trial.ending in MEASURED else ("error", None)
     elif any(each.value is False for each in scores.values()):
         status, score = "failed", trial_score(scores, reward)

@@ -22,10 +22,13 @@ class BuildContext:
     """Real paths. Those inside the folder are left out."""
     emptied: Collection[str] = ()
     """Folders that the build sees as empty."""
+    added: Collection[tuple[str, Path]] = ()
+    """Files to put in those folders, each with its name in the context."""
 
     def digest(self) -> str:
         """A hash of all that the build can see. Times and the folder's own place do not count."""
         entries = [(name, _describe(path)) for name, path in self._entries()]
+        entries += [(name, _describe(path.resolve())) for name, path in self.added]
         return sha256(json.dumps([file_sha256(self.dockerfile), entries, sorted(self.emptied)]).encode())
 
     def copy_to(self, target: Path) -> Path:
@@ -38,6 +41,10 @@ class BuildContext:
         for name in self.emptied:
             if (target / name).resolve().is_relative_to(target):
                 (target / name).mkdir(parents=True, exist_ok=True)
+        for name, path in self.added:
+            if (target / name).resolve().is_relative_to(target):
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, target / name)
         # It may be a link to a file elsewhere.
         dockerfile = target / self.dockerfile.name
         dockerfile.unlink(missing_ok=True)

@@ -9,10 +9,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import anyio
 from attrs import evolve
 
 from skilleval._containers.build_context import BuildContext
-from skilleval._containers.container import Container, emptied_folders
+from skilleval._containers.container import Container, adjustments_of
 from skilleval._containers.engine import ContainerError, Engine
 from skilleval._containers.image import Image
 from skilleval._containers.running import start_container
@@ -28,20 +29,26 @@ _DEFAULT_WORKDIR = "/workspace"
 
 async def prepare_image(engine: Engine, container: Container, withheld: Collection[Path]) -> Image:
     """The container's image, once it is known to start with its limits. A build sees none of the `withheld` paths."""
+    adjustments = adjustments_of(container)
     if container.dockerfile is None:
         name = str(container.image)
         details = await _details(engine, name) or await _pull(engine, name)
     else:
-        context = BuildContext(container.dockerfile, withheld, emptied_folders(container))
-        name, details = await _build(engine, container, context, f"the image of {display_path(container.dockerfile)}")
+        context = BuildContext(container.dockerfile, withheld, adjustments.emptied, adjustments.added)
+        subject = f"the image of {display_path(container.dockerfile)}"
+        with anyio.move_on_after(adjustments.build_timeout) as limit:
+            name, details = await _build(engine, container, context, subject)
+        if limit.cancelled_caught:
+            raise ContainerError(f"The build of {subject} ran out of time after {adjustments.build_timeout:g} s.")
     config = details.get("Config") or {}
-    workdir = posixpath.normpath(posixpath.join("/", config.get("WorkingDir") or ""))
+    workdir = posixpath.normpath(posixpath.join("/", adjustments.workdir or config.get("WorkingDir") or ""))
     image = Image(
         engine=engine,
         container=container,
         name=name,
         id=details["Id"].removeprefix("sha256:"),
-        user=config.get("User") or "",
+        user=adjustments.user or config.get("User") or "",
+        own_user=config.get("User") or "",
         # Nothing can be mounted over the root.
         workdir=workdir if workdir.strip("/") else _DEFAULT_WORKDIR,
     )

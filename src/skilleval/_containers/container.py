@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from attrs import evolve, field, frozen
 
 from skilleval._core.errors import ConfigError, raise_problems
-from skilleval._core.paths import relative_path
 from skilleval._io.files import StrPath
 
 _NAME = re.compile(r"[A-Za-z0-9][\w.:/@+-]*", re.ASCII)
@@ -25,6 +24,19 @@ def _as_dockerfile(given: StrPath | None) -> Path | None:
         raise ConfigError(f"Container: dockerfile must be the path of a Dockerfile, not {given!r:.60}.")
     path = Path(given).expanduser().absolute()
     return path / "Dockerfile" if path.is_dir() else path
+
+
+@frozen(kw_only=True)
+class Adjustments:
+    """How a Harbor task's container differs from what its Dockerfile alone would give."""
+
+    emptied: tuple[str, ...] = ()
+    """Folders of the context that the build sees as empty. That is how a baseline goes without skills."""
+    added: tuple[tuple[str, Path], ...] = ()
+    """Files to put in those folders, each with its name in the context."""
+    workdir: str | None = None
+    user: str | None = None
+    build_timeout: float | None = None
 
 
 @frozen
@@ -49,7 +61,7 @@ class Container:
     memory_mb: int | None = field(default=None, kw_only=True)
     network: bool | str = field(default=True, kw_only=True)
     engine: str | None = field(default=None, kw_only=True, metadata={"identity": False})
-    _emptied: tuple[str, ...] = field(default=(), init=False, repr=False)
+    _adjustments: Adjustments = field(default=Adjustments(), init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         raise_problems(f"Container: {problem}" for problem in self._problems())
@@ -73,18 +85,15 @@ def _is_name(value: object) -> bool:
     return isinstance(value, str) and _NAME.fullmatch(value) is not None
 
 
-def with_emptied(container: Container, folders: Iterable[str]) -> Container:
-    """The container, built as if these folders of its context were empty.
-
-    That is how a baseline goes without skills. Its hash stays the same, and `evolve` undoes it.
-    """
+def adjusted(container: Container, adjustments: Adjustments) -> Container:
+    """The container with a Harbor task's adjustments. Its hash stays the same, and `evolve` undoes them."""
     changed = evolve(container)
-    object.__setattr__(changed, "_emptied", tuple(map(relative_path, folders)))
+    object.__setattr__(changed, "_adjustments", adjustments)
     return changed
 
 
-def emptied_folders(container: Container) -> tuple[str, ...]:
-    return container._emptied
+def adjustments_of(container: Container) -> Adjustments:
+    return container._adjustments
 
 
 def network_of(container: Container) -> str | None:

@@ -24,7 +24,9 @@ class Image:
     base_id: str | None = None
     """The id of the user's own image, if this one adds an agent program to it."""
     user: str
-    """Empty for root."""
+    """Who the agent runs as. Empty for root."""
+    own_user: str = ""
+    """The user that the image itself names, which differs where a Harbor task names another."""
     workdir: str
     """Where the workspace is, inside the container."""
     has_files: bool = False

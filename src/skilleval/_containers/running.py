@@ -83,10 +83,11 @@ class RunningContainer:
             FileNotFoundError: The container has no such program.
         """
         file = f"{PRIVATE_FOLDER}/{os.urandom(8).hex()}"
-        is_root = _is_root(self.image.user if user is None else user)
+        user = (self.image.user if user is None else user) or "0"
+        is_root = _is_root(user)
         script = f"umask 0; printf %s {quote(_exports(env or {}))} > {file}"
         await self.shell(script if is_root else f"chmod -R a+rwX {quote(self._shared)}; {script}")
-        options = [f"--workdir={cwd or self.image.workdir}", *([] if user is None else [f"--user={user}"])]
+        options = [f"--workdir={cwd or self.image.workdir}", f"--user={user}"]
         self._commands += 1
         try:
             code = await run_process(

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from attrs import evolve, field, frozen
 
 from skilleval._core.events import NO_USAGE, Usage
+from skilleval._core.score import Check
 from skilleval._core.skill_use import SkillUse
 
 Ending: TypeAlias = Literal["finished", "failed", "timeout", "error", "transient", "unavailable"]
@@ -76,6 +77,18 @@ class StepRecord:
 
 
 @frozen(kw_only=True)
+class Verification:
+    """What a Harbor task's verifier made of the container that the agent left."""
+
+    digest: str
+    """A hash of the verifier as it ran."""
+    rewards: Mapping[str, float]
+    tests: tuple[Check, ...] = ()
+    output: str = ""
+    """The end of what it printed."""
+
+
+@frozen(kw_only=True)
 class Attempt:
     case_id: str = ""
     index: int = 1
@@ -110,6 +123,14 @@ class Attempt:
     """For a copy: the id of the run that made the attempt."""
     original_index: int | None = None
     """For a copy: its `index` in that run."""
+
+    verification: Verification | None = None
+    """For a Harbor task whose verifier gave a reward."""
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether judges are asked. As in Harbor, a task's reward counts even if its agent did not finish."""
+        return self.ending == "finished" or (self.ending in MEASURED and self.verification is not None)
 
     def noting(self, *notes: str) -> Attempt:
         return evolve(self, notes=(*self.notes, *notes))

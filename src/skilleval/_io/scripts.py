@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from skilleval._io.files import file_sha256, read_regular
+from skilleval._core.harbor import Script
+from skilleval._io.files import file_sha256, read_regular, sha256, source_files
+from skilleval._io.json_data import json_bytes
 
 _SUFFIXES = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat", ".cmd")
 _SHELLS = ("sh", "bash", "dash", "zsh")
@@ -88,3 +90,9 @@ def could_not_start(argv: Sequence[str], exit_code: int, output: str) -> bool:
     script = Path(arguments[0])
     is_about_script = any(script.name in line and _NO_SUCH_SCRIPT.search(line) for line in lines[:6])
     return script.suffix in _SUFFIXES and is_about_script and (len(lines) == 1 or "MODULE_NOT_FOUND" in output)
+
+
+def script_digest(script: Script) -> str:
+    """A hash of all that decides what a script of a Harbor task does."""
+    files = [(name, file_sha256(path)) for name, path in source_files(script.folder)]
+    return sha256(json_bytes([files, sorted(script.env.items()), script.user]))

@@ -14,6 +14,10 @@ SAW_HELD_BACK = "Trials that an earlier release ran could see what is now held b
 
 RUN_NOTES = (GIVEN_ANSWERS, GIVEN_SKILL, SAW_HELD_BACK)
 TRIAL_NOTES = (READ_ANSWERS, READ_SKILL)
+TASK_LEFT_OUT = "Left out"
+ABOUT_LIFT = "About the lift"
+TASK_NOTES = (TASK_LEFT_OUT, ABOUT_LIFT)
+"""For Harbor tasks: one that cannot run here, and what makes a lift mean something else."""
 IN_PLUGIN = "The skill's plugin"
 OUTSIDE_PLUGIN = "Version 0.1.0 ran the skill outside its plugin, and newer trials have the plugin."
 

@@ -13,7 +13,7 @@ from skilleval._core.data import Serializable
 from skilleval._core.score import Score, scored_only
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.named_scores import with_named_scores
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, was_judged
 from skilleval.stats._rates import rate_interval
 
 
@@ -68,9 +68,11 @@ def tally_trials(trials: Sequence[Trial]) -> Tally:
 
 def counted_value(trial: Trial, score: Score) -> bool | float | None:
     """An agent that did not finish gets the worst that each judge can give, so it never leaves a mean."""
-    if trial.ending != "finished" and trial.ending in MEASURED and score.scored:
+    if was_judged(trial):
+        return score.value
+    if trial.ending in MEASURED and score.scored:
         return score.score_range[0] if score.score_range else False
-    return score.value if trial.ending == "finished" else None
+    return None
 
 
 def tally_judges(trials: Iterable[Trial]) -> dict[str, Tally]:

@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 
 from skilleval._collect.output import Output
 from skilleval._collect.outputs import Outputs
-from skilleval._core.attempt import Attempt, Ending
+from skilleval._core.attempt import MEASURED, Attempt, Ending
 from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Displayed
 from skilleval._core.errors import SkillEvalError
@@ -110,6 +110,12 @@ class Trial(Displayed, Serializable):
 
     def __repr__(self) -> str:
         return f"<Trial {self.case_id} #{self.index}: {self.status}>"
+
+
+def was_judged(trial: Trial) -> bool:
+    """Whether its judges were asked: its agent finished, or a Harbor task's verifier judged what it left."""
+    has_verdict = any(score.value is not None or score.error for name, score in trial.scores.items() if name != TRIGGER)
+    return trial.ending == "finished" or (trial.ending in MEASURED and has_verdict)
 
 
 def with_location(trial: Trial, location: Location | None) -> Trial:

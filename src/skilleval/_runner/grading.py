@@ -69,7 +69,7 @@ async def grade(
         scores[TRIGGER] = _trigger_score(planned.info.should_trigger, attempt)
     known = by_judge(known_scores)
     for name, bound in planned.judges.items():
-        if attempt.ending != "finished":
+        if not attempt.is_judged:
             scores[name] = _not_judged(bound, attempt)
         elif name in known:
             scores |= known[name]
@@ -87,7 +87,7 @@ async def grade(
     if status == "error" or not planned.info.scored_judges:
         score = None
     else:
-        score = trial_score(scores, reward) if attempt.ending == "finished" else 0.0
+        score = trial_score(scores, reward) if attempt.is_judged else 0.0
     return Trial(
         case_id=attempt.case_id,
         index=attempt.index,
@@ -216,7 +216,7 @@ async def _ask(judge: Judge, options: BaseJudge, ctx: Context) -> _Result:
 
 
 def _status(attempt: Attempt, scores: Mapping[str, Score]) -> tuple[Status, str | None]:
-    if attempt.ending != "finished":
+    if not attempt.is_judged:
         return "failed" if attempt.ending in MEASURED else "error", attempt.error
     recorded = [name for name, score in scores.items() if not score.scored]
     scores = scored_only(scores)

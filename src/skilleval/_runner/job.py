@@ -1,4 +1,4 @@
-"""A job, and what it is made of. These values can be pickled, and hold nothing that judges the job."""
+"""A job, and what it is made of. These values can be pickled, and hold none of the judges."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from attrs import field, frozen
 from skilleval._collect.collector import Collector
 from skilleval._containers.image import Image
 from skilleval._core.chat import Model
+from skilleval._core.harbor import Script
 from skilleval._core.paths import trial_key
 from skilleval._parsing.skill import Skill
 from skilleval._suite.hooks import Hooks
@@ -138,6 +139,32 @@ def skill_command(staged: StagedSkill | None, plugin: HomePlugin | None) -> str 
 
 
 @frozen(kw_only=True)
+class PlannedScript:
+    """A script of a Harbor task, as it was when the run was planned."""
+
+    script: Script
+    digest: str
+    env: Mapping[str, str] = field(repr=False)
+    """With this machine's values filled in."""
+
+
+@frozen(kw_only=True)
+class HarborJob:
+    """What a job needs for a Harbor task. No backend is given it."""
+
+    verifier: PlannedScript
+    verifier_timeout: float
+    solution: PlannedScript | None
+    """Set only for the oracle."""
+    skill_files: Mapping[str, Path]
+    """The task's own skills, by their names under its skills folder. A baseline has none."""
+    skills: Mapping[str, str]
+    """The name of each of those skills' folders -> the skill's own name."""
+    are_skills_tested: bool
+    """False where the config has a skill of its own under test."""
+
+
+@frozen(kw_only=True)
 class JobSpec:
     """What the agent is given for one case, or for a batch of them. It is the same for every trial."""
 
@@ -160,6 +187,7 @@ class JobSpec:
     """Whether a judge is known to need the whole workspace, with its dependencies."""
     image: Image | None = None
     """Set if the job runs in a container."""
+    harbor: HarborJob | None = None
     refusal: str | None = None
     """Why the job cannot run, though others can. Its trials are errors, and cost nothing."""
 

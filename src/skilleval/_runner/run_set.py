@@ -12,6 +12,7 @@ from skilleval._core.display import Reported
 from skilleval._core.events import known_sum
 from skilleval._core.wording import pluralize
 from skilleval._record.costs import cost_gaps
+from skilleval._record.exposure import TASK_LEFT_OUT
 from skilleval._record.gate import Gate, gate_of
 from skilleval._record.run import Run
 from skilleval._record.shared.notes import upload_notes
@@ -99,7 +100,14 @@ class RunSet(Reported):
             _report.Heading(pluralize(len(rows), "suite")),
             _report.Table(("suite", "gate", "trials", "run"), rows),
             _report.Bullets([f"Not run: {file} ({reason})" for file, reason in self._passed_over.items()]),
-            _report.Bullets([note for run in self.runs.values() for note in run.notes if note.startswith(NOT_APPLIED)]),
+            _report.Bullets(
+                [
+                    note
+                    for run in self.runs.values()
+                    for note in run.notes
+                    if note.startswith((NOT_APPLIED, TASK_LEFT_OUT))
+                ]
+            ),
             _report.Bullets(
                 [f"{name}: {note}" for name, run in self.runs.items() for note in upload_notes(run.path).values()]
             ),

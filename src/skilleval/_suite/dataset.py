@@ -19,12 +19,14 @@ from skilleval._core.values import as_strings
 from skilleval._core.wording import pluralize
 from skilleval._io.files import StrPath
 from skilleval._parsing.document import by_kind
+from skilleval._record.exposure import TASK_LEFT_OUT
 from skilleval._suite.lint import Finding, lint
 from skilleval.judges._base import as_judge, source_files_of
 from skilleval.judges._context import Judge
 from skilleval.judges._skills import SkillUsed
 
 NOT_APPLIED = "Not applied"
+_CANNOT_RUN = " cannot run"
 
 
 def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
@@ -135,6 +137,8 @@ class Dataset(Sequence[Case], Displayed):
         wanted_tags = None if tags is None else set(as_strings(tags))
         known = dict.fromkeys(case.id for case in self)
         drafts = {case.id for case in self.drafts}
+        keys = set(map(refusal_key, wanted_ids or ()))
+        raise_problems(problem for problem in self._origin.left_out if problem.key in keys)
         raise_problems(
             f'"{each}" is a draft. Pin it first.'
             if each in drafts
@@ -200,10 +204,16 @@ def missing_skill_of(dataset: Dataset) -> str | None:
     return dataset._origin.missing_skill
 
 
+def refusal_key(case_id: str) -> str:
+    """The key of a problem that says why a whole case was left out of a dataset."""
+    return f'the task "{case_id}"{_CANNOT_RUN}'
+
+
 def left_out_notes(dataset: Dataset) -> Iterator[str]:
     """A note for each kind of thing that its file asks for, and that is not applied."""
     for first, *others in by_kind(dataset._origin.left_out):
-        yield f"{NOT_APPLIED}{f', here and in {len(others)} more' if others else ''}: {first}"
+        start = TASK_LEFT_OUT if str(first.key).endswith(_CANNOT_RUN) else NOT_APPLIED
+        yield f"{start}{f', here and in {len(others)} more' if others else ''}: {first}"
 
 
 def answer_files(dataset: Dataset) -> Iterator[Path]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from skilleval._io.files import StrPath, display_path
 from skilleval._parsing.document import Findings
 from skilleval._parsing.skill import is_record, skill_file
 from skilleval._suite.config import Config
-from skilleval._suite.formats import plugin_eval
+from skilleval._suite.formats import harbor, plugin_eval
 from skilleval._suite.formats.load import ANY_SUITE, load_config, peek_config, settled, written_for
 from skilleval._suite.skill_search import NOT_SEARCHED
 
@@ -75,6 +76,9 @@ class _Search:
         if folder != self._top and self._is_material(folder, files):
             return
         self._visited.add(folder.resolve())
+        if harbor.is_task(folder):
+            self._add_tasks(folder if folder == self._top else folder.parent)
+            return
         for name in files:
             self._consider(folder / name)
         if folder.name == "evals" and plugin_eval.detect(folder):
@@ -113,6 +117,11 @@ class _Search:
             self.passed_over[file] = "the metadata of one case"
         else:
             self.configs.append(_loaded(file))
+
+    def _add_tasks(self, folder: Path) -> None:
+        """The Harbor tasks of one folder are one suite. Nothing inside a task is another."""
+        if all(config.source != folder for config in self.configs):
+            self.configs.append(_loaded(folder, harbor.read))
 
     def _was_visited(self, folder: Path) -> bool:
         return folder.resolve() in self._visited
@@ -154,12 +163,12 @@ def _may_hold_skills(folder: Path) -> bool:
     return folder.name in _HOMES or folder.parent.name in ("skills", "plugins") or bool(skill_file(folder))
 
 
-def _loaded(path: Path) -> Config:
+def _loaded(path: Path, read_folder: Callable[[Path, Findings], Config | None] = plugin_eval.read) -> Config:
     try:
         if not path.is_dir():
             return load_config(path)
         findings = Findings()
-        return settled(plugin_eval.read(path, findings), findings, path)
+        return settled(read_folder(path, findings), findings, path)
     except ConfigError as error:
         return _refusing(path, error)
 

@@ -11,6 +11,7 @@ if _typing.TYPE_CHECKING:
     from skilleval.backends._base import Backend
     from skilleval.backends._command import Command
     from skilleval.backends._local import Local
+    from skilleval.backends._oracle import Oracle
     from skilleval.backends._programs.claude_code.backend import ClaudeCode
     from skilleval.backends._programs.codex.backend import Codex
     from skilleval.backends._programs.gemini.backend import Gemini
@@ -30,6 +31,7 @@ else:
             "backends._command": ["Command"],
             "backends._programs.gemini.backend": ["Gemini"],
             "backends._local": ["Local"],
+            "backends._oracle": ["Oracle"],
             "backends._programs.opencode.backend": ["OpenCode"],
         },
     )
@@ -45,6 +47,7 @@ __all__ = [
     "Gemini",
     "Local",
     "OpenCode",
+    "Oracle",
     "Settings",
     "TransientError",
 ]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from skilleval._core.score import TRIGGER
 from skilleval._record.run import Run
-from skilleval._record.trial import Trial
+from skilleval._record.trial import Trial, was_judged
 from skilleval.stats import Difference, compare_scores
 
 SCREEN = 0.2
@@ -22,7 +22,7 @@ def outcome(trial: Trial) -> float | None:
     """The mean of the score and the trigger check. 0 for an agent that did not finish, and None for an error."""
     if trial.status == "error":
         return None
-    if trial.ending != "finished":
+    if not was_judged(trial):
         return 0.0
     trigger = trial.scores[TRIGGER].value if TRIGGER in trial.scores else None
     parts = [float(each) for each in (trial.score, trigger) if each is not None]

@@ -9,16 +9,19 @@ from attrs import evolve
 from skilleval._containers.engine import ContainerError
 from skilleval._containers.running import RunningContainer, add_image_files, start_container
 from skilleval._core.attempt import Attempt
+from skilleval._core.errors import UnavailableError
 from skilleval._io.sync import in_thread
+from skilleval._runner.execute.trace import Trace
+from skilleval._runner.execute.verifier import prepare_container, verified
 from skilleval._runner.execute.workspace import Workspace
 from skilleval._runner.job import Job
 
 
 async def run_in_container(
-    job: Job, workspace: Workspace, run_agent: Callable[[RunningContainer | None], Awaitable[Attempt]]
+    job: Job, workspace: Workspace, trace: Trace, run_agent: Callable[[RunningContainer | None], Awaitable[Attempt]]
 ) -> Attempt:
     """Runs the agent in the job's container, if it has one. Afterwards the container is gone."""
-    image = job.spec.image
+    image, harbor = job.spec.image, job.spec.harbor
     if image is None:
         return await run_agent(None)
     try:
@@ -28,9 +31,14 @@ async def run_in_container(
             await in_thread(workspace.mark, job.setup.collector)
             workspace.staged = workspace.before
         async with start_container(image, workspace.path) as container:
+            if harbor is not None:
+                await prepare_container(harbor, container)
             attempt = _with_memory_kills(await run_agent(container), container)
-            # The agent has ended, and its processes are gone.
-            return attempt  # noqa: RET504
+            if harbor is not None:
+                attempt = await verified(attempt, harbor, container, workspace.path, trace.verifier_log)
+            return attempt
+    except UnavailableError as error:
+        return Attempt(ending="unavailable", error=str(error), duration=0)
     except ContainerError as error:
         return Attempt(ending="error", error=str(error), duration=0)
 

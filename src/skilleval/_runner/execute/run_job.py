@@ -12,7 +12,7 @@ from skilleval._core.effects import TrialJournal
 from skilleval._core.errors import describe
 from skilleval._core.events import OnEmit, shows_activity, total_usage
 from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE
-from skilleval._core.skill_use import SkillUse, skills_loaded
+from skilleval._core.skill_use import SkillUse, is_among, skills_loaded
 from skilleval._io.files import is_disk_full
 from skilleval._io.json_data import timestamp
 from skilleval._io.process.reaper import OWNER_VARIABLE, kill_owned, new_owner
@@ -66,6 +66,7 @@ async def run_job(
         attempt = await run_in_container(
             job,
             workspace,
+            trace,
             lambda container: _run_agent(AgentCaller(job, workspace, trace, scratch.env, container), hooks),
         )
     finally:
@@ -151,10 +152,13 @@ def _completed(
     triggered = False if shows_every_load else None
     if setup.skill is not None and skill_was_loaded(events, setup.skill.skill):
         triggered = True
+    loaded, harbor = skills_loaded(events, installed), job.spec.harbor
+    if harbor and harbor.are_skills_tested and any(is_among(name, harbor.skills.values()) for name in loaded):
+        triggered = True
     skills = SkillUse(
         installed=installed,
         withheld=setup.withheld_names,
-        loaded=skills_loaded(events, installed),
+        loaded=loaded,
         is_complete=shows_every_load and not trace.dropped and not (job.spec.stops_at_trigger and triggered),
     )
     notes = list(trace.logs.notes)
@@ -174,7 +178,7 @@ def _completed(
         traceback=trace.traceback,
         exit_code=trace.logs.exit_code,
         started_at=started_at,
-        notes=(*notes, *hooks.notes),
+        notes=(*attempt.notes, *notes, *hooks.notes),
         steps=tuple(trace.steps),
         hook_outputs=hooks.outputs.data,
     )

@@ -58,7 +58,7 @@ def _store_trace(job: Job, attempt: Attempt, trace: Trace, writer: Transaction) 
         attempt = evolve(attempt, steps=tuple(steps), omitted=(*attempt.omitted, omission))
         events = _calls_only(events)
     logs = {name: getattr(trace.logs, name) for name in ("stdout", "stderr") if name in wanted}
-    store_transcript(writer, job.key, events, logs | {"hooks": trace.hook_log})
+    store_transcript(writer, job.key, events, logs | {"hooks": trace.hook_log, "verifier": trace.verifier_log})
     for name, data in trace.step_files.items():
         writer.write_json(f"steps/{job.key}/{name}", data)
     for name, content in trace.attachments.items():

@@ -33,7 +33,7 @@ class Trace:
         self.events: list[Event] = []
         self.dropped = 0
         """How many events came past the limit."""
-        self.logs, self.hook_log = Logs(), Log()
+        self.logs, self.hook_log, self.verifier_log = Logs(), Log(), Log()
         self.attachments: dict[str, bytes] = {}
         self.steps: list[StepRecord] = []
         self.step_files: dict[str, Any] = {}

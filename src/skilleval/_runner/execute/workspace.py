@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -33,10 +33,12 @@ class Workspace:
     """The inputs as they were put there, before any hook ran."""
     hook_skills: Mapping[str, str] = field(factory=dict)
     """The skills that it held once the `before_each` hooks had run: each folder's name -> the skill's own name."""
+    task_skills: tuple[str, ...] = ()
+    """Where a Harbor task's own skills are."""
 
     @property
     def ignored(self) -> tuple[str, ...]:
-        return tuple(self.skills)
+        return (*self.skills, *self.task_skills)
 
     def copy_of(self, staged: StagedSkill, setup: Setup, skills_dir: str) -> Skill:
         """The copy of a skill that the agent loads."""
@@ -68,6 +70,7 @@ def _fill(job: Job, path: Path) -> Workspace:
     path.mkdir()
     _place({**setup.project_files, **job.spec.files}, path)
     skill_folders = _skill_folders(setup)
+    task_skills = _place_task_skills(job, path, skill_folders)
     for name, staged in skill_folders.items():
         _place(staged.files, path / name)
     plugins = {path.parent / _PLUGINS / name: files for name, files in setup.plugins.items()}
@@ -81,7 +84,7 @@ def _fill(job: Job, path: Path) -> Workspace:
         _place(setup.skill.files if setup.skill else {}, folder / home.skill_folder)
         if not home.is_listed:
             _remove_servers(folder)
-    workspace = Workspace(path, skill_folders, tuple(plugins))
+    workspace = Workspace(path, skill_folders, tuple(plugins), task_skills=task_skills)
     # Before the empty folders are made, as there is nothing to see in those.
     workspace.mark(setup.collector)
     workspace.staged = workspace.before
@@ -90,6 +93,20 @@ def _fill(job: Job, path: Path) -> Workspace:
         with suppress(FileExistsError):
             (path / name).mkdir(parents=True)
     return workspace
+
+
+def _place_task_skills(job: Job, path: Path, taken: Collection[str]) -> tuple[str, ...]:
+    """Puts a Harbor task's skills where this agent looks, which its Dockerfile may not know. Gives their folders."""
+    if job.spec.harbor is None:
+        return ()
+    files: dict[str, Path] = {}
+    for skills_dir in {backend.skills_dir for backend in job.setup.backends}:
+        for name, file in job.spec.harbor.skill_files.items():
+            top, _, inner = name.partition("/")
+            if f"{skills_dir}/{top}" not in taken:
+                files[f"{skills_dir}/{top}/SKILL.md" if inner.upper() == "SKILL.MD" else f"{skills_dir}/{name}"] = file
+    _place(files, path)
+    return tuple(f"{backend.skills_dir}/{name}" for backend in job.setup.backends for name in job.spec.harbor.skills)
 
 
 def _skill_folders(setup: Setup) -> dict[str, StagedSkill]:

@@ -10,7 +10,7 @@ from typing import NoReturn
 from attrs import evolve
 
 from skilleval._containers.building import prepare_image
-from skilleval._containers.container import Container, emptied_folders
+from skilleval._containers.container import Container, adjustments_of
 from skilleval._containers.engine import ContainerError, Engine, find_engine
 from skilleval._containers.image import Image
 from skilleval._core.case import Case
@@ -164,6 +164,9 @@ def _identity(plan: Plan) -> Iterator[tuple[str, str]]:
             yield f"{CONTAINER}/limits", hasher.digest((container.cpus, container.memory_mb, container.network))[:16]
         else:
             # A path with no slash counts only between two runs that both have it. So these may have other cases, and a
-            # baseline may go without the skills. The limits are in the case's own hash.
-            suffix = " without skills" if emptied_folders(container) else ""
+            # baseline may have other skills, or none. The limits are in the case's own hash.
+            skills = dict(adjustments_of(container).added)
+            suffix = f" with skills {hasher.digest(skills)[:8]}" if skills else ""
             yield f"{CASE_IMAGE}{spec.case_keys[_case_id(spec)]}{suffix}", image_id[:16]
+        if spec.harbor and spec.harbor.solution:
+            yield f"{CONTAINER}/solution of {spec.case_keys[_case_id(spec)]}", spec.harbor.solution.digest[:16]

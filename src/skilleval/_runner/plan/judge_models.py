@@ -21,6 +21,7 @@ from skilleval.backends._programs.claude_code.backend import ClaudeCode
 from skilleval.backends._registry import installed_program
 from skilleval.judges._base import BaseJudge, FunctionJudge, Requirements, is_scored, requirements_of
 from skilleval.judges._evidence import EVIDENCE_VERSION
+from skilleval.judges._verifier import Verifier
 from skilleval.models import Anthropic
 from skilleval.models._http import at_same_provider, model_secrets
 from skilleval.models._names import from_name, provider_in
@@ -50,7 +51,7 @@ class BoundJudge:
 
     @property
     def may_return_dict(self) -> bool:
-        return isinstance(self.judge, FunctionJudge) or not is_library_class(type(self.judge))
+        return isinstance(self.judge, FunctionJudge | Verifier) or not is_library_class(type(self.judge))
 
     @property
     def evidence_version(self) -> int:

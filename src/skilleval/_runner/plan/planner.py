@@ -28,6 +28,7 @@ from skilleval._runner.plan.cli_suite import cli_notes, skill_label
 from skilleval._runner.plan.fingerprints import (
     agent_fingerprint,
 )
+from skilleval._runner.plan.harbor import HarborPlanner
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.jobs import job_specs
 from skilleval._runner.plan.judge_models import JudgeModels
@@ -107,20 +108,22 @@ def make_plan(
         answers=answers,
         withheld_skill=staging.withheld_skill,
     )
-    setup = evolve(setup, withheld_names=withheld_names(config, version, setup))
+    harbor = HarborPlanner(config, version, staging.admission)
+    cases = [harbor.case(case) for case in cases]
+    setup = evolve(setup, withheld_names=(*withheld_names(config, version, setup), *harbor.withheld_names()))
     if config.mode == "case":
         cases = [case for case in cases if not checks_only_withheld(case, setup.withheld_names)]
     specs, job_problems = job_specs(request_spec_of(config, label), setup, cases, staging.commands, staging.admission)
     specs = [evolve(spec, stops_at_trigger=False) if for_pairs & spec.case_keys.keys() else spec for spec in specs]
-    specs = with_installed_skills(specs, setup)
-    job_problems += missing_skill_problems(cases, specs, setup)
+    specs = [harbor.spec(spec, setup) for spec in with_installed_skills(specs, setup)]
+    job_problems += [*missing_skill_problems(cases, specs, setup), *harbor.problems(setup)]
     builder.problems += [*staging.problems, *job_problems, *_hook_problems(config), *_no_skill_problems(config)]
     skill = SkillInfo(name=setup.skill.skill.name, digest=digest_of(setup.skill.files)) if setup.skill else None
-    plan = builder.plan(cases, setup, specs, skill)
+    plan = builder.plan(cases, setup, specs, skill or harbor.skill(specs))
     # A baseline with no skill would only repeat the candidate's warnings, or miss the trigger check.
     warnings = (*(plan.warnings if version.has_skill else ()), *leak_warnings(staging.admission, setup, specs))
     is_invoked = config.arguments is not None or any(step.skill for step in config.steps)
-    warnings += (*staging.warnings, *unmet_needs(setup, cases, is_invoked=is_invoked))
+    warnings += (*staging.warnings, *unmet_needs(setup, cases, is_invoked=is_invoked), *harbor.warnings())
     held_back = held_back_paths(staging.admission)
     released = partial(make_plan, config, backend, judge_models, version, collector, make_sandbox, as_released=True)
     return evolve(

@@ -9,7 +9,9 @@ from attrs import fields
 from skilleval._collect.keys import annotated_files
 from skilleval._core.case import Case
 from skilleval._core.chat import model_name
+from skilleval._core.harbor import task_of
 from skilleval._core.score import TRIGGER
+from skilleval._io.files import source_files
 from skilleval._record.info import SkillInfo, SuiteInfo
 from skilleval._runner.job import Setup
 from skilleval._runner.plan.hashing import Hasher
@@ -37,7 +39,14 @@ def settings_digests(hasher: Hasher, config: Config, setup: Setup) -> dict[str, 
 
 def case_digest(hasher: Hasher, case: Case) -> str:
     """A hash of what the agent is given for a case."""
-    return hasher.digest((case.prompt, case.input, case.files, case.overrides))
+    given = (case.prompt, case.input, case.files, case.overrides)
+    task = task_of(case)
+    if task is None:
+        return hasher.digest(given)
+    # Without the skills, which are what differs between two arms.
+    folder, skills = task.environment.folder, task.environment.skills_folder
+    context = dict(source_files(folder, lambda path: path == skills)) if folder.is_dir() else {}
+    return hasher.digest((given, task.environment, context))
 
 
 def judge_digests(

@@ -10,6 +10,7 @@ from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError
 from skilleval._io.files import StrPath, display_path, repository_root
 from skilleval._io.git import git
 from skilleval._parsing.skill import Skill, skill_file
+from skilleval._runner.plan.harbor import has_skills
 from skilleval._runner.plan.staging import Version
 from skilleval._suite.config import Config
 
@@ -20,13 +21,14 @@ _LINK = b"120000 "
 def find_version(wanted: StrPath | None, config: Config, scratch: Path) -> Version:
     """None is no skill at all. It blocks. What it takes out of git is put in `scratch`."""
     has_skill = config.skill is not None
+    has_task_skills = any(map(has_skills, config.dataset))
     if wanted is None:
-        if not has_skill:
+        if not has_skill and not has_task_skills:
             raise ConfigError(
                 "There is no skill to leave out. Give a baseline: a Config, a run, a folder or a git ref."
             )
         return Version(has_skill=False)
-    if not has_skill and not config.resources:
+    if not has_skill and not has_task_skills and not config.resources:
         raise ConfigError("baseline: with no skill and no resources, only the config can differ. Give the old Config.")
     if not (isinstance(wanted, str) and wanted.startswith(_GIT)):
         if has_skill:

@@ -95,7 +95,7 @@ def _estimate_of(wants: Wants, picked: Picked, earlier: EarlierRuns) -> Estimate
         elif not attempts:
             trials += size
             costs.append(prices.of_agent(job))
-        for case_id in job.spec.case_keys if all(attempt.ending == "finished" for attempt in attempts) else ():
+        for case_id in job.spec.case_keys if all(attempt.is_judged for attempt in attempts) else ():
             standing = pick.scores[case_id] if pick else wants.stored.scores.get((case_id, job.index), {})
             costs += prices.of_judges(job, case_id, without=by_judge(standing))
     return Estimate(trials=trials, reused=reused, cost_usd=_sum_if_known(costs))

@@ -33,7 +33,8 @@ from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import Store
 from skilleval._runner.execute.sandbox import Bubblewrap
-from skilleval._runner.job import JobSpec
+from skilleval._runner.job import HarborJob, JobSpec
+from skilleval._runner.plan.data_reader import without_secrets
 from skilleval._runner.plan.fingerprints import hooks_fingerprint, parts_fingerprint
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.named_files import named_files
@@ -168,10 +169,17 @@ def _planned_job(hasher: Hasher, plan: Plan, spec: JobSpec) -> IndexedJob:
     return IndexedJob(
         case_id=next(iter(spec.case_keys)),
         size=len(spec.case_keys),
-        digest=hasher.digest(given),
+        digest=hasher.digest((given, _harbor_parts(spec.harbor, spec)) if spec.harbor else given),
         judged_paths=spec.judged_paths,
         keeps_workspace=spec.keeps_workspace,
     )
+
+
+def _harbor_parts(harbor: HarborJob, spec: JobSpec) -> object:
+    """A task's attempt comes with its reward, so the verifier is on the agent's side too."""
+    variables = [without_secrets(env) for env in (spec.request.env, harbor.verifier.env)]
+    executable = {name for name, path in harbor.skill_files.items() if path.stat().st_mode & stat.S_IXUSR}
+    return harbor.skill_files, executable, harbor.verifier.digest, variables
 
 
 def _indexed_attempts(store: Store, plan: Plan, case_ids: Sequence[str]) -> Iterator[IndexedAttempt]:

@@ -33,7 +33,8 @@ from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
 from skilleval._record.store import Store
 from skilleval._record.trial import Trial
-from skilleval._runner.job import Job, Setup
+from skilleval._runner.job import Job, JobSpec, Setup
+from skilleval._runner.plan.harbor import tested_skill_files
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
 from skilleval._runner.schedule import reuse
@@ -119,7 +120,7 @@ class OpenRun:
     def jobs(self, index: int) -> Iterator[Job]:
         """The jobs of one round that still lack a result."""
         for spec in self.plan.job_specs if index <= self.trials else ():
-            job = Job(self.setup, evolve(spec, files=self._recorded(spec.files)), index)
+            job = Job(self.setup, self._recorded_spec(spec), index)
             is_done = all((case_id, index) in self.store.trials for case_id in spec.case_keys)
             if not is_done and (self.runs_agent or attempt_name(job.key) in self.stored.files):
                 yield job
@@ -215,11 +216,13 @@ class OpenRun:
             writer.copy(name, path)
         for name, path in self.stored.private_files.items():
             copy_file(path, private_path(self.store.folder.path, name))
-        if (skill := self.plan.setup.skill) is not None and self.plan.skill is not None:
-            for name, path in skill.files.items():
+        plan = self.plan
+        skill_files = plan.setup.skill.files if plan.setup.skill else tested_skill_files(plan.job_specs)
+        if skill_files and plan.skill is not None:
+            for name, path in skill_files.items():
                 writer.copy(f"skill/{name}", path)
-            if digest_of({name: writer.path / "skill" / name for name in skill.files}) != self.plan.skill.digest:
-                raise changed_error(skill.skill.path)
+            if digest_of({name: writer.path / "skill" / name for name in skill_files}) != plan.skill.digest:
+                raise changed_error(plan.folder)
         self._store_inputs(writer)
         if self.index is not None:
             writer.write(INDEX_FILE, json_bytes(writer.redactor.record(wire.unstructure(self.index))))
@@ -242,6 +245,14 @@ class OpenRun:
             plugins={name: self._recorded(files) for name, files in setup.plugins.items()},
             project_files=self._recorded(setup.project_files),
         )
+
+    def _recorded_spec(self, spec: JobSpec) -> JobSpec:
+        harbor = spec.harbor
+        if harbor and harbor.are_skills_tested:
+            (key,) = spec.case_keys.values()
+            folder = self.store.folder.path / "skill" / key
+            harbor = evolve(harbor, skill_files={name: folder / name for name in harbor.skill_files})
+        return evolve(spec, files=self._recorded(spec.files), harbor=harbor)
 
     def _recorded(self, files: Mapping[str, Path | bytes]) -> dict[str, Path]:
         return {path: self._copies[source] for path, source in files.items()}
@@ -280,6 +291,7 @@ def _redactor(plan: Plan, shared: RemoteFolder | None) -> Redactor:
         passed.add(("store", shared.url))
     for spec in plan.job_specs:
         passed.update(spec.request.env.items(), *(step.request.env.items() for step in spec.steps))
+        passed.update(spec.harbor.verifier.env.items() if spec.harbor else ())
     for backend in plan.setup.backends:
         passed.update(secrets_of(backend))
     return Redactor.of([*os.environ.items(), *sorted(passed)])

@@ -23,6 +23,7 @@ from skilleval._record.attempt_index import AttemptId, AttemptIndex, IndexedAtte
 from skilleval._record.identity import changed_paths, fingerprint_change
 from skilleval._record.named_scores import judge_of
 from skilleval._record.run_record import record_of
+from skilleval._record.trial import was_judged
 from skilleval._runner.job import Job
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
@@ -190,7 +191,7 @@ class _Picker:
         if trial is None:
             return
         planned = plan.cases[case_id]
-        if trial.ending != "finished":
+        if not was_judged(trial):
             # No judge is asked about such an attempt.
             yield from dict.fromkeys(planned.judges, Score(None)).items()
             return

@@ -28,7 +28,7 @@ from skilleval._record.named_scores import by_judge, has_result, judge_of
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.store import Store
-from skilleval._record.trial import Trial, key_of
+from skilleval._record.trial import Trial, key_of, was_judged
 from skilleval._runner.execute.conversation import PLAYED_USER
 from skilleval._runner.plan.plan import Plan
 
@@ -95,7 +95,7 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
             store.journal.supersede(key_of(trial), PLAYED_USER)
         wasted = [name for name in broken if store.journal.supersede(key_of(trial), judge_scope(name))]
         store.add_other_cost(known_sum(score.usage.cost_usd for name in wasted for score in judged[name].values()))
-        if trial.ending == "finished":
+        if was_judged(trial):
             sound = {name: score for name, score in trial.scores.items() if judge_of(name, score) not in broken}
             standing[trial.case_id, trial.index] = sound
         store.discard(record_of(stored).cases[trial.case_id], trial.index, keep_attempt=True)

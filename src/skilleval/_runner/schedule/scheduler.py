@@ -125,7 +125,7 @@ class Scheduler:
         for case_id in job.spec.case_keys:
             await self._reporter.tell(TrialStarted(run.id, case_id, job.index))
         attempts = await self._stored_attempts(run, job, bill) or await self._new_attempts(run, job, bill)
-        if attempts and attempts[0].ending == "finished" and "before_scoring" in run.plan.hooks:
+        if attempts and attempts[0].is_judged and "before_scoring" in run.plan.hooks:
             self._ungraded.append((run, attempts))
         else:
             await self._grade(run, attempts, bill)

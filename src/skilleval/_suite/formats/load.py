@@ -18,7 +18,7 @@ from skilleval._parsing.reading import parse, read_text
 from skilleval._parsing.skill import skill_file
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
-from skilleval._suite.formats import eval_yaml, evals_json, native, plugin_eval, skillgate, tables, trigger_set
+from skilleval._suite.formats import eval_yaml, evals_json, harbor, native, plugin_eval, skillgate, tables, trigger_set
 from skilleval._suite.formats.loose.entries import may_be_cases, was_meant_as_suite
 from skilleval._suite.formats.loose.keys import spelled
 from skilleval._suite.formats.other_tools import other_tool
@@ -78,6 +78,8 @@ def settled(config: Config | None, findings: Findings, path: Path) -> Config:
 def _from_file(path: Path, findings: Findings) -> Config | None:
     if path.name.upper() == "SKILL.MD" and path.is_file():
         return _from_folder(path.parent, findings)
+    if path.name == harbor.TASK_FILE and path.is_file():
+        return harbor.read(path.parent, findings)
     if path.is_file() and plugin_eval.detect(path):
         return plugin_eval.read(path, findings)
     text = read_text(path)
@@ -95,6 +97,8 @@ def _from_file(path: Path, findings: Findings) -> Config | None:
 
 
 def _from_folder(folder: Path, findings: Findings) -> Config | None:
+    if harbor.is_task(folder):
+        return harbor.read(folder, findings)
     files = [
         file for home in (folder / "evals", folder, folder / "eval") if home.is_dir() for file in sorted(home.iterdir())
     ]
@@ -123,6 +127,8 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
         return config and config.evolve(source=suites[0])
     if eval_yaml.is_case_collection(folder):
         return Config(name=folder.name, dataset=eval_yaml.read_cases(folder, findings), hidden=(folder,))
+    if harbor.task_folders(folder):
+        return harbor.read(folder, findings)
     fix = "Add evals/cases.yaml or evals/evals.json" if skill_file(folder) else "Give a skill's folder or an eval file"
     fault = f"holds no cases. {fix}, or use discover() to look deeper."
     if unread := [
