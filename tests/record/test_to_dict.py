@@ -16,7 +16,7 @@ from tests.support import always, cases, follows_skill, judge_model, make_skill,
 NOT_RESULTS = {
     # What a user writes to set up a run.
     *("Case", "Collector", "Config", "Dataset", "Hook", "Judge", "Output", "RayExecutor", "Runner", "Skill", "Step"),
-    *("Suites", "Tool", "ToolRule"),
+    *("Container", "Suites", "Tool", "ToolRule"),
     # What a backend, a hook or a judge works with. These hold files, functions and the environment.
     *("BoundTool", "Context", "FileState", "Files", "Guard", "HookContext", "Log", "Logs", "Outputs", "Task"),
 }
