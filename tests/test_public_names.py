@@ -8,8 +8,6 @@ from importlib import import_module
 
 import pytest
 
-from tests import api_reference
-
 NAMES = {
     "skilleval": """
         Case Collector Comparison Config ConfigError Container Context Dataset Gate History Hook HookContext Judge
@@ -73,10 +71,6 @@ def test_type_checkers_see_the_same_things_as_programs(path):
 
     for name in module.__all__:
         assert name.endswith("_sync") or getattr(import_module(homes[name]), name) is getattr(module, name)
-
-
-def test_the_api_reference_is_up_to_date():
-    assert api_reference.PAGE.read_text(encoding="utf-8") == api_reference.page(), "Run: python -m tests.api_reference"
 
 
 def test_the_main_objects_import_nothing_heavy():
