@@ -3,10 +3,13 @@
 se.Runner("skills/tea", backend=PydanticAI("anthropic:claude-haiku-4-5")).run_sync()
 """
 
+from collections.abc import Iterable
+
 from pydantic_ai import Agent, ModelRetry
 from pydantic_ai.exceptions import ModelAPIError, UsageLimitExceeded
 from pydantic_ai.messages import RetryPromptPart, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models import Model
+from pydantic_ai.usage import RequestUsage
 
 import skilleval as se
 from skilleval import backends, events
@@ -55,10 +58,11 @@ class PydanticAI(backends.Backend):
             if status is None or status == 429 or status >= 500:
                 raise backends.TransientError(str(error)) from error
             raise
+        assert run.result is not None  # The loop ends only once there is a result.
         return run.result.output
 
 
-def emit_parts(task: se.Task, parts) -> None:
+def emit_parts(task: se.Task, parts: Iterable[object]) -> None:
     for part in parts:
         if isinstance(part, TextPart):
             task.emit(events.Message(part.content))
@@ -70,7 +74,7 @@ def emit_parts(task: se.Task, parts) -> None:
             task.emit(events.ToolResult(part.model_response(), id=part.tool_call_id, is_error=True))
 
 
-def usage_of(usage) -> events.Usage:
+def usage_of(usage: RequestUsage) -> events.Usage:
     # pydantic-ai counts cached tokens as input too.
     return events.Usage(
         input_tokens=usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens,

@@ -135,7 +135,7 @@ def _metrics(run: Run) -> dict[str, float | None]:
 
 
 def _counts(tally: Tally) -> dict[str, float | None]:
-    counts = asdict(tally, filter=lambda field, _: field.name not in ("labels", "scored"))
+    counts = {"passed": tally.passed, "measured": tally.measured, "errors": tally.errors, "mean": tally.mean}
     labels = {f"label/{_key(label)}": count for label, count in list(tally.labels.items())[:_MOST_LABELS]}
     return {"pass_rate": tally.pass_rate, **counts, **labels}
 
