@@ -19,7 +19,8 @@ AGENT_PROGRAMS = [
     "@google/gemini-cli@0.72.0",
 ]
 MYPY = "mypy==2.5.0"
-LINTERS = ["ruff==0.17.8", MYPY, "import-linter==2.18"]
+RUFF = "ruff==0.17.8"
+LINTERS = [RUFF, MYPY, "import-linter==2.18"]
 STUBS = [
     "types-jsonschema",
     "types-lxml",
@@ -33,6 +34,7 @@ SDKS = ["anthropic==2.25.0", "openai==3.76.1"]
 AGENT_LIBRARIES = ["claude-agent-sdk==0.2.205", "pydantic-ai-slim==2.82.0"]
 EVALHUB_SERVER = "eval-hub-server==1.0.2"
 LITELLM = "litellm[proxy]==1.108.22"
+SITE_BUILDERS = ["mkdocs==1.6.1", "mkdocs-material==9.8.3", "mkdocstrings-python==2.0.12"]
 PEERS = ["inspect-ai==0.3.298", "pydantic-evals==2.82.0"]
 
 
@@ -137,6 +139,14 @@ def cluster(session: nox.Session) -> None:
     """A real Ray cluster, which runs only where there is no network but loopback."""
     session.install("-e", ".[ray,test]")
     session.run(*without_network("pytest", "-q", "-m", "cluster", *session.posargs), external=True)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Builds the manual as a site, in dist/site. A broken link or a page outside the contents fails it."""
+    # The reference needs ruff to lay out long signatures.
+    session.install("-e", ".", *SITE_BUILDERS, RUFF)
+    session.run("mkdocs", "build", "-f", "docs/site/mkdocs.yml", env={"NO_MKDOCS_2_WARNING": "1"})
 
 
 @nox.session
