@@ -59,7 +59,7 @@ class TransientError(SkillEvalError):
 
 
 class AgentFailed(SkillEvalError):
-    """The agent gave up or ran out of turns or budget: the trial is `failed`, not an `error`."""
+    """The agent gave up, or ran out of turns or budget. The trial is then `failed`, and not an `error`."""
 
 
 class SkillEvalWarning(UserWarning):

@@ -14,19 +14,31 @@ _Number = TypeVar("_Number", int, float)
 
 @frozen
 class Message(Serializable):
-    """Text from the agent. `role` is "assistant", "reasoning" or, in a conversation, "user"."""
+    """Text that the agent or its user said.
+
+    Args:
+        text: What was said.
+        role: "assistant", "reasoning" or, in a conversation, "user".
+        parent: If a sub-agent said it, the id of the tool call that started the sub-agent.
+    """
 
     text: str
     role: str = field(default="assistant", kw_only=True)
     parent: str | None = field(default=None, kw_only=True)
-    """The id of the tool call that started the sub-agent which said this."""
 
     _shape = Shape(type="message")
 
 
 @frozen
 class ToolCall(Serializable):
-    """The agent called a tool."""
+    """The agent called a tool.
+
+    Args:
+        name: The name of the tool, such as "Bash" or "mcp__shop__order".
+        input: The arguments of the call.
+        id: The id that its `ToolResult` has too.
+        parent: If a sub-agent made the call, the id of the tool call that started the sub-agent.
+    """
 
     name: str
     input: Mapping[str, Any] = field(factory=dict)
@@ -38,7 +50,13 @@ class ToolCall(Serializable):
 
 @frozen
 class ToolResult(Serializable):
-    """What a tool gave back. Without an `id` it answers the latest unanswered call."""
+    """What a tool returned.
+
+    Args:
+        content: The result, as text.
+        id: The id of the call. With None, the result answers the latest call that has no result yet.
+        is_error: Whether the call failed.
+    """
 
     content: str = ""
     id: str | None = field(default=None, kw_only=True)
@@ -49,7 +67,11 @@ class ToolResult(Serializable):
 
 @frozen
 class SkillLoaded(Serializable):
-    """A skill's instructions entered the agent's context."""
+    """A skill's instructions entered the agent's context.
+
+    Args:
+        name: The name of the skill.
+    """
 
     name: str
 
@@ -58,22 +80,31 @@ class SkillLoaded(Serializable):
 
 @frozen(kw_only=True)
 class Usage(Serializable):
-    """What was consumed. Unknown amounts are None, and a trial's Usage events are added up."""
+    """The tokens, money and turns that were used. An unknown amount is None, and a trial's events are added up.
+
+    Args:
+        input_tokens: The input tokens, without the cached ones.
+        output_tokens: The output tokens.
+        cost_usd: The cost, in US dollars.
+        cache_read_tokens: The input tokens that were read from the cache.
+        cache_write_tokens: The input tokens that were written to the cache.
+        turns: The number of turns.
+        cost_is_estimate: Whether some of `cost_usd` was worked out from list prices, by the `prices` extra.
+    """
 
     input_tokens: int | None = None
-    """Without the cached tokens, which are counted apart."""
     output_tokens: int | None = None
     cost_usd: float | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     turns: int | None = None
     cost_is_estimate: bool = False
-    """Whether some of `cost_usd` was worked out from list prices, by the `prices` extra."""
 
     _shape = Shape(type="usage")
 
     @property
     def total_tokens(self) -> int | None:
+        """The sum of the known counts of input, output and cached tokens. None if no count is known."""
         return known_sum((self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens))
 
 

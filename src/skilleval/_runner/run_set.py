@@ -24,11 +24,18 @@ if TYPE_CHECKING:
 
 @frozen(repr=False, eq=False)
 class RunSet(Reported):
+    """The runs of several suites, with one gate. `run_all` returns it.
+
+    Attributes:
+        runs: The run of each suite, by the suite's name. For a skipped suite it is the earlier green run.
+        skipped: The names of the suites that did not run because of `skip_green`.
+        refused: The suites that could not start, each with the reason. This includes a suite's file that does not load,
+            and a link to a skill that is gone.
+    """
+
     runs: Mapping[str, Run]
-    """By the suite's name. For a skipped suite, the earlier green run."""
     skipped: tuple[str, ...]
     refused: Mapping[str, str]
-    """The suites that could not start, each with the reason."""
     _passed_over: dict[str, str] = field(factory=dict, init=False)
     """The files that look like suites and were not run, each with the reason."""
 
@@ -36,7 +43,11 @@ class RunSet(Reported):
 
     @property
     def gate(self) -> Gate:
-        """Red if any suite is red. Otherwise 2 if any could not be measured or could not start."""
+        """The gate of all the suites together.
+
+        Its exit code is 1 if any suite is red. Otherwise it is 2 if any suite could not be measured or could not start,
+        or if there was no suite.
+        """
         reasons: dict[int, list[str]] = {0: [], 1: [], 2: [f"{name}: {why}" for name, why in self.refused.items()]}
         for name, run in self.runs.items():
             reasons[run.gate.exit_code] += (f"{name}: {each}" for each in run.gate.reasons)

@@ -40,10 +40,30 @@ async def run_all(
     retry_errors: bool = False,
     **options: Unpack[RunnerKeywords],
 ) -> RunSet:
-    """Runs every suite under a folder, or the given ones, under one concurrency limit and one cost ceiling.
+    """Runs many suites under one concurrency limit and one cost ceiling.
 
-    `options` are a Runner's. With `skip_green`, a suite does not run if `runs_dir` or the `store` has a green run of
-    the same revision on the same agent. A suite that cannot start stops no other, but keeps the gate from being green.
+    A suite that cannot start does not stop the others, but it keeps the gate from being green. A key that is refused
+    during the run stops them all.
+
+    Args:
+        suites: A folder to search for suites, or a list of configs and paths. The search follows links to skills,
+            plugins and `evals` folders, and a skill that several paths lead to runs once. Templates and other tools'
+            files do not run and do not affect the gate. The summary and the report name them.
+        trials: The number of trials of each case, as for `Runner.run`.
+        skip_green: Whether to skip a suite that is unchanged and already green. The newest run in `runs_dir` or the
+            store with the same revision, agent and judges must be green, be whole and have at least as many trials. The
+            files that its hooks and mocks name must be the same too. A rescored run does not count, and a new version
+            of the agent program is not a change.
+        run_id: The start of each run's id. Give the same one again to resume.
+        retry_errors: Whether to run the trials that ended in `error` again, when resuming.
+        **options: The keyword arguments of `Runner`.
+
+    Returns:
+        The runs, and the suites that were skipped or refused.
+
+    Raises:
+        ConfigError: An argument is not valid, or a path in the list does not load.
+        UnavailableError: The store cannot be used, or a key was refused during the run.
     """
     shared = Runner(Config(), **options)
     prefix = checked_run_id(run_id or new_run_id("all"))

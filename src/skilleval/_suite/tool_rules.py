@@ -54,24 +54,34 @@ def _overrides(given: Mapping[str, str]) -> dict[str, str]:
 
 @frozen
 class ToolRule:
-    """Denies some tool calls, allows them on conditions, or answers the agent's questions.
+    """A rule that denies some tool calls, allows them on a condition, or answers the agent's questions.
 
-    Give `patterns` to write the rule directly. With only `match` and `prompt` it is prose, and a model
-    turns it into a direct rule once, before the run.
+    Give `patterns` to write the rule directly. A rule with `match` and no `patterns` is written in words, and a model
+    turns it into patterns once, before the run. If the model finds a condition that is unclear or is not about the
+    environment, the tools are denied with a warning. If it finds that the calls are always allowed, the rule is dropped
+    with a warning. If it finds no tool, or its reply is invalid twice, the run does not start.
+
+    Args:
+        patterns: Tool names or globs. A call that matches is denied, unless there are `env_checks` and they all pass.
+            `mcp__jira` covers every tool of that server, and `Bash` also covers `PowerShell` and `Monitor`.
+        input_filters: Regular expressions. If there are any, a shell command matches only when one is found in it,
+            ignoring case. Other tools match by name alone.
+        env_checks: For each variable, texts of which its value must contain one, ignoring case. This applies to the
+            value that the agent starts with, and to any that the command sets as `NAME=value`. An unset variable fails.
+        case_overrides: Answers to the agent's questions, by the exact text of the question.
+        match: Which calls the rule is about, in words. An agent whose call is denied is told this.
+        prompt: What to do with those calls, or how to answer questions, in words.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     patterns: Sequence[str] = field(default=(), converter=_patterns)
-    """Tool names or globs. A call that matches is denied, unless there are `env_checks` and they all pass."""
     input_filters: Sequence[str] = field(default=(), converter=_filters, kw_only=True)
-    """Regular expressions. With any, a shell command matches only if one is found in it, in either case."""
     env_checks: Mapping[str, Sequence[str]] = field(factory=dict, converter=_checks, kw_only=True)
-    """Variable -> texts, of which its value must contain one."""
     case_overrides: Mapping[str, str] = field(factory=dict, converter=_overrides, kw_only=True)
-    """Question -> answer."""
     match: str = field(default="", kw_only=True)
-    """Which calls the rule is about, in words. An agent that is denied is told this."""
     prompt: str = field(default="", kw_only=True)
-    """What to do with them, or how to answer questions, in words."""
 
     def __attrs_post_init__(self) -> None:
         raise_problems(self._problems())

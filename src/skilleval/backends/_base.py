@@ -16,24 +16,29 @@ from skilleval.models._local import Local
 
 
 class Backend(ABC):
-    """Runs an agent. Any callable of a Task is a backend; subclass this to tell the runner more."""
+    """The base class of backends. A backend runs an agent on a task.
+
+    Any function of a `Task` is also a backend. Subclass this to tell the runner what your agent can do, and implement
+    `__call__`. To get ready before anything is spent, and to set `version`, implement `__aenter__` and `__aexit__`.
+
+    Attributes:
+        skills_dir: The folder of the workspace in which the agent looks for skills.
+        supports: The fields of `Settings` that the backend honours, and any of "tools", "tool_rules", "plugins",
+            "conversation" and "sandbox". A config that needs anything else is refused before the run.
+        trigger_caveat: A warning to show when the agent is left to choose the skill.
+        shows_skill_use: False if the backend's events cannot show whether the skill was loaded.
+        model: The name of the model, if the backend was given one.
+        version: The version of the agent. It is known once the backend has been entered.
+        env: The variables that the backend adds for the agent. Secrets among them are redacted from the record.
+    """
 
     skills_dir: str = ".claude/skills"
-    """Where in the workspace the agent looks for skills."""
     supports: Collection[str] = frozenset()
-    """The Settings that it honours, and any of "tools", "tool_rules", "plugins", "conversation" and "sandbox".
-
-    A config that needs another is refused before the run.
-    """
     trigger_caveat: str | None = None
-    """Shown as a warning when the agent is left to choose the skill."""
     shows_skill_use: bool = True
-    """False when its events cannot tell whether the skill was loaded."""
     model: str | None = None
     version: str | None = None
-    """The agent's version, known once the backend has been entered."""
     env: Mapping[str, str] = {}
-    """Variables that it adds for the agent. Secrets among them are redacted from the record."""
     _reads_ignored_files: bool = True
     """False when its tools refuse a file that git ignores."""
     _runs_in_container: bool = False
@@ -41,10 +46,18 @@ class Backend(ABC):
 
     @property
     def name(self) -> str:
+        """The name of the backend in records and messages."""
         return type(self).__name__
 
     def problems(self, settings: Settings) -> Iterable[str]:
-        """Values of supported settings that it cannot honour, such as a kind of deny rule. Each stops the run."""
+        """Finds the values of supported settings that the backend cannot honour, such as one kind of deny rule.
+
+        Args:
+            settings: The settings that tasks will have.
+
+        Returns:
+            A message for each problem. If there is any, the run does not start.
+        """
         return ()
 
     def _case_problems(self, input: Mapping[str, Any]) -> Iterable[str]:
@@ -80,10 +93,22 @@ class Backend(ABC):
 
     @abstractmethod
     async def __call__(self, task: Task, /) -> str | None:
-        """Does the task, emitting events on the way, and gives the final reply.
+        """Runs the agent on one task. Many calls run at once, and each is cancelled at its timeout.
 
-        Raise AgentFailed when the agent gave up, TransientError for a fault worth another try, and
-        UnavailableError to stop the run. Any other exception makes the trial an error.
+        Work in `task.workspace` with `task.env`, and report what the agent does with `task.emit`. Triggering is not
+        measured for an agent that emits only `Usage`. An exception that is not listed below makes the trial an `error`,
+        and is kept in `trial.traceback`.
+
+        Args:
+            task: The work to do.
+
+        Returns:
+            The agent's final reply, or None to use its last message.
+
+        Raises:
+            AgentFailed: The agent gave up. The trial is `failed`.
+            TransientError: A temporary fault. The trial is tried again.
+            UnavailableError: No trial can work, for example because the key was refused. The run stops.
         """
 
 

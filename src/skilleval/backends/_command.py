@@ -20,10 +20,17 @@ from skilleval.backends._task import Task, run_confined
 
 
 class Command(Backend):
-    """Runs `argv` in the workspace. The prompt is on stdin, and stdout is the reply.
+    """A backend that runs any program in the workspace, with the prompt on stdin. Its stdout is the reply.
 
-    An exit code other than 0 fails the trial. A string is split like a shell line, but no shell runs it. In a
-    container, the program and its paths are the container's.
+    An exit code other than 0 fails the trial. The backend emits no events, so triggering is not measured. In a
+    container, the program and its paths are those of the container.
+
+    Args:
+        argv: The program and its arguments. A string is split like a shell line, but no shell runs it.
+        env: Variables to add for the program.
+
+    Raises:
+        ConfigError: `argv` is empty.
     """
 
     shows_skill_use = False

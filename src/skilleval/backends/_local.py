@@ -42,9 +42,25 @@ _EXAMPLES = (
 
 
 class Local(Backend):
-    """A real small model on this machine, with no key. It has no tools: its reply is its only output.
+    """A backend that runs a real, very small model on this machine, with no key. It needs the `local` extra.
 
-    `model`, `threads` and `context` are those of `models.Local`. A reply is cut at `max_tokens`.
+    A trial has two steps. First the model sees the skill's name and description, and picks that skill or none. Only a
+    pick counts as a trigger, and an explicit invocation skips this step. Then the model answers the prompt, with the
+    body of a picked skill as its system prompt. With the skill or without it, the model is asked to be brief. It has no
+    tools, so its reply is its only output.
+
+    The case's input files are put before the prompt, up to 12,000 bytes in all. The trial gets a note if a file or the
+    reply was cut. A prompt that does not fit in the context is an `error`.
+
+    Args:
+        model: The model to load, as for `models.Local`.
+        threads: The number of CPU threads. By default it is the number of physical cores, up to 8.
+        context: The most tokens in a request and its reply together.
+        temperature: The sampling temperature of both steps.
+        max_tokens: The most tokens in a reply.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     supports = frozenset({"system_prompt"})

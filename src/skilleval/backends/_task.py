@@ -33,21 +33,32 @@ class AdvisoryModel(str):
 
 @frozen(kw_only=True)
 class Settings:
-    """How the agent should run. A backend lists the ones it honours in `supports`."""
+    """The config's settings for the agent. A backend lists those that it honours in `supports`.
+
+    Attributes:
+        model: The name of the model.
+        subagent_model: The name of the model for sub-agents.
+        effort: How much the model should reason, such as "high".
+        system_prompt: Text to add to the agent's own system prompt.
+        max_turns: The most turns that the agent may take.
+        max_budget_usd: The most that the agent may spend on the task, in US dollars.
+        allow: Tool patterns such as "Read" or "Bash(git *)". If there are any, other tools that need permission are
+            refused.
+        deny: Tool patterns that are always refused.
+        permission_mode: Claude Code's permission mode.
+        agent_settings: The content of the agent program's own settings file.
+    """
 
     model: str | None = None
     subagent_model: str | None = None
     effort: str | None = None
     system_prompt: str | None = None
-    """Added to the agent's own system prompt."""
     max_turns: int | None = None
     max_budget_usd: float | None = None
     allow: Sequence[str] = ()
-    """Tool patterns such as "Read" or "Bash(git *)". When given, other tools that need permission are refused."""
     deny: Sequence[str] = ()
     permission_mode: str | None = None
     agent_settings: Mapping[str, Any] | None = None
-    """What the agent program's own settings file would hold."""
 
 
 def settings_in_use(settings: Settings) -> set[str]:
@@ -62,55 +73,79 @@ CASE_OVERRIDABLE = (*OVERRIDABLE, "sandbox")
 
 @frozen(kw_only=True)
 class Task:
-    """One piece of work for an agent. It never holds annotations, goldens or expectations."""
+    """One piece of work that a backend is given. It never holds annotations, goldens or expectations.
+
+    Attributes:
+        prompt: What the user says to the agent.
+        workspace: The folder to work in.
+        skill: The copy of the skill in the workspace, or in its plugin among `plugins`. None if there is no skill.
+        case_id: The id of the case.
+        trial: The number of the trial, from 1.
+        env: The whole environment for a child process: an allow-list of your variables, and the config's `env`. In a
+            container it has none of your variables, and is added to those of the image.
+        arguments: The skill's arguments, if it is invoked explicitly. `prompt` is then `/<skill> <arguments>`.
+        input: The input fields of the case.
+        inputs: The paths of the case's input files in the workspace.
+        timeout: The number of seconds after which the task is cancelled.
+        settings: The config's settings for the agent.
+        read_only: True when the agent serves as a judge model. It should then get only tools that read.
+        tools: The config's mock tools, for a backend that supports "tools". Use them through `call_tool`.
+        guard: The config's tool rules, for a backend that supports "tool_rules".
+        plugins: Copies of the plugin folders, for a backend that supports "plugins".
+        next_message: For a backend that supports "conversation": an async function that takes the agent's reply and
+            returns the user's next message, or None at the end. Any other backend is called again, with the earlier
+            turns as text.
+        sandbox: For a backend that supports "sandbox": a function that wraps a command line. See `confined`.
+        logs: Raw output and notes to keep with the transcript. Put the model that answered in `logs.model`, and those
+            of sub-agents in `logs.models`. They become `trial.models`, and a comparison says when they differ between
+            its runs.
+        emit: A function that records one event of the agent. It may be called from any thread.
+    """
 
     prompt: str
     workspace: Path
     skill: Skill | None = None
-    """The copy that is staged in the workspace, or in its plugin among `plugins`."""
     case_id: str = ""
     trial: int = 1
     env: Mapping[str, str] = field(factory=dict, repr=False)
-    """The whole environment for a child process: an allow-list of yours, plus the config's `env`.
-
-    In a container it has nothing of yours, and adds to the image's variables.
-    """
     arguments: str | None = None
-    """Set when the skill is invoked explicitly; `prompt` is then "/<skill> <arguments>"."""
     input: Mapping[str, Any] = field(factory=dict, repr=False)
     inputs: Sequence[str] = ()
-    """The workspace paths of the case's input files."""
     timeout: float | None = None
     settings: Settings = Settings()
     read_only: bool = False
-    """True when the agent serves as a judge model, and should get no tools but those that read."""
     tools: Sequence[BoundTool] = ()
-    """The config's mock tools. Set only for a backend that supports "tools"."""
     guard: Guard | None = None
-    """The config's tool rules. Set only for a backend that supports "tool_rules"."""
     plugins: Sequence[Path] = ()
-    """Staged copies of plugin folders. Set only for a backend that supports "plugins"."""
     next_message: Callable[[str], Awaitable[str | None]] | None = field(default=None, repr=False)
-    """Given the agent's reply, gives what the user says next, or None at the end.
-
-    Set only for a backend that supports "conversation". Others are called again with the earlier turns as text.
-    """
     sandbox: Callable[[Sequence[str]], Sequence[str]] | None = field(default=None, repr=False)
-    """Wraps a command line so that it runs confined. Set only for a backend that supports "sandbox"."""
     _container: RunningContainer | None = field(default=None, repr=False)
     _journal: TrialJournal | None = field(default=None, alias="ledger", repr=False)
     _attach: Callable[[str, bytes], None] = field(default=lambda name, content: None, repr=False)
     logs: Logs = field(factory=Logs, repr=False)
-    """Raw output to keep with the transcript."""
     emit: Callable[[Event], None] = field(default=lambda event: None, repr=False)
-    """Records something the agent did. It may be called from any thread."""
 
     def confined(self, argv: Sequence[str]) -> Sequence[str]:
-        """The command line to run for `argv`: in the sandbox, if there is one."""
+        """Wraps a command line so that it runs in the sandbox, if there is one.
+
+        Args:
+            argv: The program and its arguments.
+
+        Returns:
+            The command line to run.
+        """
         return self.sandbox(argv) if self.sandbox else argv
 
     async def call_tool(self, name: str, input: Mapping[str, Any]) -> ToolResult:
-        """Uses one of `tools` as an agent would: the rules apply, and the call and its result are recorded."""
+        """Calls one of `tools` as an agent would. The tool rules apply, and the call and its result are recorded.
+
+        Args:
+            name: The full name of the tool, such as "mcp__shop__order".
+            input: The input of the call.
+
+        Returns:
+            The result. It has `is_error` if the tool is unknown, or if the call was denied or failed.
+        """
         call = ToolCall(name, input, id=os.urandom(8).hex())
         self.emit(call)
         tool = next((tool for tool in self.tools if tool.spec.name == name), None)

@@ -26,7 +26,18 @@ CACHE_WRITES = "cache_creation_input_tokens"
 
 
 def atif(trial: Trial, path: StrPath | None = None) -> dict[str, Any]:
-    """The trial as a trajectory, in JSON data. With a `path` it is written there too."""
+    """Converts a trial to a trajectory in the Agent Trajectory Interchange Format (ATIF).
+
+    Args:
+        trial: The trial, such as `run.trials[0]`.
+        path: A file to write the trajectory to.
+
+    Returns:
+        The trajectory, as JSON data.
+
+    Raises:
+        ConfigError: `trial` is not a `Trial`, or the file cannot be written.
+    """
     expect(trial, Trial, "a Trial, such as run.trials[0]")
     info = wire.read(location_of(trial).folder / "run.json", RunInfo)
     outputs = trial.outputs

@@ -23,9 +23,13 @@ REPLAYED_NOTE = "Replayed from a trajectory: there are no files, and the time is
 
 
 class AtifReplay(Backend):
-    """A backend that plays back ATIF trajectories. No agent runs, and no files are made.
+    """A backend that plays back ATIF trajectories, so that they can be judged. No agent runs, and no files are made.
 
-    `trajectories` maps a case's id to a file or a dict, or to a list of them with one for each trial.
+    Args:
+        trajectories: For each case's id, a file or a dict, or a list of them with one for each trial.
+
+    Raises:
+        ConfigError: A trajectory cannot be read, or there is none.
     """
 
     # A suite's settings steered the agent when it ran; they must not keep its traces from being judged.

@@ -21,7 +21,18 @@ _LONGEST_CELL = 16_000
 
 
 def csv(result: Displayed, path: StrPath) -> Path:
-    """Writes the `to_records()` of a run, a comparison or the like. An apostrophe keeps text from being a formula."""
+    """Writes the `to_records()` of a result as a CSV file. Text that looks like a formula gets an apostrophe first.
+
+    Args:
+        result: A run, a comparison or another result.
+        path: The file to write.
+
+    Returns:
+        The path of the file.
+
+    Raises:
+        ConfigError: `result` is not a result, or the file cannot be written.
+    """
     expect(result, Displayed, "a Run, a Comparison, or another result that has to_records()")
     records = result.to_records()
     columns = list({name: None for record in records for name in record})

@@ -19,7 +19,20 @@ _TAGS = {"failure": "failure", "error": "error", "tolerated": "skipped"}
 
 
 def junit(run: Run, path: StrPath) -> Path:
-    """Writes one test for each trial. There is a failure just when the gate is red, and all is well just when green."""
+    """Writes a run as JUnit XML, with one test for each trial.
+
+    The file has a failure only when the gate is red. It has no failure and no error only when the gate is green.
+
+    Args:
+        run: The run. For a comparison, give `comparison.candidate`.
+        path: The file to write.
+
+    Returns:
+        The path of the file.
+
+    Raises:
+        ConfigError: `run` is not a `Run`, or the file cannot be written.
+    """
     from xml.etree import ElementTree
 
     expect(run, Run, "a Run, such as comparison.candidate")

@@ -13,9 +13,17 @@ from skilleval.export._writing import expect, write
 
 
 def markdown(result: Displayed, path: StrPath | None = None) -> str:
-    """The summary of a run, a comparison or the like, short enough for a comment on GitHub.
+    """Summarises a result in Markdown that is short enough for a comment on GitHub.
 
-    With a `path` it is written there too. The file that GITHUB_STEP_SUMMARY names is added to, not replaced.
+    Args:
+        result: A run, a comparison or another result.
+        path: A file to write the summary to. The file that `GITHUB_STEP_SUMMARY` names is added to, not replaced.
+
+    Returns:
+        The summary.
+
+    Raises:
+        ConfigError: `result` is not a result, or the file cannot be written.
     """
     expect(result, Displayed, "a Run, a Comparison, or another result")
     text = _report.markdown(result).rstrip("\n") + "\n"

@@ -33,9 +33,22 @@ def mlflow(
     tracking_uri: str | None = None,
     tags: Mapping[str, object] | None = None,
 ) -> str:
-    """Logs parameters, metrics and the report, and gives MLflow's id for the run. Needs the `mlflow` extra.
+    """Logs a run's parameters, metrics and report to MLflow. It needs the `mlflow` extra.
 
-    Logging a run again updates it. Whatever goes wrong in MLflow is an UnavailableError.
+    Logging the same run again updates it.
+
+    Args:
+        run: The run. For a comparison, give `comparison.candidate`.
+        experiment: The name of the experiment. The default is `MLFLOW_EXPERIMENT_NAME`, or else the suite's name.
+        tracking_uri: The tracking server or store. The default is MLflow's own.
+        tags: More tags for the run.
+
+    Returns:
+        MLflow's id for the run.
+
+    Raises:
+        ConfigError: `run` is not a `Run`.
+        UnavailableError: The extra is not installed, or something went wrong in MLflow.
     """
     expect(run, Run, "a Run, such as comparison.candidate")
     try:

@@ -41,10 +41,20 @@ class ExportMark:
 
 
 def skill_creator(comparison: Comparison, folder: StrPath) -> Path:
-    """Writes `folder`, such as "pdf-workspace/iteration-1", for skill-creator's aggregator and viewer to read.
+    """Writes a comparison as a folder that skill-creator's aggregator and viewer can read.
 
-    It holds the measured trials of the compared cases, each with its score as its `pass_rate`. It replaces an
-    earlier export in the same folder, and nothing else.
+    The folder holds the measured trials of the compared cases. Each has its score as its `pass_rate`.
+
+    Args:
+        comparison: The comparison.
+        folder: The folder, such as "pdf-workspace/iteration-1". An earlier export in it is replaced, and nothing else.
+
+    Returns:
+        The path of the folder.
+
+    Raises:
+        ConfigError: `comparison` is not a `Comparison`.
+        SkillEvalError: No case has a score in both runs, or the folder cannot be written.
     """
     check_awaited(comparison)
     if not isinstance(comparison, Comparison):

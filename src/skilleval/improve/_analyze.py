@@ -40,11 +40,21 @@ _DRAFTS = "drafts"
 
 @frozen(kw_only=True, repr=False, eq=False)
 class Analysis(Reported):
-    """A config that a model proposed. It has no cases yet, and its thresholds are guesses."""
+    """A config that a model proposed. `analyze` returns it.
+
+    Its judges are rubrics, ratings from 1 to 5, two builtins, and checks that a file exists or that a plain-text output
+    holds a string. Globs mean what they do in `FileExists`. The thresholds are the model's guesses. One more threshold
+    covers all trials, so that each case's own checks count.
+
+    Attributes:
+        config: The config. It has no cases yet.
+        summary: The model's account of what matters, and of where `judges.Command` would help.
+        cost_is_estimate: Whether some of `cost_usd` was worked out from list prices.
+        cost_usd: What the model's work cost, if that is known.
+    """
 
     config: Config
     summary: str
-    """The model's account of what matters."""
     cost_is_estimate: bool = False
     cost_usd: float | None
     _data: Mapping[str, Any]
@@ -53,9 +63,16 @@ class Analysis(Reported):
     _shape = Shape(omit=("config",), add=("_judges",))
 
     def save(self, path: StrPath | None = None) -> Path:
-        """Writes a new eval.yaml, with an empty folder for its cases, and gives its path.
+        """Writes the config as a new eval.yaml, with an empty `cases/` folder beside it.
 
-        By default it goes in the skill's evals/, or in the project's eval/.
+        Args:
+            path: The file to write. By default it is in the skill's `evals/`, or in the project's `eval/`.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            ConfigError: The file exists or cannot be written there, or the skill has no folder.
         """
         skill = self.config.load_skill()
         if skill and memory_folder_of(skill.path):
@@ -116,10 +133,26 @@ async def analyze(
     docs: StrPath | Iterable[StrPath] | None = None,
     prompt: str | Path | None = None,
 ) -> Analysis:
-    """Has `model` propose outputs, judges and thresholds for a skill or, in prompt mode, for `docs`.
+    """Asks a model to propose outputs, judges and thresholds for a skill, or for documents.
 
-    `prompt` says what the analysis should look at: text, or a Path to a file of it. Nothing is written until
-    you call `save()`. The model writes no code.
+    The model writes no code. No file is written until you call `save()` on the result.
+
+    Args:
+        skill: The folder of the skill. The model reads all of SKILL.md, then the files that it names, then the other
+            files that fit in 120,000 characters. The rest are listed by name, and dot files are left out.
+        model: A model, its name, or an agent program. The default is `EVAL_JUDGE_MODEL`, or else an installed agent
+            program.
+        docs: Documents to read in place of a skill. The config is then in prompt mode, where the agent works in a copy
+            of the project, and it has `generation.seeds` for `generate`.
+        prompt: What the analysis should look at, as text or as the `Path` of a file.
+
+    Returns:
+        The proposed config.
+
+    Raises:
+        ConfigError: An argument is not valid, or not exactly one of `skill` and `docs` was given.
+        UnavailableError: There is no model, or it cannot be used.
+        SkillEvalError: The model gave no usable answer.
     """
     if (skill is None) == (docs is None):
         raise ConfigError("Give either a skill's folder, or docs=[...] for prompt mode.")

@@ -41,15 +41,26 @@ _NO_SUITE = "holds no cases. Add evals/"
 
 @frozen(kw_only=True, repr=False, eq=False)
 class Generation(Reported):
-    """Cases that a model wrote. In their file they are drafts, which do not run until you pin them."""
+    """Cases that a model wrote. `generate` returns it. The saved cases are drafts, which do not run yet.
+
+    A case has a prompt, small text fixtures, the fields that the config's template uses, strings to find, and
+    expectations. With docs it also has `expected_files`. It is tagged `model-written`, and annotated with `category`
+    and `written_by`. Add any other annotations that your checks read.
+
+    Attributes:
+        cases: The cases that were kept.
+        rejected: Why each other case was left out.
+        findings: What `Dataset.lint` says about the kept cases, such as personal data, or a check for a fact that is in
+            the case's own prompt.
+        path: The file of drafts. None if nothing was saved.
+        cost_is_estimate: Whether some of `cost_usd` was worked out from list prices.
+        cost_usd: What the model's work cost, if that is known.
+    """
 
     cases: tuple[Case, ...]
     rejected: tuple[str, ...]
-    """Why each of the others was left out."""
     findings: tuple[Finding, ...]
-    """What `Dataset.lint` says of the cases that were kept, such as personal data."""
     path: Path | None
-    """None when nothing was saved."""
     cost_is_estimate: bool = False
     cost_usd: float | None
 
@@ -80,10 +91,30 @@ async def generate(
     traces: Trace | Iterable[Trace] | None = None,
     path: StrPath | None = None,
 ) -> Generation:
-    """Has `model` write `count` cases, 10 by default, and saves the usable ones as drafts in a new file.
+    """Asks a model to write cases, and saves the usable ones as drafts in a new file.
 
-    They come from `traces` (runs or ATIF files), else from the config's `generation.seeds`, else from the skill
-    or the docs. `config` may be a skill's folder that has no cases yet.
+    The cases come from `traces`, or else from the config's `generation.seeds`, or else from the skill or the docs.
+
+    A case is left out if its prompt holds all that it checks for, if it repeats a case or an earlier draft, if nothing
+    judges it, or if it names a document that does not exist. It is also left out if a fixture has an unsafe path, or is
+    text with a name such as `.xlsx`. If the model fails midway, the cases so far are saved.
+
+    Args:
+        config: A `Config`, an eval file, or the folder of a skill that has no cases yet.
+        model: A model, its name, or an agent program. The default is the config's judge model, or else
+            `EVAL_JUDGE_MODEL`, or else an installed agent program.
+        count: The number of cases to ask for. The default is 10. Seeds have counts of their own.
+        traces: Runs, their folders or ATIF files. The model sees up to 30 traces, failures first.
+        path: The new file. The default is `evals/cases.yaml` for a skill's first cases. Otherwise it is the next free
+            name in the folder that `generation.drafts` names, or in `evals/drafts/`.
+
+    Returns:
+        The cases that were kept, and the reasons for leaving out the others.
+
+    Raises:
+        ConfigError: An argument is not valid, `path` exists, or there is nothing to write cases from.
+        UnavailableError: There is no model, or it cannot be used.
+        SkillEvalError: The model failed before it wrote any case.
     """
     loaded = config if isinstance(config, Config) else await in_thread(_loaded, config)
     briefs = await in_thread(briefs_for, loaded, count, traces)

@@ -28,44 +28,61 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True, eq=False)
 class Attempt(Serializable):
-    """One proposed edit. "kept" only means that the search built on it."""
+    """One edit that `optimize` tried.
+
+    Attributes:
+        number: Its place in the search.
+        summary: The proposing model's description of the edit.
+        status: "kept" means only that the search built on the edit. A "dropped" edit did no better on the training
+            cases. A "rejected" edit was never run.
+        reason: Why it has that status.
+        diff: The difference from the best version before it.
+        run: Its run on the training cases, if it has one.
+        version: Its name in the history.
+    """
 
     number: int
     summary: str
-    """The proposer's words."""
     status: Literal["kept", "dropped", "rejected"]
-    """A dropped edit did no better on the training cases. A rejected one was never run."""
     reason: str
     diff: str = field(default="", repr=False)
-    """Against the best version before it."""
     run: Run | None = field(default=None, repr=False)
     version: str | None = None
-    """Its name in the history."""
 
 
 @frozen(kw_only=True, repr=False, eq=False)
 class Optimization(Reported):
-    """The outcome of a search for a better version. Nothing of yours has changed until you call `apply`."""
+    """The outcome of `optimize`. Your files do not change until you call `apply`.
+
+    Attributes:
+        target: What was edited.
+        improved: Whether the best edit beat the original on fresh trials of the held-out cases.
+        texts: The improved text of each file by its name, or of the prompt as "prompt". Empty unless `improved`.
+        attempts: Every edit that was proposed.
+        training: The ids of the training cases.
+        held_out: The ids of the held-out cases.
+        difference: The held-out test, which counts the trigger check too. None if the test was not made.
+        comparison: The two runs behind that test.
+        history: The history that holds the attempts.
+        cost_usd: The cost of the agent, the judges and the proposing model, over the whole job.
+        cost_is_estimate: Whether some of `cost_usd` was worked out from list prices.
+        stop_reason: Why the job is unfinished, if it is.
+        notes: Anything else that a reader should know.
+        run_id: The id of the job. Give it to `optimize` again to resume.
+    """
 
     target: Target
     improved: bool
-    """Whether the best edit beat the original on fresh trials of the held-out cases."""
     texts: Texts
-    """Each file's name, or "prompt", -> its improved text. Empty unless `improved`."""
     attempts: tuple[Attempt, ...]
     training: tuple[str, ...]
-    """Case ids, as is `held_out`."""
     held_out: tuple[str, ...]
     difference: Difference | None
-    """The one held-out test, with the trigger check counted. None if it was not made."""
     comparison: Comparison | None
-    """The two runs behind that test."""
     history: History
     cost_usd: float | None
-    """Of the agent, the judges and the proposer, over the whole job."""
     cost_is_estimate: bool = False
     stop_reason: str | None
-    """Why the job is unfinished, if it is. Pass `run_id` again to resume it."""
     notes: tuple[str, ...]
     run_id: str
     _original: Texts
@@ -80,6 +97,7 @@ class Optimization(Reported):
 
     @property
     def verdict_line(self) -> str:
+        """The outcome, in a sentence or two."""
         if self.stop_reason:
             return f'Unfinished. {self.stop_reason} To go on, pass run_id="{self.run_id}".'
         if self.difference is not None:
@@ -91,7 +109,15 @@ class Optimization(Reported):
         return "Nothing to improve: no training case fell short. Add harder cases, or give feedback."
 
     def apply(self) -> tuple[Path, ...]:
-        """Writes the improvement to your files, and gives their paths. If one has changed meanwhile, it writes none."""
+        """Writes the improvement to your files.
+
+        Returns:
+            The paths of the files.
+
+        Raises:
+            SkillEvalError: There is no improvement, the text has no file of its own, or a file has changed meanwhile or
+                cannot be replaced. No file is written then.
+        """
         if not self.improved:
             raise SkillEvalError(f"There is nothing to apply. {self.verdict_line}")
         if not self._sources:

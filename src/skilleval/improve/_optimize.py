@@ -58,11 +58,37 @@ async def optimize(
     history: History | StrPath | None = None,
     run_id: str | None = None,
 ) -> Optimization:
-    """Has `model` propose up to `iterations` edits, and confirms the best on cases that it never saw.
+    """Asks a model for edits to a skill, and tests the best one on cases that the model never saw.
 
-    The `target` is the "skill", its "description", the "docs" among the config's resources, or the "prompt".
-    It works on copies; call `apply()` on the result to change your files. The runner's `max_cost_usd` covers the
-    whole job, and the `run_id` of a job that stopped resumes it. The held-out test never reuses earlier trials.
+    It works on copies. Call `apply()` on the result to change your files. The held-out test never reuses earlier
+    trials. Once there is an edit worth testing, the search ends early enough to leave money for the test. A job that
+    has begun its test proposes no more edits, even when it is resumed.
+
+    Args:
+        runner: The runner of the suite. Its `max_cost_usd` covers the agent, the judges and the proposing model.
+        model: The model that proposes edits: a model, its name, or an agent program. The default is the judge model of
+            the runner, the config or `EVAL_JUDGE_MODEL`, or else an installed agent program.
+        target: What to edit, up to 120,000 characters. "skill" is SKILL.md and the skill's other text files, including
+            scripts, but not dot files, `hooks/` or fixtures. In front matter, only the skill's description may change.
+            "description" is that description alone. "docs" and "prompt" are for a config with no skill. The default is
+            the skill, or else the docs, or else the prompt.
+        docs: The files or folders that may be edited. The default is the prose files among the config's `resources`. A
+            case's fixtures and goldens are never edited.
+        feedback: One or more results of `run.review()`.
+        iterations: The most edits to propose.
+        trials: The number of trials of each case, in each run.
+        holdout: The share of the cases to hold out, for `Dataset.split`.
+        seed: The seed for `Dataset.split`.
+        history: The `History` that gets every attempt, or its folder. Only a confirmed edit becomes its best version.
+            The default is `<runs_dir>/<run_id>-history`.
+        run_id: The id of the job. Give that of an unfinished job to resume it, without paying for anything twice.
+
+    Returns:
+        The attempts, the held-out test and any improvement.
+
+    Raises:
+        ConfigError: An argument is not valid, there is nothing to edit, or the suite is too small to show a gain.
+        UnavailableError: The agent or a model cannot be used.
     """
     if not isinstance(runner, Runner):
         raise ConfigError(f"runner: {runner!r:.60} is not a Runner. Give Runner(config, backend=...).")

@@ -41,45 +41,59 @@ _ROUNDING = 1e-9
 
 @frozen(kw_only=True, eq=False)
 class Mutant(Serializable):
-    """The skill with one thing broken, and what the suite made of it."""
+    """A copy of the skill with one thing broken, and whether the suite noticed.
+
+    Attributes:
+        name: "empty body", "unrelated description", "without the opening text", or a name such as "without ## Parking"
+            or "without scripts/book.py". A section ends at the next heading of any level.
+        kind: Which part of the skill was broken.
+        is_noticed: Whether it did significantly worse than the intact skill.
+        doubt: Why the suite may still cover an unnoticed break: trials were too few or not measured, or a case did
+            worse in a way that could be chance. None if there is no such reason.
+        cases: The ids of the cases that noticed it.
+        delta: The mean change from the intact skill, from -1 to 1. It counts the trigger check too.
+        p_value: The p-value of a loss, corrected for the number of mutants.
+        run: The run of the suite on this copy.
+    """
 
     name: str
-    """"empty body", "unrelated description", or like "without ## Parking" and "without scripts/book.py"."""
     kind: Kind
     is_noticed: bool
     doubt: str | None
-    """Why an unnoticed break may yet be covered, as with too few trials. None when there is no such reason."""
     cases: tuple[str, ...]
-    """The cases that noticed it."""
     delta: float | None
-    """The mean change from the intact skill, from -1 to 1, with the trigger check counted."""
     p_value: float
-    """For a loss, corrected for the number of mutants."""
     run: Run = field(repr=False)
     _section: Section | None = field(repr=False)
 
 
 @frozen(kw_only=True, repr=False, eq=False)
 class Sabotage(Reported):
-    """Which breaks of a skill its suite noticed. Every mutant is in `noticed` or in `unnoticed`."""
+    """The outcome of `sabotage`: which breaks of a skill its suite noticed.
+
+    Attributes:
+        mutants: Every broken copy. Each is in `noticed` or in `unnoticed`.
+        intact: The runs of the unchanged skill. Their trials are pooled.
+        notes: Anything else that a reader should know.
+        run_id: The id of the job. Give it to `sabotage` again to resume.
+    """
 
     mutants: tuple[Mutant, ...]
     intact: tuple[Run, ...]
-    """The runs of the skill as it is. Their trials are pooled."""
     notes: tuple[str, ...]
     run_id: str
-    """Pass it again to resume."""
     _text: str
 
     _shape = Shape(omit=("noticed", "unnoticed"))
 
     @property
     def noticed(self) -> tuple[Mutant, ...]:
+        """The mutants that did significantly worse than the intact skill."""
         return tuple(each for each in self.mutants if each.is_noticed)
 
     @property
     def unnoticed(self) -> tuple[Mutant, ...]:
-        """Those with no evidence against them, including any that could not be measured. See each one's `doubt`."""
+        """The other mutants, including any that could not be measured. See the `doubt` of each."""
         return tuple(each for each in self.mutants if not each.is_noticed)
 
     @property
@@ -89,10 +103,12 @@ class Sabotage(Reported):
 
     @property
     def cost_usd(self) -> float | None:
+        """What all the runs are known to have cost."""
         return known_sum(run.cost_usd for run in (*self.intact, *(each.run for each in self.mutants)))
 
     @property
     def verdict_line(self) -> str:
+        """The outcome, in a sentence or two."""
         line = f"The suite noticed {len(self.noticed)} of {pluralize(len(self.mutants), 'break')}."
         if doubtful := sum(each.doubt is not None for each in self.mutants):
             line += f" For {doubtful} there were too few measured trials to tell."
@@ -118,10 +134,22 @@ class Sabotage(Reported):
 async def sabotage(
     runner: Runner, *, trials: int = 3, cases: Cases | None = None, run_id: str | None = None
 ) -> Sabotage:
-    """Breaks copies of the skill, runs the suite on each, and tells which breaks it noticed. It needs no model.
+    """Runs the suite on broken copies of the skill, and reports which breaks it noticed.
 
-    It says how many trials that takes before it starts. The runner's `max_cost_usd` covers them all, and the
-    `run_id` of a job that stopped resumes it.
+    It needs no model of its own. Before it starts, it says how many trials it will take.
+
+    Args:
+        runner: The runner of the suite. Its `max_cost_usd` covers the whole job.
+        trials: The number of trials of each case, on each copy.
+        cases: The cases to run, as for `Runner.run`. The default is all of them.
+        run_id: The id of the job. Give that of an unfinished job to resume it.
+
+    Returns:
+        The broken copies, each with its result.
+
+    Raises:
+        ConfigError: An argument is not valid, or the config has no skill or no cases.
+        UnavailableError: The agent or the judge model cannot be used.
     """
     if not isinstance(runner, Runner):
         raise ConfigError(f"runner: {runner!r:.60} is not a Runner. Give Runner(config, backend=...).")

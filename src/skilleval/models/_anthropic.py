@@ -22,7 +22,33 @@ _API = "anthropic"
 
 
 class Anthropic(HttpModel):
-    """A Claude model. The key and URL default to ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL."""
+    """A Claude model, at Anthropic or at any server with the Messages API.
+
+    Call it with a `Request`. Connections stay open inside `async with`, and while calls overlap. It works in any event
+    loop and can be pickled; the pickle holds its key.
+
+    The API needs a limit on the reply, and thinking counts against it. For a request with no `max_tokens`, the limit is
+    16,000 tokens, or 8,192 if the model refuses that.
+
+    Args:
+        model: The name of the model, such as "claude-haiku-4-5".
+        base_url: The server. The default is `ANTHROPIC_BASE_URL`, or else Anthropic's. `HTTPS_PROXY` and `NO_PROXY`
+            apply, except on loopback.
+        api_key: The default is `ANTHROPIC_API_KEY`, or else `ANTHROPIC_AUTH_TOKEN`. With "", no key is sent. The key
+            never appears in a `repr` or an error.
+        headers: Headers for each request. They replace skilleval's own of the same name. Values of 8 or more characters
+            are redacted like keys, except plain words in a label such as `X-Team`, `X-Project`, `X-Environment` or
+            `X-Title`.
+        prices: The prices of tokens. Without them, the cost is the one that the server reports, or else an estimate
+            from list prices, or else None.
+        timeout: The seconds to wait for the server, for each attempt.
+        max_retries: The number of further attempts after a temporary fault. The wait is the server's `Retry-After`, or
+            else starts near 0.5 s and doubles. All requests of this model wait together. The header `x-should-retry`
+            overrides the status.
+
+    Raises:
+        ConfigError: An argument is not valid.
+    """
 
     def __init__(
         self,

@@ -27,10 +27,24 @@ _DEFAULT_MAX_TOKENS = 1024
 
 
 class Local:
-    """A small model run by llama.cpp, which stays loaded inside `async with`.
+    """A small model that llama.cpp runs on this machine. It needs the `local` extra.
 
-    `model` is a GGUF file, a hub model ("owner/name"), or a file in one ("owner/name/file.gguf").
-    `context` is the most tokens that a request and its reply may hold together.
+    Wrap several calls in `async with`, or each call loads the model again. The model runs in a process on 127.0.0.1,
+    which ends with the block or with your process.
+
+    The first use downloads the weights to `~/.cache/huggingface/hub` (`HF_HUB_CACHE`), and converts them to an 8-bit
+    GGUF file in `~/.cache/huggingface/assets/skilleval` (`HF_ASSETS_CACHE`). You may then delete the download. Delete
+    the GGUF file to get a newer version. `HF_HOME` or `XDG_CACHE_HOME` moves both folders, and `HF_ENDPOINT` and
+    `HF_TOKEN` work as usual. An interrupted download is safe to start again, and a second process waits for the first.
+
+    Args:
+        model: A GGUF file, a GGUF file on the hub ("owner/name/file.gguf"), or a hub model to convert ("owner/name").
+            Only models built like SmolLM2 can be converted. Any other is refused before its weights are downloaded.
+        threads: The number of CPU threads. By default it is the number of physical cores, up to 8.
+        context: The most tokens in a request and its reply together.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     def __init__(self, model: StrPath = DEFAULT_MODEL, *, threads: int | None = None, context: int = 8192) -> None:

@@ -49,10 +49,27 @@ _DEFAULT_API = cast("Literal['chat']", _UnlessNeeded("chat"))
 
 
 class OpenAI(HttpModel):
-    """A model at OpenAI or, with `base_url`, at Ollama, vLLM, llama.cpp, OpenRouter and the like.
+    """A model at OpenAI, or at a compatible server such as Azure OpenAI, OpenRouter, Ollama, vLLM or llama.cpp.
 
-    The key and URL default to OPENAI_API_KEY (at OpenRouter, OPENROUTER_API_KEY) and OPENAI_BASE_URL.
-    Unless `api` is given, OpenAI's reasoning models get the Responses API, as does a model whose server asks for it.
+    Call it with a `Request`. Connections stay open inside `async with`, and while calls overlap. It works in any event
+    loop and can be pickled; the pickle holds its key.
+
+    Args:
+        model: The name of the model. At Azure, it is the name of the deployment.
+        base_url: The server. The default is `OPENAI_BASE_URL`, or else OpenAI's. For Azure, give the resource's bare
+            address, or a URL that ends in `/openai/v1` or in `/openai/deployments/DEPLOYMENT?api-version=VERSION`, with
+            or without `/chat/completions`.
+        api_key: The default is `OPENAI_API_KEY`, or the provider's own variable at OpenRouter, Azure and Gemini. With
+            "", no key is sent. At Azure, an Entra token works too.
+        api: "chat" for Chat Completions, or "responses". If you leave it out, Chat Completions is used, except for
+            GPT-5 and later and the o-series at OpenAI, and where the server asks for Responses.
+        headers: Headers for each request, as for `Anthropic`.
+        prices: The prices of tokens, as for `Anthropic`.
+        timeout: The seconds to wait for the server, for each attempt.
+        max_retries: The number of further attempts after a temporary fault, as for `Anthropic`.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     def __init__(

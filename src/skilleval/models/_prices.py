@@ -26,7 +26,14 @@ def _check(_: object, attribute: Attribute[Any], price: object) -> None:
 
 @frozen(kw_only=True)
 class Prices:
-    """US dollars per million tokens. Cached tokens with no price of their own cost as much as input."""
+    """The prices of a model's tokens, in US dollars per million.
+
+    Args:
+        input: The price of input tokens.
+        output: The price of output tokens.
+        cache_read: The price of tokens that are read from the cache. The default is `input`.
+        cache_write: The price of tokens that are written to the cache. The default is `input`.
+    """
 
     input: float = field(validator=_check)
     output: float = field(validator=_check)

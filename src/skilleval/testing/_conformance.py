@@ -41,11 +41,32 @@ async def check_backend(
     translate: Callable[[ToolCall], ToolCall] | None = None,
     timeout: float = 60,
 ) -> list[str]:
-    """Tries a backend on a scripted model, and raises an AssertionError that lists every fault found.
+    """Tests a backend on a scripted model, at no cost.
 
-    `make` points a new backend at the server that it is given. The model calls Claude Code's tools, such as
-    Bash and Skill; `translate` turns each call into one for your agent. `timeout` is for each task, in seconds.
-    It gives the names of the checks that applied.
+    | Check | The backend must | Applies |
+    |---|---|---|
+    | `reply` | Pass on the whole prompt, and return the last message | Always |
+    | `skill unused`, `skill chosen`, `skill invoked` | Offer the skill, and report if it loaded | `shows_skill_use` |
+    | `shell` | Run commands in the workspace with `task.env`, and mark one that fails | When a shell is offered |
+    | `deny`, `system prompt`, `mock tool` | Honour them | When in `supports` |
+    | `refused key`, `rate limit`, `bad request` | Raise the right error | Always |
+    | `cancel` | Stop within 10 s | Always |
+
+    For `reply`, the backend must also count tokens correctly or not at all, and must not show the model any skill from
+    the task's `HOME` or from above the workspace.
+
+    Args:
+        make: A function that takes a `ScriptedModel` and returns a new backend that uses it.
+        translate: The model calls `Bash`, `Skill` and `mcp__shop__order`. If your agent has other names for them, give
+            a function that turns each call into one for your agent.
+        timeout: The seconds allowed for each task.
+
+    Returns:
+        The names of the checks that applied.
+
+    Raises:
+        AssertionError: The backend failed a check. The message lists every fault.
+        ConfigError: `make` is not a function.
     """
     if isinstance(make, Backend) or not callable(make):
         raise ConfigError("check_backend needs a function, as in `lambda model: MyAgent(base_url=model.url)`.")

@@ -38,14 +38,17 @@ def context(
     case: Case | None = None,
     model: Model | Sequence[object] | None = None,
 ) -> Context:
-    """A `Context` for a unit test of a judge, as if an agent had just done this. Call the judge with it.
+    """Makes the `Context` that a judge would get after an agent's work, for a unit test of the judge.
 
     Args:
         reply: The agent's reply. By default it is the last message in `events`.
-        files: What the agent wrote: workspace path -> text, bytes, or the `Path` of a file or folder to copy.
+        files: The files that the agent wrote. Each workspace path has text, bytes, or the `Path` of a file or folder.
         events: The agent's transcript.
         case: The case. Its files are in the workspace too, and one that is also in `files` counts as edited.
         model: The judge model, or a list of the answers that it gives in turn: instances, dicts or plain values.
+
+    Returns:
+        The context to call the judge with.
 
     Raises:
         ConfigError: An argument has the wrong type, or a path is outside the workspace.

@@ -17,7 +17,17 @@ _SMALL_USAGE = Usage(input_tokens=10, output_tokens=5)
 
 @frozen
 class Answer:
-    """A model's reply in full. A plain str or a ToolCall is short for one."""
+    """A step of a script in which the model replies. A plain `str` or a `ToolCall` is short for one.
+
+    Args:
+        text: What the model says.
+        tool_calls: The tools that it calls.
+        usage: The tokens to report. The default is 10 in and 5 out.
+        stop: Why the answer ends.
+        delay: The seconds to wait before replying.
+        reasoning: What the model thought first. It is sent signed, in the API's own form. A request that answers the
+            tool calls without bringing it back gets HTTP 400.
+    """
 
     text: str = ""
     tool_calls: Sequence[ToolCall] = field(default=(), kw_only=True)
@@ -26,14 +36,19 @@ class Answer:
         default="end", kw_only=True, validator=validators.in_(("end", "length", "refusal"))
     )
     delay: float = field(default=0, kw_only=True)
-    """Seconds to wait before replying."""
     reasoning: str = field(default="", kw_only=True)
-    """What the model thought first. With tool calls, the next request must bring it back."""
 
 
 @frozen
 class Fault:
-    """An HTTP error or, with no status, a connection that is dropped."""
+    """A step of a script in which the server gives an HTTP error, in the API's own form.
+
+    Args:
+        status: The HTTP status. With None, the connection is dropped.
+        message: The text of the error.
+        headers: Headers to send, such as `Retry-After`.
+        delay: The seconds to wait first.
+    """
 
     status: int | None = None
     message: str = "scripted fault"
@@ -43,24 +58,31 @@ class Fault:
 
 @frozen(kw_only=True)
 class ModelRequest:
-    """A request that the server received, in the same terms for every API."""
+    """A request that a `ScriptedModel` received, in the same terms for every API.
+
+    Attributes:
+        path: The path of the URL, without the query.
+        headers: The headers, by lower-case name.
+        body: The JSON body, as it was sent.
+        model: The model that was asked for.
+        system: The system prompt.
+        messages: Each message that has text.
+        tools: The names of the tools that were offered.
+        tool_results: The results of earlier tool calls.
+        schema: The JSON Schema that the reply was asked to fit, if any.
+        turn: How many times the model has already answered in this conversation.
+    """
 
     path: str
-    """Without the query."""
     headers: Mapping[str, str] = field(repr=False)
-    """By lower-case name."""
     body: Mapping[str, Any] = field(repr=False)
     model: str | None
     system: str
     messages: Sequence[Message]
-    """The text of each message that has any."""
     tools: Sequence[str]
-    """The names of the tools on offer."""
     tool_results: Sequence[ToolResult]
     schema: Mapping[str, Any] | None
-    """The JSON Schema that the reply was asked to fit."""
     turn: int
-    """How many times the model has already answered in this conversation."""
 
     @property
     def text(self) -> str:

@@ -24,12 +24,29 @@ _WIRES: tuple[Wire, ...] = (_anthropic, _openai_chat, _openai_responses, _gemini
 
 
 class ScriptedModel:
-    """Stands in for the Anthropic, OpenAI and Gemini APIs for the length of a `with` block.
+    """A model server on 127.0.0.1 that follows a script, for the length of a `with` block.
 
-    The script is a list of steps, which each conversation goes through from the start, or a function from
-    a ModelRequest to a step. A function runs on the request's own thread, so it may block; if it raises,
-    so does the `with` block when it ends. With `strict`, a request that the real service would refuse is refused,
-    and does not reach the script.
+    It speaks Anthropic Messages, OpenAI Chat Completions, OpenAI Responses without `previous_response_id`, and Gemini
+    `generateContent`, with or without streaming. It accepts any key. Each connection has its own thread, so hundreds of
+    requests can wait at once. In the Responses API, a tool in a namespace is called "namespace.tool", and a free-form
+    tool takes `{"input": text}`.
+
+    With `strict`, it refuses these requests, as the real services do:
+
+    - Anthropic and OpenAI: a tool call with no result, or a result with no call.
+    - Messages: no `max_tokens`, an empty message, a body over 32 MB, or an image of the wrong type, over 5 MB or over
+      8,000 px (2,000 px when there are more than 20 images).
+    - Chat Completions: tools for `gpt-5.5` to `gpt-5.9` while they reason, or a tool name over 64 characters.
+    - Responses: a reasoning item that nothing follows.
+
+    Args:
+        script: A step, a list of steps, or a function from a `ModelRequest` to a step. A step is a `str`, a `ToolCall`,
+            an `Answer` or a `Fault`. The function may block. If it raises, the client gets HTTP 400, and the `with`
+            block raises when it ends.
+        strict: Whether to refuse the requests that are listed above. They are recorded, but do not reach the script.
+
+    Attributes:
+        requests: Every request so far, in the order of arrival.
     """
 
     def __init__(self, script: Script | Step, *, strict: bool = False) -> None:
@@ -39,7 +56,6 @@ class ScriptedModel:
         self._script = script if callable(script) else Steps(script)
         self._server: _Server | None = None
         self.requests: list[ModelRequest] = []
-        """Every request so far, in the order of arrival."""
 
     @property
     def url(self) -> str:

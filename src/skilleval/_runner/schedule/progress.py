@@ -24,7 +24,14 @@ _SECONDS_AFTER_CANCEL = 5
 
 @frozen
 class RunStarted(Serializable):
-    """`done` of the run's `total` trials were already there, when it resumes. `estimate` is for the others."""
+    """A run has started or resumed.
+
+    Attributes:
+        run_id: The id of the run.
+        done: The number of trials that the run already had.
+        total: The number of trials in the whole run.
+        estimate: The estimate for the trials that remain.
+    """
 
     run_id: str
     done: int
@@ -36,6 +43,14 @@ class RunStarted(Serializable):
 
 @frozen
 class TrialStarted(Serializable):
+    """A trial has started.
+
+    Attributes:
+        run_id: The id of the run.
+        case_id: The id of the case.
+        index: The number of the trial, from 1.
+    """
+
     run_id: str
     case_id: str
     index: int
@@ -45,7 +60,14 @@ class TrialStarted(Serializable):
 
 @frozen
 class TrialFinished(Serializable):
-    """The trial is safe on disk. `done` and `total` count every run of the call, so both arms of a comparison."""
+    """A trial has been judged and saved.
+
+    Attributes:
+        run_id: The id of the run.
+        trial: The trial, with its scores.
+        done: The number of finished trials. It counts every run of the call, such as both arms of a comparison.
+        total: The number of trials in those runs.
+    """
 
     run_id: str
     trial: Trial
@@ -57,7 +79,11 @@ class TrialFinished(Serializable):
 
 @frozen
 class RunFinished(Serializable):
-    """The run's record is closed. If it was cancelled or stopped early, `run.state` is "unfinished"."""
+    """A run has ended, and its record is closed.
+
+    Attributes:
+        run: The run. If it was cancelled or stopped before its end, `run.state` is "unfinished".
+    """
 
     run: Run
 

@@ -41,21 +41,32 @@ _RULES = frozenset({"allow", "deny", "tool_rules"})
 
 
 class ACP(Backend):
-    """An agent program that speaks the Agent Client Protocol on its stdin and stdout. Needs the `acp` extra.
+    """A backend for any agent program that speaks the Agent Client Protocol. It needs the `acp` extra.
 
-    Each trial starts the program in the workspace, with a new, empty home folder. It spends money, and the
-    workspace is not a sandbox.
+    Each trial starts the program in the workspace, with a new, empty home folder. The agent's shell has that `HOME`
+    too, but outside a sandbox `XDG_CACHE_HOME` stays yours. The agent spends money, and the workspace is not a sandbox.
+
+    For resuming and reuse, the agent is the same when its name, version, command, scripts and options are the same. The
+    content of `login` files does not count, so put settings in `home_files`. An agent that gives no version is
+    identified by a hash of its program.
+
+    The protocol has an error code only for a missing login. Other faults are recognised by an HTTP status or by their
+    words, and a fault that the agent reports as an ordinary reply is judged as a reply. A message that breaks the
+    protocol, or a turn with no output and no tokens, is an `error`.
 
     Args:
-        argv: The command that starts the agent in ACP mode. A string is split like a shell line.
-        model: One of the models that the agent offers. It wins over the config's.
-        skills_dir: Where in the workspace the agent looks for skills.
-        env: Variables for the program, such as its key.
-        login: Files in your home folder that hold the agent's login, as paths from there.
-        home_files: Files to write in the agent's home folder, such as its settings: the text for each path.
-        auth_method: The id of a way to sign in, for an agent that must be told which to use.
+        argv: The command that starts the agent in ACP mode. A string is split like a shell line. It runs in the
+            workspace, so name a script by its absolute path.
+        model: One of the models that the agent offers. It overrides the config's model.
+        skills_dir: The folder of the workspace in which the agent looks for skills.
+        env: Variables for the program, such as its key. Your own keys are not passed on.
+        login: The files that hold the agent's login, as paths from your home folder, such as
+            ".local/share/opencode/auth.json". A token that the agent refreshes is kept.
+        home_files: Files to write in the agent's home folder, such as `{".gemini/settings.json": "{}"}`.
+        auth_method: The id of a way to sign in, for an agent that must be told. The error for a missing login lists the
+            ids.
         asks_permission: Whether the agent is set to ask before it uses a tool. Allow, deny and tool rules need this.
-        shows_skill_use: Whether every skill that it loads shows in its tool calls. By default this is True only
+        shows_skill_use: Whether every skill that the agent loads shows in its tool calls. By default this is True only
             for the agents that have been tested.
 
     Raises:
@@ -99,7 +110,16 @@ class ACP(Backend):
         return f"ACP({self._argv}, model={self.model!r})"
 
     def problems(self, settings: Settings) -> Iterator[str]:
-        """Values that it cannot honour. For a model, an effort or a system prompt it asks the agent, and blocks."""
+        """Finds the settings that the agent cannot honour.
+
+        For a model, an effort or a system prompt, this starts the agent to ask it, and blocks.
+
+        Args:
+            settings: The settings that tasks will have.
+
+        Yields:
+            A message for each problem.
+        """
         yield from self._rule_problems(settings)
         settings = evolve(settings, model=self.model or settings.model)
         if settings.model or settings.effort or settings.system_prompt:

@@ -41,10 +41,49 @@ _SKILLS_INTRODUCTION = (
 
 
 class Agent(Backend):
-    """An agent made from a model: it loads skills on demand, and has file tools that stay in the workspace.
+    """The built-in agent, which works with any model that can call tools.
 
-    `model` is a model or its name; with None, the config's `model` names it. `tools` are functions or Tools.
-    It has a shell when there is a sandbox. `shell=True` gives it one without, and `shell=False` never.
+    Its system prompt lists each skill's name and description, and includes the workspace's `AGENTS.md` and `CLAUDE.md`.
+    A skill with `disable-model-invocation` is not listed. An explicit invocation sends the skill's body at once, with
+    `$ARGUMENTS`, `$ARGUMENTS[0]`, `$0`, the names in `arguments` and `${CLAUDE_SKILL_DIR}` filled in. Other front
+    matter has no effect.
+
+    | Tool | Fields | Limits |
+    |---|---|---|
+    | `Skill` | `skill`, `args` | Offered when a skill is installed |
+    | `Read` | `file_path`, `offset`, `limit` | 16 MB, and no PDFs. Large pictures are scaled down |
+    | `Write` | `file_path`, `content` | |
+    | `Edit` | `file_path`, `old_string`, `new_string`, `replace_all` | 16 MB |
+    | `Glob` | `pattern`, `path` | 200 files. Skips `.git`, `node_modules` and `__pycache__` |
+    | `Grep` | `pattern`, `path`, `glob` | As `Glob`. Python's regular expressions, 200 lines, 32 MB and 20 s |
+    | `Bash` | `command`, `timeout` | 2 minutes, or 10 if asked. Each call has a new shell and leaves nothing running |
+    | `AskUserQuestion` | `questions` | Offered when there are tool rules |
+
+    Calls run one after another. Each result, except a skill's text, is cut visibly at 50,000 characters.
+
+    The config's settings have these effects:
+
+    - `max_turns` limits the model calls for each user message. The default is 50.
+    - `max_budget_usd` is checked after each model call, so the last call can exceed it. An API model needs `prices=` or
+      a list price, except at OpenRouter. If a model of your own reports no cost, the trial gets a note.
+    - `allow` leaves only the tools that it names, with `Read`, `Skill`, `AskUserQuestion` and mock tools. It never
+      turns the shell on. `Edit(output/**)` also covers `Write`. `Bash(git *)` allows single commands, with none of ``;
+      & | < > ( ) $ ` ``.
+    - `deny` takes tools (`Write`, `mcp__jira`), skills (`Skill(tea)`) and paths as in `.gitignore`. `Read(secret/**)`
+      also covers `Glob`, `Grep` and `Edit`.
+
+    A trial fails when the agent runs out of turns, budget or context, when the model refuses, or when the final reply
+    is cut at the token limit. A first request that is too long is an `error`.
+
+    Args:
+        model: A model or its name. With None, the config's `model` is used.
+        tools: More tools, as functions or `Tool`s. A tool of the config replaces one with the same name.
+        shell: None gives the agent `Bash` only in a sandbox. True always does, with all your rights. False never does.
+        temperature: The temperature of each request. By default it is the model's own.
+        max_tokens: The most tokens in each reply. By default it is the model's own limit.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     def __init__(

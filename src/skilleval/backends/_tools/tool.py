@@ -72,22 +72,46 @@ def _as_condition(when: Mapping[str, Any]) -> dict[str, Any]:
 
 @frozen
 class Tool:
-    """A tool for the agent. A `name` that is not "mcp__<server>__<tool>" gets the server "tools".
+    """A mock tool for the agent. It gives a canned answer, or calls a Python function.
 
-    With a `function`, sync or async, the description and the input schema come from its docstring and its
-    signature unless they are given. Without one, a call gets the first of `results` that fits, or else `result`.
+    Input that does not fit the schema gets a tool error, and no call is made.
+
+    Args:
+        name: The name that judges see, `mcp__<server>__<tool>`. Any other name gets the server `tools`.
+        function: A sync or async function, which is called with the input's fields as keywords. It may return text,
+            JSON data, a dataclass or a `Tool.Result`. Keywords bound with `functools.partial` are hidden from the
+            agent.
+        description: What the agent is told about the tool. By default it comes from the function's docstring.
+        input_schema: The JSON Schema of the input. By default a canned tool takes any input, and a function's schema
+            comes from its signature. That works for `str`, `int`, `float`, `bool`, `list`, `dict`, `Literal`,
+            `TypedDict` and unions of those. For other types give a schema; the function then gets plain JSON data.
+        result: The canned answer: text, JSON data or a `Tool.Result`. With no `results`, the default is "OK".
+        results: Canned answers that depend on the input. The first whose `when` fits is used, or else `result`. If
+            there is neither, the agent gets a tool error.
+        side_effects: Whether a call changes something, and so must never be made twice. The default is True for a
+            function, and False for a canned tool.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     @frozen
     class Result:
-        """What a tool gives, when that is more than a value. `content` that is not text is sent as JSON."""
+        """The answer of a tool, for when a plain value is not enough.
+
+        Args:
+            content: Text, or data that is sent as JSON.
+            files: File names, each with its bytes or its source path. The files go to `attachments/`, in the workspace
+                and in the record. A name that is taken by other content gets a number, as in `kettle-2.log`.
+            is_error: Whether the agent gets the answer as a tool error.
+            when: For one of `results`: the values that the input must have. Its other fields, at any depth, may hold
+                anything.
+        """
 
         content: Any = ""
         files: Mapping[str, bytes | Path] = field(factory=dict, converter=_as_files, kw_only=True, repr=False)
-        """Names with their bytes or source paths. They go to attachments/, in the workspace and in the record."""
         is_error: bool = field(default=False, kw_only=True)
         when: Mapping[str, Any] = field(factory=dict, converter=_as_condition, kw_only=True)
-        """For one of `results`: the values that the input must have. Its other fields may hold anything."""
 
     class Refused(SkillEvalError):
         """Raised by a tool's function to say that nothing happened, so the same call may be made again."""
@@ -99,7 +123,6 @@ class Tool:
     result: Any = field(default=None, kw_only=True)
     results: Sequence[Result] = field(default=(), kw_only=True)
     side_effects: bool | None = field(default=None, kw_only=True)
-    """Whether a call changes anything, and so must never be made twice. By default, True for a function."""
 
     def __attrs_post_init__(self) -> None:
         self._check_answers()

@@ -19,10 +19,27 @@ _FEWEST_CPUS = 0.0001
 
 @frozen(kw_only=True)
 class RayExecutor:
-    """Runs each trial's agent on a Ray cluster. `executor="ray"` is this, with its defaults.
+    """An executor that runs each trial's agent on a Ray cluster. It needs the `ray` extra.
 
-    A Ray that is already initialised is used as it is. Otherwise `address` is given to `ray.init`.
-    `cpus` and `memory_mb` are what each trial under way reserves. Ray does not hold it to them.
+    `Runner(executor="ray")` uses one with the defaults. If you have called `ray.init`, that connection is used and
+    `address` is ignored. The connection stays open until your process ends or calls `ray.shutdown()`, which it must not
+    do during a run.
+
+    Each trial under way has a worker process. The process is used again for later trials, and holds its reservation
+    until the runner's call ends. Ray places workers by their reservations, but does not limit them to those amounts.
+
+    The driver sends files by content, with their executable bits, in pieces of 4 MB. What a run shares is sent once,
+    through Ray's object store, which spills to disk. A worker is not sent the case files that its previous trial had
+    too. Outputs are fetched for at most four trials at once.
+
+    Args:
+        address: The address for `ray.init`. With None, Ray uses `RAY_ADDRESS` or a cluster that runs on this machine,
+            or else starts one here.
+        cpus: The CPUs that each trial reserves: a share of one, or a whole number.
+        memory_mb: The memory that each trial reserves. Count the agent program and one Python process.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     address: str | None = None

@@ -52,10 +52,44 @@ _INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/*.md
 
 
 class ClaudeCode(Program):
-    """Runs Claude Code with your login, and without your own skills, CLAUDE.md, hooks or MCP servers.
+    """A backend that runs Claude Code with your login, and without your own skills, settings or MCP servers.
 
-    `env` adds variables for the program. `settings` is what a Claude Code settings file would hold.
-    It spends money, and the workspace is not a sandbox.
+    It spends money, and the workspace is not a sandbox. These details are particular to Claude Code:
+
+    - The budget is checked after each request, so it can be exceeded. A conversation is one session: the budget covers
+      all of it, and the limit on turns starts again with each message. A turn is one answered request.
+    - The cost is Claude Code's own estimate, and is None for a model whose price it does not know. If it falls back to
+      another model, the trial gets a note and records the model that answered.
+    - Claude Code would ignore an unknown effort, an unreadable permission rule, or a settings file with one bad value.
+      skilleval stops the run for these, before the agent is asked anything.
+    - With allow rules, the agent may also use `Skill`, mock tools and whatever needs no permission, such as `Read`
+      inside the workspace, `ls` and sub-agents. Claude Code still refuses a few allowed calls, such as a command that
+      writes under `.claude/`. A denied call leaves a note, and does not end the trial.
+    - Claude Code obeys path rules only for `Edit` and `Read`. So `Write(out/**)` also stands for `Edit(out/**)`, and
+      `Grep(key/**)` or `Glob(key/**)` for `Read(key/**)`.
+    - Tool rules also cover the commands that a skill runs as it loads: the `Skill` call is denied, and an explicit
+      `/skill` is an `error`. They do not cover the commands of hooks or MCP servers.
+    - If your skill has the name of a bundled one, such as `code-review`, the baseline gets the bundled one.
+      `env={"CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1"}` removes most bundled skills.
+    - Background tasks are off, because Claude Code waits for them and a server would time the trial out.
+      `env={"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "0"}` turns them on. Tool rules then refuse any call that comes
+      after the last reply. A trial fails if a sub-agent is stopped before it finishes.
+    - The variables of a cloud provider, such as `AWS_*`, are passed on only when `CLAUDE_CODE_USE_BEDROCK` or the like
+      is set. With any credential but the stored login, each trial has its own config folder.
+
+    Args:
+        model: The model. It overrides the config's. With neither, Claude Code's default is used, and not the one in
+            your own settings.
+        executable: A path, or a name on `PATH`. The default is `claude`.
+        env: Variables for the program, which override all others. A credential here replaces all of yours.
+        permission_mode: It overrides the config's mode, which overrides `permissions.defaultMode` in the settings. The
+            default, "dontAsk", refuses whatever is not allowed. In other modes, whatever would prompt is refused.
+            Claude Code refuses "bypassPermissions" as root.
+        settings: The content of a settings file, such as `hooks`, and also `mcpServers`. It is merged over the config's
+            `agent_settings`, and lists are joined.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     command = "claude"

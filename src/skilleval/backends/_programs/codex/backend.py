@@ -42,10 +42,33 @@ _MENTION = re.compile(r"[A-Za-z0-9_:-]+")
 
 
 class Codex(SessionProgram):
-    """Runs Codex with your login, and without your own skills, AGENTS.md, hooks or MCP servers.
+    """A backend that runs Codex with your login, and without your own skills, AGENTS.md, hooks or MCP servers.
 
-    Codex shows its model only the names of skills; `skill_descriptions=True` adds their descriptions. `env` adds
-    variables for the program. It spends money, and the workspace is not a sandbox.
+    It spends money, and the workspace is not a sandbox. These details are particular to Codex:
+
+    - It has no skill, read or search tool. The skill is triggered when a `Bash` call reads its `SKILL.md`, with `cat`,
+      `sed`, `Get-Content`, `type`, `python -c` or the like. Listing, counting, copying and writing are not reads. The
+      `consulted_docs` judge also understands searches, but is not told when a command ran in a sub-folder.
+    - An explicit invocation sends `$skill arguments`. Codex does not fill in `$ARGUMENTS`.
+    - `Write` and `Edit` events have no content. Codex reports no call of an unknown tool or of `view_image`, and no
+      command that its read-only mode refused.
+    - Codex does not put its helper programs in the temporary folder, where workspaces are. Its patch tool works, but a
+      script cannot call `apply_patch`.
+    - It refuses a prompt of more than 1,048,576 characters.
+    - As a judge model, it gets a shell that can read any file and write none.
+    - `OPENAI_API_KEY` is used when it is in `env`, or when there is no stored login. `OPENAI_BASE_URL` is used with a
+      key. A login that is about to expire is renewed once, before trials start.
+    - The providers are taken from your settings. With a provider of your own, so is the model.
+
+    Args:
+        model: The model. It overrides the config's.
+        executable: A path, or a name on `PATH`. The default is `codex`.
+        env: Variables for the program. `CODEX_HOME` says where your login is.
+        skill_descriptions: Whether the model also sees the description of each skill. By default it sees only the name
+            and path, as it does for Codex's users.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     command = "codex"

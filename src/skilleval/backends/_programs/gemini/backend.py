@@ -39,9 +39,26 @@ _READING = ("Read", "Glob", "Grep")
 
 
 class Gemini(SessionProgram):
-    """Runs Gemini CLI with your login, and without your own skills, GEMINI.md, extensions or MCP servers.
+    """A backend that runs Gemini CLI with your login, and without your own skills, GEMINI.md or extensions.
 
-    `env` adds variables for the program. It spends money, and the workspace is not a sandbox.
+    It spends money, and the workspace is not a sandbox. These details are particular to Gemini CLI:
+
+    - It does not expand `/skill` when it runs headless. For an explicit invocation, the skill's text is put in the
+      prompt, with `$ARGUMENTS` filled in.
+    - It expands `@path` in a prompt. It takes a prompt that starts with one of its commands, such as `/about`, as that
+      command.
+    - The config's `system_prompt` reaches it as a global `GEMINI.md`.
+    - An answer that is cut at the token limit after some text is not marked as cut.
+    - As a judge model, it gets only its reading tools.
+    - The kind of login is taken from your settings. Keys are also read from `~/.gemini/.env`.
+
+    Args:
+        model: The model. It overrides the config's. With neither, Gemini CLI spends a request on choosing one.
+        executable: A path, or a name on `PATH`. The default is `gemini`.
+        env: Variables for the program. `GEMINI_CLI_HOME` says where your login is.
+
+    Raises:
+        ConfigError: A value in `env` is not a string.
     """
 
     command = "gemini"

@@ -50,10 +50,30 @@ _SAVED_PARTS = """
 
 
 class OpenCode(SessionProgram):
-    """Runs OpenCode with your providers and login, and without your own skills, AGENTS.md, plugins or MCP servers.
+    """A backend that runs OpenCode with your login, and without your own skills, AGENTS.md, plugins or MCP servers.
 
-    `model` is "provider/model", and `env` adds variables for the program. It spends money, and the workspace is
-    not a sandbox.
+    It spends money, and the workspace is not a sandbox. These details are particular to OpenCode:
+
+    - The providers and the model are taken from your settings, with any variable that they name as `{env:NAME}`. A
+      missing key shows only at the first trial. A login that needs a plugin of your own does not work.
+    - Its skill tool needs ripgrep, which OpenCode downloads unless `rg` is on `PATH`.
+    - An explicit invocation uses `--command`. OpenCode would run ``!`text` `` in the arguments as a shell command,
+      garble `$&`, and run what follows `` `#REF!` `` in a skill. Its own `init` and `review` commands hide skills with
+      those names. In these cases the skill's text is put in the prompt instead.
+    - It reports a call when the call ends. Parallel calls come in the order in which they end, a call that is still
+      running at the timeout is missing, and the events of sub-agents come last.
+    - Its rules cannot tell `Edit` from `Write`. As a judge model, it gets only its reading tools.
+    - The agent's shell has private `XDG_CONFIG_HOME`, `XDG_DATA_HOME` and `XDG_STATE_HOME` folders.
+
+    Args:
+        model: The model, as "provider/model". It overrides the config's. With no model and no key, OpenCode chooses
+            one, which may be a free model on its makers' servers.
+        executable: A path, or a name on `PATH`. The default is `opencode`.
+        env: Variables for the program. The `XDG_` folders say where your login is, and `OPENCODE_CONFIG_CONTENT` is
+            used whole.
+
+    Raises:
+        ConfigError: A value in `env` is not a string.
     """
 
     command = "opencode"
