@@ -25,24 +25,38 @@ _DIGITS = 12
 
 @frozen
 class Change(Serializable):
-    """One figure in each arm. None is unknown."""
+    """One figure, such as the cost per trial, in both versions of a comparison.
+
+    Attributes:
+        baseline: The baseline's figure. None if it is unknown.
+        candidate: The candidate's figure. None if it is unknown.
+    """
 
     baseline: float | None
     candidate: float | None
 
     @property
     def delta(self) -> float | None:
+        """The candidate's figure minus the baseline's."""
         return None if self.baseline is None or self.candidate is None else self.candidate - self.baseline
 
     @property
     def ratio(self) -> float | None:
-        """The candidate's figure over the baseline's."""
+        """The candidate's figure divided by the baseline's."""
         return self.candidate / self.baseline if self.baseline and self.candidate is not None else None
 
 
 @frozen
 class CaseChange(Serializable):
-    """One case's mean score in each arm, and the measured trials' scores behind it."""
+    """The scores of one case in both versions of a comparison.
+
+    Attributes:
+        case_id: The id of the case.
+        baseline: The baseline's mean score.
+        candidate: The candidate's mean score.
+        baseline_scores: The scores of the baseline's measured trials.
+        candidate_scores: The scores of the candidate's measured trials.
+    """
 
     case_id: str
     baseline: float
@@ -52,45 +66,60 @@ class CaseChange(Serializable):
 
     @property
     def delta(self) -> float:
+        """The candidate's mean score minus the baseline's."""
         return _gap(self.baseline, self.candidate)
 
 
 @frozen
 class JudgeChange(Serializable):
-    """One judge's score in each arm, from 0 to 1, as a mean over the cases that it measured in both."""
+    """The scores from one judge in both versions of a comparison, over the cases that it measured in both.
+
+    Attributes:
+        name: The judge's name.
+        baseline: The baseline's mean over those cases, from 0 to 1.
+        candidate: The candidate's mean over those cases, from 0 to 1.
+        baseline_tally: The baseline's counts, and its mean on the judge's own scale.
+        candidate_tally: The same for the candidate.
+    """
 
     name: str
     baseline: float
     candidate: float
     baseline_tally: Tally
-    """On the judge's own scale, with the denominator."""
     candidate_tally: Tally
 
     @property
     def delta(self) -> float:
+        """The candidate's mean minus the baseline's."""
         return _gap(self.baseline, self.candidate)
 
 
 @frozen(kw_only=True)
 class Triggering(Serializable):
-    """One run's trials on the cases that say whether the skill should fire."""
+    """How often the skill fired in one run, on the cases that have `should_trigger`.
+
+    Attributes:
+        hits: The trials in which it should have fired, and did.
+        misses: The trials in which it should have fired, and did not.
+        false_alarms: The trials in which it should not have fired, and did.
+        quiet: The trials in which it should not have fired, and did not.
+        unmeasured: The trials in which it is unknown whether it fired.
+    """
 
     hits: int
-    """It should have fired, and did."""
     misses: int
     false_alarms: int
-    """It fired, and should not have."""
     quiet: int
     unmeasured: int
 
     @property
     def precision(self) -> float | None:
-        """None when nothing fired."""
+        """Of the trials in which the skill fired, the share in which it should have. None if it never fired."""
         return self.hits / (self.hits + self.false_alarms) if self.hits + self.false_alarms else None
 
     @property
     def recall(self) -> float | None:
-        """None when no measured trial should have fired."""
+        """Of the trials in which the skill should have fired, the share in which it did. None if there are none."""
         return self.hits / (self.hits + self.misses) if self.hits + self.misses else None
 
     def __str__(self) -> str:

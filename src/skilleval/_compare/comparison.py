@@ -37,18 +37,22 @@ ALPHA = 0.05
 
 @frozen(repr=False, eq=False, kw_only=True)
 class Comparison(Reported):
-    """A candidate against a baseline, on the cases and judges that they share.
+    """The result of comparing a candidate with a baseline, on the cases and judges that they share.
 
     Scores run from 0 to 1, and the sentences give them in points, from 0 to 100. Unless it says otherwise, a figure
-    is over the measured trials of `cases` and leaves the trigger check out.
+    covers the measured trials of `cases` and leaves out the trigger check. An "arm" is one of the two versions.
+
+    Attributes:
+        baseline: The run of the old version, or of no skill.
+        candidate: The run of the version under test.
+        difference: Every figure of the two statistical tests.
+        pairwise: A model's preferences between the two runs' outputs, if the config has a `pairwise` rubric.
     """
 
     baseline: Run
     candidate: Run
     difference: Difference = field(converter=with_agreeing_intervals)
-    """Both tests in full."""
     pairwise: Pairwise | None = None
-    """A model's preferences between the two runs' outputs, where they were asked for."""
     _shared: Shared
     _family: int = 1
     """How many comparisons the p-values are corrected for."""
@@ -60,7 +64,7 @@ class Comparison(Reported):
 
     @property
     def verdict(self) -> Literal["better", "worse", "inconclusive"]:
-        """On these cases. "inconclusive" never means "equal"."""
+        """The result on these cases: "better", "worse" or "inconclusive", which does not mean equal."""
         return self.difference.verdict
 
     @property
@@ -75,7 +79,7 @@ class Comparison(Reported):
 
     @property
     def p_value(self) -> float:
-        """One-sided, in the direction of `delta`."""
+        """The one-sided p-value, in the direction of `delta`."""
         return self.difference.p_value
 
     @property
@@ -87,7 +91,7 @@ class Comparison(Reported):
 
     @property
     def general_line(self) -> str:
-        """The second line: whether the change is likely to hold on similar cases."""
+        """A sentence on whether the change is likely to hold on similar cases."""
         return sentences.general_line(self.difference, sum(each.delta != 0 for each in self.cases))
 
     @cached_property
@@ -117,7 +121,7 @@ class Comparison(Reported):
 
     @property
     def left_out(self) -> Mapping[str, WhyLeftOut]:
-        """Every other case's id, and why it counts in neither arm."""
+        """The id of each case that was not compared, with the reason."""
         return self._shared.left_out
 
     @cached_property
@@ -128,7 +132,7 @@ class Comparison(Reported):
 
     @property
     def score(self) -> Change:
-        """The mean over cases."""
+        """The mean score over the cases, in each arm."""
         return self._each(mean_score)
 
     @cached_property
@@ -138,16 +142,17 @@ class Comparison(Reported):
 
     @cached_property
     def candidate_tally(self) -> Tally:
+        """The candidate's passes, measured trials and errors."""
         return _tally(self._shared.arms[1])
 
     @property
     def tokens(self) -> Change:
-        """The agent's, per trial."""
+        """The agent's tokens per trial, in each arm."""
         return self._per_trial(lambda trial: trial.usage.total_tokens)
 
     @property
     def cost_usd(self) -> Change:
-        """The agent's, per trial."""
+        """The agent's cost per trial, in each arm."""
         return self._per_trial(lambda trial: trial.usage.cost_usd)
 
     @property
@@ -162,7 +167,7 @@ class Comparison(Reported):
 
     @property
     def duration(self) -> Change:
-        """The agent's seconds per trial."""
+        """The agent's seconds per trial, in each arm."""
         return self._per_trial(lambda trial: trial.duration)
 
     @cached_property
@@ -182,7 +187,7 @@ class Comparison(Reported):
 
     @cached_property
     def flaky(self) -> tuple[str, ...]:
-        """The cases that both passed and failed in the candidate, over all its cases and checks, the trigger's too."""
+        """The cases that both passed and failed in the candidate. All its cases and checks count, and triggering."""
         return changes.flaky_cases(record_of(self.candidate).by_case)
 
     @cached_property
@@ -192,11 +197,12 @@ class Comparison(Reported):
 
     @property
     def baseline_triggering(self) -> Triggering | None:
-        """Precision and recall over the whole run. None with no skill, or no case with `should_trigger`."""
+        """The baseline's trigger precision and recall. None with no skill, or no case with `should_trigger`."""
         return changes.triggering(self.baseline)
 
     @property
     def candidate_triggering(self) -> Triggering | None:
+        """The candidate's trigger precision and recall. None with no skill, or no case with `should_trigger`."""
         return changes.triggering(self.candidate)
 
     @cached_property
@@ -207,7 +213,12 @@ class Comparison(Reported):
 
     @cached_property
     def gate(self) -> Gate:
-        """1 for worse scores, worse triggering or a missed threshold; else 2 if one could have gone unseen; else 0."""
+        """The decision on whether there is a regression.
+
+        Its exit code is 1 if the score or the triggering is worse, or the candidate misses a threshold. Otherwise it
+        is 2 if a regression could have been missed: a run is unfinished, there are too many errors, a threshold was
+        not measured, nothing is shared, or there are too few trials for any verdict. Otherwise it is 0.
+        """
         red = [self.verdict_line] if self.verdict == "worse" else []
         if self._triggers_worse:
             red += self._trigger_notes()
@@ -319,9 +330,20 @@ class Comparison(Reported):
 
 
 def compare(baseline: Run | StrPath, candidate: Run | StrPath) -> Comparison:
-    """Compares two runs, or their folders, on the cases and judges that they share. It runs nothing.
+    """Compares two stored runs on the cases and judges that they share. It runs nothing.
 
     If either run was made with `stop_early`, the verdict comes from the sequential test.
+
+    Args:
+        baseline: The run of the old version, its folder or its URL.
+        candidate: The same for the new version.
+
+    Returns:
+        The comparison.
+
+    Raises:
+        ConfigError: An argument is not a run.
+        SkillEvalError: A run is damaged.
     """
     old, new = as_run(baseline, "baseline"), as_run(candidate, "candidate")
     shared = shared_by([old, new])

@@ -35,44 +35,59 @@ RowsBy: TypeAlias = Literal["version", "case", "trial"]
 
 @frozen(kw_only=True)
 class Iteration(Serializable):
-    """One version. For one that skilleval did not add, only the first five fields are known."""
+    """One version in a history. If skilleval did not add it, only the first five fields are known.
+
+    Attributes:
+        version: The version's name.
+        is_current_best: Whether it is the version to ship.
+        expectation_pass_rate: `checks_passed` divided by `checks`. None if there are no checks.
+        parent: The version that was the best when this one was added.
+        grading_result: The verdict in skill-creator's words: "baseline", "won", "lost", or "tie" for inconclusive.
+        checks_passed: How many of `checks` passed. An agent that did not finish fails all of its checks.
+        checks: The number of pass/fail checks in the measured trials, without the trigger check.
+        errors: How many trials could not be measured.
+        score: The mean score of its trials.
+        cost_usd: What its run paid for the agent, without reused trials.
+        cost_per_trial_usd: The agent's mean cost for one trial, reused or not. It does not grow with the suite.
+        trials: How many trials its run has.
+        cost_is_partial: Whether `cost_usd` leaves something out, such as a trial that was cut off.
+        cost_is_estimate: Whether some of `cost_usd` was worked out from list prices.
+        verdict: The verdict of its comparison with a run of `parent`'s skill.
+        delta: The change in the mean score in that comparison.
+        interval: An approximate 90% interval for `delta`.
+        p_value: The p-value of that comparison.
+        notes: The notes of that comparison.
+        decision: Whether the version was promoted, and why.
+        note: The note that you gave to `History.add`.
+        agent: The agent's name, version and model.
+        skill_digest: A hash of the skill's files. None if no copy of a skill is kept.
+        run_id: The id of its run.
+        added_at: When it was added.
+    """
 
     version: str
     is_current_best: bool
     expectation_pass_rate: float | None
-    """`checks_passed` over `checks`: the pass/fail checks of all measured trials, without the trigger check."""
     parent: str | None
-    """The version that was the best when this one was added."""
     grading_result: str | None
-    """skill-creator's word for the outcome: "baseline", "won", "lost" or "tie". None when it could not be told."""
     checks_passed: int | None = None
     checks: int | None = None
     errors: int | None = None
-    """The trials that could not be measured."""
     score: float | None = None
-    """The mean over its trials."""
     cost_usd: float | None = None
-    """What its run paid for the agent. Trials that it reused are not part of it."""
     cost_per_trial_usd: float | None = None
-    """The agent's mean cost for one trial, reused or not. Unlike `cost_usd`, it does not grow with the suite."""
     trials: int | None = None
     cost_is_partial: bool = field(default=False, kw_only=True)
-    """Whether `cost_usd` leaves something out, such as a trial that was cut off."""
     cost_is_estimate: bool = field(default=False, kw_only=True)
-    """Whether some of `cost_usd` was worked out from list prices."""
     verdict: Literal["better", "worse", "inconclusive"] | None = None
-    """Against the most fitting run of `parent`'s skill, as are `delta`, `interval`, `p_value` and `notes`."""
     delta: float | None = None
     interval: tuple[float, float] | None = None
     p_value: float | None = None
     notes: tuple[str, ...] = ()
     decision: str = ""
-    """Whether it was promoted when it was added, and why."""
     note: str = ""
-    """Your own words."""
     agent: str | None = None
     skill_digest: str | None = None
-    """None when no copy of a skill is kept."""
     run_id: str | None = None
     added_at: str | None = None
 
@@ -81,9 +96,28 @@ class Iteration(Serializable):
 
 
 class History(Reported):
-    """A folder of versions, in the layout of a skill-creator workspace.
+    """A folder that keeps each version of a skill with its scores, and says which version is the best.
 
-    It is created by the first `add`. Every read goes to the disk, and any number of processes may add at once.
+    The first `add` creates the folder. Every read goes to the disk. Any number of processes may add at once, and an
+    `add` that is killed leaves the history as it was.
+
+    Args:
+        folder: The history's folder, or a skill-creator workspace. That is a folder with history.json, with
+            `runs/<version>/eval-<id>/grading.json`, or with `iteration-<n>/` folders, of which the `with_skill` or
+            `new_skill` runs are read. Without history.json, the best is found by comparing the iterations.
+
+    Raises:
+        ConfigError: The path is a file.
+
+    Example:
+        ```python
+        import skilleval as se
+
+        config = se.Config(dataset=[se.Case("cup", "Brew a cup")], judges=[se.judges.Contains("3 min")])
+        history = se.History("eval/history")
+        history.add(se.Runner(config, backend=lambda task: "Steep for 3 min.").run_sync(), note="First try.")
+        assert history.current_best == "v0"
+        ```
     """
 
     def __init__(self, folder: StrPath) -> None:
@@ -94,7 +128,7 @@ class History(Reported):
 
     @property
     def iterations(self) -> tuple[Iteration, ...]:
-        """Oldest first."""
+        """The versions, oldest first."""
         reader = self._reader()
         return tuple(_iteration(reader, version) for version in reader.timeline.entries)
 
@@ -105,6 +139,7 @@ class History(Reported):
 
     @property
     def skill_name(self) -> str:
+        """The name of the skill."""
         return Reader(self.path, read_timeline(self.path) or Timeline()).skill_name
 
     @property
@@ -122,14 +157,29 @@ class History(Reported):
     def add(
         self, run: Run | Comparison | StrPath, version: str | None = None, *, note: str = "", promote: Rule = "verdict"
     ) -> Iteration:
-        """Keeps a run as the next version, v0, v1, ... unless it is named, and tests it against the current best.
+        """Stores a run as a new version, and tests it against the current best.
 
-        It becomes the best on a "better" verdict; with `promote="rate"`, on a higher `expectation_pass_rate`; with
-        "never", not at all. It is tested against the newest run of the best's skill that shares the most with it. Of a
-        Comparison the candidate is kept, and if the baseline is the current best, those fresh trials decide.
+        The test uses one run of the best's skill: the run with the same agent and settings that shares the most cases
+        with this one, and then the most judges. Of equal runs it takes the newest, and it prefers a version's own run
+        to a comparison's baseline. If that run lacks cases that an older run has, a "worse" verdict on those cases
+        stops the promotion. So does a lower score on them, when the trials are too few for a verdict.
 
-        Adding a run again sets its note. If the best has since been measured on more of that run's cases or judges,
-        the run is also tested anew.
+        Adding a run again adds no version, but sets its note. If the best has since been measured on more of that
+        run's cases or judges, the run is also tested again.
+
+        Args:
+            run: A run, its folder, or a Comparison, whose candidate is stored. If the comparison's baseline is the
+                current best, its fresh trials decide.
+            version: The version's name. By default v0, v1 and so on.
+            note: Your own description of the version.
+            promote: "verdict" promotes on a "better" verdict. "rate" promotes on any higher `expectation_pass_rate`,
+                even if the cases differ. "never" only stores the version. An unfinished run is never promoted.
+
+        Returns:
+            The version, with the decision on it.
+
+        Raises:
+            ConfigError: The name is taken, or an argument is wrong.
         """
         fresh = run if isinstance(run, Comparison) else None
         candidate = run.candidate if isinstance(run, Comparison) else as_run(run, "run")
@@ -153,7 +203,14 @@ class History(Reported):
             return _iteration(reader, name)
 
     def promote(self, version: str) -> None:
-        """Makes a version the current best on your word, as when you roll back."""
+        """Makes a version the current best without a test, for example to roll back.
+
+        Args:
+            version: The version's name.
+
+        Raises:
+            ConfigError: There is no such version.
+        """
         self._reader(version)
         with writing.locked(self.path):
             reader = self._reader()
@@ -161,7 +218,19 @@ class History(Reported):
             reader.timeline.save(self.path)
 
     def run(self, version: str) -> Run:
-        """A version's run. Once its own folder is gone it has only scores, and asking for its outputs raises."""
+        """Opens the run of a version.
+
+        Args:
+            version: The version's name.
+
+        Returns:
+            The run. If the run's own folder is gone, it has only the scores. Reading a trial's `outputs`, `transcript`
+            or `prompt` then raises SkillEvalError, as do a rescore and pairwise judging.
+
+        Raises:
+            ConfigError: There is no such version.
+            SkillEvalError: The history has only a pass rate for this version.
+        """
         reader = self._reader(version)
         info = reader.info(version)
         found = (info and stored.original_run(self.path, info)) or reader.scores(version)
@@ -172,18 +241,53 @@ class History(Reported):
         return found
 
     def compare(self, baseline: str, candidate: str) -> Comparison:
-        """Two versions, on their stored trials."""
+        """Compares two versions on their stored trials.
+
+        Args:
+            baseline: The name of the old version.
+            candidate: The name of the new version.
+
+        Returns:
+            The comparison.
+
+        Raises:
+            SkillEvalError: A version does not exist, or has no trial scores.
+        """
         return compare(self.run(baseline), self.run(candidate))
 
     def diff(self, old: str, new: str) -> str:
-        """A unified diff of two versions' skills, a routing suite's too. Empty when they are the same."""
+        """Shows how the skill changed between two versions.
+
+        For a routing suite it also covers `other_skills` and `plugins`. If such a file holds a secret, or a run of
+        0.1.0 did not list it, the diff says that they differ and does not show the lines.
+
+        Args:
+            old: The name of the old version.
+            new: The name of the new version.
+
+        Returns:
+            A unified diff. It is empty when the versions are the same.
+
+        Raises:
+            SkillEvalError: A version does not exist, or the history has no copy of its skill.
+        """
         return copies.diff(self._reader(old, new), old, new)
 
     def restore(self, version: str, folder: StrPath, *, overwrite: bool = False) -> Path:
-        """Writes a version's skill to a folder. It changes no file that is there unless you say `overwrite`.
+        """Writes a version's skill to a folder.
 
-        Even then, evals/ stays, and so does every other file that the history could not bring back. For a suite that
-        tests a set of skills and no single one, it writes each into a folder of its name.
+        Args:
+            version: The version's name.
+            folder: Where to write it. If the suite has no single `skill`, each skill gets a subfolder of its name.
+            overwrite: Whether the version's files may replace yours, including your edits. Any other file is removed
+                only if the history has an exact copy of it. The rest stay, with a warning, and evals/ stays too.
+
+        Returns:
+            The absolute path of the folder.
+
+        Raises:
+            SkillEvalError: The version or its skill is missing, the folder cannot be written, or a file would change
+                without `overwrite`.
         """
         reader, target = self._reader(version), absolute(folder)
         try:
@@ -193,14 +297,24 @@ class History(Reported):
         return target
 
     def to_records(self, by: RowsBy = "version") -> list[dict[str, Any]]:
-        """Flat rows, oldest version first.
+        """Returns the history as flat rows, oldest version first.
 
         Args:
-            by: "version" gives one row for each version, "case" one for each case of each version, and "trial" one
-                for each trial. A version that has only a rate in history.json has no cases and no trials.
+            by: What each row stands for: a "version", a "case" of a version, or a "trial".
+
+        Returns:
+            Rows by version have the fields of an Iteration. The others start with `version`, `is_current_best` and
+            `added_at`, and leave out a version that has only a pass rate.
+
+            Rows by case have the case's counts, `pass_rate`, `score` and `cost_per_trial_usd`. `against` names the run
+            that the version was tested against. `delta` and `trigger_delta` are the changes from that run, and
+            `left_out` says why there is none. `got_worse` is True if either mean fell, which noise can cause.
+
+            Rows by trial are those of `Run.to_records`. `same_attempt_as` names an earlier version that has the same
+            attempt, as after a rescore or with reuse. Leave those rows out to count each attempt once.
 
         Raises:
-            ConfigError: If `by` is none of these.
+            ConfigError: `by` is none of these.
         """
         if by not in get_args(RowsBy):
             raise ConfigError(f'by must be "version", "case" or "trial", not {by!r:.60}.')
@@ -214,7 +328,14 @@ class History(Reported):
         return rows
 
     def to_dataframe(self, by: RowsBy = "version") -> pandas.DataFrame:
-        """`to_records(by)` as a DataFrame. Needs the `pandas` extra."""
+        """Returns `to_records(by)` as a pandas DataFrame. Needs the `pandas` extra.
+
+        Args:
+            by: As for `to_records`.
+
+        Returns:
+            The DataFrame.
+        """
         return as_dataframe(self.to_records(by))
 
     def _reader(self, *versions: str) -> Reader:

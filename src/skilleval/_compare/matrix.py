@@ -32,58 +32,86 @@ _LONGEST_PATH = 24
 
 @frozen(kw_only=True, eq=False)
 class MatrixCell(Serializable):
-    """One combination. Its score and its means per trial are over the cases that the cells share."""
+    """One combination in a matrix.
+
+    Its figures cover the cases that every cell measured. A cell that measured no case is ignored for this.
+
+    Attributes:
+        label: The levels that differ from the other cells'. A long path is shortened to the folders that differ.
+        factors: Factor name -> level, such as {"model": "haiku", "version": "git:HEAD~1"}. Paths are not shortened.
+        run: The cell's run.
+        comparison: The comparison with the reference, which has None. Its p-values and verdicts have Holm's
+            correction, and its intervals do not.
+        score: The mean score over the cases.
+        cost_usd: The agent's cost per trial.
+        tokens: The agent's tokens per trial.
+        duration: The agent's seconds per trial.
+        cost_is_partial: Whether `cost_usd` leaves something out, such as a trial that was cut off.
+        cost_is_estimate: Whether some of `cost_usd` was worked out from list prices.
+        on_frontier: Whether no other cell scored as well for less, or better for as much. None if its cost is unknown.
+    """
 
     label: str
-    """The levels that set it apart from the other cells. A long path is cut down to the folders that differ."""
     factors: Mapping[str, str]
-    """Factor name -> level, such as {"model": "haiku", "version": "git:HEAD~1"}."""
     run: Run = field(repr=False)
     comparison: Comparison | None
-    """Against the reference, with Holm's correction in its p-values and verdicts. None for the reference."""
     score: float | None
     cost_usd: float | None
     tokens: float | None
     duration: float | None
     cost_is_partial: bool = False
-    """Whether `cost_usd` leaves something out, such as a trial that was cut off."""
     cost_is_estimate: bool = False
-    """Whether some of `cost_usd` was worked out from list prices."""
     on_frontier: bool | None = None
-    """Whether no other cell scored as well for less, or better for as much. None when its cost is unknown."""
 
     _shape = Shape(omit=("comparison.baseline", "comparison.candidate"))
 
     @property
     def verdict(self) -> Literal["reference", "better", "worse", "inconclusive"]:
+        """The verdict against the reference, or "reference" for that cell itself."""
         return self.comparison.verdict if self.comparison else "reference"
 
 
 @frozen(repr=False, eq=False)
 class Matrix(Reported):
-    """Every combination of backends, models, versions and efforts that was run, each against the first."""
+    """The runs of every combination of backends, models, versions and efforts, each compared with the first.
+
+    Its text and its report start with the cells that are worth choosing:
+
+    - "Best choice" has the highest score and, of equal scores, the lowest cost. Either it beat the reference and its
+      own gate is green, or it is the reference and every other cell is worse. It is not tested against the second best.
+    - "Highest score" replaces that label when the tests do not support it.
+    - "The same score" lists the other cells that scored as much.
+    - "Cheaper" lists up to three cheaper cells of the frontier, and whether a corrected test shows each to be worse.
+    - "Passed over" is a cell that would come first, but whose skill triggers worse than the reference's.
+
+    Attributes:
+        cells: One cell for each combination. The first is the reference.
+        notes: What to know before you trust the verdicts. Each cell's comparison has its own notes too.
+    """
 
     cells: tuple[MatrixCell, ...]
     notes: tuple[str, ...]
-    """What to know before trusting the verdicts. Each cell's comparison has its own notes too."""
 
     _shape = Shape(omit=("reference", "frontier"))
 
     @property
     def reference(self) -> MatrixCell:
+        """The first cell, which every other cell is compared with."""
         return self.cells[0]
 
     @property
     def factors(self) -> tuple[str, ...]:
+        """The names of the factors, such as "model" and "version"."""
         return tuple({name: None for cell in self.cells for name in cell.factors})
 
     @property
     def frontier(self) -> tuple[MatrixCell, ...]:
-        """The cells that nothing beats on both score and cost, cheapest first. It describes; it is not a test."""
+        """The cells that no other beats on both score and cost, cheapest first. It uses means, and is not a test."""
         return tuple(sorted((cell for cell in self.cells if cell.on_frontier), key=lambda cell: cell.cost_usd or 0))
 
     @property
     def verdict_line(self) -> str:
+        """A summary of which cells are better than the reference, worse or inconclusive."""
         others = self.cells[1:]
         if not others:
             return f"Only {self.reference.label} ran, so there is nothing to compare."
@@ -106,7 +134,17 @@ class Matrix(Reported):
         return gate_of(red, unmeasured if gates else [self.verdict_line])
 
     def cell(self, **levels: str) -> MatrixCell:
-        """The one cell with these levels, such as `cell(model="haiku")`."""
+        """Finds one cell by its levels.
+
+        Args:
+            **levels: Factor name -> level, such as `model="haiku"`.
+
+        Returns:
+            The cell.
+
+        Raises:
+            ConfigError: No cell has these levels, or more than one has.
+        """
         for name, level in levels.items():
             if name not in self.factors:
                 raise ConfigError(f'No factor is called "{name}". {suggest(name, self.factors)}')

@@ -16,16 +16,33 @@ from skilleval._record.thresholds import PAIRWISE
 
 @frozen
 class Pair(Serializable):
+    """A model's choice between one trial of the baseline and one of the candidate.
+
+    Attributes:
+        case_id: The id of the case.
+        index: The trial's number.
+        winner: "candidate", "baseline" or "tie". None when the pair could not be judged.
+        reason: The model's reason, or the error.
+        usage: The tokens and cost of judging the pair.
+    """
+
     case_id: str
     index: int
     winner: Literal["candidate", "baseline", "tie"] | None
-    """None when the pair could not be judged."""
     reason: str
     usage: Usage = field(default=NO_USAGE, repr=False)
 
 
 @frozen(repr=False, eq=False)
 class Pairwise(Serializable):
+    """A model's preferences between the trials of two runs.
+
+    Attributes:
+        baseline: The run of the old version.
+        candidate: The run of the new version.
+        pairs: The result of each pair of trials.
+    """
+
     baseline: Run
     candidate: Run
     pairs: tuple[Pair, ...]
@@ -39,31 +56,36 @@ class Pairwise(Serializable):
 
     @property
     def losses(self) -> int:
+        """How often the baseline was preferred."""
         return self._count("baseline")
 
     @property
     def ties(self) -> int:
+        """How many pairs were a tie."""
         return self._count("tie")
 
     @property
     def errors(self) -> int:
+        """How many pairs could not be judged."""
         return self._count(None)
 
     @property
     def win_rate(self) -> float | None:
-        """Wins over the pairs that were judged, ties included."""
+        """The wins as a share of the pairs that were judged, including ties."""
         return self._tally.pass_rate
 
     @property
     def usage(self) -> Usage:
+        """The tokens and cost of judging all the pairs."""
         return total_usage(each.usage for each in self.pairs)
 
     @property
     def gate(self) -> Gate:
-        """The candidate's gate, now with a metric for `min_win_rate`."""
+        """The candidate's gate, with `min_win_rate` applied to these pairs."""
         return decide(self.candidate, {PAIRWISE: self._tally})
 
     def to_records(self) -> list[dict[str, Any]]:
+        """One row for each pair: `case_id`, `index`, `winner` and `reason`."""
         return [asdict(each, filter=lambda attribute, _: attribute.name != "usage") for each in self.pairs]
 
     @property

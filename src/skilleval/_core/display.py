@@ -27,10 +27,11 @@ class Displayed:
     __slots__ = ()
 
     def to_records(self) -> list[dict[str, Any]]:
+        """Returns its data as flat rows, with one dict for each row."""
         raise NotImplementedError
 
     def to_dataframe(self) -> pandas.DataFrame:
-        """`to_records()` as a DataFrame. Needs the `pandas` extra."""
+        """Returns `to_records()` as a pandas DataFrame. Needs the `pandas` extra."""
         return as_dataframe(self.to_records())
 
     def __str__(self) -> str:
@@ -48,16 +49,29 @@ class Reported(Displayed, Serializable):
     __slots__ = ()
 
     def report(self, path: str | os.PathLike[str]) -> Path:
-        """Writes one self-contained HTML file, and gives its path."""
+        """Writes the report as one HTML file that needs no server and no network.
+
+        Args:
+            path: The file to write. An existing file is replaced.
+
+        Returns:
+            The absolute path of the file.
+
+        Raises:
+            ConfigError: The file cannot be written.
+        """
         from skilleval import _report
 
         return _report.write(self, path)
 
     def show(self, *, height: int = 720) -> object:
-        """Shows the whole report in a notebook, where a click on a trial opens its transcript.
+        """Shows the report in a notebook, where a click on a trial opens its transcript.
+
+        To keep the notebook small, it holds about 400 trials, 1.5 MB of text, 1 MB of images and 0.5 MB of downloads,
+        and says what it leaves out. Cases that got worse or failed come first. The figures count every case.
 
         Args:
-            height: Of the frame that holds the report, in pixels.
+            height: The height of the frame that holds the report, in pixels.
 
         Returns:
             The frame. Jupyter displays it at once. In another notebook, make it the last value of the cell.

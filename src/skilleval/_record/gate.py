@@ -25,17 +25,23 @@ _NOTHING = Tally(passed=None, measured=0, errors=0, mean=None)
 
 @frozen
 class Gate(Serializable):
-    """Exit code 0 is green, 1 is red, and 2 means that it could not be measured."""
+    """The decision on a result, as an exit code with its reasons. It is true when it is green.
+
+    Attributes:
+        exit_code: 0 is green, 1 is red, and 2 means that the result could not be measured.
+        reasons: The sentences that explain the exit code.
+        run: The run that was judged. None when there was none, or more than one.
+    """
 
     exit_code: Literal[0, 1, 2]
     reasons: tuple[str, ...] = ()
     run: skilleval.Run | None = field(default=None, kw_only=True, eq=False, repr=False)
-    """The run that was judged. None when there was none, or more than one."""
 
     _shape = Shape(omit=("run",), add=("_run_id",))
 
     @property
     def passed(self) -> bool:
+        """Whether the exit code is 0."""
         return self.exit_code == 0
 
     @property

@@ -20,12 +20,27 @@ from skilleval._record.wire import FORMAT
 
 @frozen(kw_only=True)
 class SkillInfo(Serializable):
+    """The skill that a run tested.
+
+    Attributes:
+        name: The skill's name.
+        digest: A hash of the skill's files.
+    """
+
     name: str
     digest: str
 
 
 @frozen(kw_only=True)
 class AgentInfo(Serializable):
+    """The agent that did a run's work.
+
+    Attributes:
+        name: The backend's name.
+        version: The version of the agent program, if it is known.
+        model: The model, if it is known.
+    """
+
     name: str
     version: str | None = None
     model: str | None = None
@@ -36,17 +51,26 @@ class AgentInfo(Serializable):
 
 @frozen
 class Fingerprint(Serializable):
-    """The code and the plain data of an agent or a judge."""
+    """Hashes of the code and the plain data of an agent or a judge.
+
+    Attributes:
+        parts: The path to a function or a value, such as "judge/RUBRIC" -> its hash.
+        changing: The paths of data that changed during the run, such as a counter.
+    """
 
     parts: Mapping[str, str]
-    """The path to a function or a value, such as "judge/RUBRIC" -> its hash."""
     changing: tuple[str, ...] = ()
-    """The paths of data that changed while it ran, such as a counter."""
 
 
 @frozen(kw_only=True)
 class Origin(Serializable):
-    """What started the run."""
+    """What started a run.
+
+    Attributes:
+        git_commit: The project's current commit, if the project is in a git repository.
+        ci_job: The link to the CI job, if there was one.
+        payload: The data that was given as `Runner(payload=)`.
+    """
 
     git_commit: str | None = None
     ci_job: str | None = None
@@ -55,6 +79,40 @@ class Origin(Serializable):
 
 @frozen(kw_only=True)
 class RunInfo(Serializable):
+    """The content of a run's run.json.
+
+    Attributes:
+        format: The version of the record's format.
+        id: The run's id.
+        name: The suite's name.
+        state: The state that was last written. It stays "running" if the process was killed.
+        stop_reason: Why the run stopped before it was finished.
+        created_at: When the run began, in ISO 8601 format.
+        updated_at: When the file was last written.
+        origin: What started the run.
+        revision: A hash of the config, the cases with their fixtures and goldens, the judges and the skill.
+        trials_per_case: How many trials each case gets.
+        max_rounds: With `stop_early`, the upper limit on `trials_per_case`.
+        skill: The skill that was tested. None for a run without a skill.
+        agent: The agent that did the work.
+        judge_model: The name of the judge model.
+        skilleval_version: The version of skilleval that made the run.
+        thresholds: The config's thresholds.
+        outputs: The outputs that were declared.
+        reward: The config's reward.
+        other_cost_usd: The cost that no trial shows: attempts and judgments that were tried again, and reading tool
+            rules that are written in prose.
+        held_back: The answers and secrets that were found and kept from the agent. None in the runs of 0.1.0.
+        rescored_from: For a rescore, the id of the run whose agent did the work.
+        notes: What was left out of the run, and the warnings from its planning.
+        agents: Each agent that worked on the run, in order. Empty in the runs of 0.1.0.
+        changing_data: A judge's fingerprint in suite.json -> the paths of the data that changed during the run.
+        pass_rate: A copy of `Run.pass_rate` for `runs` to list. It is written when the run is closed.
+        exit_code: The same for the gate's exit code.
+        cost_usd: The same for `Run.cost_usd`.
+        resumed_from: The `updated_at` of each state that the run was resumed from. It shows which copy is the later.
+    """
+
     format: int = FORMAT
     id: str
     name: str
@@ -66,7 +124,6 @@ class RunInfo(Serializable):
     revision: str
     trials_per_case: int
     max_rounds: int | None = None
-    """The most trials per case, for a run made with `stop_early`. Once it has stopped, `trials_per_case` is fewer."""
     skill: SkillInfo | None = None
     agent: AgentInfo
     judge_model: str | None = None
@@ -75,22 +132,15 @@ class RunInfo(Serializable):
     outputs: tuple[Output, ...] = ()
     reward: Reward | None = None
     other_cost_usd: float | None = None
-    """What no trial shows: attempts and judgments that were made again, and reading tool rules in prose."""
     held_back: tuple[str, ...] | None = None
-    """The answers and secrets that were found and kept from the agent. None if 0.1.0 ran it, which did not look."""
     rescored_from: str | None = None
-    """The id of the run whose agent did the work."""
     notes: tuple[str, ...] = ()
     agents: tuple[Fingerprint, ...] = field(default=(), repr=False)
-    """Each agent that worked on the run, in order. Empty in the runs of 0.1.0."""
     changing_data: Mapping[str, tuple[str, ...]] = field(factory=dict, repr=False)
-    """A judge's fingerprint in suite.json -> the paths of the data that changed while it ran."""
     pass_rate: float | None = field(default=None, repr=False)
     exit_code: int | None = field(default=None, repr=False)
     cost_usd: float | None = field(default=None, repr=False)
-    """These three are written when the run is closed, for `runs` to list. A `Run` works them out from its trials."""
     resumed_from: tuple[str, ...] = field(default=(), repr=False)
-    """The `updated_at` of each state that it was resumed from. It tells which of two copies is the later one."""
 
     _shape = Shape(omit=("agents", "changing_data"))
 

@@ -44,6 +44,9 @@ def runs(
         since: Only the runs that began at this time or later, or at most this long ago.
         payload: Only the runs whose `payload` has these keys and values.
 
+    Returns:
+        A summary of each run.
+
     Raises:
         ConfigError: The location is not a folder, or a filter is wrong.
         UnavailableError: The store cannot be reached.

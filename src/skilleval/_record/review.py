@@ -30,19 +30,26 @@ _SAVE_IT = 'Use the file that "Save feedback" in the report gives.'
 
 @frozen
 class Agreement(Serializable):
-    """How often a judge said what the reviewer said."""
+    """How often one judge agreed with the reviewer.
+
+    Attributes:
+        agreed: How many trials they agreed on.
+        too_lenient: How many trials the judge passed and the reviewer failed.
+        too_strict: How many trials the judge failed and the reviewer passed.
+    """
 
     agreed: int
     too_lenient: int
-    """It passed what the reviewer failed."""
     too_strict: int
 
     @property
     def reviewed(self) -> int:
+        """How many trials have a review that says something about this judge."""
         return self.agreed + self.too_lenient + self.too_strict
 
     @property
     def rate(self) -> float | None:
+        """The share of those trials on which they agreed. None if there is no such trial."""
         return self.agreed / self.reviewed if self.reviewed else None
 
     def __str__(self) -> str:
@@ -51,17 +58,23 @@ class Agreement(Serializable):
 
 @frozen
 class TrialReview(Serializable):
-    """The reviewer's word on one trial."""
+    """What the reviewer said about one trial.
+
+    Attributes:
+        trial: The trial.
+        verdict: The reviewer's verdict, if they gave one.
+        note: The reviewer's note.
+        judges: Judge name -> whether it should have passed, where the reviewer said so.
+    """
 
     trial: Trial
     verdict: Literal["passed", "failed"] | None = None
     note: str = ""
     judges: Mapping[str, bool] = field(factory=dict)
-    """Judge name -> whether it should have passed, where the reviewer said so."""
 
     @property
     def overruled(self) -> bool:
-        """The reviewer's verdict differs from the trial's status, or from a judge that they marked."""
+        """Whether the reviewer disagrees with the trial's status, or with a judge that they marked."""
         said = _opinions(self.trial)
         differs = any(said.get(name, wanted) != wanted for name, wanted in self.judges.items())
         return differs or self.verdict not in (None, self.trial.status)
@@ -82,22 +95,36 @@ class TrialReview(Serializable):
 
 @frozen(repr=False, eq=False)
 class Review(Displayed, Serializable):
-    """A feedback file, read against a run. It changes neither the run's statuses nor its gate."""
+    """A reviewer's feedback on a run. It changes neither the run's statuses nor its gate.
+
+    Attributes:
+        run: The run.
+        trials: The reviews of its trials, in the run's order.
+    """
 
     run: skilleval.Run
     trials: tuple[TrialReview, ...]
-    """The trials that were reviewed, in the run's order."""
 
     _shape = Shape(omit=("run", "notes"), add=("_run_id",))
 
     @property
     def notes(self) -> dict[tuple[str, int], str]:
-        """(case id, trial number) -> note."""
+        """The reviewer's notes, as (case id, trial number) -> note."""
         return {(each.trial.case_id, each.trial.index): each.note for each in self.trials if each.note}
 
     @property
     def agreement(self) -> dict[str, Agreement]:
-        """By judge. The trigger check is an observation, so it has none."""
+        """How often each judge agreed with the reviewer, by the judge's name.
+
+        A judge is counted only where the review says something about it:
+
+        - To overrule a judge means that it was wrong.
+        - "passed" means that every judge should have passed.
+        - "failed" on a failed trial means that the judges that failed it were right. The others are not counted.
+        - "failed" on a passed trial means that every judge missed the fault, or only those that were overruled.
+
+        A rating counts as a pass from the middle of its scale upwards. The trigger check and errors are not counted.
+        """
         pairs: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
         for each in self.trials:
             said = _opinions(each.trial)

@@ -27,10 +27,26 @@ _LARGEST_NUMBER = 1e6
 
 @frozen(kw_only=True)
 class Reward(Serializable):
+    """A rule that gives a trial's score, in place of the mean of its judges. It never changes the status.
+
+    A config also takes a dict with these keys. Set either `judge` or `formula`. The result is clamped to 0 to 1.
+
+    Attributes:
+        judge: The judge whose value is the score.
+        normalize: Whether to convert that judge's value from its own scale to 0 to 1.
+        formula: "weighted" for a weighted mean, or an expression. An expression may have judges' names, numbers,
+            `+ - * / // %`, comparisons, `and`, `or`, `not`, `x if c else y`, lists, and the functions `min`, `max`,
+            `abs`, `round`, `sum`, `len` and `mean`. Earlier lines may assign names. A score from a dict is
+            `<judge>.<key>`, where the key must be a Python name, and not an attribute of a number such as `real`.
+        weights: Judge name -> its weight in the weighted mean. It takes any name.
+        raw: The judges whose values are already from 0 to 1.
+        score_range: The scale of the ratings whose judge has no `score_range`. By default, 1 to 5.
+        gate: Whether any failed check makes the score 0. By default True, unless `judge` is set.
+    """
+
     judge: str | None = None
     normalize: bool = False
     formula: str | None = None
-    """An expression over judges' names, or "weighted"."""
     weights: Mapping[str, float] = field(factory=dict)
     raw: tuple[str, ...] = field(default=(), converter=as_strings)
     score_range: tuple[float, float] | None = field(default=None, converter=as_range)
@@ -43,7 +59,7 @@ class Reward(Serializable):
 
     @property
     def judges(self) -> set[str]:
-        """The judges that it names."""
+        """The names of the judges that the reward uses."""
         if not self._is_expression:
             return {self.judge} if self.judge else {*self.weights}
         names = [node for node in ast.walk(self._tree()) if isinstance(node, ast.Name)]
@@ -52,7 +68,14 @@ class Reward(Serializable):
         )
 
     def of(self, scores: Mapping[str, Score]) -> float | None:
-        """None when a judge that it needs gave no value, or its formula cannot be worked out."""
+        """Computes the reward of one trial.
+
+        Args:
+            scores: The trial's scores, by judge name.
+
+        Returns:
+            A number from 0 to 1. None if a judge that it needs gave no value, or the arithmetic fails.
+        """
         measured = {name: score for name, score in scores.items() if _counts(name, score)}
         is_gated = self.judge is None if self.gate is None else self.gate
         if is_gated and any(score.value is False for score in measured.values()):

@@ -49,14 +49,16 @@ NO_SKILL, UNKNOWN, ANY_SKILL = "(none)", "(unknown)", "(any)"
 
 @frozen(repr=False)
 class Routing(Displayed, Serializable):
-    """The skills that were expected, against those that fired.
+    """The skills that each case expected, and the skills that fired.
 
     What is expected comes from `SkillUsed` judges and, for the skill under test, from `should_trigger`.
+
+    Attributes:
+        installed: The skills that the agent had, as far as the record says.
     """
 
     _routes: tuple[Route, ...]
     installed: tuple[str, ...] = field(kw_only=True)
-    """The skills that the agent had, as far as the record says."""
 
     _shape = Shape(add=("_routes",))
 

@@ -39,7 +39,18 @@ from skilleval._record.uncertain import UncertainCall, uncertain_calls
 
 
 class Run(Reported):
-    """A stored run. Outputs and transcripts stay on disk until they are asked for."""
+    """A stored run: every trial of one version. Outputs and transcripts stay on disk until you ask for them.
+
+    You get one from a Runner or from `Run.load`, and do not call the constructor.
+
+    Args:
+        suite: The content of suite.json.
+
+    Attributes:
+        path: The run's folder.
+        info: The content of run.json: what started the run, its revision, the agent and the models.
+        trials: The trials that have a result, in the order of the cases.
+    """
 
     path: Path
     info: RunInfo
@@ -50,7 +61,6 @@ class Run(Reported):
     def __init__(self, path: Path, info: RunInfo, suite: SuiteInfo, trials: Iterable[Trial]) -> None:
         self.path = path
         self.info = info
-        """The content of run.json: what started the run, its revision, the agent and the models."""
         order = {case.id: position for position, case in enumerate(suite.cases)}
         self.trials = tuple(sorted(trials, key=lambda trial: (order[trial.case_id], trial.index)))
         planned = len(suite.cases) * info.trials_per_case
@@ -63,6 +73,9 @@ class Run(Reported):
         Args:
             path: The run's folder, or its URL in a store. From a URL, the run is copied to a temporary folder that
                 lasts until the process ends, and every file is checked.
+
+        Returns:
+            The run.
 
         Raises:
             ConfigError: There is no run there.
@@ -91,10 +104,12 @@ class Run(Reported):
 
     @property
     def id(self) -> str:
+        """The run's id. Pass it as `run_id` to resume the run."""
         return self.info.id
 
     @property
     def state(self) -> Literal["finished", "unfinished"]:
+        """Whether the run is "finished", with a result for every trial, or "unfinished"."""
         is_whole = self.info.state == "finished" and len(self.trials) == self._record.planned
         return "finished" if is_whole else "unfinished"
 
@@ -125,6 +140,7 @@ class Run(Reported):
 
     @cached_property
     def judges(self) -> Mapping[str, Tally]:
+        """The tally of each judge, by the judge's name."""
         return tally_judges(self.trials)
 
     @cached_property
@@ -134,23 +150,24 @@ class Run(Reported):
 
     @property
     def pass_rate(self) -> float | None:
-        """Passed trials over measured ones. None when nothing was measured."""
+        """The share of the measured trials that passed. None when nothing was measured."""
         return self.tally.pass_rate
 
     @property
     def usage(self) -> Usage:
-        """What the agent consumed, over the trials that say. Reused trials count too."""
+        """The agent's tokens and cost, summed over the trials that report them. Reused trials count too."""
         return total_usage(trial.usage for trial in self.trials)
 
     @property
     def judge_usage(self) -> Usage:
+        """The judges' tokens and cost."""
         return total_usage(judge_usage_of(trial) for trial in self.trials)
 
     @property
     def cost_usd(self) -> float | None:
-        """All that is known to have been spent: on the agent, on judges, and on attempts that were made again.
+        """The known cost of the agent, the judges and the attempts that were tried again. None if none is known.
 
-        What an earlier run paid for a reused trial is not part of it.
+        It leaves out what an earlier run paid for a reused trial, and attempts that wait to be judged or resolved.
         """
         paid = newly_run(self.trials)
         agent_cost = 0.0 if self.trials and not paid else total_usage(trial.usage for trial in paid).cost_usd
@@ -173,9 +190,17 @@ class Run(Reported):
         return uncertain_calls(self)
 
     def resolve(self, call: UncertainCall, *, happened: bool, result: Any = None) -> None:
-        """Says what became of an uncertain call, so that resuming the run can go on with its trial.
+        """Records whether an uncertain call happened, so that its trial can go on when you resume the run.
 
-        If it happened, it is not made again: a tool that we lend gives the agent `result` instead.
+        Args:
+            call: One of `uncertain`.
+            happened: False lets the agent run again and repeat the call. Also say False after you have undone the
+                call. With True, the call is not repeated. For a Tool of yours, the agent runs again and gets
+                `result`. For a real tool that the agent called itself, the trial becomes an error.
+            result: The answer that the agent gets for that call.
+
+        Raises:
+            ConfigError: The call is not one of this run's.
         """
         from skilleval._record.resolving import resolve
 
@@ -183,6 +208,7 @@ class Run(Reported):
 
     @cached_property
     def gate(self) -> Gate:
+        """The decision on this run, with its exit code."""
         return decide(self)
 
     def to_records(self) -> list[dict[str, Any]]:
@@ -212,11 +238,17 @@ class Run(Reported):
         ]
 
     def verify(self) -> list[str]:
-        """Names each file that is changed, missing or added since the run wrote it. Empty when all is well."""
+        """Checks the run's files against its manifest. A run that was killed has none until it is resumed.
+
+        Returns:
+            A message for each file that was changed, removed or added. The list is empty when all is well.
+        """
         return manifest.verify(self.path)
 
     def upload(self, store: StrPath) -> str:
-        """Copies the run to a store, with any feedback.json in its folder. It blocks, and can be repeated.
+        """Copies the run to a store, with any feedback.json in its folder. It blocks.
+
+        You can repeat it. It sends every file again, so it also repairs a damaged copy in the store.
 
         Args:
             store: A URL such as "s3://bucket/runs". Needs the `remote` extra.
@@ -233,7 +265,22 @@ class Run(Reported):
         return without_credentials(upload(self.path, RemoteFolder(store), replaces_all=True).url)
 
     def review(self, feedback: StrPath | None = None) -> Review:
-        """Reads the feedback that was saved from the report; by default, feedback.json in the run's folder."""
+        """Reads the feedback that a reviewer saved from the report.
+
+        The file is JSON with `format` (1), `runs` (the ids in the report) and `reviews`. Each review has `run_id`,
+        `case_id` and `trial`. It may have `verdict` ("passed" or "failed"), `judges` (name -> verdict) and `note`. The
+        report adds `edited_at` and `replaces` for its own use. If a trial has several reviews, the last one counts.
+
+        Args:
+            feedback: The file, or its folder. By default, feedback.json in the run's folder. A rescored run also
+                accepts the feedback on the run that it was made from.
+
+        Returns:
+            The reviews of this run's trials, and how far each judge agrees with them.
+
+        Raises:
+            ConfigError: The file is missing or wrong, or is about another run.
+        """
         return read_review(self, feedback)
 
     def __repr__(self) -> str:

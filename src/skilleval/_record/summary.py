@@ -18,25 +18,36 @@ RunState: TypeAlias = Literal["running", "finished", "unfinished", "incomplete",
 
 @frozen(kw_only=True)
 class RunSummary(Serializable):
-    """One run in the list that `runs` gives. It is made from run.json alone: `load` opens and checks the rest."""
+    """One run in the list that `runs` returns. It is made from run.json alone, and `load` checks the other files.
+
+    Attributes:
+        id: The name of the run's folder.
+        state: "running" means that a process holds the run's lock or, in a store, that its machine has reported within
+            3 minutes. "finished" means that every trial has a result. An "unfinished" run stopped early or was killed,
+            and can be resumed. An "incomplete" run is in a store that does not have all of its files. A "damaged"
+            run has no readable run.json, or no suite.json.
+        reason: Why the run is unfinished, incomplete or damaged.
+        name: The suite's name.
+        skill: The skill's name.
+        created_at: When the run began.
+        pass_rate: The run's pass rate. Like the next two, it is None until the run is closed, and in the runs of 0.1.0.
+        exit_code: The exit code of the run's gate.
+        cost_usd: The run's cost.
+        location: The run's folder, or its URL without credentials.
+        info: The content of run.json. None if that cannot be read.
+    """
 
     id: str
-    """The name of its folder."""
     state: RunState
-    """"running" while a process works on it, "unfinished" if it stopped early, "incomplete" if its upload did."""
     reason: str | None = None
-    """Why it is unfinished, incomplete or damaged."""
     name: str | None = None
     skill: str | None = None
     created_at: datetime | None = None
     pass_rate: float | None = None
     exit_code: int | None = None
-    """The gate's. Like `pass_rate` and `cost_usd`, it is None until the run is closed, and in the runs of 0.1.0."""
     cost_usd: float | None = None
     location: str = field(repr=False)
-    """Its folder, or its URL without credentials."""
     info: RunInfo | None = field(default=None, repr=False)
-    """The content of run.json. None if that cannot be read."""
     _source: str = field(repr=False, eq=False)
 
     _shape = Shape(omit=("location", "info"))

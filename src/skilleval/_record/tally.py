@@ -19,26 +19,35 @@ from skilleval.stats._rates import rate_interval
 
 @frozen(kw_only=True)
 class Tally(Serializable):
-    """Counts for a run or for one judge. Errors stand beside the rates, never in them."""
+    """The counts of a run, or of one judge in a run. Errors are counted separately and are in no rate or mean.
+
+    Attributes:
+        passed: How many trials passed. None for a judge that gives ratings.
+        measured: How many trials were measured.
+        errors: How many trials could not be measured.
+        mean: The mean score of a run, or the mean value of a judge on its own scale.
+        interval: An approximate 90% interval for `pass_rate` on similar cases. It allows for the fact that trials of
+            one case tend to end alike.
+        labels: How many trials got each label, the most frequent first.
+        scored: False for a judge that only records.
+    """
 
     passed: int | None
-    """None for a judge that rates rather than checks."""
     measured: int
     errors: int
     mean: float | None
     interval: tuple[float, float] | None = field(default=None, eq=False, repr=False)
-    """An approximate 90% interval for `pass_rate` on similar cases. It allows for trials of one case being alike."""
     labels: Mapping[str, int] = field(factory=dict, hash=False, repr=False)
-    """How many trials got each label, the most frequent first."""
     scored: bool = field(default=True, repr=False)
-    """False for a judge that only records."""
 
     @property
     def pass_rate(self) -> float | None:
+        """The share of the measured trials that passed. None for ratings, or if nothing was measured."""
         return self.passed / self.measured if self.passed is not None and self.measured else None
 
     @property
     def error_rate(self) -> float | None:
+        """The errors as a share of the measured trials and the errors together."""
         return self.errors / (self.measured + self.errors) if self.measured + self.errors else None
 
     def __str__(self) -> str:

@@ -17,6 +17,18 @@ PAIRWISE = "pairwise"
 
 @frozen(kw_only=True)
 class Threshold(Serializable):
+    """The limits that one judge must meet for a green gate. A value that equals its limit meets it.
+
+    A config also takes a dict with these keys.
+
+    Attributes:
+        min_pass_rate: The lowest share of the measured trials that must pass. A rating has no pass rate.
+        min_mean: The lowest mean, on the judge's own scale.
+        min_win_rate: Under the name "pairwise": the lowest share of pairs that the candidate must win.
+        max_error_rate: The highest share of errors among the measured trials and the errors together. A judge's limit
+            covers its own errors and the agent's. Under the name "trials", it covers every error.
+    """
+
     min_pass_rate: float | None = None
     min_mean: float | None = None
     min_win_rate: float | None = None
@@ -26,6 +38,7 @@ class Threshold(Serializable):
 
     @property
     def sets_a_bar(self) -> bool:
+        """Whether any minimum is set."""
         return (self.min_pass_rate, self.min_mean, self.min_win_rate) != (None, None, None)
 
 

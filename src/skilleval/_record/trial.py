@@ -36,34 +36,43 @@ class Location(NamedTuple):
 class Trial(Displayed, Serializable):
     """One attempt at one case, with its scores.
 
-    Its `status` is "passed", "failed" or "error". An error means that nothing could be measured, so it counts as
-    neither of the others.
+    Attributes:
+        case_id: The id of the case.
+        index: The trial's number within its case, from 1.
+        status: "passed", "failed" or "error". An error means that nothing could be measured, and no rate counts it.
+        score: From 0 to 1. None for an error, and for a case that checks only the trigger.
+        scores: Each judge's result, by the judge's name.
+        triggered: Whether the agent loaded the skill. None if its events do not show that.
+        error: Why the agent did not finish, or why the trial could not be measured.
+        ending: How the agent's work ended. "finished", "failed" and "timeout" measure the agent. "error", "transient"
+            and "unavailable" mean that something else went wrong.
+        usage: The agent's tokens and cost. Each judge's usage is in its Score.
+        unpriced: "agent", "judges" or both, if they were cut off or gave no price, and so may have cost more.
+        model: The agent's model.
+        models: Every model that answered, including those of sub-agents and forked skills, if the agent reports them.
+        traceback: The traceback of the exception that the backend raised, with secrets redacted.
+        duration: The agent's time, in seconds.
+        notes: Anything else to know about the trial, such as a file that was not collected.
+        reused_from: The id of the earlier run that made and paid for this attempt. `usage` and `duration` are the
+            figures from that run.
     """
 
     case_id: str
     index: int
     status: Status
     score: float | None
-    """In [0, 1]. None for an error, and for a case that checks only the trigger."""
     scores: Mapping[str, Score]
     triggered: bool | None = None
     error: str | None = None
-    """Why the agent did not finish, or why the trial could not be measured."""
     ending: Ending = "finished"
     usage: Usage = NO_USAGE
-    """The agent's. Each judge's own is in its Score."""
     unpriced: tuple[Literal["agent", "judges"], ...] = ()
-    """Who may have spent more than is reported, by being cut off or by giving no price."""
     model: str | None = None
     models: tuple[str, ...] = ()
-    """Every model that answered, where the agent tells: `model`, and those of sub-agents and forked skills."""
     traceback: str | None = None
-    """Of the exception that the backend raised."""
     duration: float | None = None
-    """The agent's time, in seconds."""
     notes: tuple[str, ...] = ()
     reused_from: str | None = None
-    """The id of the earlier run that made and paid for this attempt. `usage` and `duration` are as they were then."""
     # cattrs leaves a field with init=False off the wire.
     _location: Location | None = field(default=None, init=False, eq=False)
 
@@ -71,17 +80,18 @@ class Trial(Displayed, Serializable):
 
     @property
     def outputs(self) -> Outputs:
-        """Read from the run's folder each time, so that a large run stays small in memory."""
+        """The agent's reply, files and tool calls. They are read from the run's folder on each access."""
         folder, case, declared, _ = location_of(self)
         return stored_outputs(folder, case, attempt_of(self), declared, case.as_case())
 
     @property
     def transcript(self) -> Transcript:
+        """The agent's events, in order."""
         return self.outputs.transcript
 
     @property
     def prompt(self) -> str:
-        """What the agent was sent."""
+        """The prompt that the agent was sent."""
         return attempt_of(self).prompt
 
     @property
@@ -95,7 +105,7 @@ class Trial(Displayed, Serializable):
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        """Why it did not pass."""
+        """Why the trial did not pass: each failed check with its reason, and then any error."""
         scores = scored_only(self.scores)
         failed = [f"{name}: {score.reason or 'failed'}" for name, score in scores.items() if score.value is False]
         return (*failed, self.error) if self.error else tuple(failed)

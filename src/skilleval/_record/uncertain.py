@@ -19,11 +19,20 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class UncertainCall(Serializable):
+    """A tool call with side effects that may or may not have happened. Its trial waits for `Run.resolve`.
+
+    Attributes:
+        case_id: The id of the case.
+        trial: The trial's number.
+        name: The tool's name.
+        input: The call's arguments. None if the run was copied without its private journal.
+        at: When the call was recorded.
+    """
+
     case_id: str
     trial: int
     name: str
     input: Any
-    """None when the run has come without its private journal."""
     at: str
     _id: str = field(repr=False)
 

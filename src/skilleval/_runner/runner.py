@@ -60,31 +60,44 @@ DEFAULT_CONCURRENCY = 4
 class Runner:
     """Runs a config's cases on an agent, judges them and records the result.
 
+    Each async method has a blocking twin, such as `run_sync`, which also works in a notebook.
+
     Args:
         config: A Config, or the path of a skill folder or an eval file.
-        backend: The agent, or its name. By default the config's, or else an installed agent program.
+        backend: The agent: a backend, its name, or any function of a Task. By default the config's, or else an
+            installed agent program.
         judge_model: The model for judges that name none.
         collector: What to collect, in place of the config's `outputs`.
         runs_dir: The folder in which each run gets a folder of its own.
         concurrency: How many trials run at once. By default the config's, or else 4.
-        max_cost_usd: At this cost a call starts no more trials. It can then be resumed.
+        max_cost_usd: The cost at which no more trials start. The run can then be resumed. `rescore` and `pairwise`
+            count only the judges, and `compare` does not count a stored baseline.
         retries: How often a trial is tried again after a temporary fault, such as a rate limit.
         sandbox: True confines the agent with bubblewrap, and a Container gives each trial a container. A function
             wraps the agent's command line in another sandbox.
         executor: "ray" or a RayExecutor runs the agent on a cluster.
         progress: Whether to show a bar. By default, only in a terminal or a notebook.
-        on_event: A function, sync or async, that gets each `events.Progress`.
+        on_event: A function, sync or async, that gets each `events.Progress`. It runs on the event loop, so keep it
+            quick. If it raises, you get one warning and the run goes on.
         on_agent_event: A function that gets each `events.AgentEvent` while the agent works. A sync one is called
             on a thread. No trial waits for it.
-        keep_workspaces: Whether to leave each trial's workspace on disk.
-        payload: Any data of yours to keep in the record.
-        reuse: True takes attempts of the last 7 days from `runs_dir`, where the agent's side was the same. A
-            timedelta sets another age limit.
+        keep_workspaces: Whether to leave each trial's workspace on disk. `Trial.notes` then says where it is.
+        payload: Any data of yours to keep in the run's record.
+        reuse: True reuses attempts of the last 7 days whose inputs were the same. A timedelta sets another age limit.
         store: A URL such as "s3://bucket/runs". Each run is uploaded there, and resuming, `reuse` and `estimate`
             look there too. Needs the `remote` extra.
 
     Raises:
         ConfigError: The config cannot be loaded, or an option is wrong.
+
+    Example:
+        ```python
+        import skilleval as se
+
+        config = se.Config(dataset=[se.Case("cup", "Brew a cup")], judges=[se.judges.Contains("3 min")])
+        runner = se.Runner(config, backend=lambda task: "Steep for 3 min.")
+        assert runner.run_sync(trials=2).pass_rate == 1
+        ```
     """
 
     def __init__(
@@ -137,14 +150,24 @@ class Runner:
 
     @property
     def runs_dir(self) -> Path:
+        """The folder that holds the runs."""
         return self._options.runs_dir
 
     @property
     def max_cost_usd(self) -> float | None:
+        """The cost at which no more trials start, or None for no limit."""
         return self._options.max_cost_usd
 
     def evolve(self, config: Config | StrPath | None = None, **changes: Unpack[RunnerKeywords]) -> Runner:
-        """A runner like this one, with another config or other options."""
+        """Makes a copy of this runner with another config or other options.
+
+        Args:
+            config: The new config, or its path. By default, this runner's.
+            **changes: Any keyword arguments of `Runner`.
+
+        Returns:
+            The new runner.
+        """
         keywords: dict[str, Any] = {**asdict(self._options, recurse=False), **changes}
         return Runner(self.config if config is None else config, **keywords)
 
@@ -156,9 +179,22 @@ class Runner:
         run_id: str | None = None,
         retry_errors: bool = False,
     ) -> Run:
-        """Tries each case `trials` times, once by default. The `run_id` of an unfinished run resumes it.
+        """Runs the agent on each case, and judges its work.
 
-        With `retry_errors`, what could not be measured in that run is tried again, and nothing else.
+        Args:
+            trials: How many times to try each case. By default 1, or the number that a resumed run has.
+            cases: The cases to run, as ids or Case objects. By default, all of them.
+            run_id: The name of the run's folder. The id of an earlier run resumes that run.
+            retry_errors: Whether a resumed run tries its errors again. If only a judge had an error, only that judge
+                is asked again, and it keeps the answers that it got before a rate limit or a timeout.
+
+        Returns:
+            The run. It is unfinished if it had to stop, for example at `max_cost_usd`.
+
+        Raises:
+            ConfigError: The suite has faults, or has changed since the run began. The error lists every fault.
+            UnavailableError: The agent, its login or a judge model is missing.
+            SkillEvalError: The run's record is damaged, is in use or cannot be written.
         """
         run_id = run_id or new_run_id(self.config.name)
         await self._fetch(run_id)
@@ -177,12 +213,27 @@ class Runner:
         retry_errors: bool = False,
         stop_early: bool = False,
     ) -> Comparison:
-        """Runs this version and a baseline, interleaved, three times each by default.
+        """Runs this version and a baseline, with their trials interleaved, and tests the difference.
 
-        The baseline is no skill at all, or the old version's folder, "git:<ref>", another Config or a stored run.
+        Args:
+            baseline: None for no skill, the folder of an older version, "git:<ref>", another Config, or a stored run
+                or its folder. A git ref does not touch your working tree or index.
+            trials: The trials for each case in each version, 3 by default. With `stop_early` it is the upper limit,
+                10 by default.
+            cases: As for `run`.
+            run_id: As for `run`. It resumes both versions.
+            retry_errors: As for `run`. With `stop_early`, the test is repeated on the new scores. It keeps the rounds
+                that it has, and may need more.
+            stop_early: Whether to stop after the first round that settles the verdict. A round is one trial of each
+                case in each version, and ends before the next begins. When you resume, neither this nor `trials` may
+                change. It is refused with a `before_scoring` hook, and with `pairwise` if there is no judge.
 
-        With `stop_early`, `trials` is the most, and 10 by default. The call ends after the first round, of one trial
-        for each case in each arm, that settles the verdict.
+        Returns:
+            The comparison.
+
+        Raises:
+            ConfigError: The baseline cannot be used, or as for `run`.
+            UnavailableError: As for `run`.
         """
         run_id = run_id or new_run_id(self.config.name)
         return await comparing.run_comparison(
@@ -196,12 +247,15 @@ class Runner:
         trials: int | None = None,
         cases: Cases | None = None,
     ) -> Estimate:
-        """What a run or a comparison would take, going by the runs in `runs_dir`. It spends and writes nothing.
+        """Estimates the trials and the cost of a run or a comparison. It spends and writes nothing.
 
         Args:
             baseline: Leave it out for `run`. For `compare`, give its baseline: None stands for no skill.
-            trials: As for that call. With `stop_early`, give the most trials: the estimate is then the most too.
+            trials: As for that call. With `stop_early`, give the upper limit. The estimate is then an upper limit too.
             cases: As for that call.
+
+        Returns:
+            The estimate, at the prices that earlier runs paid.
 
         Raises:
             ConfigError: That call would be refused.
@@ -226,9 +280,26 @@ class Runner:
         run_id: str | None = None,
         retry_errors: bool = False,
     ) -> Matrix:
-        """Runs every combination, interleaved, and compares each with the first. By default, the config's `matrix`.
+        """Runs every combination of the given factors, interleaved, and compares each with the first.
 
-        A version is None for no skill, a folder, or "git:<ref>".
+        With no factors, it uses the config's `matrix`.
+
+        Args:
+            backends: The agents, or their names.
+            models: The names of the agent's models.
+            versions: The versions of the skill. Each is None for no skill, a folder, or "git:<ref>".
+            efforts: The values for the agent's `effort` setting.
+            trials: The trials for each case in each combination, 3 by default.
+            cases: As for `run`.
+            run_id: As for `run`. It resumes every combination.
+            retry_errors: As for `run`.
+
+        Returns:
+            The matrix, with one cell for each combination.
+
+        Raises:
+            ConfigError: A factor is wrong, or as for `run`.
+            UnavailableError: As for `run`.
         """
         named = backends if backends is None or isinstance(backends, str) else list(map(to_backend, backends))
         given = {"backend": named, "model": models, "version": versions, "effort": efforts}
@@ -245,7 +316,18 @@ class Runner:
         run_id: str | None = None,
         retry_errors: bool = False,
     ) -> Gate:
-        """Runs, and gives the gate. What `run` would raise is exit code 2. `expect_fail` swaps 0 and 1."""
+        """Runs the suite and returns its gate, for use in CI.
+
+        Args:
+            expect_fail: Whether to swap the exit codes 0 and 1, for a skill that you broke on purpose.
+            trials: As for `run`.
+            cases: As for `run`.
+            run_id: As for `run`.
+            retry_errors: As for `run`.
+
+        Returns:
+            The gate. Where `run` would raise, its exit code is 2 and its reasons are the error's message.
+        """
         try:
             gate = (await self.run(trials=trials, cases=cases, run_id=run_id, retry_errors=retry_errors)).gate
         except Warning:  # the caller asked for warnings to be raised
@@ -255,9 +337,20 @@ class Runner:
         return expecting_failure(gate) if expect_fail else gate
 
     async def rescore(self, run: Run | StrPath) -> Run:
-        """Judges a stored run with this config's judges, as a new run. No agent runs, and the old scores stay.
+        """Judges a stored run again with this config's judges. No agent runs.
 
-        A model judgment that has not changed is taken over, not paid for again.
+        If a model judge has not changed, its earlier score is kept and is not paid for again.
+
+        Args:
+            run: A run, its folder or its URL.
+
+        Returns:
+            A new run. The stored run is not changed.
+
+        Raises:
+            ConfigError: The suite has faults, or there is no run at that path.
+            UnavailableError: A judge model is missing.
+            SkillEvalError: The stored run is damaged, or its outputs are gone.
         """
         source = await _loaded(run)
         backend = self._chosen_backend() if self._given_backend() else None
@@ -272,7 +365,23 @@ class Runner:
     async def pairwise(
         self, baseline: Run | StrPath, candidate: Run | StrPath, rubric: Rubric | str | None = None
     ) -> Pairwise:
-        """A model picks the better of each pair of trials, blind and in both orders."""
+        """Asks a model to pick the better trial of each pair from two runs.
+
+        The model is not told which version made which trial, and it sees each pair in both orders.
+
+        Args:
+            baseline: A run, its folder or its URL.
+            candidate: The run to compare with it.
+            rubric: What makes one trial better. By default, the config's `pairwise`.
+
+        Returns:
+            The model's preferences. A pair that `max_cost_usd` keeps from being judged counts as an error.
+
+        Raises:
+            ConfigError: There is no rubric, or the runs have no case in common.
+            UnavailableError: The judge model is missing.
+            SkillEvalError: A run is damaged, or its outputs are gone.
+        """
         return await self._judge_pairs(await _loaded(baseline), await _loaded(candidate), rubric, earlier=())
 
     rescore_sync = sync_method(rescore)

@@ -18,44 +18,64 @@ Verdict = Literal["better", "worse", "inconclusive"]
 
 @frozen(kw_only=True)
 class Difference(Serializable):
-    """How a candidate's scores differ from a baseline's. "inconclusive" never means "equal"."""
+    """How a candidate's scores differ from a baseline's. "inconclusive" never means "equal".
+
+    Attributes:
+        verdict: The result on these cases. The test permutes the trials within each case.
+        delta: The mean over cases of the candidate's mean minus the baseline's. None with no shared case. A difference
+            below about 1e-13 is a tie.
+        interval: An approximate 90% interval for `delta` on these cases, whatever `alpha` is. Where it disagrees with
+            the verdict, the verdict decides. A Comparison and `compare_rounds` then move the end that is nearest to
+            zero just past zero, to 0.001 or -0.001. `compare_scores` returns the formula's own values.
+        p_value: The one-sided p-value, in the direction of `delta`. It is 1.0 when `delta` is 0 or None. An exact
+            value below about 1e-25 is an upper bound.
+        exact: False when the exact sum would take too long. `p_value` then comes from 2,000 to 20,000 random draws,
+            and is never below one in that number. Near 0.05, its standard error is 0.005 to 0.0015. The scores seed
+            the draws, so the answer is repeatable, and the bound of `alpha` still holds.
+        cases: The ids that were compared, sorted.
+        left_out: The ids that were not measured in both arms, sorted.
+        general_verdict: The result on similar cases. The test flips the sign of each case's change.
+        general_p_value: The p-value of `general_verdict`. In a large suite it may be sampled even if `exact` is True.
+        general_interval: An approximate 90% interval for `delta` on similar cases.
+        trials_needed: When inconclusive, roughly the trials per case and arm with which a fresh run would find a true
+            difference of this size 80% of the time. The true difference may be smaller, or zero.
+        rounds: From `compare_rounds`, the round at which the test stopped, or else the last one given.
+        max_rounds: From `compare_rounds`, the upper limit on the rounds. None for the test of a fixed size.
+        is_final: False while `compare_rounds` needs another round.
+    """
 
     verdict: Verdict
-    """On these cases, by permuting trials within each case."""
     delta: float | None
-    """The mean over cases of the candidate's mean minus the baseline's. None with no shared case."""
     interval: tuple[float, float] | None
-    """An approximate 90% interval for `delta` on these cases, whatever alpha is. The test decides."""
     p_value: float
-    """One-sided, in the direction of `delta`. 1.0 when `delta` is 0 or None."""
     exact: bool
-    """False when `p_value` is a Monte Carlo estimate."""
     cases: tuple[str, ...]
-    """The ids that were compared, sorted."""
     left_out: tuple[str, ...]
-    """The ids that were not measured in both arms, sorted."""
     general_verdict: Verdict
-    """On similar cases, by flipping the sign of each case's change."""
     general_p_value: float
-    """The p-value of `general_verdict`. In a large suite it may be an estimate even when `exact` is True."""
     general_interval: tuple[float, float] | None
-    """An approximate 90% interval for `delta` on similar cases."""
     trials_needed: int | None
-    """When inconclusive: roughly the trials per case and arm that would settle a difference of this size."""
     rounds: int | None = None
-    """From `compare_rounds`: the round at which the test stopped, or else the last one given."""
     max_rounds: int | None = None
-    """From `compare_rounds`: the most rounds that the test allowed for. None for the test of a fixed size."""
     is_final: bool = True
-    """False while `compare_rounds` needs another round."""
 
 
 def compare_scores(baseline: Scores, candidate: Scores, *, alpha: float = 0.05) -> Difference:
-    """Compare two mappings of case id to trial scores.
+    """Tests whether a candidate's scores differ from a baseline's, for a number of trials that was fixed first.
 
-    A score is a bool or a number from 0 to 1; None is a trial that was not measured. Every case weighs the
-    same, whatever its number of trials. `alpha` is the accepted chance of a false "better", and likewise
-    of a false "worse".
+    Every case has the same weight, whatever its number of trials.
+
+    Args:
+        baseline: Case id -> its trials' scores. A score is a bool or a number from 0 to 1. None is a trial that was
+            not measured.
+        candidate: The same for the other version.
+        alpha: The accepted chance of a false "better", and likewise of a false "worse".
+
+    Returns:
+        The difference, with its verdicts.
+
+    Raises:
+        ConfigError: A score is not from 0 to 1, or `alpha` is wrong.
     """
     check_alpha(alpha)
     by_case, left_out = pair_cases(baseline, candidate)

@@ -8,7 +8,19 @@ from skilleval._core.errors import raise_problems
 
 
 def pass_at_k(passes: int, trials: int, k: int) -> float | None:
-    """The chance that at least one of `k` attempts passes. None with fewer than `k` trials."""
+    """Estimates the chance that at least one of `k` attempts at a case passes.
+
+    Args:
+        passes: How many of the case's trials passed.
+        trials: How many were measured.
+        k: The number of attempts.
+
+    Returns:
+        The chance, or None with fewer than `k` trials.
+
+    Raises:
+        ConfigError: An argument is not a valid count, or there are more passes than trials.
+    """
     _check(passes, trials, k)
     if trials < k:
         return None
@@ -16,7 +28,19 @@ def pass_at_k(passes: int, trials: int, k: int) -> float | None:
 
 
 def pass_all_k(passes: int, trials: int, k: int) -> float | None:
-    """The chance that all of `k` attempts pass (pass^k). None with fewer than `k` trials."""
+    """Estimates the chance that all of `k` attempts at a case pass, which is also written pass^k.
+
+    Args:
+        passes: How many of the case's trials passed.
+        trials: How many were measured.
+        k: The number of attempts.
+
+    Returns:
+        The chance, or None with fewer than `k` trials.
+
+    Raises:
+        ConfigError: An argument is not a valid count, or there are more passes than trials.
+    """
     _check(passes, trials, k)
     if trials < k:
         return None

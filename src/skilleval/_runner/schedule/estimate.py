@@ -31,14 +31,21 @@ _NEWEST_PRICES = 30
 
 @frozen(kw_only=True)
 class Estimate(Serializable):
-    """What a run or a comparison will take, before anything is spent."""
+    """The trials and the cost that a run or a comparison is expected to take.
+
+    Each price is the mean of up to 30 of the newest prices from the same agent and model. They come from the same work
+    if there is any, or else from the same case, or else from the rest of the suite.
+
+    Attributes:
+        trials: How many trials the agent has to do.
+        reused: How many more trials are taken from earlier runs.
+        cost_usd: The cost of the agent and the judges. None if some of the work has no earlier price, which is always
+            so for pairwise judging.
+    """
 
     trials: int
-    """How many trials the agent has to do."""
     reused: int
-    """How many more are taken from earlier runs."""
     cost_usd: float | None
-    """For the agent and the judges, at the prices of earlier runs. None if some of it has no such price."""
 
     def __str__(self) -> str:
         counts = f"{pluralize(self.trials, 'trial')} to run" + (f", {self.reused:,} reused" if self.reused else "")
