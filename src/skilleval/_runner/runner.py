@@ -372,13 +372,13 @@ class Runner:
         Args:
             baseline: A run, its folder or its URL.
             candidate: The run to compare with it.
-            rubric: What makes one trial better. By default, the config's `pairwise`.
+            rubric: What makes one trial better. By default the config's `pairwise`, or else a general rubric.
 
         Returns:
             The model's preferences. A pair that `max_cost_usd` keeps from being judged counts as an error.
 
         Raises:
-            ConfigError: There is no rubric, or the runs have no case in common.
+            ConfigError: The rubric is wrong, or the runs have no case in common.
             UnavailableError: The judge model is missing.
             SkillEvalError: A run is damaged, or its outputs are gone.
         """
