@@ -34,14 +34,48 @@ def as_outputs(outputs: Iterable[Output | str]) -> tuple[Output, ...]:
 
 @frozen
 class Collector:
-    """Collects the declared outputs and any edits in place. With no `path` declared: all that is new."""
+    """Picks the agent's outputs out of its workspace.
+
+    It collects the declared outputs, and the input files that the agent edited. If no output has a `path`, it collects
+    every new or changed file. It does not follow links. A file over 50 MB, or past one of the limits, is left out and
+    is named in `Outputs.notes`.
+
+    Args:
+        outputs: What to collect. A string is short for `Output(path)`.
+        max_files: The most files to collect from one trial.
+        max_bytes: The most bytes to collect from one trial.
+
+    Raises:
+        ConfigError: An item of `outputs` is not an `Output` or a valid path.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        import skilleval as se
+
+        Path("output").mkdir()
+        Path("output/cup.txt").write_text("Steep for 3 min.")
+
+        outputs = se.Collector(["output"]).collect(".")
+        print(outputs.files["output/cup.txt"])
+        ```
+    """
 
     outputs: tuple[Output, ...] = field(default=(), converter=as_outputs)
     max_files: int = field(default=2000, kw_only=True)
     max_bytes: int = field(default=500 * 2**20, kw_only=True)
 
     def snapshot(self, folder: StrPath, *, ignore: Collection[str] = ()) -> Snapshot:
-        """The state of a folder before the agent works in it, for `collect(before=...)`."""
+        """Records the state of a folder before the agent works in it.
+
+        Args:
+            folder: The workspace.
+            ignore: Folders in it to stay out of.
+
+        Returns:
+            The state of each file by its path, for `collect(before=...)`.
+        """
         entries = walk(Path(folder), lambda path, names: is_work(path, names) and path not in ignore)
         return {path: state_of(entry) for path, entry in entries if entry and entry.is_file(follow_symlinks=False)}
 
@@ -55,9 +89,21 @@ class Collector:
         also: Collection[str] = (),
         ignore: Collection[str] = (),
     ) -> Outputs:
-        """The outputs in `folder`. Files are read when they are asked for, so keep the folder until then.
+        """Collects the outputs in a folder.
 
-        `also` names files to take whether or not they are declared, and `ignore` folders to stay out of.
+        Args:
+            folder: The workspace. Files are read when they are asked for, so keep the folder until then.
+            transcript: The agent's events, which give the tool calls and the usage.
+            reply: The agent's final reply. By default, the last message in `transcript`.
+            before: An earlier `snapshot` of the folder. Without one, every file counts as new.
+            also: Paths to collect even if they are not declared.
+            ignore: Folders to stay out of.
+
+        Returns:
+            The files, the reply and the tool calls.
+
+        Raises:
+            ConfigError: `folder` is not a folder.
         """
         root = Path(folder).absolute()
         if not root.is_dir():

@@ -16,7 +16,11 @@ MAX_FILE_BYTES = 50 * 2**20
 
 
 class Files(Mapping[str, str | bytes]):
-    """Workspace path -> text, or bytes for a binary file. Asking for a file that was not kept is a SkillEvalError."""
+    """A read-only mapping from a path in the workspace to a collected file's content.
+
+    The content is text, or bytes for a binary file. Asking for a file that the agent wrote but that was not kept raises
+    a `SkillEvalError` that gives the reason.
+    """
 
     def __init__(self, locations: Mapping[str, Path], unlisted: Mapping[str, Path] | None = None) -> None:
         """An `unlisted` file can be read by its name, but is not among the keys."""
@@ -40,10 +44,33 @@ class Files(Mapping[str, str | bytes]):
         return f"Files({list(self._locations)})"
 
     def read_bytes(self, path: str) -> bytes:
+        """Reads a file without decoding it.
+
+        Args:
+            path: The file's path in the workspace.
+
+        Returns:
+            Its content.
+
+        Raises:
+            KeyError: There is no such file.
+            SkillEvalError: The file was not kept.
+        """
         return read_regular(self.location(path), MAX_FILE_BYTES)
 
     def location(self, path: str) -> Path:
-        """Where the file is on disk."""
+        """Finds a file on disk.
+
+        Args:
+            path: The file's path in the workspace.
+
+        Returns:
+            The path where it is stored.
+
+        Raises:
+            KeyError: There is no such file.
+            SkillEvalError: The file was not kept.
+        """
         if location := self._locations.get(path) or self._unlisted.get(path):
             return location
         for omission in self._omitted if isinstance(path, str) else ():
@@ -56,6 +83,17 @@ class Files(Mapping[str, str | bytes]):
         raise KeyError(path)
 
     def only(self, paths: Iterable[str]) -> Files:
+        """Selects some of the files.
+
+        Args:
+            paths: The paths to keep.
+
+        Returns:
+            A mapping with only those files.
+
+        Raises:
+            KeyError: A path is not among the files.
+        """
         return Files({path: self._locations[path] for path in paths})
 
     def _lacking(self, omitted: tuple[Omission, ...]) -> Files:

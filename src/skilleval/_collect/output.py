@@ -19,16 +19,28 @@ def tool_matches(pattern: str, name: str) -> bool:
 
 @frozen
 class Output:
-    """Something to collect: the files under `path`, or the calls whose tool name matches `tool`."""
+    """Something to collect from each trial: files, or tool calls. Give either `path` or `tool`.
+
+    Args:
+        path: A file or a folder in the workspace. The path is relative, has no "..", and is not ".".
+        tool: Part of a tool's name, or a glob. Only the calls that match are in `Outputs.tool_calls`.
+        schema: Prose that tells model judges what the output should look like. Nothing is validated against it.
+        batch_pattern: Which files belong to which case in batch mode. With "RFE-{n}" or "RFE-{n:03d}", a case gets the
+            files and folders whose names start that way, where `n` counts entries from 1. "RFE-1" does not match
+            "RFE-10". With "*", every case gets every file. With text that has no "{n}", every case gets the files whose
+            names start with it. With None, files are assigned by a leading number, as in "RFE-001" or "001", or else by
+            their order.
+        types: A mapping from a file name or glob to "graph" or "metrics". It tells the report how to show the file.
+
+    Raises:
+        ConfigError: Both or neither of `path` and `tool` are given, or `path` or `batch_pattern` is not valid.
+    """
 
     path: str | None = field(default=None, converter=as_workspace_path)
     tool: str | None = field(default=None, kw_only=True)
-    """Part of a tool's name, or a glob."""
     schema: str = field(default="", kw_only=True)
-    """Prose that tells model judges what the output should look like. Nothing is validated against it."""
     batch_pattern: str | None = field(default=None, kw_only=True)
     types: Mapping[str, str] = field(factory=dict, kw_only=True)
-    """File name or glob -> "graph" or "metrics", for the report."""
 
     def __attrs_post_init__(self) -> None:
         if (self.path is None) == (not self.tool):

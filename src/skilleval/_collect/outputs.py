@@ -28,7 +28,39 @@ class DamagedOutput(SkillEvalError):
 
 
 class Outputs(Mapping[str, Any]):
-    """Typed attributes, and a read-only mapping with the keys that `eval.yaml` checks use."""
+    """What the agent produced in one trial.
+
+    It is also a read-only mapping, with the keys that the checks of an `eval.yaml` use:
+
+    - `files`: Each path and its text, with LF line ends. A binary file is `{"_binary": True, "path": ..., "name":
+      ...}`. A modified file is listed under `_modified/`.
+    - `<name>_content`, `<name>_file`: The text and the location of an output's first text file, or "". The name is the
+      last part of the output's `path`, or `main` if none is declared.
+    - `modified_files`: Each path and its text, for edited inputs and for new files outside the declared outputs.
+    - `tool_calls`: Each call's `name` and `input`. A declared `tool` output leaves out the calls of sub-agents.
+    - `reply`, `conversation`: The agent's last message, and everything that the main agent said.
+    - `events`: A flat list of `assistant`, `tool_result` and `result` entries, in the same form for every agent.
+    - `inputs`, `annotations`: The case's input as text, and its annotations as a mapping.
+    - `annotation_<key>_content`: The text of the file that this annotation names.
+    - `stdout`, `stderr`, `exit_code`, `duration_s`: Those of the agent's process. A timeout is exit code -1.
+    - `token_usage`, `cost_usd`, `num_turns`: None if unknown.
+    - `case_dir`: The folder that holds the collected files.
+    - `steps`, `hook_outputs`: The result of each step, and the `data` that hooks gave.
+
+    New files outside the declared outputs are collected for an `InlineCheck`, a module judge or a template.
+    Dependencies, caches and the top-level folders `.claude`, `.agents`, `.codex`, `.gemini`, `.opencode`, `.work`,
+    `hooks` and `subagents` do not count. If an output `path` is declared, cloned repositories do not count either, and
+    a batch collects no such files. `outputs["files"]` finds a new file both as `a.json` and as `_modified/a.json`. It
+    lists the second name if an output `path` is declared or the check's code mentions `_modified`, and otherwise the
+    first.
+
+    Attributes:
+        files: Every collected file, by its path in the workspace.
+        modified_files: The input files that the agent edited.
+        reply: The agent's last message.
+        notes: What could not be collected, and other remarks.
+        declared: The outputs that were declared.
+    """
 
     def __init__(
         self,
@@ -44,23 +76,21 @@ class Outputs(Mapping[str, Any]):
         inputs: Inputs | None = None,
     ) -> None:
         self.files = files._lacking(omissions_of(attempt))
-        """Every collected file, by its workspace path."""
         self.modified_files = files.only(edited)
-        """The input files that the agent edited in place."""
         self.reply = attempt.reply
         self.notes = attempt.notes
-        """What could not be collected, and other remarks."""
         self.declared = declared
         self._source = Source(attempt, case, folder, read_log)
         self._read_transcript, self._inputs = read_transcript, inputs
 
     @cached_property
     def transcript(self) -> Transcript:
+        """The agent's events, in order."""
         return self._read_transcript()
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
-        """The calls that match a declared `tool` output or, with none declared, every call."""
+        """The calls that match a declared `tool` output, or every call if none is declared."""
         patterns = [output.tool for output in self.declared if output.tool] or [""]
         return tuple(
             event
@@ -70,25 +100,39 @@ class Outputs(Mapping[str, Any]):
 
     @property
     def usage(self) -> Usage:
+        """The tokens and the cost that the agent reported."""
         recorded = self._source.attempt
         return recorded.usage if recorded.started_at else total_usage(self.transcript)
 
     def text(self, path: str) -> str:
-        """A collected file as text that a person could read: Word, Excel, PowerPoint, PDF, HTML or plain text.
+        """Reads a collected file as text that a person could read: Word, Excel, PowerPoint, PDF, HTML or plain text.
 
         Args:
             path: The file's path in the workspace.
 
+        Returns:
+            The text. For a document, it has labels such as "[Slide 2]" and the addresses of cells.
+
         Raises:
             KeyError: The agent wrote no such file.
-            SkillEvalError: The file gives no text. A judge that lets this through fails the trial if the agent left
-                the file damaged. Otherwise its result is an error: the file was not kept, is encrypted, too large or
-                not text, or needs the `documents` extra.
+            SkillEvalError: The file gives no text. If a judge does not catch this and the agent left the file damaged,
+                the trial fails. Otherwise the judge's result is an error: the file was not kept, is encrypted, is too
+                large, is not text, or needs the `documents` extra.
         """
         return read_with(read_text, self, path)
 
     def of_step(self, step_id: str) -> Outputs:
-        """The same files, with the reply, the trace and the usage of one step."""
+        """The outputs of one step.
+
+        Args:
+            step_id: The id of the step.
+
+        Returns:
+            The same files, with the reply, the transcript and the usage of that step only.
+
+        Raises:
+            SkillEvalError: No step with this id ran.
+        """
         attempt = self._source.attempt
         ids = [each.id for each in attempt.steps]
         if step_id not in ids:

@@ -17,7 +17,13 @@ _MARKS_OF_AN_ENVIRONMENT = frozenset({"pyvenv.cfg", "conda-meta"})
 
 
 class FileState(NamedTuple):
-    """Enough about a file to tell later whether it changed."""
+    """The state of one file in a `Collector.snapshot`, which shows later whether the file changed.
+
+    Attributes:
+        size: Its size in bytes.
+        modified_ns: When it was last changed, in nanoseconds since the epoch.
+        digest: A hash of its content, or None if the file was not hashed.
+    """
 
     size: int
     modified_ns: int

@@ -58,23 +58,39 @@ def _check_texts(case: Case, attribute: Attribute[Any], value: object) -> None:
 
 @frozen
 class Case:
-    """One case. The agent sees `prompt`, `input` and `files`; the rest is for the judges."""
+    """One thing to ask the agent, and how to judge the answer.
+
+    The agent gets `prompt`, `input` and `files`. It never gets the expectations, reference, judges or annotations.
+
+    Args:
+        id: A name that is unique in the dataset.
+        prompt: What the agent is asked.
+        input: Fields for the config's `prompt` or `arguments` template.
+        files: The files to copy into the workspace. Each key is a path there. Each value is a source file, a source
+            folder, or the content as bytes.
+        annotations: Your own data, for judges and filters.
+        expectations: Sentences for the judge model to grade. The trial passes if all of them are met.
+        reference: A good answer, or a description of one. Model judges see it. If nothing else judges the case, the
+            judge model grades the answer against it.
+        judges: This case's own judges, besides those of the config.
+        should_trigger: Whether the agent should load the skill. With None, this is not checked.
+        tags: Labels for `Dataset.filter` and for your judges.
+        overrides: The `timeout`, `env` or agent's settings that differ for this case, such as `{"timeout": 30}`.
+        folder: The case's own folder, if it has one. Annotations may name files in it.
+
+    Raises:
+        ConfigError: An argument is not valid.
+    """
 
     id: str = field(converter=_as_id)
     prompt: str = field(default="", validator=_check_texts)
     input: Mapping[str, Any] = field(factory=dict, kw_only=True)
-    """Fields for the config's `prompt` or `arguments` template."""
     files: Mapping[str, Path | bytes] = field(factory=dict, kw_only=True, converter=as_files)
-    """Workspace path -> a source file or folder, or the content itself as bytes."""
     annotations: Mapping[str, Any] = field(factory=dict, kw_only=True)
     expectations: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings, validator=_check_texts)
-    """Sentences for a model to grade."""
     reference: str | None = field(default=None, kw_only=True)
-    """A good answer, or a description of one. It is graded against when nothing else judges the case."""
     judges: tuple[skilleval.Judge, ...] = field(default=(), kw_only=True, converter=as_judges)
     should_trigger: bool | None = field(default=None, kw_only=True, validator=_check_flag)
     tags: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
     overrides: Mapping[str, Any] = field(factory=dict, kw_only=True)
-    """Config settings that differ for this case, such as {"timeout": 30}."""
     folder: Path | None = field(default=None, kw_only=True, repr=False)
-    """The case's own folder, where it has one. Annotations may name files in it."""

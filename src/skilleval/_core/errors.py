@@ -17,7 +17,14 @@ _MOST_PROBLEMS_SHOWN = 50
 
 @frozen
 class Problem(Serializable):
-    """Something wrong with an input: where it is, and how to fix it."""
+    """One fault in an input, with its place.
+
+    Attributes:
+        message: What is wrong, and how to fix it.
+        file: The file that has the fault, if there is one.
+        line: The line in that file, counted from 1.
+        key: The place in the data, such as "cases[2].prompt".
+    """
 
     message: str
     file: str | None = None
@@ -32,11 +39,18 @@ class Problem(Serializable):
 
 
 class SkillEvalError(Exception):
-    """The base of every error that skilleval raises."""
+    """The base class of skilleval's errors."""
 
 
 class ConfigError(SkillEvalError, ValueError):
-    """An input is wrong. `problems` holds every fault that was found."""
+    """An input is wrong, such as an eval file or an argument. The message lists the first 50 faults.
+
+    Args:
+        *problems: The faults, as `Problem` objects or as text.
+
+    Attributes:
+        problems: Every fault that was found, each as a `Problem`.
+    """
 
     def __init__(self, *problems: Problem | str) -> None:
         located = (Problem(each) if isinstance(each, str) else each for each in problems)
@@ -51,7 +65,7 @@ class ConfigError(SkillEvalError, ValueError):
 
 
 class UnavailableError(SkillEvalError):
-    """There is no agent, login, judge model or extra to do the work with. It stops a run."""
+    """Something that the work needs is missing: an agent, a login, a judge model or an extra. It stops a run."""
 
 
 class TransientError(SkillEvalError):
@@ -63,7 +77,7 @@ class AgentFailed(SkillEvalError):
 
 
 class SkillEvalWarning(UserWarning):
-    """Something that does not stop the work but may change how to read it."""
+    """A warning about something that does not stop the work, but may change what its result means."""
 
 
 # Tracebacks show the path that users import them by.

@@ -47,13 +47,22 @@ def end_of(text: str, limit: int) -> str:
 
 @define
 class Log:
-    """The start and the end of a stream."""
+    """The output of one stream, such as stdout. It keeps the first 4 MB and the last 256 KB.
+
+    Attributes:
+        size: How many bytes were written, including those that were not kept.
+    """
 
     _head: bytearray = field(factory=bytearray, init=False, repr=False)
     _tail: bytes = field(default=b"", init=False, repr=False)
     size: int = field(default=0, init=False)
 
     def write(self, chunk: bytes) -> None:
+        """Adds bytes to the log.
+
+        Args:
+            chunk: The next bytes of the stream.
+        """
         self.size += len(chunk)
         room = HEAD_BYTES - len(self._head)
         self._head += chunk[:room]
@@ -61,24 +70,39 @@ class Log:
             self._tail = (self._tail + chunk[room:])[-TAIL_BYTES:]
 
     def text(self) -> str:
+        """The log as text, with a notice in the place of any bytes that were not kept."""
         cut = self.size - len(self._head) - len(self._tail)
         notice = cut_notice(cut, "bytes").encode() if cut else b""
         return (self._head + notice + self._tail).decode("utf-8", "replace")
 
     def ending(self, characters: int = 600) -> str:
+        """The end of the log, to quote in a message.
+
+        Args:
+            characters: How many characters to keep.
+
+        Returns:
+            The text, which starts with "[...]" if it was cut.
+        """
         return end_of(self.text().strip(), characters)
 
 
 @define
 class Logs:
-    """What a backend has to say besides events."""
+    """What a backend reports about an invocation, besides its events. The backend fills it in through `task.logs`.
+
+    Attributes:
+        stdout: The standard output of the agent's process.
+        stderr: The standard error of the agent's process.
+        exit_code: The exit code of the agent's process, if there is one.
+        model: The model that really answered, if the agent reports it.
+        models: Any other models that answered, such as those of sub-agents.
+        notes: Remarks to add to the trial's notes.
+    """
 
     stdout: Log = field(factory=Log)
     stderr: Log = field(factory=Log)
     exit_code: int | None = None
     model: str | None = None
-    """The model that really answered, where the agent tells."""
     models: list[str] = field(factory=list, kw_only=True)
-    """Any other models that answered, such as those of sub-agents."""
     notes: list[str] = field(factory=list)
-    """Remarks that the reader of the trial should see."""

@@ -28,43 +28,65 @@ def as_range(scale: Iterable[float] | None) -> tuple[float, float] | None:
 
 @frozen
 class Check(Serializable):
-    """One pass/fail statement, and the evidence for its verdict."""
+    """One statement that passed or failed, such as an expectation.
+
+    Args:
+        text: The statement.
+        passed: Whether it was met.
+        evidence: What the judge quoted from the agent's work.
+        reason: The judge's explanation.
+        quote_found: False if the quote is not in what the judge was shown. The verdict still counts.
+    """
 
     text: str
     passed: bool
     evidence: str = ""
-    """What the judge quoted."""
     reason: str = ""
     quote_found: bool = True
-    """False when the quote is not in what the judge was shown."""
 
 
 @frozen
 class Score(Serializable):
-    """A bool is a pass/fail check and a number a rating. With no value and no error, nothing was measured."""
+    """What one judge says about one trial. With no value, label or error, the judge does not apply to the trial.
+
+    Args:
+        value: A bool is a check, which can fail the trial. A number is a rating, which only changes the trial's score.
+        reason: An explanation, for the report.
+        error: Why the judge could not decide.
+        score_range: The lowest and the highest rating. Without it, a rating is clamped to the range 0 to 1 in the
+            trial's score.
+        weight: How much it counts in the trial's score. It is multiplied by the judge's own weight. A failed check with
+            weight 0 still fails the trial.
+        checks: The statements behind the value, if the judge grades several at once.
+        samples: Every answer of a judge that was asked more than once.
+        usage: The tokens and the cost of judging.
+        traceback: The traceback, if the judge raised an exception.
+        unseen: The parts of the evidence that a model judge did not see.
+        evidence_version: The version of the rules that chose what a built-in model judge was shown. It is 0 for other
+            judges, and for scores from skilleval 0.1.0.
+        label: A category, such as "formal". It is recorded and counted, and never scored.
+        scored: With False, the result is only recorded. It has no effect on a status, a score or a gate, even when it
+            is an error.
+        part_of: The name of the judge, if this is one of several scores that the judge returned in a dict.
+
+    Raises:
+        ConfigError: `score_range` is not two numbers in rising order.
+    """
 
     value: bool | float | None = None
     reason: str = ""
     error: str | None = None
     score_range: tuple[float, float] | None = field(default=None, kw_only=True, converter=as_range)
     weight: float = field(default=1, kw_only=True, repr=False)
-    """How much it counts in the trial's score. What a judge returns is multiplied by the judge's own weight."""
     checks: tuple[Check, ...] = field(default=(), kw_only=True, converter=tuple[Check, ...])
-    """The statements behind the value, where a judge grades several at once."""
     samples: tuple[bool | float, ...] = field(default=(), kw_only=True, repr=False)
-    """Every answer of a judge that was asked more than once."""
     usage: Usage = field(default=NO_USAGE, kw_only=True, repr=False)
     traceback: str | None = field(default=None, kw_only=True, repr=False)
     unseen: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
-    """The parts of the evidence that a model judge did not see."""
     evidence_version: int = field(default=0, kw_only=True, repr=False)
-    """Which rules chose what a built-in model judge was shown. 0 for any other judge, and for those of 0.1.0."""
     label: str | None = field(default=None, kw_only=True)
-    """A category, such as "formal". It is recorded and counted, and never scored."""
     scored: bool = field(default=True, kw_only=True, repr=False)
-    """False for what is only recorded. It has no effect on a status, a score or a gate, even when it is an error."""
     part_of: str | None = field(default=None, kw_only=True, repr=False)
-    """For a score from a dict: the name of the judge that returned it."""
 
     _shape = Shape(omit=("traceback",))
 

@@ -31,7 +31,16 @@ _CALLABLE_NAME = re.compile(r"[^\W_]+([-._][^\W_]+)*")
 
 @frozen(kw_only=True)
 class Skill:
-    """Loads whatever an agent would load. `problems` lists its departures from the Agent Skills format."""
+    """An Agent Skill: a folder with a SKILL.md. Make one with `Skill.load` or `Skill.from_files`.
+
+    Attributes:
+        name: The name in the front matter, or else the folder's name.
+        description: The description in the front matter.
+        body: The instructions that follow the front matter.
+        path: The skill's folder.
+        problems: Each way in which it breaks the Agent Skills format, with the line and the fix. None of them stops a
+            run.
+    """
 
     name: str
     description: str
@@ -41,7 +50,17 @@ class Skill:
 
     @classmethod
     def load(cls, path: StrPath) -> Skill:
-        """`path` is the skill's folder or its SKILL.md."""
+        """Reads a skill. It accepts whatever an agent would, such as a description with an unquoted colon.
+
+        Args:
+            path: The skill's folder, or its SKILL.md.
+
+        Returns:
+            The skill.
+
+        Raises:
+            ConfigError: There is no SKILL.md, or it cannot be read.
+        """
         given = absolute(path)
         file = given if given.is_file() else skill_file(given)
         if file is None:
@@ -62,14 +81,17 @@ class Skill:
 
     @classmethod
     def from_files(cls, files: Mapping[str, str | bytes]) -> Skill:
-        """A skill made from the content of its files. It has no plugin, project or repository around it.
+        """Makes a skill from the content of its files. It has no plugin, project or repository around it.
 
-        The files lie in a private temporary folder, which is removed when nothing refers to the skill any longer.
+        The files are in a private temporary folder, which is removed when nothing refers to the skill any longer.
         Nothing is screened here: give a stranger's skill to `Config.from_dict`.
 
         Args:
             files: Each file's name, such as "SKILL.md" or "scripts/run.py", and its text or bytes. All may be in one
                 folder, as in an archive. A file that starts with "#!" is executable.
+
+        Returns:
+            The skill.
 
         Raises:
             ConfigError: There is no SKILL.md, or a name or a content cannot be a file of the skill.

@@ -118,36 +118,94 @@ class ConfigKeywords(TypedDict, total=False):
 
 @frozen(kw_only=True, repr=False)
 class Config:
-    """A skill or a prompt, its cases, what to collect and how to judge it.
+    """What to evaluate: a skill or a prompt, its cases, what to collect and how to judge it.
 
-    With neither `skill` nor `prompt`, each case's own prompt is sent.
+    A config is frozen, and `evolve` gives a changed copy. Unless `prompt`, `arguments` or `steps` is set, the agent is
+    sent each case's own prompt. The fields from `model` to `agent_settings` are the agent's settings. If the backend
+    cannot apply one that you set, the run is refused.
+
+    Args:
+        name: Part of each run's id. By default, the skill's name.
+        skill: The skill under test: its folder, a `Skill`, or a name to look for under `root`.
+        prompt: A template to send when there is no skill. It is filled from each case's `input` and `prompt`.
+        arguments: A template. When it is set, the agent is sent "/<skill> <arguments>".
+        steps: Several things to ask in turn, in place of one prompt.
+        mode: "case" starts the agent once for each trial. With "batch", one invocation handles every case.
+        dataset: A `Dataset`, a list of cases, or a path to load them from.
+        input: Fields that are added to every case's `input`. They replace fields of the same name.
+        outputs: The files and tool calls to collect. With no path declared, every new or changed file is collected.
+        judges: The judges that apply to every case.
+        thresholds: Limits for the gate, such as `{"clarity": {"min_mean": 3}}`. Each key is the name of a judge, or
+            "trials" for the whole run.
+        reward: How to calculate a trial's score, in place of the mean. A `Reward`, or a mapping of its fields.
+        pairwise: The rubric by which a model chooses between two runs, in `Runner.compare` and `Runner.pairwise`.
+        timeout: Seconds for each invocation of the agent.
+        env: Environment variables for the agent. The value "$NAME" is taken from your environment, and is left out if
+            NAME is not set.
+        model: The agent's model.
+        subagent_model: The model of the agent's sub-agents.
+        effort: The model's reasoning effort, such as "low" or "high".
+        system_prompt: Text to add to the agent's system prompt.
+        max_turns: The most turns in one invocation.
+        max_budget_usd: The most that one invocation may cost.
+        allow: Permission rules for what the agent may do, such as "Bash(git *)".
+        deny: Permission rules for what the agent may not do.
+        permission_mode: The agent program's permission mode.
+        agent_settings: Further settings, in the agent program's own format.
+        tools: Extra tools for the agent, such as mocks of real ones.
+        tool_rules: Rules that deny tool calls or answer the agent's questions.
+        hooks: A mapping from a phase, such as "before_each", to a `Hook`, a command, a function or a list of them.
+        other_skills: Skills, or folders of skills, to install beside the skill under test. A baseline has them too.
+        plugins: Claude Code plugins to install. The skill's own plugin is found without this.
+        resources: Files and folders under `root` to copy into every workspace, without eval files and answers. "." is
+            the whole project.
+        folders: Empty folders to make in every workspace, besides those of the declared outputs.
+        traces: Which of "stdout", "stderr" and "events" to record. Without "events", tool calls are kept, but messages
+            and tool output are not.
+        matrix: `factors` (a mapping from name to levels) and `replications`, for `Runner.matrix`.
+        generation: `strategy`, `context` and `seeds`, for `improve.generate`.
+        mlflow: Arguments for `export.mlflow`, which is then called after each run.
+        judge_model: The name of the judge model to use when the runner is given none.
+        hook_model: The name of the model that applies tool rules written in prose, and that plays a step's `persona`.
+            By default, the judge model.
+        backend: The backend, or its name, to use when the runner is given none.
+        concurrency: How many trials run at once, when the runner does not say.
+        root: The project's folder, where relative paths start. By default, the current folder.
+        source: The file that the config was loaded from.
+        hidden: Files that must never reach a workspace, such as the eval file itself.
+        blockers: What the eval file asks for and skilleval cannot do. They do not stop a load, but they stop a run.
+
+    Raises:
+        ConfigError: A field is not valid, or two fields conflict, such as `skill` and `prompt`.
+
+    Example:
+        ```python
+        import skilleval as se
+
+        config = se.Config(
+            prompt="Translate into French: {prompt}",
+            dataset=[se.Case("tea", "A cup of tea")],
+            judges=[se.judges.Contains("thé")],
+        )
+        print(config.evolve(timeout=60))
+        ```
     """
 
     name: str = field(default="", metadata=_NO_SETTING)
     skill: str | os.PathLike[str] | Skill | None = field(default=None, metadata=_NO_SETTING)
-    """A skill's folder, or its name to look for under `root`."""
     prompt: str | None = None
-    """A template that is sent in place of a skill."""
     arguments: str | None = None
-    """A template. When it is set the skill is invoked explicitly, as "/<skill> <arguments>"."""
     steps: tuple[Step, ...] = field(default=(), converter=_as_steps)
-    """Several things to ask in turn, in place of one prompt. `skill` is then the one that is under test."""
     mode: Literal["case", "batch"] = "case"
     dataset: Dataset = field(factory=Dataset, converter=_as_dataset, metadata=_NO_SETTING)
     input: Mapping[str, Any] = field(factory=dict)
-    """Fields that are laid over every case's own input."""
     outputs: tuple[Output, ...] = field(default=(), converter=as_outputs)
     judges: tuple[Judge, ...] = field(default=(), converter=_as_judges, metadata=_NO_SETTING)
     thresholds: Mapping[str, Threshold] = field(factory=dict, converter=as_thresholds)
-    """Judge name, or "trials" for the whole run -> limits such as {"min_pass_rate": 0.9}."""
     reward: Reward | None = field(default=None, converter=as_reward)
-    """How a trial's score is worked out, in place of the mean: a mapping like `eval.yaml`'s block."""
     pairwise: Rubric | None = field(default=None, metadata=_NO_SETTING)
-    """What `Runner.pairwise` judges by when it is given nothing."""
     timeout: float = 600
-    """Seconds for each invocation of the agent."""
     env: Mapping[str, str] = field(factory=dict)
-    """Variables for the agent. A value of "$NAME" is taken from your environment, or left out if unset."""
 
     model: str | None = None
     subagent_model: str | None = None
@@ -161,40 +219,25 @@ class Config:
     agent_settings: Mapping[str, Any] | None = None
 
     tools: tuple[Tool, ...] = field(default=(), converter=as_tools)
-    """Tools that are lent to the agent, such as mocks of real ones."""
     tool_rules: tuple[ToolRule, ...] = field(default=(), converter=_as_rules)
     hooks: Hooks = field(factory=dict, converter=as_hooks)
     other_skills: tuple[StrPath, ...] = field(default=(), converter=as_paths, metadata=_NO_SETTING)
-    """Skills to install beside the one under test. A baseline has them too."""
     plugins: tuple[StrPath, ...] = field(default=(), converter=as_paths, metadata=_NO_SETTING)
     resources: tuple[str, ...] = field(default=(), converter=as_strings)
-    """Files and folders under `root` to copy into every workspace, without eval material. "." is all."""
     folders: tuple[str, ...] = field(default=(), converter=as_strings)
-    """Empty folders to make in every workspace, besides those of the declared outputs."""
     traces: tuple[str, ...] = field(default=TRACES, converter=as_strings)
-    """What to record. Without "events", tool calls are kept but messages and tool output are not."""
     matrix: Mapping[str, Any] = field(factory=dict, metadata=_NO_SETTING)
-    """`factors` (name -> levels) and `replications`, for `Runner.matrix`."""
     generation: Mapping[str, Any] = field(factory=dict, metadata=_NO_SETTING)
-    """`strategy`, `context` and `seeds`, for `improve.generate`."""
     mlflow: Mapping[str, Any] | None = field(default=None, metadata=_NO_SETTING)
-    """Arguments for `export.mlflow`, which is then called after each run."""
 
     judge_model: str | None = field(default=None, metadata=_NO_SETTING)
-    """The name of the judge model to use when the Runner is given none."""
     hook_model: str | None = None
-    """The name of the model that follows tool rules in prose and plays users. By default, the judge model."""
     backend: AnyBackend | str | None = field(default=None, metadata=_NO_SETTING)
-    """The backend to use when the Runner is given none, or its name."""
     concurrency: int | None = field(default=None, metadata=_NO_SETTING)
     root: Path = field(factory=Path.cwd, converter=absolute, metadata=_NO_SETTING)
-    """The project's folder. Relative paths start here."""
     source: Path | None = field(default=None, metadata=_NO_SETTING)
-    """The file that it was loaded from."""
     hidden: tuple[Path, ...] = field(default=(), metadata=_NO_SETTING)
-    """Eval material that must never reach a workspace, such as the file that this was loaded from."""
     blockers: tuple[Problem, ...] = field(default=(), metadata=_NO_SETTING)
-    """What the file asks for that cannot be done. They do not stop a load, but they stop a run."""
 
     def __attrs_post_init__(self) -> None:
         raise_problems(self._problems())
@@ -207,14 +250,26 @@ class Config:
 
     @classmethod
     def load(cls, path: StrPath) -> Config:
-        """Reads a skill folder or an eval file. None of the file's code runs until the config does."""
+        """Reads a suite from disk. The format is detected from the content, and none of the file's code is run.
+
+        Args:
+            path: An eval file, a folder of cases, or a skill's folder. For a skill, it looks in `evals/`, the folder
+                itself and `eval/`. If there are several suites, it loads one, preferring `cases.yaml` and then
+                `evals.json`, and warns about the others.
+
+        Returns:
+            The config, with its cases in `dataset`.
+
+        Raises:
+            ConfigError: There is no suite, or the suite has faults. Each problem has its file, line, key and fix.
+        """
         from skilleval._suite.formats import load_config
 
         return load_config(path)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any], trusted: bool = False) -> Config:
-        """A suite made from data, such as the JSON that someone uploaded.
+        """Makes a suite from data, such as the JSON that someone uploaded.
 
         Args:
             data: `cases` and `drafts` in skilleval's own format, with the config's fields beside them. A skill is a
@@ -222,6 +277,9 @@ class Config:
             trusted: Whether the data may do all that your own code may. If not, only listed fields and judges are
                 allowed, within limits on size. Those cannot read the host's files or environment, run code in it,
                 choose a program or a model, or loosen permissions. The agent itself still needs a sandbox.
+
+        Returns:
+            The config.
 
         Raises:
             ConfigError: The data is wrong or not allowed. Each problem has its key, such as "cases[2].prompt".
@@ -231,23 +289,41 @@ class Config:
         return read_config(data, trusted=trusted)
 
     def evolve(self, **changes: Unpack[ConfigKeywords]) -> Config:
-        """A copy with some fields changed."""
+        """Makes a copy with some fields changed.
+
+        Args:
+            **changes: Any arguments of `Config`.
+
+        Returns:
+            The new config.
+
+        Raises:
+            ConfigError: A field is unknown, or its value is not valid.
+        """
         known = fields_dict(Config)
         raise_problems(Problem(f"unknown field. {suggest(key, known)}", key=key) for key in changes if key not in known)
         return evolve(self, **changes)
 
     def is_prompt_mode(self) -> bool:
+        """Whether the config sends a `prompt` template, and so tests no skill."""
         return self.prompt is not None
 
     def resolve_skill(self) -> str | None:
-        """The name of the skill under test, or None. The skill need not be present."""
+        """The name of the skill under test, or None if there is none. The skill's files need not exist."""
         if self.skill is None or isinstance(self.skill, Skill):
             return self.skill.name if self.skill else None
         path = Path(os.path.normpath(self.root / self.skill))
         return path.parent.name if path.name.upper() == "SKILL.MD" else path.name
 
     def load_skill(self) -> Skill | None:
-        """Finds the skill and reads it as it is now."""
+        """Finds the skill under test and reads it as it is now.
+
+        Returns:
+            The skill, or None if the config has none.
+
+        Raises:
+            ConfigError: The skill cannot be found.
+        """
         return None if self.skill is None else find_skill(self.skill, self.root)
 
     def _problems(self) -> Iterator[Problem]:

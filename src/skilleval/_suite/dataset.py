@@ -62,11 +62,27 @@ class DatasetOrigin:
 
 @frozen(repr=False)
 class Dataset(Sequence[Case], Displayed):
-    """An immutable sequence of the cases that run. Index it by position or by id."""
+    """An immutable sequence of cases. Index it by position or by id.
+
+    Args:
+        cases: The cases that run.
+        drafts: Cases that are saved and linted, but do not run. `filter`, `split` and slices leave them out.
+
+    Raises:
+        ConfigError: An item is not a `Case`, or two cases have the same id.
+
+    Example:
+        ```python
+        import skilleval as se
+
+        dataset = se.Dataset([se.Case("cup", "Brew a cup"), se.Case("empty", "Brew nothing", tags=["edge"])])
+        print(dataset["cup"].prompt, len(dataset.filter(tags="edge")))
+        dataset.save("cases.yaml")
+        ```
+    """
 
     _cases: tuple[Case, ...] = field(default=(), converter=_as_cases)
     drafts: tuple[Case, ...] = field(default=(), kw_only=True, converter=_as_cases)
-    """Cases that are kept but do not run."""
     _origin: DatasetOrigin = field(default=DatasetOrigin(), init=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
@@ -75,7 +91,17 @@ class Dataset(Sequence[Case], Displayed):
 
     @classmethod
     def load(cls, path: StrPath) -> Dataset:
-        """Reads a skill folder, a folder of cases or an eval file. The format is told from the content."""
+        """Reads only the cases of a suite. `Config.load` also reads its skill, judges and settings.
+
+        Args:
+            path: An eval file in any supported format, a folder of cases, or a skill's folder.
+
+        Returns:
+            The cases and the drafts.
+
+        Raises:
+            ConfigError: There is no suite, or the suite has faults. Each problem has its file, line, key and fix.
+        """
         from skilleval._suite.formats import load_config
 
         config = load_config(path)
@@ -84,11 +110,16 @@ class Dataset(Sequence[Case], Displayed):
 
     @classmethod
     def from_records(cls, rows: Iterable[Mapping[str, Any]] | Any) -> Dataset:
-        """Cases from rows of your own data. For a stranger's data, use `Config.from_dict`.
+        """Makes cases from rows of your own data. For data that you do not trust, use `Config.from_dict`.
 
         Args:
             rows: Dicts, or a pandas DataFrame. The columns are those of a CSV file of cases, and also `judges`,
-                `overrides` and `annotations`. None, NaN and the like count as empty cells.
+                `overrides` and `annotations`. Other columns become annotations, and a DataFrame's index is a column if
+                it has a name. None, NaN and the like are empty cells. Dates become ISO text, and the id 7.0 becomes
+                "7".
+
+        Returns:
+            One case for each row that is not empty. A row with no id gets its position as its id.
 
         Raises:
             ConfigError: A row is wrong. Each problem has its key, such as "rows[2].prompt".
@@ -98,7 +129,19 @@ class Dataset(Sequence[Case], Displayed):
         return read_records(rows)
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
-        """Writes YAML, or JSON for a .json path, that loads back equal. Its JSON Schema goes beside it."""
+        """Writes the cases to a file that loads back equal. Fixtures and goldens are referred to, and not copied.
+
+        Args:
+            path: The file to write: JSON if it ends in .json, and otherwise YAML. Its JSON Schema is written beside it.
+            overwrite: Whether to replace a file that exists.
+
+        Returns:
+            The file's absolute path.
+
+        Raises:
+            ConfigError: The file exists, or a case holds something that cannot be saved: a Python function, a model or
+                backend object, or a value that JSON does not have.
+        """
         from skilleval._suite.formats.native import save_dataset
 
         target = absolute(path)
@@ -130,7 +173,19 @@ class Dataset(Sequence[Case], Displayed):
         ids: str | Iterable[str] | None = None,
         tags: str | Iterable[str] | None = None,
     ) -> Dataset:
-        """The cases that `keep` accepts, that have one of the `ids`, and that have one of the `tags`."""
+        """Selects the cases that meet every condition given.
+
+        Args:
+            keep: A function that returns true for each case to keep.
+            ids: Keep the cases with one of these ids.
+            tags: Keep the cases with at least one of these tags.
+
+        Returns:
+            A new dataset, without drafts.
+
+        Raises:
+            ConfigError: An id is unknown or is that of a draft, or `keep` is not a function.
+        """
         if keep is not None and not callable(keep):
             raise ConfigError(f"{keep!r:.60} is not a function of a Case. Use filter(ids=...) or filter(tags=...).")
         wanted_ids = None if ids is None else dict.fromkeys(map(str, [ids] if isinstance(ids, str | int) else ids))
@@ -156,7 +211,21 @@ class Dataset(Sequence[Case], Displayed):
         return subset(self, kept)
 
     def split(self, holdout: float = 0.4, *, seed: int = 0) -> tuple[Dataset, Dataset]:
-        """(training, held out). Cases that should and should not trigger are each split in that proportion."""
+        """Divides the cases into a training part and a held-out part.
+
+        Three groups are each divided in the same proportion: the cases that should trigger, those that should not, and
+        the rest. A group with only one case goes to training.
+
+        Args:
+            holdout: The share to hold out, between 0 and 1.
+            seed: The same seed gives the same split.
+
+        Returns:
+            The training cases, and the held-out cases.
+
+        Raises:
+            ConfigError: `holdout` is out of range, or there are too few cases to hold one out.
+        """
         if not 0 < holdout < 1:
             raise ConfigError(f"holdout must be a number between 0 and 1, such as 0.4, not {holdout}.")
         held: set[str] = set()
@@ -172,11 +241,42 @@ class Dataset(Sequence[Case], Displayed):
         return self.filter(lambda case: case.id not in held), self.filter(lambda case: case.id in held)
 
     def lint(self) -> list[Finding]:
-        """Advice on the cases, each with a `code`, a `case_id` and a `message` that gives the fix."""
+        """Finds cases that load but would measure the wrong thing. It calls no model and runs nothing.
+
+        Lint a loaded dataset or `config.dataset`, so that the suite's judges and skill are taken into account. These
+        codes are reported for cases and for drafts:
+
+        - `answer-in-prompt`: The prompt holds a `Contains` string, a whole golden or the reference. File names do not
+          count.
+        - `input-satisfies-check`: The case's own files already meet a `FileExists` or a `Contains`.
+        - `answer-in-fixture`: A fixture that is named by its path is a golden, an eval file or a run's record. The
+          agent gets it.
+        - `fixture-held-back`: A folder or glob of fixtures includes such a file. The agent does not get it.
+        - `skill-in-fixture`: A fixture holds the skill's instructions, so a baseline has them too.
+        - `missing-fixture`, `missing-golden`: The file is absent or cannot be read.
+        - `oversized-fixture`: A fixture file or folder is over 100,000 bytes.
+        - `personal-data`: A case or one of its files has an e-mail address or a phone number that looks real. Only the
+          first megabyte of each text file is searched, so this is no guarantee. Addresses at example.com, .test and
+          .invalid are accepted, as are 555-01xx numbers and the UK's ranges for drama.
+        - `duplicate`: An earlier case has the same prompt, input, settings and file contents.
+
+        These codes ignore drafts:
+
+        - `unjudged`: The case has no judge, expectation, reference or trigger flag. A budget alone does not count.
+        - `no-negative-case`: There is a skill, and no case has `should_trigger=False`.
+        - `no-edge-case`: No id, tag, prompt or fixture name has an English word such as edge, empty, missing or zero.
+          In another language, use the tag "edge". Trigger sets are exempt.
+        - `only-drafts`, `no-cases`: Nothing would run.
+        - `names-disagree`: The folder, SKILL.md and the eval file give the skill different names.
+        - `missing-skill`: The skill cannot be found.
+
+        Returns:
+            The findings. Each has a message that gives the fix.
+        """
         return lint(self._cases, self.drafts, self._origin, answer_files(self))
 
     def to_records(self) -> list[dict[str, Any]]:
-        """One flat row for each pinned case."""
+        """One flat row for each case, without the drafts."""
         return [
             {"id": case.id, "prompt": case.prompt, "should_trigger": case.should_trigger}
             | {"files": list(case.files), "expectations": list(case.expectations), "tags": list(case.tags)}

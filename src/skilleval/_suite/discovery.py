@@ -27,17 +27,30 @@ _HOMES = frozenset({"skills", "plugins", "evals", ".claude", ".agents", ".codex"
 
 
 class Suites(list[Config]):
-    """The list of configs that `discover` found."""
+    """The list of configs that `discover` found.
+
+    Attributes:
+        passed_over: The files that look like suites and were left out, each with the reason. They are templates, the
+            metadata of single cases, and files written for waza, Vally, skillgrade, promptfoo or Tessl.
+    """
 
     passed_over: dict[Path, str]
-    """The files that look like suites and are not in the list, each with the reason."""
 
 
 def discover(folder: StrPath = ".") -> Suites:
-    """Every suite under `folder`, in any format. Each config's `source` is its file.
+    """Finds every suite under a folder, in any format.
 
-    A file that does not load is warned about, and stays in the list as a config that refuses to run. Templates,
-    the metadata of single cases and other tools' files are left out, and are named in the list's `passed_over`.
+    A suite that does not load gives a warning. It stays in the list as a config that refuses to run, so a loop in CI
+    cannot skip it.
+
+    Args:
+        folder: Where to search. Dependencies, stored runs, fixtures and goldens are not searched.
+
+    Returns:
+        A list of configs, each with its file as `source`. The list's `passed_over` names the files that were left out.
+
+    Raises:
+        ConfigError: `folder` is not a folder.
     """
     top = Path(folder).resolve()
     if not top.is_dir():

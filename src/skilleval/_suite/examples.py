@@ -16,7 +16,13 @@ _PACKS = Path(__file__).with_name("example_packs")
 
 @frozen
 class InstalledExamples(Serializable):
-    """How many files were `written` under `folder`, and how many were there already and `left` as they were."""
+    """The result of `install_examples`.
+
+    Attributes:
+        folder: The folder that holds the examples.
+        written: How many files were written.
+        left: How many files existed already, and were not changed.
+    """
 
     folder: Path
     written: int
@@ -28,7 +34,20 @@ class InstalledExamples(Serializable):
 
 
 def install_examples(folder: StrPath = "skills") -> InstalledExamples:
-    """Copies six small skills with their cases into `folder`. A file that exists is never replaced."""
+    """Copies six small skills into a folder. Each has a main case, an edge case and an unrelated prompt.
+
+    The skills are `json-response`, `readme-writer`, `log-summarizer`, `sql-writer`, `receipt-extractor` and
+    `json-response-sabotaged`. The last one fails its cases on purpose: run it with `check(expect_fail=True)`.
+
+    Args:
+        folder: Where to put them. A file that exists is never replaced, so delete it to get the original back.
+
+    Returns:
+        The folder, and how many files were written.
+
+    Raises:
+        ConfigError: The folder cannot be written to.
+    """
     target = Path(folder).absolute()
     try:
         wrote = [_copy_if_new(source, target / name) for name, source in source_files(_PACKS)]

@@ -16,12 +16,20 @@ PHASES = ("before_all", *TRIAL_PHASES, "before_scoring", "after_all", "before_re
 
 @frozen(kw_only=True)
 class HookContext:
-    """What a hook that is a function gets."""
+    """The argument of a hook that is a function.
+
+    Attributes:
+        phase: The phase that is running, such as "before_each".
+        run_id: The id of the run.
+        workspace: The trial's workspace. In a phase of the whole run, it is a scratch folder.
+        case_id: The id of the case, or None outside a trial.
+        trial: The index of the trial, or None outside a trial.
+        step_id: The id of the step, or None outside a step.
+    """
 
     phase: str
     run_id: str
     workspace: Path
-    """The trial's workspace or, in a phase of the whole run, a scratch folder."""
     case_id: str | None = None
     trial: int | None = None
     step_id: str | None = None
@@ -32,9 +40,31 @@ HookFunction: TypeAlias = Callable[[HookContext], object]
 
 @frozen
 class Hook:
-    """A bash command, or a function of a HookContext, sync or async.
+    """A bash command or a Python function that runs at a fixed point of a run.
 
-    A `before_` function may return {"env": ..., "data": ...}: variables for the agent, and data for the judges.
+    In `before_all`, `before_each` and `before_step`, a function may return `{"env": ..., "data": ...}`. The agent and
+    later hooks get the variables in `env`, and judges read `data` as `outputs["hook_outputs"]`. A command gives the
+    same by writing `.hook-outputs.yaml` (or `.json`) in `$AGENT_EVAL_WORKSPACE` or `$CASE_WORKSPACE`. That file is
+    removed before the agent starts, and one that the agent writes is ignored.
+
+    A command gets your whole environment, and these variables:
+
+    - Always: `AGENT_EVAL_RUN_ID`, `AGENT_EVAL_CONFIG`, `AGENT_EVAL_PROJECT_ROOT`, `AGENT_EVAL_MODEL`, and
+      `AGENT_EVAL_WORKSPACE`, which is a scratch folder for the run.
+    - In a trial: `CASE_ID`, `CASE_WORKSPACE`, `CASE_SOURCE_DIR` and `CASE_INPUT`.
+    - In a step: `STEP_ID`, and `STEP_INDEX`, which counts from 0.
+
+    Its output is recorded in the run's `hooks/` folder, or in the trial's `transcripts/<key>/hooks.log`.
+
+    Args:
+        command: A line for bash, or a sync or async function of a `HookContext`.
+        timeout: Seconds that it may take.
+        description: A name for it in messages.
+        on_failure: With "continue", the work goes on although the hook failed.
+        condition: A bash command. The hook runs only if this exits with 0.
+
+    Raises:
+        ConfigError: An argument is not valid.
     """
 
     command: str | HookFunction
@@ -42,7 +72,6 @@ class Hook:
     description: str = field(default="", kw_only=True, metadata={"identity": False})
     on_failure: Literal["fail", "continue"] = field(default="fail", kw_only=True)
     condition: str | None = field(default=None, kw_only=True)
-    """A bash command. The hook runs only if it exits with 0."""
 
     def __attrs_post_init__(self) -> None:
         if not callable(self.command) and not (isinstance(self.command, str) and self.command.strip()):

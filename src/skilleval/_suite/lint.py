@@ -42,7 +42,13 @@ _FILE_NAME = re.compile(r"[\w./-]+\.[a-z]\w{0,4}\W*")
 
 @frozen
 class Finding(Serializable):
-    """One piece of advice. `case_id` is None where it is about the whole dataset."""
+    """One piece of advice from `Dataset.lint`.
+
+    Attributes:
+        code: The kind of finding, such as "answer-in-prompt".
+        case_id: The case that it is about, or None if it is about the whole dataset.
+        message: What is wrong, and how to fix it.
+    """
 
     code: str
     case_id: str | None

@@ -27,27 +27,43 @@ def _as_replies(replies: str | Iterable[str] | Replier) -> tuple[str, ...] | Rep
 
 @frozen
 class Step:
-    """A new conversation in the trial's workspace. Templates see earlier steps as `steps.<id>`."""
+    """One of several things to ask the agent. Each step is a new conversation in the trial's workspace.
+
+    Args:
+        id: Up to 64 letters, digits, "-" and "_". The templates of later steps see this one as `steps.<id>`.
+        prompt: A template for what is sent. Give either this or `skill`.
+        skill: A skill to invoke. It is installed beside the skill under test, also in a baseline.
+        arguments: A template for the arguments of `skill`.
+        returns: A JSON Schema for an object. It is added to the prompt, and the step fails if the agent's final reply
+            does not fit it.
+        for_each: The name of a list, such as "investigate.findings" or "input.tickets". The step runs once for each
+            `item` in it, up to 200.
+        replies: What the user says next, in order. It may also be a function that takes the agent's reply and returns
+            the next message, or None to end.
+        persona: The description of a user for a model to play, in place of `replies`.
+        max_replies: The most messages from a function or a persona.
+        on_failure: With "continue", later steps run although this one failed. The trial fails either way, or is an
+            error if the step could not be measured.
+        backend: Another backend for this step, or its name.
+        overrides: Settings of the config that differ for this step, such as `{"timeout": 30}`. The timeout applies to
+            each step, and to each item.
+
+    Raises:
+        ConfigError: An argument is not valid, or two arguments conflict.
+    """
 
     id: str
     prompt: str | None = None
     skill: StrPath | None = field(default=None, kw_only=True)
-    """A skill to invoke with `arguments`, in place of a prompt."""
     arguments: str | None = field(default=None, kw_only=True)
     returns: Mapping[str, Any] | None = field(default=None, kw_only=True)
-    """A JSON Schema for the object that the agent must end with. No later step reads one that does not fit."""
     for_each: str | None = field(default=None, kw_only=True)
-    """A list, such as "investigate.findings" or "input.tickets". The step runs once for each `item` in it."""
     replies: tuple[str, ...] | Replier = field(default=(), kw_only=True, converter=_as_replies)
-    """What the user says next, in order; or a function from the agent's reply to that, or to None at the end."""
     persona: str | None = field(default=None, kw_only=True)
-    """A user for a model to play, in place of `replies`."""
     max_replies: int = field(default=10, kw_only=True)
     on_failure: Literal["fail", "continue"] = field(default="fail", kw_only=True)
-    """With "continue", later steps run although this one failed. The trial fails either way."""
     backend: AnyBackend | str | None = field(default=None, kw_only=True)
     overrides: Mapping[str, Any] = field(factory=dict, kw_only=True)
-    """Config settings that differ for this step, such as {"timeout": 30}."""
 
     def __attrs_post_init__(self) -> None:
         raise_problems(Problem(each, key=f"step {self.id}") for each in self._problems())

@@ -1,4 +1,19 @@
-"""Ready-made judges. Any function of a Context is one too."""
+"""The built-in judges. Any function of a `Context` is a judge too.
+
+Besides its own arguments, every judge here takes these keywords:
+
+- `name`: Its name in results and thresholds. Two judges with one name become "contains" and "contains#2".
+- `weight`: How much it counts in the trial's score. A failed check with weight 0 still fails the trial.
+- `scored`: With False, its result is only recorded.
+- `when`: A function of the `Context`. The judge is skipped in a trial for which this returns false.
+- `step`: The id of the one step whose reply and events it sees.
+- `timeout`: Seconds that it may take, 300 unless the judge says otherwise. After that, its result is an error.
+- `score_range`: The lowest and the highest rating.
+- `version`: Your own name for this version of the judge.
+
+A `path` is a file in the workspace. It is collected even if it is not a declared output, but the other judges do not
+then search it. If the file is not there, the check fails. An argument that is not valid raises a `ConfigError`.
+"""
 
 import typing as _typing
 

@@ -39,9 +39,22 @@ _INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md", "gemini.md", "open
 
 @frozen
 class AgentJudge(Rubric):
-    """Like Rubric, but the judge is an agent that can look through the collected files and `references`.
+    """A `Rubric` that is graded by an agent, which can explore the collected files and your references.
 
-    `backend` is the agent that judges; by default, the agent program that the run uses.
+    The agent works in a folder of its own, with read-only copies of the files. Pages of documents, and evidence that
+    does not fit in its prompt, are under `.evidence/`. Files that could instruct it or pose as its verdict, such as
+    CLAUDE.md and dotfiles, are renamed. It writes its verdict to `output/score.json`, or gives it as its reply.
+
+    It also takes the arguments of `Rubric`. Its `timeout` is 600 seconds by default, for all its samples together.
+
+    Args:
+        text: What to grade.
+        backend: The agent that judges. By default, the agent program that the run uses.
+        allow: The tools that it may use.
+        references: Files or folders that it finds under `.context/`. The agent under test does not get them.
+        inputs: The output paths to show it. By default, all of them.
+        max_budget_usd: The most that one invocation may cost. A value that you set is refused if the backend cannot
+            enforce it.
     """
 
     backend: Callable[[Task], Awaitable[str | None] | str | None] | None = field(
@@ -49,11 +62,8 @@ class AgentJudge(Rubric):
     )
     allow: tuple[str, ...] = field(default=("Read", "Grep", "Glob"), kw_only=True, converter=as_strings)
     references: tuple[Path, ...] = field(default=(), kw_only=True, converter=as_absolute_paths)
-    """Files or folders that it finds under .context/."""
     inputs: tuple[str, ...] = field(default=(), kw_only=True, converter=as_strings)
-    """The output paths to show it. By default, all."""
     max_budget_usd: float = field(default=IfSupported(2), kw_only=True)
-    """For each invocation. One that you set is refused with a backend that cannot keep to it."""
     name: str = field(default="agent_judge", kw_only=True)
     timeout: float | None = field(default=600, kw_only=True, repr=False)
 

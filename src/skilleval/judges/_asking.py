@@ -25,14 +25,17 @@ def _check_count(judge: object, attribute: Any, count: int) -> None:
 
 @frozen(kw_only=True)
 class ModelJudge(BaseJudge):
-    """The options of a judge that asks a model."""
+    """The options of a judge that asks a model.
+
+    Args:
+        model: A model, or its name, in place of the runner's judge model.
+        samples: How many times to ask.
+        max_evidence: The characters of evidence in the first request. The judge can fetch the rest.
+    """
 
     model: Model | str | None = field(default=None, metadata={"identity": False})
-    """In place of the runner's judge model."""
     samples: int = field(default=1, validator=_check_count)
-    """How many times to ask. The result is the median, or the majority with a tie as a fail."""
     max_evidence: int = field(default=BUDGET, repr=False, validator=_check_count)
-    """Characters of evidence in the first request. The judge can fetch the rest."""
     timeout: float | None = field(default=1800, repr=False)
 
     def _model_use(self) -> ModelUse:

@@ -53,20 +53,29 @@ class JudgeKeywords(TypedDict, total=False):
 
 @frozen(kw_only=True)
 class BaseJudge(ABC):
-    """The options that every judge has."""
+    """The options that every judge has.
+
+    Args:
+        name: Its name in results and thresholds.
+        score_range: The lowest and the highest rating.
+        when: A function of the `Context`. The judge is skipped in a trial for which this returns false.
+        timeout: Seconds that it may take.
+        weight: How much it counts in the trial's score.
+        step: The id of the one step whose reply and events it sees.
+        version: Your own name for this version of it. For a function it replaces the hash of the code and data, so
+            change it whenever they change.
+        scored: With False, its result is only recorded.
+    """
 
     name: str = ""
     score_range: tuple[float, float] | None = field(default=None, converter=as_range, repr=False)
     when: Callable[[Context], object] | None = field(default=None, repr=False)
     timeout: float | None = field(default=None, repr=False)
     weight: float = field(default=1, repr=False, validator=_check_weight)
-    """How much it counts in the trial's score, against the other judges."""
     step: str | None = field(default=None, repr=False)
-    """The id of the one step whose reply and trace it sees."""
     version: str | int | None = field(default=None, repr=False)
-    """Your own name for this version of it. For a function it stands in for the code and data, so keep it current."""
     _scored: bool = field(default=True, repr=False, alias="scored")
-    """With False, its result is only recorded. Private, so that a user's subclass may have a `scored` of its own."""
+    """Private, so that a user's subclass may have a `scored` of its own."""
 
     def __attrs_post_init__(self) -> None:
         # Not validators: a subclass that gives a field another default would lose them.
@@ -267,18 +276,22 @@ def judge(
     step: str | None = None,
     version: str | int | None = None,
 ) -> Judge | Callable[[_Function], _Function]:
-    """A decorator that sets a judge's options.
+    """A decorator that sets the options of a judge.
 
     Args:
-        function: The judge, when it is used without options.
-        name: In place of the function's name.
-        score_range: The lowest and the highest rating. A value outside it is an error.
-        when: Where this is false, the judge is skipped.
-        timeout: In seconds.
-        weight: How much it counts in the trial's score. With 0 its result, which may be a count or a label, is only
-            recorded: it has no effect on a status, a score or a gate.
-        step: The id of the one step that it looks at.
-        version: With one, the judge counts as changed only when this changes, and not when its code or data do.
+        function: The judge, when the decorator is used without options.
+        name: Its name in results and thresholds. By default, the function's name.
+        score_range: The lowest and the highest rating. A value outside this range is an error.
+        when: A function of the `Context`. The judge is skipped in a trial for which this returns false.
+        timeout: Seconds that it may take, 300 by default.
+        weight: How much it counts in the trial's score. With 0, its result is only recorded and may be a count or a
+            label. It then has no effect on a status, a score or a gate.
+        step: The id of the one step whose reply and events it sees.
+        version: If this is set, the judge counts as changed only when the version changes, and not when its code or
+            data do.
+
+    Returns:
+        The judge with these options. You can still call it like the function.
 
     Raises:
         ConfigError: An option is not valid.

@@ -18,9 +18,14 @@ _LIMITS = ("max_tokens", "max_cost_usd", "max_steps")
 
 @frozen(kw_only=True)
 class Budget(BaseJudge):
-    """The agent kept within each limit. Tokens include cached ones, and steps are tool calls.
+    """Passes if the agent stayed within every limit that is given. Give at least one.
 
-    An amount that the agent did not report is an error, never a pass.
+    If the agent did not report an amount, the result is an error.
+
+    Args:
+        max_tokens: The most tokens, including cached ones.
+        max_cost_usd: The highest cost, in US dollars.
+        max_steps: The most tool calls.
     """
 
     max_tokens: int | None = None

@@ -35,12 +35,22 @@ _NEW_FILES_NOT_KEPT = (
 
 @frozen
 class InlineCheck(BaseJudge):
-    """A function body that sees `outputs`, `annotations` and `arguments`, and returns (value, reason)."""
+    """A judge written as Python text, so that an eval file can hold it.
+
+    The code runs as you, in a process of its own. Its `timeout` is 30 seconds by default. Its result is an error if it
+    reads a key of `outputs` that is incomplete. For example, it may look up a file that was kept, but it may not loop
+    over the files if some are missing.
+
+    Args:
+        code: The body of a function that returns `(value, reason)`. It sees `outputs` as a mapping, the case's
+            `annotations`, and `arguments`.
+        arguments: Your own values for the code.
+        root: The folder that it runs in and imports from.
+    """
 
     code: str
     arguments: Mapping[str, Any] = field(factory=dict, kw_only=True)
     root: Path | None = field(default=None, kw_only=True, repr=False, metadata={"identity": False})
-    """The folder that it runs in and imports from."""
     name: str = field(default="check", kw_only=True)
     timeout: float | None = field(default=30, kw_only=True, repr=False)
 

@@ -45,14 +45,19 @@ def _as_hidden_files(files: Mapping[str, StrPath | bytes] | StrPath | Iterable[S
 
 @frozen
 class Command(BaseJudge):
-    """Runs a program in a copy of the workspace as the agent left it. Exit code 0 passes.
+    """Runs a program in a copy of the workspace as the agent left it, and passes if the exit code is 0.
 
-    It runs in the Runner's sandbox, if there is one. A program that cannot start or runs out of time is an error.
+    The end of the program's output is the reason. The program gets the agent's usual environment variables, without the
+    config's `env`. It runs in the runner's sandbox if there is one, and otherwise as you.
+
+    The result is an error if the program cannot start, unless the agent deleted the input that it was to run. It is
+    also an error after `timeout`, 300 seconds by default. The program is then killed with its children.
 
     Args:
         argv: The program and its arguments. No shell reads them.
-        files: Hidden tests to lay over the copy: workspace path -> a file, a folder or bytes. A path, or a list of
-            paths, puts each at the top under its own name. The agent never gets them.
+        files: Hidden tests to add to the copy, where they replace files of the same name. The agent never gets them.
+            Give a mapping from a path in the workspace to a file, a folder or bytes. With a path or a list of paths,
+            each goes at the top of the workspace under its own name.
     """
 
     argv: tuple[str, ...] = field(converter=_as_argv)

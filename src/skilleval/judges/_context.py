@@ -40,14 +40,20 @@ _NO_MODEL = (
 
 @frozen
 class Context:
-    """Everything a judge may look at."""
+    """The argument of a judge: everything that it may look at. For a unit test, make one with `testing.context`.
+
+    Attributes:
+        case: The case, with its annotations.
+        outputs: What the agent produced: its files, reply, tool calls and usage.
+        prompt: What the agent was sent.
+        model: The judge model, or None. Use it for requests with images or tools, and otherwise use `ask`. Its calls
+            are written to the run's journal, and their cost is counted.
+    """
 
     case: Case
     outputs: Outputs
     prompt: str = field(default="", kw_only=True)
-    """What the agent was sent."""
     model: Model | None = field(default=None, kw_only=True)
-    """The judge model, if there is one. What is asked through it is journalled, and its usage is counted."""
     _agent: Callable[[Task], Awaitable[str]] | None = field(default=None, kw_only=True, repr=False)
     _scratch: ScratchDir = field(default=ScratchDir(), alias="site", kw_only=True, repr=False)
     _sandbox: Callable[[Sequence[str], Path], Sequence[str]] | None = field(default=None, kw_only=True, repr=False)
@@ -56,6 +62,7 @@ class Context:
 
     @property
     def transcript(self) -> Transcript:
+        """The agent's events, in order."""
         return self.outputs.transcript
 
     @overload
@@ -63,15 +70,24 @@ class Context:
     @overload
     async def ask(self, prompt: str, answer_type: Any, *, system: str | None = None) -> Any: ...
     async def ask(self, prompt: str, answer_type: Any, *, system: str | None = None) -> Any:
-        """The judge model's answer to a prompt, as a value of your type. The call is journalled and costed.
+        """Asks the judge model, and returns its answer as a value of your type.
+
+        The cost is in `Run.judge_usage`, and counts towards `max_cost_usd`. A resumed run does not pay for the call
+        again, nor does a rescore or `reuse=True` with the same judge. The model and the fields of the type are part of
+        the judge's identity.
 
         Args:
-            prompt: All that the model sees. Put in it the outputs that it is to judge.
-            answer_type: An attrs class, a dataclass, a pydantic model, or a plain type such as `bool`.
+            prompt: The question. The model sees no output of the agent unless you put it here.
+            answer_type: An attrs class, a dataclass, a pydantic model, or a plain type such as `bool`, an enum or
+                `list[str]`. The model sees its schema, with its docstring and `Annotated` texts.
             system: A system prompt.
 
+        Returns:
+            The answer. If it does not fit the type, or the class's validators refuse it, the model is told why and is
+                asked once more.
+
         Raises:
-            SkillEvalError: The answer did not fit, also on a second try, so the judge's result is an error.
+            SkillEvalError: The second answer did not fit either, so the judge's result is an error.
             UnavailableError: There is no judge model, or it refused the key. This stops the run.
         """
         if self.model is None:
@@ -98,9 +114,15 @@ class Context:
 
     @contextmanager
     def workspace(self) -> Iterator[Path]:
-        """A copy of the workspace as the agent left it, with the inputs and without the skill.
+        """A context manager that gives a temporary copy of the workspace, as the agent left it.
 
-        The judge may change it. It is removed at the end of the `with` block.
+        The copy is made from the run's record, so it also works on a rescore. It has the inputs, what hooks made, and
+        the agent's files, edits, deletions and links, whether or not they are declared outputs. Files keep their times.
+        Caches and the skill are there only if they were committed to git.
+
+        Yields:
+            The folder. You may change it, and it is removed at the end of the `with` block. A program that you start
+                there is not in the sandbox.
 
         Raises:
             SkillEvalError: A part of the workspace was not kept, so the judge's result is an error.
@@ -115,7 +137,41 @@ class Context:
 
 
 class Judge(Protocol):
-    """Any callable of a Context, sync or async. A bool is a check; a number is a rating; a dict has several."""
+    """The type of a judge: any sync or async callable that takes one `Context`.
+
+    A judge returns one of these:
+
+    - A bool, which is a check. False fails the trial.
+    - A number, which is a rating. It changes the trial's score, and never fails the trial.
+    - A tuple of one of those and a reason.
+    - A `Score`, which can also say that the judge does not apply or could not decide.
+    - A dict of these, with up to 500 keys. Each becomes a score named `<judge>.<key>`.
+
+    Anything else is an error for that judge alone, such as `[True, False]`, an empty dict or a number above 1e100. So
+    is an exception, including a failed `assert`. Only `UnavailableError` stops the run.
+
+    In a dict, a value that is not valid is an error for that key alone, and a name that another judge has is an error
+    for the judge. The judge may raise, or return False or its lowest rating in place of the dict, or the agent may not
+    finish. That result then counts for each key that the judge gave for the same case or, if there is none, for any
+    case. A `max_error_rate` on the judge's own name covers all its keys.
+
+    An object with `__call__` is a judge too. Its attributes `name`, `score_range`, `weight`, `timeout` and `when` are
+    its options. For a function, set these with the `judge` decorator.
+
+    Example:
+        ```python
+        import skilleval as se
+
+
+        def is_short(ctx: se.Context) -> tuple[bool, str]:
+            words = len(ctx.outputs.reply.split())
+            return words < 10, f"{words} words"
+
+
+        config = se.Config(dataset=[se.Case("cup", "Brew a cup")], judges=[is_short])
+        print(se.Runner(config, backend=lambda task: "Steep for 3 min.").run_sync())
+        ```
+    """
 
     def __call__(self, ctx: Context, /) -> Judgment | Awaitable[Judgment]: ...
 

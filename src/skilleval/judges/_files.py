@@ -42,9 +42,13 @@ def glob_matches(glob: str, path: str) -> bool:
 
 @frozen(init=False)
 class FileExists(BaseJudge):
-    """Each path or glob matches a collected file, or names a folder of them. With `absent`, none of them may.
+    """Passes if each path or glob matches a collected file, or a folder of collected files.
 
-    With `created`, the case's own input files do not count.
+    Args:
+        *given: Paths or globs, such as "out/*.csv". `**` matches across folders.
+        absent: Pass only if none of them matches.
+        created: Do not count the case's own input files.
+        globs: The same as `given`, as a list. Eval files use this name.
     """
 
     globs: tuple[str, ...]
@@ -123,7 +127,13 @@ def _check_pages(judge: object, attribute: object, pages: int) -> None:
 
 @frozen
 class MinPages(BaseJudge):
-    """The PDF at `path` has at least this many pages. With `optional`, it may be missing."""
+    """Passes if a PDF has enough pages. It needs the `pdf` extra.
+
+    Args:
+        pages: The lowest number of pages that passes.
+        path: The PDF in the workspace.
+        optional: Pass if the agent did not write the file.
+    """
 
     pages: int = field(validator=_check_pages)
     path: str = field(converter=_as_file)

@@ -50,14 +50,30 @@ def _check_kind(judge: object, attribute: object, kind: str | None) -> None:
 
 @frozen
 class Golden(BaseJudge):
-    """The file at `path` equals the file `expected`.
+    """Passes if an output equals a golden, which is a file with the expected content. A mismatch fails with a diff.
 
-    With no `path`: the collected file of the same name, else the only one, else the reply. With no `kind`:
-    "json" for a .json golden, "bytes" for a binary one, and "text" otherwise. A Word, Excel or PowerPoint golden
-    with no `kind` is compared by its content.
+    What "equals" means depends on `kind`:
 
-    Prose rarely matches exactly. So where there is a judge model, a text or PDF golden that does not match
-    goes to it as a reference answer, unless `exact`. With `optional`, a missing file passes.
+    - "json" is the default for a .json golden. The parsed values must be equal. Key order and spacing do not matter, 1
+      equals 1.0, and true does not equal 1.
+    - With no `kind`, a Word, Excel or PowerPoint golden is compared by its content. The text and its order, headings,
+      lists, comments, tracked changes, typed values (to 15 digits), formulas, chart data and the bytes of pictures must
+      be the same. Fonts, colours, layout, number formats, spacing, stored results, the letter case of formulas, page
+      numbers, the author and the dates of saving may differ.
+    - "bytes" is the default for any other binary golden. The files must be identical.
+    - "text" is the default for the rest. Line ends, a BOM, trailing white space and the way that accents are stored may
+      differ.
+
+    Prose and PDFs rarely match exactly. So if you have set a judge model, it grades a text or PDF that does not match,
+    with the golden as the reference answer.
+
+    Args:
+        expected: The golden file. The agent never gets it.
+        path: The file in the workspace to compare. By default it is the collected file with the golden's name, or else
+            the only collected file, or else the reply.
+        kind: How to compare.
+        exact: Never ask the judge model about a mismatch.
+        optional: Pass if the agent did not write the file at `path`.
     """
 
     expected: Path = field(converter=absolute)

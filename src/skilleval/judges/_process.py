@@ -26,14 +26,22 @@ _MATCHES = ("suffix", "exact", "basename")
 
 @frozen(kw_only=True)
 class ConsultedDocs(BaseJudge):
-    """The agent read enough of the files that the case's `expected_files` annotation lists."""
+    """Passes if the agent read enough of the files in the case's `expected_files` annotation, or if there are none.
+
+    Args:
+        min_coverage: The share of those files that it must read, from 0 to 1.
+        match: What must be the same in the path that was read: its end ("suffix"), the whole path in the workspace
+            ("exact"), or the file's name ("basename").
+        include_subagents: Count the files that sub-agents read.
+        include_grep: Count the files that the agent searched.
+        preloaded_files: Files that the agent is given without asking, such as CLAUDE.md. They count as read.
+    """
 
     min_coverage: float = 0.8
     match: Literal["suffix", "exact", "basename"] = "suffix"
     include_subagents: bool = True
     include_grep: bool = True
     preloaded_files: tuple[str, ...] = field(default=(), converter=as_strings)
-    """Files that the agent is given without asking, such as CLAUDE.md."""
     name: str = "consulted_docs"
 
     def __attrs_post_init__(self) -> None:
@@ -83,7 +91,7 @@ class ConsultedDocs(BaseJudge):
 
 @frozen(kw_only=True)
 class NoToolErrors(BaseJudge):
-    """No captured tool call returned an error."""
+    """Passes if none of the collected tool calls returned an error."""
 
     name: str = "no_tool_errors"
 

@@ -35,16 +35,27 @@ def _check_text(judge: object, attribute: object, text: str) -> None:
 
 @frozen
 class Rubric(ModelJudge):
-    """Pass or fail or, with a `score_range`, a rating. The model sees the task, inputs, work and tool calls.
+    """Has the judge model grade a trial by your criteria. The model sees the task, inputs, outputs and tool calls.
 
-    With `template`, the text is Jinja with the variables of an `eval.yaml` prompt, and chooses what is shown.
+    Its `timeout` is 1800 seconds by default.
+
+    Args:
+        text: What to grade.
+        score_range: The lowest and the highest rating. Without it, the result is pass or fail.
+        model: A model, or its name, in place of the runner's judge model.
+        samples: How many times to ask. The result is the lower median of the ratings, or the majority of the verdicts.
+            A tie fails.
+        max_evidence: The characters of evidence in the first request, 60,000 by default. The model can fetch the rest.
+        whole: Whether a rating must be a whole number. This does not apply to a scale such as 0 to 1.
+        context: Files or folders that the model also reads. The agent does not get them.
+        template: Whether `text` is a Jinja template with the variables of an `eval.yaml` prompt. The template then
+            chooses what the model sees.
+        arguments: Your own values for the template.
     """
 
     text: str = field(validator=_check_text)
     whole: bool = field(default=True, kw_only=True, repr=False)
-    """Whether a rating must be a whole number. It never must on a scale like 0 to 1."""
     context: tuple[Path, ...] = field(default=(), kw_only=True, converter=as_absolute_paths)
-    """Files or folders that the judge reads too."""
     template: bool = field(default=False, kw_only=True, repr=False)
     arguments: Mapping[str, Any] = field(factory=dict, kw_only=True, repr=False)
     name: str = field(default="rubric", kw_only=True)

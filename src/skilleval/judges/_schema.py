@@ -25,7 +25,12 @@ from skilleval.judges._unseen import omitted_files, undecided
 
 @frozen
 class JsonSchema(BaseJudge):
-    """The file at `path` fits the schema. With no path: every .json file or, if there is none, the reply."""
+    """Passes if the output is JSON that fits a schema.
+
+    Args:
+        schema: A JSON Schema.
+        path: The file to check. By default, every collected .json file is checked, or the reply if there is none.
+    """
 
     schema: Mapping[str, Any] = field(validator=lambda judge, attribute, schema: check_schema(schema))
     path: str | None = field(default=None, converter=as_workspace_path)

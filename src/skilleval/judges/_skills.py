@@ -20,11 +20,21 @@ _DEFAULT_NAME = "skill_used"
 
 @frozen
 class SkillUsed(BaseJudge):
-    """The agent loaded the skill of this name or, with `absent`, did not.
+    """Passes if the agent loaded a skill: it invoked the skill, or a tool or a shell command read its SKILL.md.
 
-    A skill counts as loaded when it is invoked, or when a tool or a shell command reads its SKILL.md. A plugin's
-    "plugin:name" matches "name". Where the agent does not show which skills it loads, the result is an error.
-    A skill in `alternatives` may be loaded in its place.
+    - The skill must be installed, through `skill`, `other_skills`, `plugins` or the project's own skills. If it is not,
+      the run is refused before anything is spent. With `absent`, the run only gets a note.
+    - A `before_each` hook may install the skill. So with such a hook, and on a rescore, a missing skill makes the
+      result an error. With `absent`, it passes.
+    - The result is an error if the agent does not show which skills it loads, or if events were lost, unless the skill
+      was seen to load.
+    - In a baseline that lacks the skill, the judge is skipped, because loading a skill is not better work.
+    - The trial is never stopped early, because another skill may load later.
+
+    Args:
+        skill: The skill's name. A plugin's "kitchen:tea" matches "tea", but not "garden:tea".
+        absent: Pass only if the skill was not loaded.
+        alternatives: Other skills that may be loaded in its place.
     """
 
     skill: str = ""

@@ -41,9 +41,16 @@ def _earlier_message_hint(ctx: Context, is_in: Callable[[Searched], bool]) -> st
 
 @frozen(init=False)
 class Contains(BaseJudge):
-    """Every string is in the file at `path` or, with no path, somewhere in the reply or the files.
+    """Passes if every string is in the reply or in a collected file.
 
-    With `absent`, none of them may be. With `all_messages`, all that the agent said takes the place of the reply.
+    Args:
+        *given: The strings to look for.
+        path: Search only this file.
+        ignore_case: Ignore letter case.
+        absent: Pass only if none of the strings is there.
+        all_messages: Search everything that the agent said, and not only its last message. Its reasoning and its
+            sub-agents are left out.
+        strings: The same as `given`, as a list. Eval files use this name.
     """
 
     strings: tuple[str, ...]
@@ -134,11 +141,19 @@ def _check_target(judge: Regex, attribute: object, target: str) -> None:
 
 @frozen
 class Regex(BaseJudge):
-    """The pattern matches in the file at `path`, or in the reply or any file. With `absent`, nowhere.
+    """Passes if a regular expression matches in the reply or in a collected file.
 
-    With `times`, it matches exactly that often. `target` searches elsewhere: the "reply" alone, the "trace"
-    as JSON lines, or the "file_names" that the agent created, one a line. With `all_messages`, all that the agent said
-    takes the place of the reply.
+    Args:
+        pattern: The expression, in the syntax of Python's `re`. A search that takes longer than `timeout`, as `(a+)+$`
+            can, is an error.
+        path: Search only this file.
+        ignore_case: Ignore letter case.
+        absent: Pass only if it matches nowhere.
+        times: Pass only if it matches exactly this many times.
+        target: What to search. "output" is the reply and the files, "reply" is the reply alone, "trace" is the events
+            as JSON lines, and "file_names" is the names of the files that the agent created, one on each line.
+        all_messages: Search everything that the agent said, and not only its last message. Its reasoning and its
+            sub-agents are left out.
     """
 
     pattern: str = field(validator=lambda judge, attribute, pattern: check_pattern(pattern))

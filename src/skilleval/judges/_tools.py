@@ -88,17 +88,21 @@ def _described(tool: str, input_pattern: str | None) -> str:
 
 @frozen
 class ToolCalled(BaseJudge):
-    """The agent called the tool: at least once, exactly `times` times (0 for never), or within two bounds.
+    """Passes if the agent called a tool. By default, one call is enough.
 
-    `tool` is a name or a glob. With `input`, only calls that have those arguments count. With `input_pattern`,
-    only those whose arguments, as JSON without spaces, match that regular expression.
+    Args:
+        tool: The tool's name, or a glob.
+        times: The exact number of calls. 0 means that the tool must not be called.
+        min_times: The lowest number of calls.
+        max_times: The highest number of calls. If it is given alone, no call at all also passes.
+        input: Count only the calls that have these arguments.
+        input_pattern: Count only the calls whose arguments, as JSON without spaces, match this regular expression.
     """
 
     tool: str = ""
     times: int | None = field(default=None, kw_only=True, validator=check_count)
     min_times: int | None = field(default=None, kw_only=True, validator=check_count)
     max_times: int | None = field(default=None, kw_only=True, validator=check_count)
-    """Given alone, it also allows no call at all."""
     input: Mapping[str, Any] = field(factory=dict, kw_only=True)
     input_pattern: str | None = field(default=None, kw_only=True)
     name: str = field(default="tool_called", kw_only=True)
@@ -143,10 +147,14 @@ class ToolCalled(BaseJudge):
 
 @frozen(init=False)
 class ToolOrder(BaseJudge):
-    """The tools were called in this order. Other calls may come between them.
+    """Passes if the agent called some tools in this order. Other calls may come between them.
 
-    With `first`, each tool's first call decides, so none may come early. `input_patterns` pairs up with the
-    tools, and means what ToolCalled's `input_pattern` does.
+    Args:
+        *given: The names of the tools, or globs.
+        first: Look only at the first call of each tool, so that an early call fails the check.
+        input_patterns: One regular expression for each tool, like the `input_pattern` of `ToolCalled`. Use "" for any
+            input.
+        tools: The same as `given`, as a list. Eval files use this name.
     """
 
     tools: tuple[str, ...]
