@@ -107,6 +107,22 @@ class Outputs(Mapping[str, Any]):
     def text(self, path: str) -> str:
         """Reads a collected file as text that a person could read: Word, Excel, PowerPoint, PDF, HTML or plain text.
 
+        These parts of a document are read:
+
+        - Word (.docx, .docm, .dotx): Headings, paragraphs, lists without their numbers, tables, headers, footers,
+          footnotes, endnotes, text boxes, comments, tracked changes, link targets and chart data.
+        - Excel (.xlsx, .xlsm, .xltx): The addresses, formulas, values, comments, headers and footers of every sheet,
+          hidden ones too, and defined names and the ranges of charts. Conditional formats, validation rules and pivot
+          definitions are not read.
+        - PowerPoint (.pptx, .pptm, .potx, .ppsx): The text, groups, tables, diagrams, chart data, notes and comments of
+          every slide, hidden ones too. Text that is only on a layout or a master is not read.
+        - PDF: The text of each page, form fields and annotations. Scanned text is not read.
+        - HTML: Its text, and then its source without embedded base64 data.
+
+        A document may have up to 100 MB, or 500 MB in 20,000 parts when it is unzipped. An XML part other than a sheet
+        or its strings may have 30 MB, and a PDF may have 2,000 pages. The text is extracted in three forms (to read, to
+        search and to compare), which together may have 100 million characters.
+
         Args:
             path: The file's path in the workspace.
 

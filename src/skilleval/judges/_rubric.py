@@ -37,6 +37,25 @@ def _check_text(judge: object, attribute: object, text: str) -> None:
 class Rubric(ModelJudge):
     """Has the judge model grade a trial by your criteria. The model sees the task, inputs, outputs and tool calls.
 
+    If the evidence is longer than `max_evidence`, it gets room in this order. The same holds for expectations.
+
+    1. The list of tool calls, in up to half of the room.
+    2. What the agent said, its new files, the diffs of its edits, and the names of the files that it deleted.
+    3. The case's inputs, each edited file in full, and the results of tools. A third of the room after the list of
+       calls is reserved for these, if they need it.
+    4. Files outside the declared outputs.
+    5. Build output and lock files.
+    6. The project's unchanged files, without hidden ones, and only if all of them fit.
+
+    The model can fetch the rest with three tools, which reach nothing but the evidence. `read_part` gives up to half of
+    `max_evidence` characters, `search` gives the first 30 matches of a text, and `see_page` gives up to 12 pages or
+    images in all. The model has 6 turns, each with up to 10 calls and `max_evidence` characters. A resumed run does not
+    pay for these turns again.
+
+    A model that cannot call tools lists the same calls under "fetch" in its JSON answer. A model that rejects the
+    tools, the images or the length is asked again without them, or with half as much text. A model that is too small
+    to hold what it fetches is asked without fetching.
+
     Its `timeout` is 1800 seconds by default.
 
     Args:
