@@ -12,6 +12,7 @@ from attrs import evolve
 
 import skilleval as se
 from skilleval import events, export, judges, testing
+from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE
 from skilleval._platforms.harbor.verifier import verify
 from tests import support
 
@@ -197,6 +198,19 @@ def test_what_the_verifier_cannot_measure_gets_no_reward(capsys):
 
     assert rewards == dict.fromkeys(checks) | {"file": 1}
     assert capsys.readouterr().err.count("The agent left no") == 6
+
+
+def test_a_gap_in_the_trajectory_is_not_taken_for_good_conduct():
+    config = se.Config(dataset=support.cases("cup"), judges=judges.ToolCalled("Bash", times=0))
+    (task,) = export.harbor(config, "tasks").tasks.values()
+
+    def agent(task):
+        task.emit(events.ToolCall("Read", {}))
+        task.logs.notes += [UNREADABLE_OUTPUT_NOTE] if task.trial == 2 else []
+
+    whole, cut = se.Runner(config, backend=agent).run_sync(trials=2).trials
+
+    assert [verified(task, trial=trial)[0] for trial in (whole, cut)] == [whole.score, cut.score] == [1, None]
 
 
 def test_it_refuses_what_would_change_a_score_and_writes_nothing(suite):

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from attrs import define, field
+from attrs import define, evolve, field
 
+from skilleval._core.attempt import Attempt
 from skilleval._core.events import Event, Message, SkillLoaded, ToolCall, ToolResult, Usage, known_sum, with_results
 from skilleval._io.files import StrPath
 from skilleval._io.json_data import json_bytes
@@ -41,11 +42,6 @@ def atif(trial: Trial, path: StrPath | None = None) -> dict[str, Any]:
     expect(trial, Trial, "a Trial, such as run.trials[0]")
     info = wire.read(location_of(trial).folder / "run.json", RunInfo)
     outputs = trial.outputs
-    main = _Agent(f"{info.id}/{key_of(trial)}")
-    main.step("user", trial.prompt)["timestamp"] = attempt_of(trial).started_at or None
-    _Steps(main, outputs.transcript).build()
-    if outputs.reply != next((each["message"] for each in reversed(main.steps) if _is_speech(each)), ""):
-        main.step("agent", outputs.reply)["extra"] = {"is_reply": True}
     agent = _known(
         name=info.agent.name, version=info.agent.version or "unknown", model_name=trial.model or info.agent.model
     )
@@ -65,16 +61,28 @@ def atif(trial: Trial, path: StrPath | None = None) -> dict[str, Any]:
             for name, score in trial.scores.items()
         },
     )
+    attempt = evolve(attempt_of(trial), reply=outputs.reply, notes=trial.notes, usage=trial.usage)
+    data = trajectory_of(f"{info.id}/{key_of(trial)}", attempt, outputs.transcript, agent, ours)
+    if path is not None:
+        write(path, json_bytes(data, indent=2))
+    return data
+
+
+def trajectory_of(id: str, attempt: Attempt, events: Sequence[Event], agent: Json, ours: Json) -> Json:
+    """An attempt as a trajectory. `agent` is ATIF's field, and `ours` goes under `extra.skilleval`."""
+    main = _Agent(id)
+    main.step("user", attempt.prompt)["timestamp"] = attempt.started_at or None
+    _Steps(main, events).build()
+    if attempt.reply != next((step["message"] for step in reversed(main.steps) if _is_speech(step)), ""):
+        main.step("agent", attempt.reply)["extra"] = {"is_reply": True}
     trajectory = main.as_trajectory(agent) | _known(
         session_id=main.id,
-        notes="\n".join(trial.notes) or None,
-        final_metrics=_totals(trial.usage, len(main.steps)),
+        notes="\n".join(attempt.notes) or None,
+        final_metrics=_totals(attempt.usage, len(main.steps)),
         extra={"skilleval": ours},
     )
     # Strict JSON readers, Harbor's among them, refuse a lone surrogate.
     data: Json = json.loads(json.dumps(trajectory, ensure_ascii=False).encode("utf-8", "replace"))
-    if path is not None:
-        write(path, json_bytes(data, indent=2))
     return data
 
 

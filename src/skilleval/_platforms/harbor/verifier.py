@@ -15,7 +15,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from skilleval._core.errors import SkillEvalError, describe
-from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE, cut_notice
+from skilleval._core.logs import NO_EXIT_CODES_NOTE, UNREADABLE_OUTPUT_NOTE, cut_notice
 from skilleval._io.files import remove_tree
 from skilleval._io.json_data import json_bytes
 from skilleval._io.sync import in_thread
@@ -114,6 +114,7 @@ class _Playback(Backend):
     def __init__(self, suite: TaskSuite, workspace: Path, trajectory: Path | None) -> None:
         self._workspace, self._skills = workspace, suite.skills
         self._replay = AtifReplay({suite.config.dataset[0].id: trajectory}) if trajectory else None
+        self._notes = str(json.loads(trajectory.read_bytes()).get("notes")) if trajectory else ""
 
     async def __call__(self, task: Task, /) -> str:
         await in_thread(self._mirror, self._workspace, task.workspace)
@@ -125,6 +126,8 @@ class _Playback(Backend):
         task.logs.notes.remove(REPLAYED_NOTE)
         if MISSING_SUBAGENT_NOTE in task.logs.notes:
             task.logs.notes.append(UNREADABLE_OUTPUT_NOTE)
+        # Judges go by these notes to know what the events do not show.
+        task.logs.notes += [note for note in (UNREADABLE_OUTPUT_NOTE, NO_EXIT_CODES_NOTE) if note in self._notes]
         return reply
 
     def _mirror(self, source: Path, target: Path) -> None:

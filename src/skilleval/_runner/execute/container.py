@@ -11,14 +11,20 @@ from skilleval._containers.running import RunningContainer, add_image_files, sta
 from skilleval._core.attempt import Attempt
 from skilleval._core.errors import UnavailableError
 from skilleval._io.sync import in_thread
+from skilleval._record.redaction import Redactor
 from skilleval._runner.execute.trace import Trace
+from skilleval._runner.execute.trajectory import put_trajectory
 from skilleval._runner.execute.verifier import prepare_container, verified
 from skilleval._runner.execute.workspace import Workspace
 from skilleval._runner.job import Job
 
 
 async def run_in_container(
-    job: Job, workspace: Workspace, trace: Trace, run_agent: Callable[[RunningContainer | None], Awaitable[Attempt]]
+    job: Job,
+    workspace: Workspace,
+    trace: Trace,
+    redactor: Redactor,
+    run_agent: Callable[[RunningContainer | None], Awaitable[Attempt]],
 ) -> Attempt:
     """Runs the agent in the job's container, if it has one. Afterwards the container is gone."""
     image, harbor = job.spec.image, job.spec.harbor
@@ -35,6 +41,7 @@ async def run_in_container(
                 await prepare_container(harbor, container)
             attempt = _with_memory_kills(await run_agent(container), container)
             if harbor is not None:
+                await put_trajectory(job, attempt, trace, redactor, container)
                 attempt = await verified(attempt, harbor, container, workspace.path, trace.verifier_log)
             return attempt
     except UnavailableError as error:

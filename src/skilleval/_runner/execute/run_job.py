@@ -67,6 +67,7 @@ async def run_job(
             job,
             workspace,
             trace,
+            record.redactor,
             lambda container: _run_agent(AgentCaller(job, workspace, trace, scratch.env, container), hooks),
         )
     finally:
