@@ -44,7 +44,7 @@ AGENTS = {"brewer": agent}
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     """The real server in local mode, with one provider."""
-    if [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))]:
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
         assert not os.environ.get("CI"), "EvalHub's server is to run with no network but loopback."
         pytest.skip("Needs a network namespace with only loopback.")
     home = tmp_path_factory.mktemp("evalhub")

@@ -7,7 +7,7 @@ from pathlib import Path
 from attrs import evolve
 
 from skilleval._containers.running import RunningContainer
-from skilleval._core.attempt import Attempt
+from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.events import total_usage
 from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE
 from skilleval._io.json_data import json_bytes
@@ -24,6 +24,8 @@ async def put_trajectory(
     job: Job, attempt: Attempt, trace: Trace, redactor: Redactor, container: RunningContainer
 ) -> None:
     """Writes the trajectory into the container, in place of any that the agent left."""
+    if attempt.ending not in MEASURED:
+        return  # No verifier will run.
     async with temporary_folder() as folder:
         await in_thread(_write, folder / "trajectory.json", job, attempt, trace, redactor)
         await container.copy_in(folder / "trajectory.json", _TRAJECTORY)
