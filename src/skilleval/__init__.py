@@ -5,7 +5,7 @@ import typing as _typing
 from skilleval._core.lazy import lazy_names as _lazy_names
 from skilleval._core.lazy import load_for_async_host as _load_for_async_host
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if _typing.TYPE_CHECKING:
     from skilleval import backends, events, export, improve, judges, models, results, stats

@@ -8,11 +8,11 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 import zipfile
 from contextlib import chdir
 from pathlib import Path
@@ -94,7 +94,8 @@ def write_parts(source, *parts):
 
 def main(revision):
     commit = git("rev-parse", "--verify", f"{revision}^{{commit}}").decode().strip()
-    version = tomllib.loads(git("show", f"{commit}:pyproject.toml").decode())["project"]["version"]
+    declared = git("show", f"{commit}:pyproject.toml", f"{commit}:src/skilleval/__init__.py").decode()
+    version = re.search(r'^(?:version|__version__) = "(.+)"$', declared, re.MULTILINE)[1]
     if (STORED / version).exists():
         sys.exit(f"{version} is already pinned, and a pin is never replaced.")
     with tempfile.TemporaryDirectory() as scratch:
