@@ -238,7 +238,10 @@ async def test_a_cancel_kills_the_agents_commands_and_keeps_what_is_known(play, 
         group.cancel_scope.cancel()
 
     assert not shell.is_running() or shell.status() == psutil.STATUS_ZOMBIE
-    assert events[-1] == Usage(input_tokens=20, cache_read_tokens=0, cache_write_tokens=0, turns=2)
+    usage = events[-1]
+    assert (usage.input_tokens, usage.output_tokens, usage.turns) == (20, None, 2)
+    # The program never said what it cost. Whether there is a list price depends on the version of genai-prices.
+    assert usage.cost_is_estimate == (usage.cost_usd is not None)
 
 
 async def test_a_crash_is_a_plain_error(play, new_task):
