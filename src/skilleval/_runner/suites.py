@@ -63,7 +63,7 @@ async def run_all(
 
     Raises:
         ConfigError: An argument is not valid, or a path in the list does not load.
-        UnavailableError: The store cannot be used, or a key was refused during the run.
+        UnavailableError: The store cannot be used.
     """
     shared = Runner(Config(), **options)
     prefix = checked_run_id(run_id or new_run_id("all"))
