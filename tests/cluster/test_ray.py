@@ -319,7 +319,7 @@ def test_the_sample_in_the_manual_runs():
     page = (Path(__file__).parents[2] / "docs/cluster.md").read_text("utf-8")
     scope = {"__name__": "sample"}
 
-    exec(re.search(r"```python.*\n([^`]*)", page)[1], scope)
+    exec(re.search(r'```python title="not run"\n([^`]*)', page)[1], scope)
 
     assert statuses(scope["run"]) == ["passed"] * 4
 
