@@ -38,6 +38,8 @@ plugins:
         python:
           paths: [../../src]
           options:
+            # A "Returns:" section is one text, however many lines it has.
+            docstring_options: { returns_multiple_items: false, returns_named_value: false }
             extensions: [signatures.py]
             filters: ["!^_", "!_sync$"]
             inherited_members: true
