@@ -65,6 +65,15 @@ def task_folders(folder: Path) -> list[Path]:
     return []
 
 
+def refuse_newer_layout(folder: Path) -> None:
+    """Raises if the folder has tasks in the layout of SkillsBench 1.1, which we have never seen."""
+    for pattern in ("task.md", "*/task.md", "tasks/*/task.md"):
+        for file in sorted(folder.glob(pattern)):
+            if (file.parent / "verifier").is_dir():
+                fault = "tasks in this layout are not read. Use a version that has task.toml and instruction.md."
+                raise ConfigError(Problem(fault, display_path(file)))
+
+
 def read(folder: Path, findings: Findings) -> Config | None:
     """One case for each task. A task that needs what we cannot give is left out by name, and the others run."""
     folders = [folder] if (folder / TASK_FILE).is_file() else task_folders(folder)

@@ -129,6 +129,7 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
         return Config(name=folder.name, dataset=eval_yaml.read_cases(folder, findings), hidden=(folder,))
     if harbor.task_folders(folder):
         return harbor.read(folder, findings)
+    harbor.refuse_newer_layout(folder)
     fix = "Add evals/cases.yaml or evals/evals.json" if skill_file(folder) else "Give a skill's folder or an eval file"
     fault = f"holds no cases. {fix}, or use discover() to look deeper."
     if unread := [

@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 
 from skilleval._core.errors import ConfigError
+from skilleval._core.harbor import task_of
 from skilleval._core.values import changed_fields
 from skilleval._core.wording import format_list
 from skilleval._io.files import display_path, replace_file
@@ -36,6 +37,8 @@ def save_dataset(dataset: Dataset, path: Path, *, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise ConfigError(f"{display_path(path)} exists. Choose another name, or pass overwrite=True.")
     file_data = partial(_file_data, path.parent)
+    if tasks := [case.id for case in (*dataset, *dataset.drafts) if task_of(case)]:
+        raise ConfigError(f"A Harbor task is a folder, which a file cannot hold. Leave out {format_list(tasks)}.")
     data = {"skilleval": VERSION, "cases": to_data(list(dataset), file_data)}
     if dataset.drafts:
         data["drafts"] = to_data(dataset.drafts, file_data)
