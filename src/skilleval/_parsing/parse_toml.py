@@ -15,6 +15,7 @@ from skilleval._parsing.reading import read_text
 
 _TABLE = re.compile(r"\s*\[\[?([\w.\"' \t-]+)\]\]?\s*(#|$)")
 _KEY = re.compile(r"\s*([\w.\"' \t-]+)=")
+_FIX = "Write key = value, with plain spaces, and with text in straight quotes."
 _PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)")
 
 
@@ -26,7 +27,7 @@ def read_toml(path: Path, findings: Findings) -> Node:
     except tomllib.TOMLDecodeError as error:
         place = _PLACE.search(str(error))
         line = int(place[1]) if place and place[1] else text.count("\n") + 1
-        fault = f"is not valid TOML: {_PLACE.sub('', str(error))}. Write key = value, with text in straight quotes."
+        fault = f"is not valid TOML: {_PLACE.sub('', str(error))}. {_FIX}"
     except Unreadable as error:
         fault, line = str(error), error.line
     except (RecursionError, ValueError):

@@ -263,6 +263,8 @@ def _skills_place(node: Node, folder: Path) -> str | None:
 
 
 def _network_mode(environment: Node) -> str:
+    if environment["allow_internet"].plain() == "":
+        environment["allow_internet"].complain("it is empty. Write true or false.")
     allows_internet = environment["allow_internet"].flag() is not False
     return environment["network_mode"].choice(_NETWORK_MODES) or ("public" if allows_internet else "no-network")
 
