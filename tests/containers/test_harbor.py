@@ -105,11 +105,13 @@ def test_the_baseline_has_no_skill_anywhere():
     )
     make_skill(task / "environment/spare/green")
     write(task / "environment/skills/green/evals/answers.md", "Three minutes.")
-    write(make_task("tasks/gpu", toml="[environment]\ngpus = 1\n") / "README.md", "")
+    make_task("tasks/gpu", toml="environment.gpus = 1")
+    make_task("tasks/tied", dockerfile=f"FROM {BUSYBOX}\nCOPY skills/red/SKILL.md /\n", skills=["red"])
     with pytest.warns(se.SkillEvalWarning, match="GPUs"):
         runner = se.Runner("tasks", backend=SHELL)
 
-    lift = runner.compare_sync(trials=1)
+    with pytest.warns(se.SkillEvalWarning, match="Case tied cannot run"):
+        lift = runner.compare_sync(trials=1)
 
     assert lift.baseline.trials[0].outputs.reply == ""
     assert lift.candidate.trials[0].outputs.reply.split() == [
@@ -123,11 +125,12 @@ def test_the_baseline_has_no_skill_anywhere():
     assert (lift.delta, lift.baseline.info.skill, lift.candidate.info.skill.name) == (0.75, None, "the tasks' skills")
     assert not any("differ" in note for note in lift.notes)
     assert any('the task "gpu" cannot run' in note for note in lift.to_dict()["notes"])
+    assert "Its baseline cannot run" in by_case(lift.candidate)["tied"].error
     assert "With the skill against without it" in Path(lift.report("lift.html")).read_text()
 
     shutil.copytree("tasks", "old")
     make_skill("old/tea/environment/skills/green", "Boil for an hour.")
-    edit = runner.compare_sync("old", trials=1)
+    edit = runner.compare_sync("old", trials=1, cases="tea")
     assert edit.delta == 0.75
     assert not any("differ" in note for note in edit.notes)
 

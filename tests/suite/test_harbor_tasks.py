@@ -152,6 +152,8 @@ def test_what_makes_no_sense_for_a_task_is_refused_before_a_build():
         se.Runner(config.evolve(mode="batch"), backend=oracle).run_sync()
     with pytest.raises(se.ConfigError, match="Harbor task"):
         config.dataset.save("cases.yaml")
+    with pytest.raises(se.ConfigError, match="a Harbor task already"):
+        se.export.harbor(config, "again")
 
 
 @pytest.mark.parametrize(

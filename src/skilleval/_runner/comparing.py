@@ -122,6 +122,7 @@ async def planned_arms(
         if not has_only_pairs:
             _warn_if_too_small(new, trials, plan.skill)
         _flag_identical_copy(new, plan)
+        new.plan = _without_refused(new.plan, plan)
         yield None, [open_arm(plan, f"{run_id}-baseline"), new]
 
 
@@ -240,6 +241,17 @@ def _check_shared_cases(baseline: Run, plan: Plan, *, needs_judges: bool) -> Non
             f'baseline: the run "{baseline.id}" was judged by other judges, or by another model. '
             "Give runner.rescore(run), which judges it again without running the agent."
         )
+
+
+def _without_refused(candidate: Plan, baseline: Plan) -> Plan:
+    """Nothing is spent on a case whose baseline cannot run, such as one whose image needs a skill to be built."""
+    refused = {case_id for spec in baseline.job_specs if spec.refusal for case_id in spec.case_keys}
+    reason = "Its baseline cannot run, so there would be nothing to compare with."
+    specs = (
+        evolve(spec, refusal=spec.refusal or reason) if refused & spec.case_keys.keys() else spec
+        for spec in candidate.job_specs
+    )
+    return evolve(candidate, job_specs=tuple(specs))
 
 
 def _flag_identical_copy(candidate: OpenRun, baseline: Plan | Run) -> None:

@@ -21,6 +21,7 @@ from skilleval.backends._task import Settings, Task, settings_in_use
 from skilleval.judges import AgentJudge, InlineCheck, Rubric, SkillUsed
 from skilleval.judges._base import BaseJudge, as_judge, is_scored
 from skilleval.judges._check import Condition, ModuleCheck
+from skilleval.judges._verifier import Solved, Verifier
 from skilleval.models._names import provider_of
 
 MODEL_VARIABLES = {
@@ -68,6 +69,8 @@ def suite_problems(config: Config) -> Iterator[Problem]:
 
 
 def _judge_fault(judge: BaseJudge) -> str | None:
+    if isinstance(judge, Verifier | Solved):
+        return "this case is a Harbor task already. Copy its folder."
     if type(judge) not in judge_types().values() or isinstance(judge, ModuleCheck):
         return "a task cannot carry your Python code. Write it as a judges.InlineCheck or a judges.Command."
     if isinstance(judge, AgentJudge):
