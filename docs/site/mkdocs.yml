@@ -4,8 +4,6 @@ docs_dir: ..
 site_dir: ../../dist/site
 exclude_docs: site/
 strict: true
-# So that the pages also open straight from the disk.
-use_directory_urls: false
 validation:
   omitted_files: warn
   unrecognized_links: warn
@@ -32,7 +30,6 @@ markdown_extensions:
 hooks: [hooks.py]
 plugins:
   - search
-  - offline
   - mkdocstrings:
       handlers:
         python:

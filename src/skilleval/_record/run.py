@@ -43,9 +43,6 @@ class Run(Reported):
 
     You get one from a Runner or from `Run.load`, and do not call the constructor.
 
-    Args:
-        suite: The content of suite.json.
-
     Attributes:
         path: The run's folder.
         info: The content of run.json: what started the run, its revision, the agent and the models.

@@ -25,12 +25,15 @@ from skilleval._suite.config import Config
 
 @frozen
 class HarborExport(Serializable):
-    """The tasks that `export.harbor` wrote, and what it could not carry into them."""
+    """The tasks that `export.harbor` wrote, and what it could not carry into them.
+
+    Attributes:
+        tasks: The folder of each task, by its case's id.
+        notes: Each case, check and setting that the tasks go without.
+    """
 
     tasks: Mapping[str, Path] = field(hash=False)
-    """Each case's id -> its task's folder."""
     notes: tuple[str, ...]
-    """Each case, check and setting that the tasks go without."""
 
     def __str__(self) -> str:
         return "\n".join([f"Harbor tasks: {len(self.tasks)}", *(f"- {note}" for note in self.notes)])
@@ -46,6 +49,9 @@ def harbor(config: Config | StrPath, folder: StrPath, *, image: str | None = Non
         folder: A new or empty folder.
         image: The base image, with what the skill needs, Python 3.11 or later, and pip 22.3 or later. By default,
             the official slim image of this version of Python.
+
+    Returns:
+        The tasks' folders, and notes on what they go without.
 
     Raises:
         ConfigError: The suite has something that a task cannot hold, and that could change a score. Nothing is written.
