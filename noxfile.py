@@ -73,14 +73,27 @@ def oldest(session: nox.Session) -> None:
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
+def install_agent_programs(session: nox.Session) -> dict[str, str]:
+    """Installs the programs into a folder that sessions share, and gives the variable that tells the tests of it."""
+    prefix = Path(session.cache_dir, "agents").absolute()
+    session.run("npm", "install", "--no-fund", "--no-audit", "--prefix", str(prefix), *AGENT_PROGRAMS, external=True)
+    return {"SKILLEVAL_AGENTS_BIN": str(prefix / "node_modules/.bin")}
+
+
 @nox.session
 def agents(session: nox.Session) -> None:
     """The real agent programs, at pinned versions, on a scripted model. Needs npm and bubblewrap."""
     session.install("-e", ".[test]")
-    prefix = Path(session.cache_dir, "agents").absolute()
-    session.run("npm", "install", "--no-fund", "--no-audit", "--prefix", str(prefix), *AGENT_PROGRAMS, external=True)
     command = without_network("pytest", "-q", "-n", "2", "-m", "agents", *session.posargs)
-    session.run(*command, env={"SKILLEVAL_AGENTS_BIN": str(prefix / "node_modules/.bin")}, external=True)
+    session.run(*command, env=install_agent_programs(session), external=True)
+
+
+@nox.session
+def containers(session: nox.Session) -> None:
+    """Real Podman, on images that the tests make. Needs root, podman, runc, busybox-static, ripgrep and npm."""
+    session.install("-e", ".[test]")
+    command = without_network("pytest", "-q", "-n", "2", "-m", "containers", *session.posargs)
+    session.run(*command, env=install_agent_programs(session), external=True)
 
 
 @nox.session

@@ -1,11 +1,18 @@
 """Trials in real containers, with a shell script as the agent."""
 
+import os
+import subprocess
+import sys
+import tempfile
+import time
 from pathlib import Path
 
+import anyio
 import pytest
 
 import skilleval as se
 from tests.containers.engine import BUSYBOX
+from tests.support import make_skill, write
 
 pytestmark = [pytest.mark.containers, pytest.mark.usefixtures("podman")]
 
@@ -37,3 +44,176 @@ def test_a_case_has_its_own_image_and_a_failed_build_refuses_only_that_case(podm
     assert dict(trials["good"].outputs.files) == {"copy.txt": "from the image"}
     assert trials["bad"].status == "error" and "no such 42" in trials["bad"].error
     assert podman("ps", "--all", "--external", "--quiet") == ""
+
+
+def run_in(container, scripts, *, judges=None, backend=SHELL, runner=None, **config):
+    cases = [se.Case(name, script) for name, script in scripts.items()]
+    config = se.Config(dataset=cases, judges=judges or [se.judges.Contains("ok")], **config)
+    run = se.Runner(config, backend=backend, sandbox=container, **(runner or {})).run_sync()
+    return {trial.case_id: trial for trial in run.trials}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_limits_hold_and_a_trial_killed_for_memory_says_so():
+    hog = "sh -c 'x=a; while :; do x=$x$x; done'"
+    quota = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us"
+    scripts = {"killed": hog, "survived": f"{hog}; echo ok; {quota}; readlink /proc/self/ns/net"}
+
+    trials = run_in(se.Container(BUSYBOX, memory_mb=32, cpus=0.75, network=False), scripts)
+
+    message = "A process was killed for memory. The container's limit is memory_mb=32."
+    assert trials["killed"].status == "failed" and trials["killed"].error.startswith(message)
+    assert trials["survived"].status == "passed" and message in trials["survived"].notes
+    _, quota, *_, network = trials["survived"].outputs.reply.split()
+    assert quota == "75000"
+    assert network.startswith("net:") and network != str(Path("/proc/self/ns/net").readlink())
+
+
+def test_the_image_is_built_once_without_answers_and_is_part_of_the_agent(podman):
+    skill = make_skill("project/tea")
+    write("project/tea/evals/golden.txt", "the answer")
+    write("project/tea/requirements.txt", "first")
+    container = se.Container(dockerfile=dockerfile("project", "COPY . /project"))
+    config = se.Config(skill=skill, dataset=[se.Case("a", "find /project -type f")], judges=[se.judges.Contains("tea")])
+    runner = se.Runner(config, backend=SHELL, sandbox=container, runs_dir="project/runs", reuse=True)
+    builds = podman.commands().count("build --")
+
+    first, second = runner.run_sync(run_id="first"), runner.run_sync()
+
+    assert sorted(first.trials[0].outputs.reply.split()) == ["/project/Dockerfile", "/project/tea/requirements.txt"]
+    assert second.trials[0].reused_from == "first"
+    assert podman.commands().count("build --") == builds + 1
+    write("project/library.txt", "new")
+    third = runner.run_sync()
+    assert third.trials[0].reused_from is None
+    assert "container/image" in " ".join(se.compare(first, third).notes)
+
+
+def test_a_judges_command_runs_in_the_image_also_on_a_rescore(podman):
+    files = {"/app/kept": "kept", "/app/deleted": "deleted", "/app/given": "the image's", "/bin/check": "sh $1"}
+    container = se.Container(podman.add_image("localhost/skilleval-test-app", files, ["WORKDIR /app", "USER 1234"]))
+    test = b"test $(id -u) = 1234 -a ! -e deleted && cat kept given made/file && exit 3"
+    case = se.Case(
+        "a",
+        "chmod +x given && rm deleted; umask 77; mkdir made; echo mine > made/file",
+        files={"given": b", the case's, "},
+    )
+    config = se.Config(dataset=[case], judges=[se.judges.Command(["check", "test.sh"], files={"test.sh": test})])
+    owners = []
+
+    def find_owners(context):
+        owners.extend(path.lstat().st_uid for path in context.workspace.rglob("*"))
+
+    runner = se.Runner(config.evolve(hooks={"after_each": [find_owners]}), backend=SHELL, sandbox=container)
+    run = runner.run_sync()
+    rescored = runner.rescore_sync(run)
+
+    for judged in (run, rescored):
+        assert judged.trials[0].scores["command"].reason.endswith("exited with 3.\nkept, the case's, mine")
+    assert dict(run.trials[0].outputs.files) == {"made/file": "mine\n"}
+    assert set(owners) == {os.getuid()}
+    assert not rescored.notes
+    with pytest.raises(se.ConfigError, match="this run was made in a container"):
+        runner.evolve(sandbox=False).rescore_sync(run)
+
+
+def test_files_that_root_made_belong_to_the_user(monkeypatch):
+    """As for a user of rootful Docker, the trial's folder is not root's."""
+    make_folder, owners = tempfile.mkdtemp, []
+
+    def make_as_another_user(*arguments, **options):
+        os.chown(folder := make_folder(*arguments, **options), 4321, 4321)
+        return folder
+
+    monkeypatch.setattr(tempfile, "mkdtemp", make_as_another_user)
+    hooks = {"after_each": [lambda context: owners.append((context.workspace / "made/file").stat().st_uid)]}
+
+    (trial,) = run_in(se.Container(BUSYBOX), {"a": "mkdir made; id -u > made/file"}, hooks=hooks).values()
+
+    assert (trial.outputs.files["made/file"], owners) == ("0\n", [4321])
+
+
+def test_a_fault_of_the_engine_is_an_error(podman):
+    engine = write("flaky", '#!/bin/sh\ncase "$*" in *lost*) echo daemon gone >&2; exit 1; esac\nexec podman "$@"')
+    engine.chmod(0o755)
+    container = se.Container(BUSYBOX, engine=str(engine.absolute()))
+
+    (lost,) = run_in(container, {"a": "Hi"}, backend=se.backends.Command(["echo", "lost"])).values()
+    (missing,) = run_in(container, {"a": "Hi"}, backend=se.backends.Command(["python9"])).values()
+
+    assert lost.status == "error" and "engine failed, with exit code 1: daemon gone" in lost.error
+    assert missing.status == "error" and "python9" in missing.error
+
+
+@pytest.mark.anyio
+async def test_no_container_outlives_its_trial_and_only_ours_are_removed(podman, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    other = podman("run", "--detach", "--name=skilleval-of-another-run", BUSYBOX, "sleep", "600")[:12]
+    container, script = se.Container(BUSYBOX), "touch started; sleep 600"
+    config = se.Config(dataset=[se.Case("a", script)], judges=[se.judges.Contains("ok")])
+    runner = se.Runner(config, backend=SHELL, sandbox=container)
+
+    def containers():
+        return set(podman("ps", "--all", "--quiet").split()) - {other}
+
+    def has_started():
+        return any(tmp_path.glob("skilleval-*/*/workspace/started"))
+
+    async def once_started(action):
+        await anyio.to_thread.run_sync(wait_until, has_started)
+        action()
+
+    (late,) = (await runner.evolve(config.evolve(timeout=0.5)).run()).trials
+    assert (late.ending, containers()) == ("timeout", set())
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(once_started, group.cancel_scope.cancel)
+        await runner.run()
+    assert not containers()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(once_started, lambda: podman("kill", *containers()))
+        (killed,) = (await runner.run()).trials
+    assert (killed.status, containers()) == ("error", set())
+
+    program = f"""import skilleval as se
+config = se.Config(dataset=[se.Case("a", {script!r})], judges=[se.judges.Contains("ok")])
+se.Runner(config, backend=se.backends.Command(["sh"]), sandbox=se.{container!r}).run_sync()"""
+    with subprocess.Popen([sys.executable, "-c", program]) as host:
+        try:
+            wait_until(has_started)
+            assert containers()
+        finally:
+            host.kill()
+    wait_until(lambda: not containers())
+
+    assert podman("ps", "--quiet") == other
+    podman("rm", "--force", "--time=0", other)
+
+
+def test_what_cannot_start_is_refused_before_any_record_is_made():
+    # As when the engine's virtual machine lacks the temporary folder.
+    script = (
+        """for word; do shift; case $word in --volume=*) word=--tmpfs=${word#*:}; esac; set -- "$@" "$word"; done"""
+    )
+    remote = write("remote", f'#!/bin/sh\n{script}\nexec podman "$@"')
+    remote.chmod(0o755)
+    failing = se.Container(dockerfile=dockerfile("bad", "COPY missing.txt /"))
+    for container, message in [
+        (failing, "(?s)The build of the image of bad/Dockerfile failed.*missing.txt"),
+        (se.Container("localhost/absent"), "(?s)could not be pulled and started.*image not known"),
+        (se.Container(BUSYBOX, network="absent"), "(?s)could not start.*absent"),
+        (se.Container(BUSYBOX, engine="./remote"), "The engine cannot see"),
+        (se.Container(dockerfile="nowhere/Dockerfile"), "cannot read .*nowhere"),
+    ]:
+        with pytest.raises(se.UnavailableError, match=message):
+            run_in(container, {"a": "echo ok"})
+
+    assert not Path("eval").exists()

@@ -53,8 +53,23 @@ async def prepare_image(engine: Engine, container: Container, withheld: Collecti
         workdir=workdir if workdir.strip("/") else _DEFAULT_WORKDIR,
     )
     async with scratch_workspace() as workspace, start_container(image, workspace, over_workdir=False) as running:
+        await in_thread((workspace / "seen").touch)
+        if not await running.shell(f"ls {shlex.quote(running.shared)}"):
+            raise ContainerError(
+                f"The engine cannot see {workspace.parent.parent}, where the workspaces are. Use an engine on this "
+                "machine, and share that folder with its virtual machine, or set TMPDIR to a folder that is shared."
+            )
         listing = await running.shell(f"ls -A {shlex.quote(image.workdir)} 2>/dev/null | head -n 1")
-    return evolve(image, has_files=bool(listing))
+        accounts = await running.shell("cat /etc/passwd 2>/dev/null; :")
+    variables = dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
+    home = variables.get("HOME") or _home_of(image.user.partition(":")[0] or "0", accounts)
+    return evolve(image, has_files=bool(listing), home=posixpath.normpath(home))
+
+
+def _home_of(user: str, accounts: str) -> str:
+    """The home folder of a user, given by name or id, in the text of /etc/passwd."""
+    rows = (line.split(":") for line in accounts.splitlines())
+    return next((row[5] for row in rows if len(row) > 5 and user in (row[0], row[2])), "/")
 
 
 async def add_layers(image: Image, dockerfile: str, subject: str) -> Image:
@@ -79,8 +94,8 @@ async def _build(
         network = ["--network=host"] if container.network == "host" else []
         async with temporary_folder() as folder:
             dockerfile = await in_thread(context.copy_to, folder)
-            arguments = ["build", "--force-rm", *network, f"--tag={name}", f"--file={dockerfile}", str(folder)]
-            await engine.call(*arguments, failure=f"The build of {subject} failed")
+            arguments = [*network, f"--tag={name}", f"--file={dockerfile}", str(folder)]
+            await engine.build(*arguments, failure=f"The build of {subject} failed")
     except OSError as error:
         raise ContainerError(f"The build of {subject} cannot read {error.filename}: {error.strerror}.") from None
     if details := await _details(engine, name):

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
+from anyio.abc import Process
 from attrs import frozen
 
 from skilleval._core.errors import SkillEvalError, UnavailableError
@@ -22,6 +26,7 @@ LOG_SHOWN = 2000
 
 _ENGINES = ("docker", "podman")
 _SECONDS_TO_ANSWER = 60
+_SECONDS_TO_END_BUILD = 10
 
 
 class ContainerError(SkillEvalError):
@@ -35,15 +40,54 @@ class Engine:
     async def call(self, *arguments: str, failure: str) -> str:
         """What a command of the engine prints. If it fails, the error has `failure` and the end of its log."""
         output, log = Log(), Log()
-
-        async def keep(line: bytes, stdin: object) -> None:
-            # Podman prints the steps of a build on stdout, and Docker on stderr.
-            log.write(line + b"\n")
-
         argv = [self.path, *arguments]
-        if await run_process(argv, cwd=neutral_folder(), env=client_env(), stdout=output, stderr=log, on_line=keep):
+        if await run_process(argv, cwd=neutral_folder(), env=client_env(), stdout=output, stderr=log):
             raise ContainerError(f"{failure}:\n{log.ending(LOG_SHOWN)}")
         return output.text()
+
+    async def build(self, *arguments: str, failure: str) -> None:
+        """Builds an image. If that fails, the error has `failure` and the end of the log."""
+        log, argv = Log(), [self.path, "build", "--force-rm", *arguments]
+        # A cancel in the middle of starting would lose the process.
+        with anyio.CancelScope(shield=True):
+            process = await anyio.open_process(
+                argv, env=client_env(), stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, start_new_session=True
+            )
+        assert process.stdout is not None
+        try:
+            async for chunk in process.stdout:
+                log.write(chunk)
+            await process.wait()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await _end_build(process)
+        if process.returncode:
+            raise ContainerError(f"{failure}:\n{log.ending(LOG_SHOWN)}")
+
+
+async def _end_build(process: Process) -> None:
+    """Podman leaves its working container behind if it is killed, and removes it if a step fails. So kill the step."""
+    with anyio.move_on_after(_SECONDS_TO_END_BUILD):
+        while process.returncode is None:
+            await in_thread(_kill_last_descendants, process.pid)
+            await anyio.sleep(0.5)
+    with anyio.move_on_after(1):
+        if process.returncode is None:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+        await process.aclose()
+
+
+def _kill_last_descendants(pid: int) -> None:
+    """Kills the descendants that have no children themselves."""
+    import psutil
+
+    with suppress(psutil.Error):
+        descendants = psutil.Process(pid).children(recursive=True)
+        parents = {process.ppid() for process in descendants}
+        for process in descendants:
+            if process.pid not in parents:
+                process.kill()
 
 
 def client_env() -> dict[str, str]:

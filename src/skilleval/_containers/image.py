@@ -29,6 +29,8 @@ class Image:
     """The user that the image itself names, which differs where a Harbor task names another."""
     workdir: str
     """Where the workspace is, inside the container."""
+    home: str = ""
+    """The home folder of its user."""
     has_files: bool = False
     """Whether the image has anything at `workdir`."""
     mounts: Mapping[str, Path] = field(factory=dict)

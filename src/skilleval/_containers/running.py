@@ -12,7 +12,7 @@ import os
 import posixpath
 import re
 import subprocess
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from shlex import quote
@@ -25,7 +25,7 @@ from skilleval._containers.engine import LOG_SHOWN, ContainerError, client_env, 
 from skilleval._containers.image import Image
 from skilleval._core.logs import Log, end_of
 from skilleval._io.files import read_regular
-from skilleval._io.process.run import OnLine, Stdin, run_process
+from skilleval._io.process.run import OnLine, run_process
 from skilleval._io.sync import in_thread
 from skilleval._io.text import encode
 
@@ -43,7 +43,7 @@ _KILL_ALL = "kill -9 -1 2>/dev/null"
 _READ_MEMORY_KILLS = "cat /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control 2>/dev/null"
 # $0 is a file with the variables. It is emptied at once, and at the end it says how the command went.
 _LAUNCHER = """. "$0"; : > "$0"
-command -v "$1" > /dev/null || { echo missing > "$0"; exit 127; }
+case $1 in */*) [ -f "$1" ] && [ -x "$1" ];; *) command -v "$1" > /dev/null;; esac || { echo missing > "$0"; exit 127; }
 (exec "$@"); code=$?; echo ended > "$0"; exit $code"""
 
 
@@ -57,10 +57,17 @@ class RunningContainer:
         self.was_killed = False
         """Whether the last command ended by a signal."""
         self._process, self._lock = process, anyio.Lock()
-        self._shared, self._folder = shared, folder
+        self.shared, self._folder = shared, folder
         """A folder that both sides see: its path inside, and outside."""
         self._owner = ""
         self._commands = 0
+
+    @property
+    def memory_message(self) -> str:
+        """What to tell the user if there are `memory_kills`."""
+        limit = self.image.container.memory_mb
+        cause = f"The container's limit is memory_mb={limit}." if limit else "The engine's machine had no more."
+        return f"A process was killed for memory. {cause}"
 
     async def run(
         self,
@@ -83,10 +90,15 @@ class RunningContainer:
             FileNotFoundError: The container has no such program.
         """
         file = f"{PRIVATE_FOLDER}/{os.urandom(8).hex()}"
-        user = (self.image.user if user is None else user) or "0"
+        # The container itself was started as root, whoever the image's user is.
+        home = {"HOME": self.image.home} if user is None and self.image.home else {}
+        user = user or self.image.user or "0"
         is_root = _is_root(user)
-        script = f"umask 0; printf %s {quote(_exports(env or {}))} > {file}"
-        await self.shell(script if is_root else f"chmod -R a+rwX {quote(self._shared)}; {script}")
+        script = f"umask 0; printf %s {quote(_exports({**home, **self._git_env(), **(env or {})}))} > {file}"
+        if not is_root:
+            # The files are lent to that user, and stay open to us. The folder above them keeps everyone else out.
+            script = f"chown -hR {quote(user)} {quote(self.shared)}; chmod -R a+rwX {quote(self.shared)}; {script}"
+        await self.shell(script)
         options = [f"--workdir={cwd or self.image.workdir}", f"--user={user}"]
         self._commands += 1
         try:
@@ -108,23 +120,25 @@ class RunningContainer:
         outcome = await self.shell(f'read -r outcome < {file}; case $outcome in ended|missing) echo "$outcome"; esac')
         self.was_killed = code in _KILL_SIGNALS
         if outcome == "missing":
-            raise FileNotFoundError(errno.ENOENT, "The container has no such program", argv[0])
+            raise FileNotFoundError(errno.ENOENT, "The container has no such program, or it is not executable", argv[0])
         if outcome != "ended" and not self.was_killed:
             raise ContainerError(f"The container engine failed, with exit code {code}: {stderr.ending()}")
         return code
 
-    async def run_helper(self, script: str, *, on_start: Callable[[Stdin], None], on_line: OnLine) -> None:
+    async def run_helper(self, script: str, on_line: OnLine) -> None:
         """Runs a shell script of ours beside a command. It is killed when that command ends."""
-        await run_process(
+        stderr = Log()
+        code = await run_process(
             self._exec(["--user=0", "--workdir=/"], script),
             cwd=neutral_folder(),
             env=client_env(),
             keep_stdin_open=True,
             stdout=Log(),
-            stderr=Log(),
-            on_start=on_start,
+            stderr=stderr,
             on_line=on_line,
         )
+        if code and code not in _KILL_SIGNALS and self._commands:
+            raise ContainerError(f"The container engine failed, with exit code {code}: {stderr.ending()}")
 
     async def kill_processes(self) -> None:
         """Kills every process but our own shell."""
@@ -140,7 +154,7 @@ class RunningContainer:
     async def read_file(self, path: str, limit: int) -> bytes | None:
         """The first `limit` bytes of a file in the container, or None if there is no regular file at that path."""
         name = f".read-{os.urandom(8).hex()}"
-        target = quote(f"{self._shared}/{name}")
+        target = quote(f"{self.shared}/{name}")
         await self.shell(f"if [ -f {quote(path)} ]; then umask 22; head -c {limit} {quote(path)} > {target}; fi")
         return await in_thread(_take, self._folder / name)
 
@@ -166,13 +180,19 @@ class RunningContainer:
 
     async def _begin(self) -> None:
         # Our user, as the container sees it: root under a rootless engine, and otherwise our own id.
-        self._owner = await self.shell(f"mkdir -m 777 {PRIVATE_FOLDER} && stat -c %u:%g {quote(self._shared)}")
+        self._owner = await self.shell(f"mkdir -m 777 {PRIVATE_FOLDER} && stat -c %u:%g {quote(self.shared)}")
         assert self._process.stdin is not None
         # Also if this process is killed, the user is left with files that they can remove.
         await self._process.stdin.send(encode(f"trap {quote(f'{_KILL_ALL}; {self._hand_back()}; exit 0')} EXIT\n"))
 
+    def _git_env(self) -> dict[str, str]:
+        """Git refuses a repository that belongs to another user, as the workspace may."""
+        if self._owner == "0:0" and _is_root(self.image.user):
+            return {}
+        return {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+
     def _hand_back(self) -> str:
-        return f"chown -hR {self._owner} {quote(self._shared)} 2>/dev/null"
+        return f"chown -hR {self._owner} {quote(self.shared)} 2>/dev/null"
 
     async def _tidy_up(self, *, was_root: bool) -> None:
         steps = [] if self._commands else [_KILL_ALL]

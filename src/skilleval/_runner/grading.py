@@ -14,6 +14,7 @@ from attrs import asdict, evolve
 
 from skilleval._collect.outputs import DamagedOutput, Outputs, attempt_in
 from skilleval._collect.views import seen_by_judge
+from skilleval._containers.image import Image
 from skilleval._core.attempt import MEASURED, Attempt
 from skilleval._core.chat import Model, Reply, Request
 from skilleval._core.effects import Call, TrialJournal, journalled, judge_scope
@@ -60,6 +61,7 @@ async def grade(
     journal: TrialJournal,
     scratch: ScratchDir,
     sandbox: Sandbox | None,
+    image: Image | None,
 ) -> Trial:
     """Judges one stored attempt. A judge that has its scores in `known_scores` is not asked again."""
     attempt = attempt_in(outputs)
@@ -75,7 +77,7 @@ async def grade(
             scores |= known[name]
         else:
             view = seen_by_judge(outputs, bound.needs.reads)
-            ctx = Context(planned.case, view, prompt=attempt.prompt, site=scratch, sandbox=sandbox)
+            ctx = Context(planned.case, view, prompt=attempt.prompt, site=scratch, sandbox=sandbox, image=image)
             calls = JudgeCalls(journal, name)
             with knowing_secrets(redactor.spellings_of):
                 result = await _result_with_calls(bound, ctx, calls)

@@ -160,6 +160,13 @@ def container_of(task: Task) -> RunningContainer | None:
     return task._container
 
 
+def path_for_agent(task: Task, path: Path) -> Path:
+    """A path as the agent knows it. In a container, the workspace is at the image's working folder."""
+    if task._container is None or not path.is_relative_to(task.workspace):
+        return path
+    return Path(task._container.image.workdir, path.relative_to(task.workspace))
+
+
 async def run_confined(
     task: Task,
     argv: Sequence[str],

@@ -7,8 +7,9 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -16,6 +17,8 @@ from attrs import field, frozen
 
 from skilleval._collect.outputs import attempt_in
 from skilleval._collect.workspace_changes import lay_over
+from skilleval._containers.image import Image
+from skilleval._containers.running import add_image_files, start_container
 from skilleval._core.case import as_files
 from skilleval._core.errors import ConfigError
 from skilleval._core.logs import Log
@@ -48,7 +51,8 @@ class Command(BaseJudge):
     """Runs a program in a copy of the workspace as the agent left it, and passes if the exit code is 0.
 
     The end of the program's output is the reason. The program gets the agent's usual environment variables, without the
-    config's `env`. It runs in the runner's sandbox if there is one, and otherwise as you.
+    config's `env`. It runs in the runner's sandbox if there is one, and otherwise as you. With containers, it
+    gets a new container of the trial's image, and that image's variables.
 
     The result is an error if the program cannot start, unless the agent deleted the input that it was to run. It is
     also an error after `timeout`, 300 seconds by default. The program is then killed with its children.
@@ -72,12 +76,14 @@ class Command(BaseJudge):
             await in_thread(lambda: lay_over(folder, dict(self._hidden_files())))
             if named := [path for path in ctx._left_out if path in re.findall(r"[\w./-]+", " ".join(self.argv))]:
                 return Score(error=f"The command names {named[0]}, which the copy of the workspace lacks.")
-            return await self._run(ctx, folder)
+            if ctx._image is None:
+                return await self._run_here(ctx, folder)
+            return await self._run_in_container(ctx, folder, ctx._image)
         finally:
             await in_thread_regardless(stack.close)
 
-    async def _run(self, ctx: Context, folder: Path) -> Score:
-        env, shown, output = dict(ctx._scratch.env or inherited()), shlex.join(self.argv), Log()
+    async def _run_here(self, ctx: Context, folder: Path) -> Score:
+        env = dict(ctx._scratch.env or inherited())
         # Last, so that pytest is found when this Python's virtual environment has not been activated.
         env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(Path(sys.executable).parent)])
         name = self.argv[0]
@@ -86,11 +92,25 @@ class Command(BaseJudge):
             return self._not_started(ctx, f"{name} was not found, or is not executable.")
         argv: Sequence[str] = [str(program), *self.argv[1:]]
         argv = [str(word) for word in ctx._sandbox(argv, folder)] if ctx._sandbox else argv
+        return await self._score(ctx, partial(run_process, argv, cwd=folder, env=env))
+
+    async def _run_in_container(self, ctx: Context, folder: Path, image: Image) -> Score:
+        changes = attempt_in(ctx.outputs).workspace
+        await add_image_files(image, folder, without=changes.deleted if changes else ())
+        async with start_container(image, folder) as container:
+            score = await self._score(ctx, partial(container.run, self.argv))
+        if container.memory_kills and score.value is False:
+            reason = f"{container.memory_message} {score.reason}"
+            return Score(False, reason) if image.container.memory_mb else Score(error=reason)
+        return score
+
+    async def _score(self, ctx: Context, run: Callable[..., Awaitable[int]]) -> Score:
+        shown, output = shlex.join(self.argv), Log()
         # Just before the judge's own timeout, so that there is time to show what the program printed.
         deadline = anyio.current_effective_deadline() - min(0.5, (self.timeout or 0) / 10)
         with anyio.CancelScope(deadline=deadline):
             try:
-                code = await run_process(argv, cwd=folder, env=env, stdout=output, stderr=output)
+                code = await run(stdout=output, stderr=output)
             except OSError as error:
                 return self._not_started(ctx, str(error))
             ending = output.ending(_OUTPUT_SHOWN)

@@ -15,6 +15,7 @@ from attrs import evolve, field, frozen
 
 from skilleval._collect.outputs import Outputs
 from skilleval._collect.views import copy_workspace
+from skilleval._containers.image import Image
 from skilleval._core.case import Case
 from skilleval._core.chat import Model
 from skilleval._core.errors import SkillEvalError, UnavailableError
@@ -57,6 +58,7 @@ class Context:
     _agent: Callable[[Task], Awaitable[str]] | None = field(default=None, kw_only=True, repr=False)
     _scratch: ScratchDir = field(default=ScratchDir(), alias="site", kw_only=True, repr=False)
     _sandbox: Callable[[Sequence[str], Path], Sequence[str]] | None = field(default=None, kw_only=True, repr=False)
+    _image: Image | None = field(default=None, kw_only=True, repr=False)
     _left_out: list[str] = field(factory=list, kw_only=True, repr=False, eq=False)
     _portal: BlockingPortal | None = field(default=None, kw_only=True, repr=False, eq=False)
 

@@ -54,9 +54,7 @@ def _with_memory_kills(attempt: Attempt, container: RunningContainer) -> Attempt
     """Going over the trial's own limit is the agent's doing. With no limit, it is the machine that ran out."""
     if not container.memory_kills:
         return attempt
-    limit = container.image.container.memory_mb
-    cause = f"The container's limit is memory_mb={limit}." if limit else "The engine's machine had no more."
-    message = f"A process was killed for memory. {cause}"
+    limit, message = container.image.container.memory_mb, container.memory_message
     if attempt.ending == "finished":
         return attempt.noting(message)
     if limit is None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
+from skilleval._containers.image import Image
 from skilleval._core.case import Case
 from skilleval._record.info import AgentInfo, CaseInfo, Fingerprint, SkillInfo, SuiteInfo
 from skilleval._record.reward import Reward
@@ -72,6 +74,11 @@ class Plan:
             return self.source.info.agent
         backend = self.setup.backends[0]
         return AgentInfo(name=backend.name, version=backend.version, model=backend.model or self.model)
+
+    @cached_property
+    def images(self) -> Mapping[str, Image]:
+        """Case id -> its image, for the cases that run in a container."""
+        return {case_id: spec.image for spec in self.job_specs if spec.image for case_id in spec.case_keys}
 
     @property
     def folder(self) -> Path:

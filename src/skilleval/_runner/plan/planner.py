@@ -30,6 +30,7 @@ from skilleval._runner.plan.fingerprints import (
 )
 from skilleval._runner.plan.harbor import HarborPlanner
 from skilleval._runner.plan.hashing import Hasher
+from skilleval._runner.plan.images import needs_container
 from skilleval._runner.plan.jobs import job_specs
 from skilleval._runner.plan.judge_models import JudgeModels
 from skilleval._runner.plan.leaks import held_back_paths, leak_notes, leak_warnings
@@ -173,7 +174,14 @@ def make_rescore_plan(
     sandbox = (
         make_sandbox(frozenset(path.resolve() for path in answer_files(config.dataset))) if runs_commands else None
     )
-    setup = Setup(collector=Collector(source.info.outputs), sandbox=sandbox)
+    answers = _answers(config) if sandbox is needs_container else frozenset()
+    setup = Setup(collector=Collector(source.info.outputs), sandbox=sandbox, answers=answers)
+    if runs_commands and sandbox is not needs_container and _ran_in_container(source):
+        builder.problems.append(
+            Problem(
+                "this run was made in a container, where judges.Command must run too. Give it again.", key="sandbox"
+            )
+        )
     plan = builder.plan(cases, setup, specs, source.info.skill, source)
     warnings = list(plan.warnings)
     if edited:
@@ -188,6 +196,17 @@ def make_rescore_plan(
         warnings=tuple(warnings),
         notes=(*exposures, *left_out_notes(config.dataset), *_rescore_notes(config, source, backend)),
     )
+
+
+def _answers(config: Config) -> frozenset[Path]:
+    """The answers as a run finds them, so that a rescore builds the same image."""
+    with suppress(SkillEvalError):
+        return Staging(workspace_spec_of(config), OWN_VERSION, hidden_files(config), takes_plugins=True).answers
+    return frozenset(path.resolve() for path in hidden_files(config))
+
+
+def _ran_in_container(run: Run) -> bool:
+    return any(is_container(path) for agent in run.info.agents for path in agent.parts)
 
 
 def _rescore_notes(config: Config, source: Run, backend: Backend | None) -> Iterator[str]:

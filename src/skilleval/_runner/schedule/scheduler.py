@@ -162,6 +162,7 @@ class Scheduler:
                 journal=run.store.journal.for_trial(planned.info.trial_key(attempt.index)),
                 scratch=self._scratch,
                 sandbox=run.setup.sandbox,
+                image=run.plan.images.get(attempt.case_id),
             )
             self._cost_limit.charge_judges(bill, trial)
             trial = await in_thread_regardless(run.save, trial, limiter=self._saving)

@@ -86,6 +86,8 @@ class Agent(Backend):
         ConfigError: An argument is not valid.
     """
 
+    _runs_in_container = True
+
     def __init__(
         self,
         model: Model | str | None = None,

@@ -57,8 +57,10 @@ class ToolError(Exception):
 class FileTools:
     """Read, Write, Edit, Glob and Grep for one workspace. The docstrings of the tools are sent to the model."""
 
-    def __init__(self, workspace: Path, rules: Rules) -> None:
+    def __init__(self, workspace: Path, rules: Rules, known_as: Path | None = None) -> None:
         self._workspace, self._rules = workspace, rules
+        self._known_as = known_as or workspace
+        """The workspace's path for the agent's shell, which in a container is another."""
 
     def read(
         self,
@@ -114,7 +116,7 @@ class FileTools:
 
     def glob(self, pattern: Annotated[str, 'Such as "**/*.md".'], path: Folder = ".") -> str:
         """Lists the files whose paths fit a pattern."""
-        pattern = pattern.removeprefix(f"{self._workspace}/")
+        pattern = self._on_host(pattern).removeprefix(f"{self._workspace}/")
         return _listing([name for name, inner in self._files("Glob", path) if matches_glob(pattern, inner)])
 
     async def grep(
@@ -160,7 +162,7 @@ class FileTools:
 
     def _files(self, tool: str, path: str) -> Iterator[tuple[str, str]]:
         """Each file's path in the workspace and under `path`, in a fixed order."""
-        start = self._workspace / inside(self._workspace, path)
+        start = self._workspace / inside(self._workspace, self._on_host(path))
         if not start.is_dir():
             start.stat()
             yield self._permitted(tool, path), start.name
@@ -176,10 +178,15 @@ class FileTools:
 
     def _permitted(self, tool: str, path: str) -> str:
         """The real path, relative to the workspace. Raises OSError if the tool may not use it."""
+        path = self._on_host(path)
         real = inside(self._workspace, path)
         if not self._rules.permits_path(tool, self._workspace, real, path.removeprefix(f"{self._workspace}/")):
             raise PermissionError(errno.EACCES, "Denied by the permission rules")
         return real.as_posix()
+
+    def _on_host(self, path: str) -> str:
+        is_inside = f"{path}/".startswith(f"{self._known_as}/")
+        return f"{self._workspace}{path.removeprefix(str(self._known_as))}" if is_inside else path
 
     def _content(self, tool: str, path: str) -> bytes:
         with open_inside(self._workspace, self._permitted(tool, path), "rb") as file:

@@ -17,13 +17,12 @@ from skilleval._core.events import SkillLoaded, ToolCall, ToolResult
 from skilleval._core.logs import Log, shorten
 from skilleval._core.tools import BoundTool
 from skilleval._io.capacity import is_out_of_descriptors
-from skilleval._io.process.run import run_process
 from skilleval._io.schema import violations
 from skilleval._io.sync import in_thread
 from skilleval.backends._agent.file_tools import MOST_CHARACTERS, FileTools, ToolError
 from skilleval.backends._agent.rules import Rules
 from skilleval.backends._agent.skills import InstalledSkill
-from skilleval.backends._task import Task
+from skilleval.backends._task import Task, container_of, path_for_agent, run_confined
 from skilleval.backends._tools.schema import description_of, input_schema_of
 
 _LONGEST_COMMAND_MS = 600_000
@@ -53,7 +52,7 @@ class Toolbox:
         self._task, self._rules = task, rules
         offered = (skill for skill in skills.values() if not skill.is_for_user_only)
         self.skills = {skill.name: skill for skill in offered if rules.permits_skill(skill.name)}
-        files = FileTools(task.workspace.resolve(), rules)
+        files = FileTools(task.workspace.resolve(), rules, path_for_agent(task, task.workspace))
         built_in: dict[str, Callable[..., Any] | None] = {"Read": files.read, "Glob": files.glob, "Grep": files.grep}
         if not task.read_only:
             built_in |= {"Write": files.write, "Edit": files.edit, "Bash": self._bash if shell else None}
@@ -124,17 +123,23 @@ class Toolbox:
         if not self._rules.permits_command(command):
             raise ToolError("Denied by the permission rules, which allow only certain commands, one at a time.")
         task, output = self._task, Log()
-        shell = await in_thread(lambda: shutil.which("bash") or shutil.which("sh") or "sh")
+        container = container_of(task)
+        if container is None:
+            shell, kills = await in_thread(lambda: shutil.which("bash") or shutil.which("sh") or "sh"), 0
+        else:
+            shell, kills = await container.shell("command -v bash || echo /bin/sh"), container.memory_kills
         seconds = min(max(timeout, 1000), _LONGEST_COMMAND_MS) / 1000
         ending: str | None = f"The command was stopped after {seconds:g} s."
         with anyio.move_on_after(seconds):
             try:
                 # One stream for both, so that the same command always reads the same.
-                argv = task.confined([shell, "-c", f"exec 2>&1; {command}"])
-                code = await run_process(argv, cwd=task.workspace, env=task.env, stdout=output, stderr=output)
+                argv = [shell, "-c", f"exec 2>&1; {command}"]
+                code = await run_confined(task, argv, env=task.env, stdout=output, stderr=output)
             except ValueError as error:
                 raise ToolError(f"The command cannot be run: {error}") from None
             ending = f"Exit code {code}" if code else None
+        if ending and container and container.memory_kills > kills:
+            ending += "\nA process was killed for memory."
         text = "\n".join(filter(None, [ending, output.text().rstrip("\n")]))
         return ToolResult(text or "(no output)", is_error=ending is not None)
 

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
-import re
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import anyio
 from attrs import field, frozen
 
+from skilleval._containers.image import Image
+from skilleval._containers.running import start_container
 from skilleval._core.errors import ConfigError, SkillEvalError, UnavailableError
 from skilleval._core.events import NO_USAGE, Event, Usage
 from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE, Logs
@@ -22,11 +26,12 @@ from skilleval._io.environment import inherited
 from skilleval._io.files import StrPath
 from skilleval._io.process.batch_files import without_batch_file
 from skilleval._io.process.run import OnLine, Stdin, run_process
-from skilleval._io.scratch import temporary_folder
+from skilleval._io.scratch import scratch_workspace
 from skilleval._io.sync import in_thread, in_thread_regardless
 from skilleval._io.time_limit import awaiting_answer
 from skilleval.backends._base import Backend
-from skilleval.backends._task import Task
+from skilleval.backends._programs.in_image import VERSION, WantedProgram, check_network, install_program
+from skilleval.backends._task import Task, container_of, run_confined
 from skilleval.backends._tools.mcp.server import McpServer, serve_tools
 from skilleval.models._prices import with_total_estimate
 
@@ -116,6 +121,9 @@ class Program(Backend):
 
     command: ClassVar[str]
     install_hint: ClassVar[str]
+    _runs_in_container = True
+    _images: tuple[Image, ...] | None = None
+    """In a copy for containers: the images that it has been installed in."""
 
     def __init__(
         self,
@@ -138,7 +146,40 @@ class Program(Backend):
     def __repr__(self) -> str:
         return f"{self.name}(model={self.model!r})"
 
+    def _for_containers(self) -> Self:
+        program = copy.copy(self)
+        program._images, program._path, program.version = (), None, None
+        return program
+
+    async def _install_in(self, image: Image) -> Image:
+        assert self._images is not None
+        await self._load_login()
+        check_network(self.name, image, self.env)
+        path = await in_thread(self._find)
+        wanted = WantedProgram(
+            executable=self._executable,
+            command=self.command,
+            package=self.install_hint.split()[-1],
+            host_path=path,
+            host_version=partial(self._version_on_host, path),
+        )
+        image, version = await install_program(image, wanted)
+        self._images += (image,)
+        self.version = ", ".join(sorted({version, *(self.version.split(", ") if self.version else ())}))
+        return image
+
+    async def _version_on_host(self, path: str | None) -> str | None:
+        with suppress(UnavailableError):
+            if path and (version := VERSION.search((await self._run_command(path, "--version")).stdout.text())):
+                return version[0]
+        return None
+
     async def __aenter__(self) -> Self:
+        if self._images is not None:
+            await self._load_login()
+            await self._check_ready(self._executable)
+            self._path = self._executable
+            return self
         path = await in_thread(self._find)
         if path is None:
             raise UnavailableError(
@@ -146,12 +187,13 @@ class Program(Backend):
                 "or pass its path as executable=."
             )
         printed = await self._run_command(path, "--version")
-        version = re.search(r"\d+\.\d+[\w.+-]*", printed.stdout.text())
+        version = VERSION.search(printed.stdout.text())
         if printed.exit_code != 0 or version is None:
             raise UnavailableError(
                 f"`{path} --version` gave no version ({describe_exit(printed)}). "
                 f"Reinstall it with `{self.install_hint}`."
             )
+        await self._load_login()
         await self._check_ready(path)
         self._path, self.version = path, version[0]
         return self
@@ -162,7 +204,10 @@ class Program(Backend):
         assert self._path is not None
         async with serve_tools(task) as servers:
             launch = await in_thread(self._launch, task, servers)
-            argv = await self._argv(self._path, *launch.arguments)
+            if container := container_of(task):
+                argv: Sequence[str] = [*container.image.programs[self._executable], *launch.arguments]
+            else:
+                argv = await self._argv(self._path, *launch.arguments)
             try:
                 with awaiting_answer(f"The API of {self.name}", launch.parser.awaits_first_answer):
                     await self._run(task, argv, launch)
@@ -173,9 +218,9 @@ class Program(Backend):
         return launch.parser.finish()
 
     async def _run(self, task: Task, argv: Sequence[str], launch: Launch) -> None:
-        task.logs.exit_code = await run_process(
-            task.confined(argv),
-            cwd=task.workspace,
+        task.logs.exit_code = await run_confined(
+            task,
+            argv,
             env=launch.env,
             stdin=launch.stdin,
             keep_stdin_open=launch.respond is not None,
@@ -188,8 +233,11 @@ class Program(Backend):
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
         """Prepares the workspace and any scratch files. It runs on a worker thread."""
 
+    async def _load_login(self) -> None:
+        """Finds the user's login, and adds its variables to `env`. Raises UnavailableError if there surely is none."""
+
     async def _check_ready(self, path: str) -> None:
-        """Raises for whatever can be told to be wrong for free, above all a missing login."""
+        """Raises for whatever else can be told to be wrong for free."""
 
     def _find(self) -> str | None:
         found = shutil.which(os.path.expanduser(self._executable), path=self._given_env.get("PATH"))  # noqa: PTH111
@@ -200,21 +248,27 @@ class Program(Backend):
         return await in_thread(without_batch_file, [path, *arguments], self._given_env.get("PATH"))
 
     async def _run_command(
-        self, path: str, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+        self,
+        path: str,
+        *arguments: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        workspace: Path | None = None,
+        image: Image | None = None,
     ) -> Logs:
-        """Runs a short command of the program's, away from any project."""
-        logs = Logs()
-        async with temporary_folder() as folder:
+        """Runs a short command of the program's, away from any project: on this machine, or in the image."""
+        logs, env = Logs(), {**self.env, **(env or {})}
+        async with AsyncExitStack() as stack:
+            workspace = workspace or await stack.enter_async_context(scratch_workspace())
+            if image is None:
+                argv = await self._argv(path, *arguments)
+                run = partial(run_process, argv, cwd=workspace, env={**inherited(), **env})
+            else:
+                container = await stack.enter_async_context(start_container(image, workspace))
+                run = partial(container.run, [*image.programs[self._executable], *arguments], env=env)
             try:
                 with anyio.fail_after(_SECONDS_TO_ANSWER):
-                    logs.exit_code = await run_process(
-                        await self._argv(path, *arguments),
-                        cwd=folder,
-                        env={**inherited(), **self.env, **(env or {})},
-                        stdin=stdin,
-                        stdout=logs.stdout,
-                        stderr=logs.stderr,
-                    )
+                    logs.exit_code = await run(stdin=stdin, stdout=logs.stdout, stderr=logs.stderr)
             except OSError as error:
                 reason = str(error) or f"no answer in {_SECONDS_TO_ANSWER} s"
                 raise UnavailableError(f"{self.name} could not run {path}: {reason}") from error

@@ -37,6 +37,8 @@ class SharedFile:
     original: Path
     path: Path
     original_content: bytes = field(repr=False)
+    withheld: Mapping[str, Any] = field(factory=dict, repr=False)
+    """The entries of the original that the copy lacks."""
 
     def take_back(self) -> None:
         """Removes the shared file, after copying a refreshed token to the original, unless that has changed too."""
@@ -44,6 +46,7 @@ class SharedFile:
             with suppress(FileNotFoundError):
                 if not self.path.is_symlink():
                     now = read_regular(self.path, _MOST_BYTES)
+                    now = _with_entries(now, self.withheld) if self.withheld else now
                     if _is_refresh(self.original_content, now) and self.original.read_bytes() == self.original_content:
                         _replace_privately(self.original, now)
         finally:
@@ -63,6 +66,25 @@ def share_login(files: Iterable[Path], folder: Path, *, as_copies: bool = False)
             _replace_privately(credential.path, credential.original_content)
         shared.append(credential)
     return shared
+
+
+def share_one_login(file: Path, folder: Path, provider: str) -> list[SharedFile]:
+    """Copies one provider's entry of a JSON file of logins into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        content = file.read_bytes()
+        logins = json.loads(content)
+        own = {provider: logins.pop(provider)}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return []
+    _replace_privately(folder / file.name, json.dumps(own).encode())
+    return [SharedFile(file.resolve(), folder / file.name, content, logins)]
+
+
+def _with_entries(content: bytes, entries: Mapping[str, Any]) -> bytes:
+    with suppress(ValueError, TypeError, RecursionError):
+        return json.dumps({**json.loads(content), **entries}).encode()
+    return content
 
 
 def home_folder(env: Mapping[str, str]) -> Path:

@@ -32,7 +32,7 @@ from skilleval.backends._programs.login import Login, SharedFile
 from skilleval.backends._programs.permissions import denies_mock
 from skilleval.backends._programs.quota import USED_UP, quota_error
 from skilleval.backends._skill_text import argument_names, body_with_arguments
-from skilleval.backends._task import Settings, Task
+from skilleval.backends._task import Settings, Task, path_for_agent
 
 # Waiting on the API for longer could turn its fault into the agent's timeout.
 _SHARE_OF_TIME_FOR_RETRIES = 0.25
@@ -169,7 +169,7 @@ class SessionProgram(Program):
     def _find_login(self, env: Mapping[str, str]) -> Login:
         """Raises UnavailableError if there is none. It runs on a worker thread."""
 
-    async def _check_ready(self, path: str) -> None:
+    async def _load_login(self) -> None:
         self._login = await in_thread(self._find_login, {**inherited(["*"]), **self._given_env})
         self.env = {**self._login.env, **self._given_env}
 
@@ -239,7 +239,7 @@ def skill_in_prompt(task: Task) -> str:
     """The prompt for an explicit invocation: the skill's body with its arguments, as Claude Code would send it."""
     assert task.skill is not None and task.arguments is not None
     body = body_with_arguments(task.skill.body.strip(), task.arguments, argument_names(_front_matter(task)))
-    return f"Base directory for this skill: {task.skill.path}\n\n{body}"
+    return f"Base directory for this skill: {path_for_agent(task, task.skill.path)}\n\n{body}"
 
 
 def _front_matter(task: Task) -> FrontMatter:

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import anyio
+
+from skilleval._containers.engine import ContainerError
 from skilleval._core.errors import UnavailableError, raise_problems, suggest
 from skilleval._io.files import StrPath
-from skilleval._io.scratch import temporary_folder
+from skilleval._io.scratch import scratch_workspace, temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval._io.text import decode
 from skilleval._parsing.frontmatter import split_front_matter
@@ -23,12 +28,18 @@ from skilleval.backends._programs.claude_code.control import (
     request_line,
     user_line,
 )
-from skilleval.backends._programs.claude_code.login import Login, find_login, has_credential, share_stored_login
+from skilleval.backends._programs.claude_code.login import (
+    Login,
+    find_login,
+    has_credential,
+    share_stored_login,
+    stored_access_token,
+)
 from skilleval.backends._programs.claude_code.parser import SIGN_IN, ClaudeCodeParser, settings_errors
 from skilleval.backends._programs.claude_code.permissions import permission_options, rule_problems
 from skilleval.backends._programs.claude_code.servers import gather_servers, home_plugin, server_name, skill_command
 from skilleval.backends._skill_text import front_matter_flag
-from skilleval.backends._task import Settings, Task
+from skilleval.backends._task import Settings, Task, container_of
 from skilleval.backends._tools.mcp.server import McpServer
 
 _HEADLESS = (
@@ -47,6 +58,7 @@ _DEFAULT_ENV = {
 # With no allow rule, Read works inside the workspace only.
 _READ_ONLY = ("--permission-mode=dontAsk", "--tools=Read", "--disable-slash-commands")
 _PERMISSION_MODES = ("dontAsk", "acceptEdits", "auto", "bypassPermissions", "default", "manual", "plan")
+_SECONDS_TO_TIDY = 30
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/*.md", ".claude/rules/**")
 
@@ -142,11 +154,19 @@ class ClaudeCode(Program):
             return await super().__call__(task)
         finally:
             task.logs.stdout = log
+            await _remove_own_logs(task)
+
+    async def _load_login(self) -> None:
+        login = await in_thread(find_login, self._given_env)
+        # The helpers are commands of this machine, which a container does not have.
+        self._login = login if self._images is None else Login(login.env)
+        self.env = {**self._login.env, **self._given_env}
 
     async def _check_ready(self, path: str) -> None:
-        self._login = await in_thread(find_login, self._given_env)
-        self.env = {**self._login.env, **self._given_env}
-        if _needs_stored_login(self.env, {**self._login.helpers, **self._settings}):
+        uses_stored_login = _needs_stored_login(self.env, {**self._login.helpers, **self._settings})
+        if uses_stored_login and self._images is not None:
+            await in_thread(stored_access_token, self.env)
+        elif uses_stored_login:
             status = await self._run_command(path, "auth", "status")
             if re.search(r'"loggedIn":\s*false', status.stdout.text()):
                 raise UnavailableError(f"Claude Code is not signed in. {SIGN_IN}")
@@ -157,19 +177,23 @@ class ClaudeCode(Program):
         if not (given := _without_servers(settings)):
             return []
         if (content := json_line({**given, "disableAllHooks": True})) not in self._known_problems:
-            async with temporary_folder() as folder:
+            async with temporary_folder() as private, scratch_workspace(private) as workspace:
+                folder, image = workspace.parent, self._images[0] if self._images else None
                 file = folder / "given.json"
                 await in_thread(file.write_bytes, content)
                 env = {"CLAUDE_CONFIG_DIR": str(folder / "config"), "CLAUDE_CODE_TMPDIR": str(folder)}
                 question = request_line("get_settings")
-                answer = await self._run_command(path, *_HEADLESS, f"--settings={file}", stdin=question, env=env)
+                answer = await self._run_command(
+                    path, *_HEADLESS, f"--settings={file}", stdin=question, env=env, workspace=workspace, image=image
+                )
             errors = settings_errors(answer.stdout.text(), file.name)
             self._known_problems[content] = [f"settings.{error}" for error in errors]
         return self._known_problems[content]
 
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:
         mark_as_repository(task.workspace)
-        scratch = scratch_folder(task, "claude-code")
+        # In a container, an earlier step could have left links to files of this machine.
+        scratch = scratch_folder(task, "claude-code", fresh=container_of(task) is not None)
         settings = _merged({**self._login.helpers, **_as_json(task.settings.agent_settings)}, self._settings)
         settings["claudeMdExcludes"] = [
             *settings.get("claudeMdExcludes", ()),
@@ -204,6 +228,9 @@ class ClaudeCode(Program):
             env["CLAUDE_CODE_SUBAGENT_MODEL"] = task.settings.subagent_model
         if task.guard or task.next_message:
             env["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"] = "1"
+        if container_of(task):
+            # Without it, the program refuses bypassPermissions to root.
+            env["IS_SANDBOX"] = "1"
         env |= self._given_env
         config, uses_stored_login = scratch / "config", _needs_stored_login(env, settings)
         if task.sandbox:
@@ -236,6 +263,9 @@ class ClaudeCode(Program):
         mocks: Sequence[McpServer],
     ) -> Iterator[str]:
         yield from (f"--plugin-dir={folder}" for folder in plugins)
+        if _works_at_home(task):
+            # The program loads no project skills from the home folder. This is the same folder, by another path.
+            yield f"--add-dir={task.workspace}"
         if servers := gather_servers(task.workspace, plugins, settings, mocks):
             (scratch / "mcp.json").write_bytes(json_line({"mcpServers": servers}))
             yield f"--mcp-config={scratch / 'mcp.json'}"
@@ -250,6 +280,21 @@ class ClaudeCode(Program):
             mocks=[f"mcp__{server_name(mock.name)}" for mock in mocks],
             readable=plugins,
         )
+
+
+def _works_at_home(task: Task) -> bool:
+    """Whether the workspace is also the home folder, as it is in an image with `WORKDIR /root`."""
+    container = container_of(task)
+    return container is not None and container.image.workdir == task.env.get("HOME", container.image.home)
+
+
+async def _remove_own_logs(task: Task) -> None:
+    """The program keeps logs in the home folder. In the workspace they would be collected as the agent's work."""
+    container = container_of(task)
+    if container and _works_at_home(task):
+        cache = shlex.quote(f"{container.image.workdir}/.cache")
+        with anyio.move_on_after(_SECONDS_TO_TIDY, shield=True), suppress(ContainerError):
+            await container.shell(f"rm -rf {cache}/claude-cli-nodejs")
 
 
 def _choice_problems(option: str, value: object, known: Sequence[str]) -> Iterator[str]:

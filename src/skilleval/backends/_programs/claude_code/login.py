@@ -67,10 +67,14 @@ def find_login(given: Mapping[str, str]) -> Login:
 
 
 def share_stored_login(env: Mapping[str, str], folder: Path) -> None:
-    """Puts the access token in a trial's own config folder, for a sandbox that cannot write to the user's.
+    """Puts the access token in a trial's own config folder, for a sandbox that cannot write to the user's."""
+    shared = stored_access_token(env)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    (folder / ".credentials.json").write_bytes(json.dumps({"claudeAiOauth": shared}).encode())
 
-    The refresh token stays behind: renewing from a copy could sign the user out.
-    """
+
+def stored_access_token(env: Mapping[str, str]) -> dict[str, Any]:
+    """The stored login without its refresh token, as renewing from a copy could sign the user out."""
     fix = "Set CLAUDE_CODE_OAUTH_TOKEN to a token from `claude setup-token`, or set ANTHROPIC_API_KEY."
     try:
         stored = json.loads((_config_folder(env) / ".credentials.json").read_bytes())["claudeAiOauth"]
@@ -80,8 +84,7 @@ def share_stored_login(env: Mapping[str, str], folder: Path) -> None:
         raise UnavailableError(f"Claude Code's login cannot be used in a sandbox. {fix}") from None
     if has_expired:
         raise UnavailableError(f"Claude Code's login is due for renewal, which a sandbox cannot do. {fix}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    (folder / ".credentials.json").write_bytes(json.dumps({"claudeAiOauth": shared}).encode())
+    return shared
 
 
 def _config_folder(env: Mapping[str, str]) -> Path:

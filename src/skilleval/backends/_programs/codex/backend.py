@@ -12,6 +12,7 @@ from typing import Any
 from skilleval._core.errors import ConfigError, UnavailableError, suggest
 from skilleval._io.environment import inherited
 from skilleval._io.files import StrPath
+from skilleval._io.sync import in_thread
 from skilleval._io.text import encode
 from skilleval.backends._programs.base import Launch, mark_as_repository, scratch_folder
 from skilleval.backends._programs.codex.parser import CodexParser
@@ -19,7 +20,7 @@ from skilleval.backends._programs.codex.renewal import renew_if_due
 from skilleval.backends._programs.login import Login, home_folder, select, share_login
 from skilleval.backends._programs.permissions import permissions_for, rule_problems
 from skilleval.backends._programs.session_files import SavedLines, SessionLaunch, SessionProgram, is_invoked
-from skilleval.backends._task import Settings, Task
+from skilleval.backends._task import Settings, Task, container_of, path_for_agent
 from skilleval.backends._tools.mcp.server import McpServer
 
 _LOGIN_SETTINGS = ("model_provider", "model_providers", "openai_base_url", "chatgpt_base_url", "forced_*")
@@ -108,13 +109,16 @@ class Codex(SessionProgram):
         return await super().__call__(task)
 
     async def _check_ready(self, path: str) -> None:
-        await super()._check_ready(path)
         await self._renew_login(path)
 
     async def _renew_login(self, path: str) -> None:
+        # The login is this machine's, so for a container too it is this machine's program that renews it.
+        program = path if self._images is None else await in_thread(self._find)
+        if program is None:
+            return
         for file in self._login.files:
             config = _toml({**self._login.settings, **_BASE_CONFIG, "features": _NO_EXTENSIONS})
-            await renew_if_due(await self._argv(path), file, config, {**inherited(), **self.env})
+            await renew_if_due(await self._argv(program), file, config, {**inherited(), **self.env})
 
     def _find_login(self, env: Mapping[str, str]) -> Login:
         home = Path(env.get("CODEX_HOME") or home_folder(env) / ".codex").absolute()
@@ -168,7 +172,7 @@ class Codex(SessionProgram):
         features = dict(_NO_EXTENSIONS)
         features |= {"omit_skill_descriptions": False} if self._skill_descriptions else {}
         features |= {"shell_tool": False} if "Bash" in denied else {}
-        own_skills = _skill_files(user_home / ".agents" / "skills")
+        own_skills = () if container_of(task) else _skill_files(user_home / ".agents" / "skills")
         return {
             "approval_policy": "never",
             **_BASE_CONFIG,
@@ -197,7 +201,8 @@ def _prompt(task: Task) -> str:
     if task.skill is None or not is_invoked(task):
         return task.prompt
     name = task.skill.name
-    mention = f"${name}" if _MENTION.fullmatch(name) else f"[$skill]({task.skill.path.absolute() / 'SKILL.md'})"
+    file = path_for_agent(task, task.skill.path).absolute() / "SKILL.md"
+    mention = f"${name}" if _MENTION.fullmatch(name) else f"[$skill]({file})"
     return f"{mention} {task.arguments}".rstrip()
 
 

@@ -84,6 +84,8 @@ class Gemini(SessionProgram):
             raise UnavailableError(f"Gemini CLI is not signed in. {GeminiParser.sign_in}")
         variables = select(env, [*_LOGIN_VARIABLES, *(_CLOUD_VARIABLES if kind != _KEY_LOGIN else ())])
         settings = {"security": {"auth": {**auth, "selectedType": kind}}}
+        if self._images is not None and kind == _KEY_LOGIN and variables.get("GEMINI_API_KEY"):
+            return Login(variables, settings)
         return Login(variables, settings, [folder / name for name in _LOGIN_FILES])
 
     def _launch(self, task: Task, servers: Sequence[McpServer]) -> Launch:

@@ -14,17 +14,19 @@ from skilleval._io.text import encode
 from skilleval.backends._programs.base import Launch, mark_as_repository, scratch_folder
 from skilleval.backends._programs.login import (
     Login,
+    SharedFile,
     home_folder,
     merge_settings,
     parse_settings,
     read_settings,
     select,
     share_login,
+    share_one_login,
 )
 from skilleval.backends._programs.opencode.parser import TOOL_NAMES, OpenCodeParser, mcp_name
 from skilleval.backends._programs.permissions import Permission, permissions_for, rule_problems
 from skilleval.backends._programs.session_files import SessionLaunch, SessionProgram, is_invoked, skill_in_prompt
-from skilleval.backends._task import Settings, Task
+from skilleval.backends._task import Settings, Task, container_of, path_for_agent
 from skilleval.backends._tools.mcp.server import McpServer
 
 # Without a title, a request is spent on making one up. Only the log shows retries.
@@ -132,8 +134,14 @@ class OpenCode(SessionProgram):
             parser=OpenCodeParser(task, invoked=is_invoked(task)),
             saved=partial(_saved_parts, home / "data" / "opencode" / "opencode.db"),
             temporary_folder=home / "tmp",
-            shared_files=share_login(self._login.files, home / "data" / "opencode", as_copies=task.sandbox is not None),
+            shared_files=self._share_login(task, home / "data" / "opencode", model),
         )
+
+    def _share_login(self, task: Task, folder: Path, model: str | None) -> list[SharedFile]:
+        if container_of(task) and model:
+            # The file has the logins of all the user's providers.
+            return share_one_login(self._login.files[0], folder, model.partition("/")[0])
+        return share_login(self._login.files, folder, as_copies=task.sandbox is not None)
 
 
 def _with_absolute_files(value: Any, folder: Path) -> Any:
@@ -162,7 +170,7 @@ def _private_home_env(task: Task, home: Path) -> dict[str, str]:
         "OPENCODE_CONFIG": str(home / "settings.json"),
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
         "TMPDIR": str(home / "tmp"),
-        "PWD": str(task.workspace.absolute()),
+        "PWD": str(path_for_agent(task, task.workspace).absolute()),
     }
 
 

@@ -21,8 +21,9 @@ from skilleval._core.tools import BoundTool
 from skilleval._io.process.run import run_process
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
-from skilleval.backends._task import Task
+from skilleval.backends._task import Task, container_of
 from skilleval.backends._tools.mcp.protocol import Session
+from skilleval.backends._tools.mcp.relay import Relay
 
 if TYPE_CHECKING:
     from anyio.abc import SocketListener, SocketStream, TaskGroup
@@ -36,6 +37,8 @@ _ISOLATED = ("-I", "-S")
 
 OnConnect = Callable[[str], None]
 _Servers = Mapping[str, Mapping[str, BoundTool]]
+_Command = Callable[[str], Sequence[str]]
+"""From a server's name to the command line that reaches it."""
 
 
 @frozen
@@ -61,21 +64,43 @@ async def serve_tools(task: Task, on_connect: OnConnect = lambda name: None) -> 
     if not servers:
         yield ()
         return
+    serve = _through_socket if container_of(task) is None else _through_relay
+    try:
+        async with serve(task, servers, on_connect) as command:
+            yield [McpServer(name, command(name), tuple(tools)) for name, tools in servers.items()]
+    except BaseExceptionGroup as errors:
+        error = first_error(errors)
+        raise error from error.__cause__
+
+
+@asynccontextmanager
+async def _through_relay(task: Task, servers: _Servers, on_connect: OnConnect) -> AsyncIterator[_Command]:
+    def open_session(name: str) -> Session | None:
+        if name not in servers:
+            return None
+        on_connect(name)
+        return Session(name, servers[name])
+
+    container = container_of(task)
+    assert container is not None
+    relay = Relay(container, open_session)
+    async with anyio.create_task_group() as group:
+        await relay.start(group)
+        yield relay.command
+        group.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def _through_socket(task: Task, servers: _Servers, on_connect: OnConnect) -> AsyncIterator[_Command]:
     python, token = await _python(task), secrets.token_hex(16)
     # Only its owner can enter the folder, which holds the socket and the token.
     async with temporary_folder(task.workspace.absolute().parent) as folder, await _listen(folder) as listener:
         address: Any = listener.extra(anyio.abc.SocketAttribute.raw_socket).getsockname()
         bridge = await in_thread(_place_bridge, folder, token, address[1] if isinstance(address, tuple) else 0)
-        try:
-            async with anyio.create_task_group() as group:
-                group.start_soon(_accept, listener, token, servers, on_connect, group)
-                yield [
-                    McpServer(name, (python, *_ISOLATED, bridge, name), tuple(tools)) for name, tools in servers.items()
-                ]
-                group.cancel_scope.cancel()
-        except BaseExceptionGroup as errors:
-            error = first_error(errors)
-            raise error from error.__cause__
+        async with anyio.create_task_group() as group:
+            group.start_soon(_accept, listener, token, servers, on_connect, group)
+            yield lambda name: (python, *_ISOLATED, bridge, name)
+            group.cancel_scope.cancel()
 
 
 async def _python(task: Task) -> str:
