@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import posixpath
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,15 +61,15 @@ async def prepare_image(engine: Engine, container: Container, withheld: Collecti
             )
         listing = await running.shell(f"ls -A {shlex.quote(image.workdir)} 2>/dev/null | head -n 1")
         accounts = await running.shell("cat /etc/passwd 2>/dev/null; :")
-    variables = dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
-    home = variables.get("HOME") or _home_of(image.user.partition(":")[0] or "0", accounts)
-    return evolve(image, has_files=bool(listing), home=posixpath.normpath(home))
+    return evolve(image, has_files=bool(listing), homes=_homes(accounts, config.get("Env") or ()))
 
 
-def _home_of(user: str, accounts: str) -> str:
-    """The home folder of a user, given by name or id, in the text of /etc/passwd."""
+def _homes(accounts: str, variables: Sequence[str]) -> dict[str, str]:
+    """`Image.homes`, from the text of /etc/passwd and the image's NAME=value pairs."""
     rows = (line.split(":") for line in accounts.splitlines())
-    return next((row[5] for row in rows if len(row) > 5 and user in (row[0], row[2])), "/")
+    homes = {user: row[5] for row in rows if len(row) > 5 for user in (row[0], row[2])}
+    homes["*"] = next((pair.removeprefix("HOME=") for pair in variables if pair.startswith("HOME=")), "")
+    return {user: posixpath.normpath(home) for user, home in homes.items() if home}
 
 
 async def add_layers(image: Image, dockerfile: str, subject: str) -> Image:

@@ -29,11 +29,14 @@ class Image:
     """The user that the image itself names, which differs where a Harbor task names another."""
     workdir: str
     """Where the workspace is, inside the container."""
-    home: str = ""
-    """The home folder of its user."""
+    homes: Mapping[str, str] = field(factory=dict)
+    """A user's name or id -> their home folder. "*" stands for all, if the image sets HOME."""
     has_files: bool = False
     """Whether the image has anything at `workdir`."""
     mounts: Mapping[str, Path] = field(factory=dict)
     """A path inside -> the file or folder of this machine that is shown there, read-only."""
     programs: Mapping[str, tuple[str, ...]] = field(factory=dict)
     """The name of an agent program -> the command line that starts it inside."""
+
+    def home_of(self, user: str) -> str:
+        return self.homes.get("*") or self.homes.get(user.partition(":")[0] or "0", "/")

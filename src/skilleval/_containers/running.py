@@ -91,10 +91,10 @@ class RunningContainer:
         """
         file = f"{PRIVATE_FOLDER}/{os.urandom(8).hex()}"
         # The container itself was started as root, whoever the image's user is.
-        home = {"HOME": self.image.home} if user is None and self.image.home else {}
-        user = user or self.image.user or "0"
+        user = (self.image.user if user is None else user) or "0"
+        env = {"HOME": self.image.home_of(user), **self._git_env(), **(env or {})}
         is_root = _is_root(user)
-        script = f"umask 0; printf %s {quote(_exports({**home, **self._git_env(), **(env or {})}))} > {file}"
+        script = f"umask 0; printf %s {quote(_exports(env))} > {file}"
         if not is_root:
             # The files are lent to that user, and stay open to us. The folder above them keeps everyone else out.
             script = f"chown -hR {quote(user)} {quote(self.shared)}; chmod -R a+rwX {quote(self.shared)}; {script}"

@@ -285,7 +285,10 @@ class ClaudeCode(Program):
 def _works_at_home(task: Task) -> bool:
     """Whether the workspace is also the home folder, as it is in an image with `WORKDIR /root`."""
     container = container_of(task)
-    return container is not None and container.image.workdir == task.env.get("HOME", container.image.home)
+    if container is None:
+        return False
+    image = container.image
+    return image.workdir == task.env.get("HOME", image.home_of(image.user))
 
 
 async def _remove_own_logs(task: Task) -> None:
