@@ -5,9 +5,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
+import psutil
 import pytest
 
 import skilleval as se
@@ -196,6 +198,26 @@ se.Runner(config, backend=se.backends.Command(["sh"]), sandbox=se.{container!r})
 
     assert podman("ps", "--quiet") == other
     podman("rm", "--force", "--time=0", other)
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_build_leaves_no_container(podman):
+    container = se.Container(dockerfile=dockerfile("slow", "RUN sleep 654"))
+    config = se.Config(dataset=[se.Case("a", "Hi")], judges=[se.judges.Contains("Hi")])
+
+    def is_building():
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if " ".join(process.cmdline()).endswith("sleep 654"):
+                    return True
+        return False
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(se.Runner(config, backend=SHELL, sandbox=container).run)
+        await anyio.to_thread.run_sync(wait_until, is_building)
+        group.cancel_scope.cancel()
+
+    assert podman("ps", "--all", "--external", "--quiet") == ""
 
 
 def test_what_cannot_start_is_refused_before_any_record_is_made():

@@ -26,7 +26,7 @@ LOG_SHOWN = 2000
 
 _ENGINES = ("docker", "podman")
 _SECONDS_TO_ANSWER = 60
-_SECONDS_TO_END_BUILD = 10
+_SECONDS_TO_END_BUILD = 20
 
 
 class ContainerError(SkillEvalError):
