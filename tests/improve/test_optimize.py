@@ -35,6 +35,17 @@ def statuses(result):
     return [each.status for each in result.attempts]
 
 
+def test_an_edit_that_only_avoids_a_check_is_not_confirmed():
+    def facts(ctx):
+        return {"polite": True} | ({} if "Smile." in ctx.outputs.reply else {"totals": False})
+
+    avoids = runner(lambda task: task.skill.body, cases(8), judges=[facts])
+    result = improve.optimize_sync(avoids, model=model(edit("Smile.")), iterations=1)
+
+    assert not result.improved and result.history.current_best == "v0"
+    assert "The edit scores higher only by skipping facts.totals." in result.notes
+
+
 def test_a_real_fix_is_kept_under_noise_and_the_proposer_never_sees_a_held_out_case():
     agent, proposer, before = noisy(1, 0.2, 0.95), model(edit("Smile."), edit(FIX)), SKILL.read_bytes()
 

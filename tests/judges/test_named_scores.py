@@ -190,6 +190,69 @@ def test_a_comparison_goes_by_each_name_and_its_judge():
     assert "fails judges that have changed: quality" in str(comparison.gate)
 
 
+def has_table(ctx):
+    return "table" in ctx.outputs.reply
+
+
+def is_right(ctx):
+    return "right" in ctx.outputs.reply
+
+
+def memo(ctx):
+    return {word: word in ctx.outputs.reply for word in ("dear", "thanks")}
+
+
+def as_key(ctx):
+    return {"words": se.Score(len(ctx.outputs.reply), scored=False)} | (
+        {"totals": is_right(ctx)} if has_table(ctx) else {}
+    )
+
+
+def as_other_key(ctx):
+    return {"totals": is_right(ctx)} if has_table(ctx) else {"no_table": True}
+
+
+def as_rating(ctx):
+    return se.Score(1 + 4 * is_right(ctx), score_range=(1, 5)) if has_table(ctx) else se.Score(None, "No table")
+
+
+def versions(judge, *replies):
+    """A run of twelve cases for each reply. The agent is the same in all."""
+    runs = []
+    for reply in replies:
+        skill = se.Skill.from_files({"SKILL.md": f"---\nname: memo\ndescription: Writes memos.\n---\n{reply}"})
+        runs.append(run(lambda task: task.skill.body, [judge, memo], skill=skill, dataset=cases(*"abcdefghijkl")))
+    return runs
+
+
+@pytest.mark.parametrize("judge", [as_key, as_other_key, as_rating, se.judge(when=has_table)(is_right)])
+def test_skipping_a_failed_check_is_no_gain(judge, tmp_path):
+    old, new, fixed = versions(judge, "dear thanks table", "dear thanks", "dear thanks table right")
+    comparison = se.compare(old, new)
+    assert comparison.gate.exit_code == 2 and "the candidate skips" in comparison.gate.reasons[0]
+    assert "give a result in every trial" in comparison.advice and not comparison.no_worse_than(0.5)
+
+    history = se.History(tmp_path / "history")
+    history.add(old)
+    assert "only by skipping" in history.add(new).decision and history.current_best == "v0"
+    assert se.compare(old, fixed).advice == "Ship it: it scores 33 points better than the baseline."
+    assert history.add(fixed).version == history.current_best
+
+
+def test_a_skipped_check_neither_hides_a_loss_nor_blocks_a_real_gain():
+    heavy = se.judge(when=has_table, weight=2, name="totals")(is_right)
+    old, worse, weak = versions(heavy, "dear thanks table", "dear", "table")
+    hidden = se.compare(old, worse)
+    assert (hidden.delta, hidden.gate.exit_code) == (0, 2)
+    gain = se.compare(weak, worse)
+    assert gain.gate.passed and gain.advice.endswith("though part of the gain is from skipping totals.")
+
+
+def test_a_dict_in_the_place_of_an_early_failure_is_a_gain():
+    old, new = (run_of(quality, *[reply] * 12) for reply in ("early", "please"))
+    assert se.compare(old, new).advice == "Ship it: it scores 75 points better than the baseline."
+
+
 def test_a_history_keeps_named_scores(tmp_path):
     history = se.History(tmp_path / "history")
     for replies in (["no"] * 6, ["please"] * 6):

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from skilleval._compare.comparison import Comparison
 
 
-def advise(comparison: Comparison, missed: Sequence[str], gaps: Sequence[Gap]) -> str:
+def advise(comparison: Comparison, missed: Sequence[str], gaps: Sequence[Gap], skipped: Sequence[str]) -> str:
     """The advice follows the gate: "Do not ship it" when it is red, and "Ship it" only when it is green.
 
     Args:
         comparison: The comparison.
         missed: The thresholds that the candidate misses, as the gate words them.
         gaps: What could hide a regression, the most pressing first.
+        skipped: The checks that lift the candidate's score by being skipped.
     """
     if faults := _faults(comparison, missed):
         but = "it scores better, but " if comparison.verdict == "better" else ""
@@ -30,6 +31,8 @@ def advise(comparison: Comparison, missed: Sequence[str], gaps: Sequence[Gap]) -
         return gaps[0].advice
     if gains := _gains(comparison):
         caveats = _caveats(comparison)
+        if skipped and comparison.verdict == "better":
+            caveats.append(f"part of the gain is from skipping {format_list(skipped)}")
         return f"Ship it: {', and '.join(gains)}{', though ' * bool(caveats)}{', and '.join(caveats)}."
     return _undecided(comparison)
 

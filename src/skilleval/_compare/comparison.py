@@ -18,6 +18,7 @@ from skilleval._compare.gaps import Gap
 from skilleval._compare.pairwise import Pairwise
 from skilleval._compare.reuse import reuse_notes
 from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, shared_by
+from skilleval._compare.skipped import Skipped, skipped_scores
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, check_awaited
 from skilleval._core.wording import pluralize
@@ -60,7 +61,8 @@ class Comparison(Reported):
     @property
     def advice(self) -> str:
         """What to do next, in one sentence. It weighs the score, triggering, thresholds and errors, as `gate` does."""
-        return advise(self, self._thresholds[0], self._gaps)
+        is_lifted = self._skipped.names and (self._without_skips(ALPHA).delta or 0) < (self.delta or 0)
+        return advise(self, self._thresholds[0], self._gaps, self._skipped.names if is_lifted else ())
 
     @property
     def verdict(self) -> Literal["better", "worse", "inconclusive"]:
@@ -217,7 +219,8 @@ class Comparison(Reported):
 
         Its exit code is 1 if the score or the triggering is worse, or the candidate misses a threshold. Otherwise it
         is 2 if a regression could have been missed: a run is unfinished, there are too many errors, a threshold was
-        not measured, nothing is shared, or there are too few trials for any verdict. Otherwise it is 0.
+        not measured, nothing is shared, the verdict depends on checks that the candidate skips, or there are too few
+        trials for any verdict. Otherwise it is 0.
         """
         red = [self.verdict_line] if self.verdict == "worse" else []
         if self._triggers_worse:
@@ -241,6 +244,8 @@ class Comparison(Reported):
         if isinstance(margin, bool) or not (isinstance(margin, int | float) and 0 <= margin <= 1):
             raise ConfigError(f"margin: must be a number from 0 to 1, such as 0.05 for five points, not {margin!r}.")
         tested = self.difference if self.cases else self.trigger_difference
+        if self._skipped.names:
+            tested = self._without_skips(ALPHA / self._family)
         if tested is None or tested.interval is None or self._gaps or self._triggers_worse:
             return False
         return tested.interval[0] > -margin
@@ -294,6 +299,7 @@ class Comparison(Reported):
             return [*found, *gaps.in_pairs(self.pairwise, ALPHA)]
         found += gaps.errors(self._runs, self._shared, self._trigger_arms[0])
         found += gaps.changed_judges(self.baseline, self.candidate, self._shared)
+        found += self._skip_gaps
         is_trigger_suite = self.trigger_difference is not None and {*self.left_out.values()} == {"trigger only"}
         if self.cases or is_trigger_suite:
             old, new = self._shared.arms if self.cases else self._trigger_arms
@@ -301,6 +307,26 @@ class Comparison(Reported):
         else:
             found.append(gaps.nothing_shared())
         return [*found, *map(gaps.unmeasured_threshold, self._thresholds[1])]
+
+    @cached_property
+    def _skipped(self) -> Skipped:
+        old, new = self._shared.arms
+        return skipped_scores(old, new, None if self._shared.reward_dropped else self.candidate.info.reward)
+
+    def _without_skips(self, alpha: float) -> Difference:
+        """The test as it would be, had the candidate done as the baseline did on the checks that it skips."""
+        return stopping.difference_of(*self._skipped.arms, self.difference.max_rounds, alpha)
+
+    @cached_property
+    def _skip_gaps(self) -> list[Gap]:
+        """A gap if skipped checks make the gain, or hide a loss."""
+        if not self._skipped.names or self.verdict == "worse":
+            return []
+        if self.verdict == "better":
+            is_changed = self._without_skips(ALPHA).verdict != "better"
+        else:
+            is_changed = self._without_skips(ALPHA / self._family).verdict == "worse"
+        return [gaps.skipped_checks(self._skipped.names)] if is_changed else []
 
     @property
     def _triggers_worse(self) -> bool:
@@ -374,6 +400,11 @@ def as_run(run: Run | StrPath, role: str) -> Run:
 
 def _tally(arm: Arm) -> Tally:
     return tally_trials([trial for trials in arm.values() for trial in trials])
+
+
+def decisive_skips(comparison: Comparison) -> Sequence[str]:
+    """The checks that the candidate skips, if the verdict depends on that."""
+    return comparison._skipped.names if comparison._skip_gaps else ()
 
 
 def shared_trials(comparison: Comparison) -> Sequence[Arm]:

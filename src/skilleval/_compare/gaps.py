@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -78,6 +78,15 @@ def changed_judges(baseline: Run, candidate: Run, shared: Shared) -> Iterator[Ga
             f"The candidate fails judges that have changed: {changed}. Rescore the baseline.",
             f"Rescore the baseline before you decide: the candidate fails judges that have changed ({changed}).",
         )
+
+
+def skipped_checks(names: Sequence[str]) -> Gap:
+    listed = format_list(names)
+    return Gap(
+        f"The verdict depends on checks that the baseline lost points on and the candidate skips: {listed}.",
+        f"Make {listed} give a result in every trial, and rescore both runs before you decide: "
+        "a skipped check lifts the candidate's score without better work.",
+    )
 
 
 def nothing_shared() -> Gap:

@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
-from skilleval._compare.comparison import ALPHA, Comparison, compare
+from skilleval._compare.comparison import ALPHA, Comparison, compare, decisive_skips
 from skilleval._compare.history import History
 from skilleval._compare.sentences import p_text
 from skilleval._core.case import Case
@@ -321,6 +321,9 @@ class Search:
         if is_better and gate.exit_code == 1:
             is_better = False
             self._notes += ("It gains in one way and loses in another.", *gate.reasons)
+        if is_better and (skipped := decisive_skips(comparison)):
+            is_better = False
+            self._notes.append(f"The edit scores higher only by skipping {format_list(skipped)}.")
         note = f"{best.version} again, on the held-out cases: {'confirmed' if is_better else 'not confirmed'}."
         version = await self._record(comparison, note, promote=is_better)
         # The history's own test leaves the trigger check out.

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from attrs import frozen
 
-from skilleval._compare.comparison import ALPHA, Comparison, compare, shared_trials
+from skilleval._compare.comparison import ALPHA, Comparison, compare, decisive_skips, shared_trials
 from skilleval._compare.gaps import too_few_trials
 from skilleval._compare.sentences import verdict_line
 from skilleval._compare.shared import measured, shared_by
@@ -142,6 +142,9 @@ def _by_verdict(challenge: Challenge) -> Decision:
     if not comparison.cases:
         is_explained = challenge.is_best_again or _changed_judges(comparison)
         return Decision(False, f"It shares no scored case with {best}. {'' if is_explained else ways_on}".strip(), None)
+    if comparison.verdict == "better" and (skipped := decisive_skips(comparison)):
+        fix = "Make those checks give a result in every trial and rescore both runs, or call promote()."
+        return Decision(False, f"It scored better than {best} only by skipping {format_list(skipped)}. {fix}", None)
     if comparison.verdict == "better" and (doubt := _doubt(comparison, challenge.measurements)):
         return Decision(False, f"It scored better than {best}, but {doubt}. {ways_on}", None)
     triggering = comparison.trigger_difference
