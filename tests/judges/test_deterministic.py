@@ -1,12 +1,14 @@
 import io
 import re
 
+import docx
 import pytest
 from pypdf import PdfWriter
 
 import skilleval as se
 from skilleval.events import Message, ToolCall, Usage
 from skilleval.judges import Budget, ConsultedDocs, Contains, FileExists, MinPages, Regex, Rubric, ToolCalled, ToolOrder
+from tests.documents.files import saved
 from tests.support import always, run, score
 
 CALLS = [ToolCall("Write", {"path": "a"}), ToolCall("Read", {"path": "b"}), ToolCall("Write", {"path": "c"})]
@@ -58,6 +60,24 @@ def test_a_budget_is_inclusive_and_unknown_usage_is_an_error():
     assert "did not report its cost" in score(Budget(max_cost_usd=1), emits=used).error
     assert "did not report its steps" in score(Budget(max_steps=1)).error
     assert score(Budget(max_steps=0), emits=[Message("No tools.")]).value is True
+
+
+@pytest.mark.office
+def test_min_pages_counts_an_office_file():
+    document = docx.Document()
+    document.add_paragraph("One")
+    document.add_page_break()
+    document.add_paragraph("Two")
+    files = {"memo.docx": saved(document), "text.docx": "words"}
+    judges = [MinPages(2, "memo.docx"), MinPages(3, "memo.docx"), MinPages(1, "text.docx")]
+    assert [score(each, files=files).value for each in judges] == [True, False, False]
+
+
+@pytest.mark.parametrize(("path", "words"), [("memo.docx", "needs LibreOffice"), ("memo.odt", "cannot open")])
+def test_pages_that_cannot_be_counted_are_refused_before_the_run(path, words):
+    config = se.Config(dataset=[se.Case("memo", "Write it")], judges=[MinPages(1, path)])
+    with pytest.raises(se.ConfigError, match=words):
+        se.Runner(config, backend=lambda task: "Done").run_sync()
 
 
 def test_min_pages():

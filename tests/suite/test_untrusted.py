@@ -100,6 +100,13 @@ def test_only_the_listed_fields_are_allowed():
     assert refused == {"AgentJudge", "Command", "ConsultedDocs", "InlineCheck", "ModuleCheck"}
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("contains", "Contains"), ("file_exists", "FileExists"), ("REGEX", "Regex")]
+)
+def test_a_misspelt_judge_is_not_called_forbidden(typed, meant):
+    assert problems(judge(typed))["judges[0].type"] == f'there is no judge "{typed}". Did you mean "{meant}"?'
+
+
 def test_a_judge_or_an_argument_that_is_added_later_is_refused(monkeypatch):
     @attrs.frozen
     class NoToolErrors(judges.NoToolErrors):

@@ -10,7 +10,7 @@ from skilleval._documents.errors import Damaged, NotText, Unreadable
 from skilleval._documents.formats import is_document, is_pdf
 from skilleval._documents.html import is_html, without_embedded_data
 from skilleval._documents.names import is_lock_file, is_office_name, name_problems
-from skilleval._documents.pages import page_images
+from skilleval._documents.pages import office_page_count, page_count_problems, page_images
 from skilleval._documents.pdf import page_count, unwrapped
 from skilleval._documents.reader import has_uncalculated, read_lines, read_text, searchable_text, unread_parts
 from skilleval._documents.unpacking import unpacked
@@ -29,7 +29,9 @@ __all__ = [
     "is_office_name",
     "is_pdf",
     "name_problems",
+    "office_page_count",
     "page_count",
+    "page_count_problems",
     "page_images",
     "read_lines",
     "read_text",

@@ -1,4 +1,4 @@
-"""Draws the pages of a document as pictures."""
+"""Draws and counts the pages of a document."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from skilleval._documents import libreoffice
 from skilleval._documents.cache import Cache
 from skilleval._documents.errors import Damaged, Unreadable, parsing, require
 from skilleval._documents.formats import Format, document_format, is_document
+from skilleval._documents.names import is_office_name, name_problems
 
 LONG_SIDE_PIXELS = 1200
 
@@ -33,6 +34,29 @@ def page_images(content: bytes, name: str, most: int) -> tuple[list[bytes], int]
     key = (hashlib.sha256(content).digest(), kind, most)
     images, total = _pages.get(key, lambda: _draw(_as_pdf(content, name, kind), name, most))
     return list(images), total
+
+
+def office_page_count(content: bytes, name: str) -> int:
+    """The number of pages as LibreOffice lays them out. Raises Damaged or Unreadable."""
+    document_format(content, name)
+    if problems := page_count_problems(name):
+        raise Unreadable(problems[0])
+    return page_images(content, name, 0)[1]
+
+
+def page_count_problems(name: str) -> list[str]:
+    """Why the pages of a file of this name could not be counted here."""
+    task = f"Counting the pages of {name}"
+    try:
+        if not is_office_name(name):
+            require("pdf", task, "pypdf")
+        elif libreoffice.find_program() is None:
+            return [f"{task} needs LibreOffice. Install it, or have the agent write a PDF."]
+        else:
+            require("documents", task, "pypdfium2", "PIL")
+    except Unreadable as error:
+        return [str(error)]
+    return name_problems(name)
 
 
 def _as_pdf(content: bytes, name: str, kind: Format) -> bytes:

@@ -55,8 +55,8 @@ def _run(run: Run) -> Summary:
         [
             Heading(f"{run.info.name} on {run.info.agent}: {'passed ' * bool(run.tally.measured)}{run.tally}"),
             *gate_blocks(run.gate),
-            Bullets(run.notes),
         ],
+        Bullets(run.notes),  # apart from the gate, or they would read as its reasons
         table(("case", "passed", "score", "triggered", "why not"), rows, len(cases), "case"),
         judge_results(run),
         Line(say.rate_interval(run.tally)),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from importlib.util import find_spec
 from itertools import takewhile
 from typing import Unpack
 
@@ -13,11 +12,11 @@ from attrs import field, frozen
 from skilleval._collect.omissions import explain, links_in
 from skilleval._collect.outputs import DamagedOutput, attempt_in, read_with
 from skilleval._core.attempt import Omission
-from skilleval._core.errors import ConfigError, missing_extra
+from skilleval._core.errors import ConfigError
 from skilleval._core.paths import as_workspace_path
 from skilleval._core.score import Score
 from skilleval._core.wording import format_list, pluralize
-from skilleval._documents import page_count
+from skilleval._documents import is_office_name, office_page_count, page_count, page_count_problems
 from skilleval.judges._base import BaseJudge, JudgeKeywords
 from skilleval.judges._context import Context
 from skilleval.judges._file_names import file_names, unwritten
@@ -127,11 +126,14 @@ def _check_pages(judge: object, attribute: object, pages: int) -> None:
 
 @frozen
 class MinPages(BaseJudge):
-    """Passes if a PDF has enough pages. It needs the `pdf` extra.
+    """Passes if a document has enough pages.
+
+    A PDF needs the `pdf` extra. A Word, Excel or PowerPoint file needs the `documents` extra and LibreOffice, whose
+    page breaks may differ from Microsoft Office's.
 
     Args:
         pages: The lowest number of pages that passes.
-        path: The PDF in the workspace.
+        path: The document in the workspace.
         optional: Pass if the agent did not write the file.
     """
 
@@ -144,14 +146,14 @@ class MinPages(BaseJudge):
         if failure := unwritten(ctx, self.path):
             is_excused = self.optional and failure.error is None
             return Score(True, f"{self.path} was not written, and need not be") if is_excused else failure
-        data = ctx.outputs.files.read_bytes(self.path)
-        if b"%PDF-" not in data[:1024]:
+        is_office = is_office_name(self.path)
+        if not is_office and b"%PDF-" not in ctx.outputs.files.read_bytes(self.path)[:1024]:
             return Score(False, f"{self.path} is not a PDF")
         try:
-            count = read_with(page_count, ctx.outputs, self.path)
+            count = read_with(office_page_count if is_office else page_count, ctx.outputs, self.path)
         except DamagedOutput as error:
             return Score(False, str(error))
         return Score(count >= self.pages, f"{self.path} has {pluralize(count, 'page')}; expected at least {self.pages}")
 
     def _problems(self) -> Iterable[str]:
-        return () if find_spec("pypdf") else [str(missing_extra("pdf", f"Counting the pages of {self.path}"))]
+        return page_count_problems(self.path)

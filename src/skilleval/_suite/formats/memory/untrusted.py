@@ -178,6 +178,8 @@ def _judge(node: Node) -> Value | None:
         return _refuse(node, 'expected a judge. Give one such as {"type": "Contains", "strings": ["tea"]}.')
     kind = node["type"].value.data
     if not isinstance(kind, str) or kind not in _JUDGES:
+        if isinstance(kind, str) and kind not in judge_types() and (match := nearest(kind[:60].title(), _JUDGES)):
+            return _refuse(node["type"], f'there is no judge "{kind:.60}". Did you mean "{match}"?')
         fault = f"{kind:.60} is {NOT_ALLOWED}" if isinstance(kind, str) else "a judge needs a type"
         return _refuse(node["type"], f"{fault}. Use one of: {', '.join(_JUDGES)}.")
     allowed = _fields({"type": _anything, **_JUDGES[kind], **_EVERY_JUDGE})(node)
