@@ -43,7 +43,7 @@ def test_a_missing_engine_is_refused(tmp_path, monkeypatch):
     ("options", "message"),
     [
         ({"backend": se.backends.ACP(["agent"])}, "backend cannot run in a container"),
-        ({"backend": lambda task: "Hi"}, "function backend cannot honour this"),
+        ({"backend": lambda task: "Hi"}, "function backend cannot run in a container"),
         ({"executor": lambda scratch, keep_workspaces: None}, "containers run only on this machine"),
         ({"config": config({"sandbox": BOX}, {}), "sandbox": False}, "some cases have a container, but not c1"),
     ],

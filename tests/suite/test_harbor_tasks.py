@@ -148,6 +148,8 @@ def test_what_makes_no_sense_for_a_task_is_refused_before_a_build():
 
     with pytest.raises(se.ConfigError, match="the Oracle runs only Harbor tasks, and not cup"):
         se.Runner(se.Config(dataset=cases("cup"), judges=lambda ctx: True), backend=oracle).run_sync()
+    with pytest.raises(se.ConfigError, match="the function backend cannot run in a container"):
+        se.Runner(config, backend=lambda task: "").run_sync()
     with pytest.raises(se.ConfigError, match="one prompt in one container"):
         se.Runner(config.evolve(mode="batch"), backend=oracle).run_sync()
     with pytest.raises(se.ConfigError, match="Harbor task"):

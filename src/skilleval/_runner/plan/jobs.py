@@ -12,6 +12,7 @@ from skilleval._core.errors import ConfigError, Problem
 from skilleval._io.files import display_path
 from skilleval._runner import prompts
 from skilleval._runner.job import JobSpec, PlannedStep, Setup
+from skilleval._runner.plan.images import needs_container
 from skilleval._runner.plan.plan import PlannedCase
 from skilleval._suite.admission import Admission
 from skilleval._suite.config_parts import RequestSpec
@@ -31,7 +32,9 @@ def job_specs(
 
     `commands` has, for each step, the name that invokes its skill.
     """
-    options = {"tools": setup.tools, "tool_rules": setup.tool_rules, "plugins": setup.plugins, "sandbox": setup.sandbox}
+    # `with_images` says which backends can run in a container.
+    sandbox = None if setup.sandbox is needs_container else setup.sandbox
+    options = {"tools": setup.tools, "tool_rules": setup.tool_rules, "plugins": setup.plugins, "sandbox": sandbox}
     used = [name for name, value in options.items() if value]
     problems = [problem for backend in setup.backends for problem in unsupported_options(backend, used)]
     is_batch = request_spec.mode == "batch"
