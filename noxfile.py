@@ -12,6 +12,7 @@ nox.options.sessions = ["lint", "tests"]
 nox.options.error_on_missing_interpreters = True
 nox.options.default_venv_backend = "uv|virtualenv"
 
+ONLY_PYTHON = "not (agents or browser or cluster or containers or integrations or local or office)"
 AGENT_PROGRAMS = [
     "@anthropic-ai/claude-code@2.1.358",
     "@openai/codex@0.177.3",
@@ -59,18 +60,25 @@ def lint(session: nox.Session) -> None:
     session.run("lint-imports")
 
 
-@nox.session(python=["3.11", "3.13"])
+@nox.session(python=["3.11", "3.15"])
 def tests(session: nox.Session) -> None:
     """The tests that need nothing but Python."""
     session.install("-e", ".[test]")
-    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+    session.run("pytest", "-q", "-n", "auto", "-m", ONLY_PYTHON, *session.posargs)
+
+
+@nox.session
+def slow(session: nox.Session) -> None:
+    """Those of them that plain `pytest` leaves out, since each takes seconds."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", "-n", "auto", "-m", f"slow and {ONLY_PYTHON}", *session.posargs)
 
 
 @nox.session(python="3.11", venv_backend="uv")
 def oldest(session: nox.Session) -> None:
-    """The same tests, on the lowest versions that pyproject.toml allows. Needs uv."""
+    """The tests that need nothing but Python, on the lowest versions that pyproject.toml allows. Needs uv."""
     session.install("--resolution", "lowest-direct", "-e", ".[test]")
-    session.run("pytest", "-q", "-n", "auto", *session.posargs)
+    session.run("pytest", "-q", "-n", "auto", "-m", ONLY_PYTHON, *session.posargs)
 
 
 def install_agent_programs(session: nox.Session) -> dict[str, str]:
@@ -107,7 +115,7 @@ def local(session: nox.Session) -> None:
 def browser(session: nox.Session) -> None:
     """The report in a real browser, and in JupyterLab. Needs chromium on PATH."""
     session.install("-e", ".[test]", "playwright", "jupyterlab")
-    session.run(*without_network("pytest", "-q", "-m", "browser", *session.posargs), external=True)
+    session.run(*without_network("pytest", "-q", "-n", "2", "-m", "browser", *session.posargs), external=True)
 
 
 @nox.session

@@ -1,4 +1,7 @@
+import gc
 import os
+import shutil
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -18,6 +21,25 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Here, and not in a fixture, so that it also holds for the fixtures of a module.
 os.environ[libreoffice.OFF_VARIABLE] = "1"
+
+MEMORY_DISK = "/dev/shm"
+
+
+def pytest_configure(config):
+    """Keeps the quick tests' files in memory where there is room. On a disk, half of their time goes to syncs."""
+    is_quick = config.option.markexpr.startswith("not slow")
+    if is_quick and os.access(MEMORY_DISK, os.W_OK) and is_roomy(MEMORY_DISK):
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_DISK
+
+
+def is_roomy(disk):
+    """In a container, the memory disk is small, and may refuse to run programs."""
+    return shutil.disk_usage(disk).free > 2**31 and not os.statvfs(disk).f_flag & os.ST_NOEXEC
+
+
+def pytest_collection_finish():
+    # Or else each full garbage collection walks through thousands of collected tests.
+    gc.freeze()
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ def name(page):
     return page.relative_to(ROOT).as_posix()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [each for each in PAGES if "```python" in each.read_text("utf-8")], ids=name)
 def test_samples_run(page):
     """A block titled with a path is a file that later samples use. One titled "not run" spends money."""

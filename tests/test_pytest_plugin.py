@@ -14,6 +14,8 @@ import pytest
 import skilleval as se
 from tests.support import make_skill, write
 
+pytestmark = pytest.mark.slow
+
 CONFTEST = """
     import pytest
 

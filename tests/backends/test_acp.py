@@ -17,7 +17,11 @@ from skilleval.testing import _conformance, check_backend_sync
 from tests.backends.small_acp import DONE, SCRIPT, agent, bash, chunk, ends, fails
 from tests.support import cases, make_skill, run, trial, write
 
-pytestmark = [pytest.mark.usefixtures("home"), pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("home"),
+    pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning"),
+]
 
 SAYS_DONE = [judges.Contains("Done")]
 LOAD_TEA = ["use", "Skill", {"skill": "tea"}]

@@ -123,6 +123,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 def test_the_list_prices_are_not_imported_on_the_hosts_loop():
     with ScriptedModel("tea") as server:
         done = subprocess.run([sys.executable, "-c", FIRST_PRICE, server.url], capture_output=True, text=True)

@@ -188,6 +188,7 @@ def test_a_copy_is_taken_back_only_when_it_is_the_newest_refresh(tmp_path, writt
     assert not copy.path.exists()
 
 
+@pytest.mark.slow
 @given(JSON)
 def test_settings_survive_being_written_and_read(value):
     assert tomllib.loads(_toml({"a": value}).decode()) == {"a": value}

@@ -20,6 +20,7 @@ def both(reply):
     return dict.fromkeys(("cup", "pot"), reply)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "options", "exit_code", "advice"),
     [

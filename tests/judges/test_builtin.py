@@ -69,6 +69,7 @@ def test_a_mismatch_shows_a_diff():
     assert [line for line in result.reason.splitlines() if "total" in line] == ['-  "total": 2', '+  "total": 3']
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(
     st.recursive(

@@ -70,6 +70,7 @@ RATED = "{name: a, prompt: A, score_range: [0, 4]}, {name: b, check: 'return 2'}
 RATED += ", {name: skipped, check: 'return 1', if: 'False'}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reward", "gating", "expected"),
     [

@@ -162,6 +162,7 @@ def test_a_search_that_a_redacted_secret_could_change_is_undecided(judge, value)
     assert result.value is value and (value is not None or "redacted" in result.error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "schema", [{"propertyNames": {"pattern": "^(a+)+$"}}, {"patternProperties": {"^(a+)+$": False}}]
 )

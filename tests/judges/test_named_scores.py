@@ -288,6 +288,7 @@ def _raises(ctx):
     raise ValueError("broken")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function", [lambda ctx: False, lambda ctx: 57, lambda ctx: Tone.DRY, lambda ctx: {"a": False, "b": "x"}, _raises]
 )

@@ -71,6 +71,7 @@ def test_whatever_a_judge_raises_is_its_own_error(error, kind):
 NUMBERS = st.sampled_from([0, 1, -1, 0.5, 10**400, -(10**400), 1e308, float("nan"), float("inf"), "1"])
 
 
+@pytest.mark.slow
 @given(NUMBERS, st.sampled_from(["value", "weight", "samples", "cost", "scale", "traceback"]))
 def test_no_number_from_a_judge_breaks_the_run(number, place):
     def judge(ctx):
@@ -147,6 +148,7 @@ async def test_judges_can_use_the_callers_loop():
     assert (await se.Runner(config, backend=agent_that()).run()).gate.passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["runner.run_sync()", "asyncio.run(runner.run())"])
 def test_judges_that_never_end_do_not_keep_the_process_alive(start):
     script = f"""

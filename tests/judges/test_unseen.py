@@ -195,6 +195,7 @@ def every_check():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_with_random_limits_each_check_gives_its_unlimited_answer_or_an_error(seed, monkeypatch):
     chance, checks = random.Random(seed), every_check()

@@ -38,6 +38,7 @@ def test_the_published_schemas_are_up_to_date():
     assert files == published(), "Run: python -m tests.record.schemas"
 
 
+@pytest.mark.slow
 def test_what_is_written_fits_its_published_schema():
     se.History("eval/history").add(sample_run())
     sample_run("again", reuse=True)

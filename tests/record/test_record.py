@@ -55,6 +55,7 @@ def test_loading_something_else_says_what_to_give():
         se.Run.load("eval/runs")
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(st.lists(EVENTS, max_size=6), ANY_TEXT, st.booleans() | st.floats(0, 1), ANY_TEXT.filter(str.strip))
 def test_any_trial_round_trips(emitted, text, value, case_id):

@@ -22,6 +22,7 @@ def assert_no_part_is_stored(result):
     assert [KEY[start : start + 6] for start in range(len(KEY) - 5) if KEY[start : start + 6] in stored] == []
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(middle=st.text("'\"\\/ &+%é\n<a1", max_size=8), start=st.sampled_from(["", "/", "https://example.invalid/"]))
 def test_a_secret_is_redacted_however_it_is_quoted(middle, start):
@@ -63,6 +64,7 @@ def test_locations_and_words_that_resemble_a_secret_stay():
     assert trial(agent_that(reply), [always], env=env).outputs.reply == reply
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [6, 15, len(KEY) - 1])
 @pytest.mark.parametrize("cut", ["stderr", "hook", "reply", "event", "match", "error"])
 def test_a_cut_through_a_secret_leaves_no_part_of_it(cut, kept):

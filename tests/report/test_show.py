@@ -20,6 +20,7 @@ def page_in(shown):
     return html.unescape(source)
 
 
+@pytest.mark.slow
 def test_the_frame_holds_the_same_page_as_the_report(comparison):
     history = se.History("history")
     history.add(comparison)

@@ -104,6 +104,7 @@ def test_no_kind_of_answer_gets_in_by_any_route_and_each_is_named(route):
     assert all(f"/{number}/" in note for number in range(len(ANSWERS)))
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(ordinary=st.sets(st.sampled_from(sorted(ORDINARY))), answers=st.sets(st.sampled_from(sorted(ANSWERS))))
 def test_a_skill_keeps_its_ordinary_files_and_its_digest_whatever_lies_beside_them(ordinary, answers):

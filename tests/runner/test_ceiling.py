@@ -25,6 +25,7 @@ def priced_model(price):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_the_overshoot_keeps_to_the_documented_bound(seed):
     rng = random.Random(seed)
@@ -168,6 +169,7 @@ def prefers(word):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("should_trigger", [None, True])
 @pytest.mark.parametrize(
     ("preferred", "verdict", "exit_code"), [("WITH-SKILL", "better", 0), ("WITH-NONE", "worse", 1)]

@@ -96,6 +96,7 @@ def skipped(runner, **options):
     return bool(se.run_all_sync([runner.config], skip_green=True, **options).skipped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", READS.values(), ids=READS)
 def test_a_judge_is_its_code_and_the_data_that_it_reads_but_not_what_it_changes(source):
     same = runner(defined(source.format("tea")))
@@ -160,6 +161,7 @@ def api_agent(url="http://localhost:1", key="a", **options):
     return backends.Agent(models.Anthropic("any", base_url=url, api_key=key), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "same", "other"),
     [
@@ -368,6 +370,7 @@ def version_of(changed):
     return se.Runner(config, backend=agent), agent
 
 
+@pytest.mark.slow
 @settings(max_examples=28)
 @given(st.sampled_from([*THINGS, None]), st.sampled_from(["resume", "skip_green", "rescore", "compare"]))
 @pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")

@@ -25,6 +25,7 @@ def results(run):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGKILL")
 def test_a_run_that_is_killed_at_50_random_points_ends_as_an_undisturbed_one():
     subprocess.run([sys.executable, hosts.__file__, "kill_at_each", "0"], check=True)

@@ -48,6 +48,7 @@ def replies(run):
     return [trial.outputs.reply for trial in run.trials]
 
 
+@pytest.mark.slow
 def test_the_edit_loop_pays_only_for_what_is_new_and_knows_that_first():
     skill, ids = make_skill(), list("abcdef")
     commit()
@@ -135,6 +136,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", CHANGES)
 def test_any_change_on_the_agents_side_runs_it_again(what):
     write("docs/guide.md", "Old.")

@@ -66,6 +66,7 @@ SEEDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", SEEDS)
 def test_a_file_that_a_hook_hands_to_the_agent_must_be_the_same(how):
     for path, text in {**SCRIPTS, "data/stock.txt": "12 tins"}.items():
@@ -120,6 +121,7 @@ def test_a_run_during_which_such_a_file_changed_gives_nothing():
         assert not is_reused(run(edits, hooks=hooks))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", [Program(), follows_skill])
 def test_an_edit_in_a_plugin_pays_for_the_arms_that_it_reaches(backend):
     write("kitchen/.claude-plugin/plugin.json", json.dumps({"name": "kitchen"}))

@@ -53,6 +53,7 @@ def assert_cleared_and_resumable():
     assert (statuses(resumed), resumed.verify()) == (["passed", "passed"], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_nothing_outlives_a_host_that_is_stopped(sent):
     host = started("sleeper")

@@ -15,6 +15,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's file
 SECRET = "sk-very-secret-0123456789"
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize(
     "script", ["yes tea | head -c 500M", "head -c 500M /dev/zero | tr '\\0' x"], ids=["lines", "line"]
@@ -56,6 +57,7 @@ def test_awkward_case_ids_stay_apart_and_inside_the_run():
     assert sorted(each.name for each in done.path.parent.iterdir()) == [".broker", done.id]
 
 
+@pytest.mark.slow
 @on_linux
 def test_a_full_disk_stops_the_run_and_loses_nothing_that_was_recorded():
     subprocess.run([sys.executable, "-W", "ignore", hosts.__file__, "small_disk"], check=True)

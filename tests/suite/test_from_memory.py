@@ -78,6 +78,7 @@ def test_a_skill_has_the_same_identity_as_in_a_folder():
     assert runs[0].info.revision == runs[1].info.revision
 
 
+@pytest.mark.slow
 def test_a_new_process_resumes_and_reuses_and_leaves_no_files():
     code = """
 import json, sys, skilleval as se

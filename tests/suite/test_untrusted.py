@@ -244,6 +244,7 @@ def test_a_suite_with_no_cases_is_refused(data):
     assert not se.Config.from_dict(data, trusted=True).dataset
 
 
+@pytest.mark.slow
 def test_data_that_is_too_large_or_holds_itself_is_refused():
     loop, wide = {}, [0]
     loop["again"] = loop
@@ -273,6 +274,7 @@ def places(value):
         yield from places(value[key])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")
 @given(st.data())
 def test_a_wrong_value_anywhere_is_a_config_error(draw):

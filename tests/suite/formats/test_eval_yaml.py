@@ -257,6 +257,7 @@ ODD_VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_any_value_in_any_place_gives_a_config_or_a_config_error(data):
     document = YAML(typ="safe").load(WHOLE)

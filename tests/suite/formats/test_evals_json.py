@@ -324,6 +324,7 @@ def places(value):
             yield from places(value[key])
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.data())
 def test_any_change_to_a_valid_file_gives_a_config_or_a_config_error(data):

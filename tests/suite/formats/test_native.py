@@ -41,6 +41,7 @@ CASES = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(CASES, max_size=3, unique_by=lambda case: case.id), st.sampled_from(["saved.yaml", "saved.json"]))
 def test_any_dataset_loads_back_equal(listed, name):
     dataset = se.Dataset(listed[:2], drafts=listed[2:])
