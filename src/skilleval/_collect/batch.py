@@ -27,7 +27,7 @@ def share_out(
     left = set(paths)
     # The deepest folder first, since one output may lie inside another.
     declared = sorted(
-        ((each.path, each.batch_pattern) for each in outputs if each.path), key=lambda pair: -len(pair[0])
+        ((output.path, output.batch_pattern) for output in outputs if output.path), key=lambda pair: -len(pair[0])
     )
     for folder, pattern in declared or [("", None)]:
         inside = sorted(path for path in left if (is_under(path, folder) if folder else path not in edited))

@@ -26,10 +26,12 @@ from skilleval._io.files import StrPath
 def as_outputs(outputs: Iterable[Output | str]) -> tuple[Output, ...]:
     is_one = isinstance(outputs, str | Mapping) or not isinstance(outputs, Iterable)
     given: list[Any] = [outputs] if is_one else list(outputs)
-    for each in given:
-        if not isinstance(each, Output | str | os.PathLike):
-            raise ConfigError(f'outputs: {each!r:.60} is not an output. Give Output("output"), or Output(tool="...").')
-    return tuple(each if isinstance(each, Output) else Output(each) for each in given)
+    for output in given:
+        if not isinstance(output, Output | str | os.PathLike):
+            raise ConfigError(
+                f'outputs: {output!r:.60} is not an output. Give Output("output"), or Output(tool="...").'
+            )
+    return tuple(output if isinstance(output, Output) else Output(output) for output in given)
 
 
 @frozen
@@ -118,7 +120,9 @@ class Collector:
         total = 0
 
         def enter(path: str, names: Collection[str]) -> bool:
-            return path not in ignore and (is_work(path, names) or any(is_under(each, path) for each in wanted))
+            return path not in ignore and (
+                is_work(path, names) or any(is_under(wanted_path, path) for wanted_path in wanted)
+            )
 
         def candidates() -> Iterator[tuple[str, os.DirEntry[str] | None, bool]]:
             passed_over = {}

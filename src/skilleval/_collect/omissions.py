@@ -57,12 +57,20 @@ def _from_notes(attempt: Attempt) -> tuple[Omission, ...]:
 
 def lost_files(attempt: Attempt) -> list[Omission]:
     """The files and folders whose content is not known. A link has no content of its own, so it is not among them."""
-    return [each for each in omissions_of(attempt) if each.part in ("file", "folder") and each.reason != NOT_REGULAR]
+    return [
+        omission
+        for omission in omissions_of(attempt)
+        if omission.part in ("file", "folder") and omission.reason != NOT_REGULAR
+    ]
 
 
 def links_in(attempt: Attempt) -> list[str]:
     """The links, pipes and devices that stand where outputs were looked for."""
-    return [each.path for each in omissions_of(attempt) if each.part == "file" and each.reason == NOT_REGULAR]
+    return [
+        omission.path
+        for omission in omissions_of(attempt)
+        if omission.part == "file" and omission.reason == NOT_REGULAR
+    ]
 
 
 def lost_events(attempt: Attempt) -> list[Omission]:

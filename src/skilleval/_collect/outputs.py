@@ -95,7 +95,7 @@ class Outputs(Mapping[str, Any]):
         return tuple(
             event
             for event in self.transcript
-            if isinstance(event, ToolCall) and any(tool_matches(each, event.name) for each in patterns)
+            if isinstance(event, ToolCall) and any(tool_matches(pattern, event.name) for pattern in patterns)
         )
 
     @property
@@ -150,7 +150,7 @@ class Outputs(Mapping[str, Any]):
             SkillEvalError: No step with this id ran.
         """
         attempt = self._source.attempt
-        ids = [each.id for each in attempt.steps]
+        ids = [done.id for done in attempt.steps]
         if step_id not in ids:
             raise SkillEvalError(f'No step "{step_id}" ran. {suggest(step_id, ids)}')
         step, *later = attempt.steps[ids.index(step_id) :]

@@ -272,9 +272,9 @@ def _normalised(trial: Trial, name: str) -> float | None:
 
 def _tally(name: str, trials: Iterable[Trial]) -> Tally:
     alone = (
-        each if len(each.scores) == 1 else evolve(each, scores={name: each.scores[name]})
-        for each in trials
-        if name in each.scores
+        trial if len(trial.scores) == 1 else evolve(trial, scores={name: trial.scores[name]})
+        for trial in trials
+        if name in trial.scores
     )
     return tally_judges(alone)[name]
 

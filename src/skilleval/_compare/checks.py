@@ -22,8 +22,8 @@ def _forfeited(trial: Trial, siblings: Sequence[Trial]) -> tuple[Check, ...]:
     """No judge saw this trial, so what each would have checked is taken from a trial that it did see."""
     texts: list[str] = []
     for name, score in scored_only(trial.scores).items():
-        given = (each.scores[name] for each in siblings if name in each.scores)
-        seen = next((each for each in given if each.value is not None), None)
+        given = (sibling.scores[name] for sibling in siblings if name in sibling.scores)
+        seen = next((valued for valued in given if valued.value is not None), None)
         is_check = isinstance(seen.value, bool) if seen else score.score_range is None
         if name != TRIGGER and is_check:
             texts += [check.text for check in (seen or score).checks] or [name]

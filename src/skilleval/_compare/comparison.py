@@ -94,7 +94,7 @@ class Comparison(Reported):
     @property
     def general_line(self) -> str:
         """A sentence on whether the change is likely to hold on similar cases."""
-        return sentences.general_line(self.difference, sum(each.delta != 0 for each in self.cases))
+        return sentences.general_line(self.difference, sum(case.delta != 0 for case in self.cases))
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -254,14 +254,14 @@ class Comparison(Reported):
         """One row for each case: those compared, regressions first, and then those left out."""
         blank = dict.fromkeys(("baseline", "candidate", "delta", "baseline_trials", "candidate_trials"))
         rows: dict[str, Mapping[str, Any]] = {
-            each.case_id: {
-                "baseline": each.baseline,
-                "candidate": each.candidate,
-                "delta": each.delta,
-                "baseline_trials": len(each.baseline_scores),
-                "candidate_trials": len(each.candidate_scores),
+            case.case_id: {
+                "baseline": case.baseline,
+                "candidate": case.candidate,
+                "delta": case.delta,
+                "baseline_trials": len(case.baseline_scores),
+                "candidate_trials": len(case.candidate_scores),
             }
-            for each in self.cases
+            for case in self.cases
         }
         flaky = set(self.flaky)
         return [

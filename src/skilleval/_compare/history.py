@@ -363,7 +363,7 @@ class History(Reported):
         return reader
 
     def _free_name(self, timeline: Timeline, wanted: str | None) -> str:
-        folders = (each.name for top in (VERSIONS, RUNS) for each in self.path.glob(f"{top}/*"))
+        folders = (folder.name for top in (VERSIONS, RUNS) for folder in self.path.glob(f"{top}/*"))
         taken = {name.casefold() for name in (*timeline.entries, *folders)}
         if wanted is None:
             numbers = [int(name[1:]) for name in timeline.entries if re.fullmatch(r"v\d+", name)]

@@ -255,22 +255,22 @@ def _common_length(paths: Sequence[Sequence[str]]) -> int:
 
 def _corrected(comparisons: Sequence[Comparison]) -> Iterator[Comparison]:
     count = len(comparisons)
-    suite = holm(each.p_value for each in comparisons)
-    general = holm(each.difference.general_p_value for each in comparisons)
-    for each, p_value, general_p_value in zip(comparisons, suite, general, strict=True):
-        verdict, needed = verdict_of(each.delta, p_value, ALPHA), None
-        if each.delta and verdict == "inconclusive":
-            pairs, _ = pair_cases(*map(scores_of, each._shared.arms))
-            needed = trials_needed(list(pairs.values()), each.delta, ALPHA / count)
+    suite = holm(comparison.p_value for comparison in comparisons)
+    general = holm(comparison.difference.general_p_value for comparison in comparisons)
+    for comparison, p_value, general_p_value in zip(comparisons, suite, general, strict=True):
+        verdict, needed = verdict_of(comparison.delta, p_value, ALPHA), None
+        if comparison.delta and verdict == "inconclusive":
+            pairs, _ = pair_cases(*map(scores_of, comparison._shared.arms))
+            needed = trials_needed(list(pairs.values()), comparison.delta, ALPHA / count)
         difference = evolve(
-            each.difference,
+            comparison.difference,
             verdict=verdict,
             p_value=p_value,
-            general_verdict=verdict_of(each.delta, general_p_value, ALPHA),
+            general_verdict=verdict_of(comparison.delta, general_p_value, ALPHA),
             general_p_value=general_p_value,
             trials_needed=needed,
         )
-        yield evolve(each, difference=difference, family=count)
+        yield evolve(comparison, difference=difference, family=count)
 
 
 def _is_on_frontier(cell: MatrixCell, cells: Sequence[MatrixCell]) -> bool | None:

@@ -77,7 +77,7 @@ class Pairwise(Serializable):
     @property
     def usage(self) -> Usage:
         """The tokens and cost of judging all the pairs."""
-        return total_usage(each.usage for each in self.pairs)
+        return total_usage(pair.usage for pair in self.pairs)
 
     @property
     def gate(self) -> Gate:
@@ -86,14 +86,14 @@ class Pairwise(Serializable):
 
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each pair: `case_id`, `index`, `winner` and `reason`."""
-        return [asdict(each, filter=lambda attribute, _: attribute.name != "usage") for each in self.pairs]
+        return [asdict(pair, filter=lambda attribute, _: attribute.name != "usage") for pair in self.pairs]
 
     @property
     def _tally(self) -> Tally:
         return Tally(passed=self.wins, measured=len(self.pairs) - self.errors, errors=self.errors, mean=None)
 
     def _count(self, winner: str | None) -> int:
-        return sum(each.winner == winner for each in self.pairs)
+        return sum(pair.winner == winner for pair in self.pairs)
 
     @property
     def _baseline_id(self) -> str:

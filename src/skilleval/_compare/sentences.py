@@ -116,7 +116,7 @@ def other_differences(baseline: Run, candidate: Run) -> Iterator[str]:
         agents = f"{baseline.info.agent} in the baseline, {candidate.info.agent} in the candidate"
         yield f"The agent or its model differs, which may explain a change: {agents}."
     elif all(models := [_every_model(run) for run in (baseline, candidate)]) and models[0] != models[1]:
-        before, after = (format_list(sorted(each)) for each in models)
+        before, after = (format_list(sorted(names)) for names in models)
         yield f"The model differs, which may explain a change: {before} in the baseline, {after} in the candidate."
     if baseline.info.agent == candidate.info.agent and (change := agent_difference(baseline.info, candidate.info)):
         yield f"The agent differs in its code or settings, which may explain a change: {format_list(change)}."

@@ -99,7 +99,9 @@ def measured(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def scores_of(arm: Arm) -> dict[str, tuple[float, ...]]:
-    return {case_id: tuple(each.score for each in trials if each.score is not None) for case_id, trials in arm.items()}
+    return {
+        case_id: tuple(trial.score for trial in trials if trial.score is not None) for case_id, trials in arm.items()
+    }
 
 
 def mean_score(arm: Arm) -> float | None:
@@ -136,9 +138,11 @@ def _on_judges(trial: Trial, judges: Collection[str], reward: Reward | None, *, 
     status: Status
     if not was_judged(trial):
         status, score = ("failed", 0.0) if trial.ending in MEASURED else ("error", None)
-    elif any(each.value is False for each in scores.values()):
+    elif any(given.value is False for given in scores.values()):
         status, score = "failed", trial_score(scores, reward)
-    elif any(each.error is not None for each in scores.values()) or all(each.value is None for each in scores.values()):
+    elif any(given.error is not None for given in scores.values()) or all(
+        given.value is None for given in scores.values()
+    ):
         status, score = "error", None
     else:
         status, score = "passed", trial_score(scores, reward)

@@ -17,10 +17,10 @@ from skilleval._core.values import as_strings
 
 def as_judges(value: skilleval.Judge | Iterable[skilleval.Judge]) -> tuple[skilleval.Judge, ...]:
     judges = (value,) if callable(value) or isinstance(value, str) else tuple(value)
-    for each in judges:
-        if not callable(each):
+    for judge in judges:
+        if not callable(judge):
             raise ConfigError(
-                f"judges: {each!r:.60} is not callable. Give a function of a Context, or one of "
+                f"judges: {judge!r:.60} is not callable. Give a function of a Context, or one of "
                 "skilleval.judges. Sentences for a model to grade go in a case's expectations."
             )
     return judges
@@ -51,9 +51,9 @@ def _check_flag(case: Case, attribute: object, value: bool | None) -> None:
 
 def _check_texts(case: Case, attribute: Attribute[Any], value: object) -> None:
     fix = "Fields for a template go in input." if attribute.name == "prompt" else "A judge goes in judges."
-    for each in value if isinstance(value, tuple) and attribute.name != "prompt" else [value]:
-        if not isinstance(each, str):
-            raise ConfigError(f"case {case.id}: {attribute.name}: {each!r:.60} is not text. {fix}")
+    for item in value if isinstance(value, tuple) and attribute.name != "prompt" else [value]:
+        if not isinstance(item, str):
+            raise ConfigError(f"case {case.id}: {attribute.name}: {item!r:.60} is not text. {fix}")
 
 
 @frozen

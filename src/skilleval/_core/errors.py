@@ -53,7 +53,7 @@ class ConfigError(SkillEvalError, ValueError):
     """
 
     def __init__(self, *problems: Problem | str) -> None:
-        located = (Problem(each) if isinstance(each, str) else each for each in problems)
+        located = (Problem(problem) if isinstance(problem, str) else problem for problem in problems)
         self.problems: tuple[Problem, ...] = tuple(dict.fromkeys(located))
         lines = [str(problem) for problem in self.problems[:_MOST_PROBLEMS_SHOWN]]
         if len(self.problems) > len(lines):

@@ -112,7 +112,7 @@ Event: TypeAlias = Message | ToolCall | ToolResult | SkillLoaded | Usage
 Transcript: TypeAlias = tuple[Event, ...]
 OnEmit: TypeAlias = Callable[[Event], None]
 
-_AMOUNTS = tuple(each.name for each in fields(Usage) if each.name != "cost_is_estimate")
+_AMOUNTS = tuple(attribute.name for attribute in fields(Usage) if attribute.name != "cost_is_estimate")
 NO_USAGE = Usage()
 
 

@@ -29,7 +29,7 @@ def _paths(call: ToolCall, tools: re.Pattern[str], programs: frozenset[str]) -> 
     command = call.input.get("command", call.input.get("cmd"))
     if tools.search(call.name):
         values = [call.input[key] for key in _PATH_ARGUMENTS if key in call.input]
-        return [str(path) for each in values for path in (each if isinstance(each, list) else [each])]
+        return [str(path) for value in values for path in (value if isinstance(value, list) else [value])]
     if isinstance(command, list):
         command = shlex.join(map(str, command))
     folder = next((str(call.input[key]) for key in _FOLDER_ARGUMENTS if call.input.get(key)), "")

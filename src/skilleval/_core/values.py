@@ -13,8 +13,8 @@ def changed_fields(value: Any) -> dict[str, Any]:
     def default(attribute: "attrs.Attribute[Any]") -> object:
         return attribute.default.factory() if hasattr(attribute.default, "factory") else attribute.default  # type: ignore[union-attr]
 
-    fields = (each for each in attrs.fields(type(value)) if each.init)
-    return {each.name: held for each in fields if (held := getattr(value, each.name)) != default(each)}
+    fields = (field for field in attrs.fields(type(value)) if field.init)
+    return {field.name: held for field in fields if (held := getattr(value, field.name)) != default(field)}
 
 
 def as_strings(value: str | Iterable[str]) -> tuple[str, ...]:

@@ -40,10 +40,12 @@ class Workbook:
         part, root = package.main_part("workbook")
         links = package.links(part)
         self.sheets = [
-            Sheet(each.get("name", ""), links[attribute(each, "id")].target, each.get("state", "visible") != "visible")
-            for each in root.iterfind("{*}sheets/{*}sheet")
+            Sheet(
+                sheet.get("name", ""), links[attribute(sheet, "id")].target, sheet.get("state", "visible") != "visible"
+            )
+            for sheet in root.iterfind("{*}sheets/{*}sheet")
         ]
-        self.names = sorted((each.get("name", ""), each.text or "") for each in root.iter("{*}definedName"))
+        self.names = sorted((name.get("name", ""), name.text or "") for name in root.iter("{*}definedName"))
         self.counts_from_1904 = _is_set(root.find("{*}workbookPr"), "date1904")
         # XlsxWriter stores 0 as the result of every formula, and asks the next program to calculate them.
         self._zero_is_a_placeholder = _is_set(root.find("{*}calcPr"), "fullCalcOnLoad")
@@ -128,6 +130,9 @@ def _number_formats(styles: Element) -> dict[str, str]:
     # Format 14 is the reader's short date.
     codes = {str(number): code for number, code in BUILTIN_FORMATS.items()} | {"14": "m/d/yyyy"}
     codes["44"] = '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)'  # openpyxl's copy lacks the ";".
-    codes |= {each.get("numFmtId", ""): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/*")}
+    codes |= {
+        number_format.get("numFmtId", ""): number_format.get("formatCode", "")
+        for number_format in styles.iterfind("{*}numFmts/*")
+    }
     ids = (style.get("numFmtId", "0") for style in styles.iterfind("{*}cellXfs/{*}xf"))
     return {str(index): codes.get(number) or "General" for index, number in enumerate(ids)}

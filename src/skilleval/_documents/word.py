@@ -23,7 +23,9 @@ def read_word(package: Package) -> Iterator[Line]:
     body = _Story(package, part, prefixes)
     yield from body.blocks(root)
     for kind in ("header", "footer"):
-        stories = [_Story(package, each, prefixes).blocks(package.xml(each)) for each in package.related(part, kind)]
+        stories = [
+            _Story(package, related, prefixes).blocks(package.xml(related)) for related in package.related(part, kind)
+        ]
         # Sections of a document often repeat one header, and programs store them in different orders.
         distinct = sorted({tuple(line for line in story if line.shown.strip()) for story in stories})
         yield from titled(kind.capitalize(), (line for story in distinct for line in story))

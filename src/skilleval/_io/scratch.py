@@ -87,7 +87,7 @@ def watched_folder(owner: str, keep: bool, prefix: str = "skilleval-") -> tuple[
     script = Path(__file__).with_name("process") / "watchdog.py"
     arguments = [str(os.getpid()), f"{OWNER_VARIABLE}={owner}", "" if keep else str(root)]
     # Not marked itself: an outer run that kills this process must leave it to do its work.
-    env = {name: each for name, each in os.environ.items() if name != OWNER_VARIABLE}
+    env = {name: value for name, value in os.environ.items() if name != OWNER_VARIABLE}
     return root, subprocess.Popen(
         [sys.executable, "-I", "-S", script, *arguments],
         stdin=subprocess.PIPE,

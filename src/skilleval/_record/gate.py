@@ -53,7 +53,7 @@ class Gate(Serializable):
 
     def __str__(self) -> str:
         colour = ("green", "red", "could not measure")[self.exit_code]
-        return "\n".join([f"Gate: {colour} (exit code {self.exit_code})", *(f"- {each}" for each in self.reasons)])
+        return "\n".join([f"Gate: {colour} (exit code {self.exit_code})", *(f"- {reason}" for reason in self.reasons)])
 
 
 def gate_of(red: Sequence[str], unmeasured: Sequence[str], run: skilleval.Run | None = None) -> Gate:
@@ -165,7 +165,9 @@ def _hint(name: str, tallies: Mapping[str, Tally]) -> str:
 def error_reasons(
     trials: Sequence[Trial], thresholds: Mapping[str, Threshold], tallies: Mapping[str, Tally]
 ) -> Iterator[str]:
-    limits = {name: each.max_error_rate for name, each in thresholds.items() if each.max_error_rate is not None}
+    limits = {
+        name: threshold.max_error_rate for name, threshold in thresholds.items() if threshold.max_error_rate is not None
+    }
     for name, most in limits.items():
         rate = tallies.get(name, _NOTHING).error_rate
         if rate is not None and rate > most + _ROUNDING:

@@ -61,8 +61,8 @@ class Journal:
         self._by_trial: dict[str, list[str]] = {}
         self._offsets: dict[tuple[str, str], int] = {}
         self._claimed: set[str] = set()
-        for each in known:
-            self._remember(each)
+        for effect in known:
+            self._remember(effect)
         for offset, entry in self._entries():
             self._index(wire.structure(entry["effect"], Effect), entry, offset)
 
@@ -106,12 +106,12 @@ class Journal:
 
         False where it broke for want of an answer. Those that it did get then stand.
         """
-        effects = [each for each in self.of_trial(trial) if each.scope.startswith(scope)]
-        if effects and max(reversed(effects), key=lambda each: each.at).state in ("failed", "uncertain"):
+        effects = [effect for effect in self.of_trial(trial) if effect.scope.startswith(scope)]
+        if effects and max(reversed(effects), key=lambda effect: effect.at).state in ("failed", "uncertain"):
             return False
-        for each in effects:
-            if each.state == "confirmed":
-                self.settle(each.id, "superseded")
+        for effect in effects:
+            if effect.state == "confirmed":
+                self.settle(effect.id, "superseded")
         return True
 
     def write_off(self, trial: str, scope: str) -> float | None:
@@ -132,7 +132,7 @@ class Journal:
 
     def of_trial(self, trial: str) -> list[Effect]:
         with self._lock:
-            return [self._effects[each] for each in self._by_trial.get(trial, ())]
+            return [self._effects[effect_id] for effect_id in self._by_trial.get(trial, ())]
 
     def _append(self, effect: Effect, body: dict[str, Any]) -> None:
         entry = {"format": wire.FORMAT, "effect": wire.unstructure(effect), **self._redactor.data(body)}

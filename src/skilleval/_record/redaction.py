@@ -75,8 +75,8 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self.text(key): self.data(each) for key, each in value.items()}
-        return [self.data(each) for each in value] if isinstance(value, list | tuple) else value
+            return {self.text(key): self.data(item) for key, item in value.items()}
+        return [self.data(item) for item in value] if isinstance(value, list | tuple) else value
 
     def record(self, value: Any, field: str = "") -> Any:
         """Redacts one of our own values as JSON, and leaves its keys and names as they are."""
@@ -85,8 +85,8 @@ class Redactor:
         if isinstance(value, str):
             return value if field in _NAMES else self.text(value)
         if isinstance(value, dict):
-            return {key: self.record(each, key) for key, each in value.items()}
-        return [self.record(each, field) for each in value] if isinstance(value, list | tuple) else value
+            return {key: self.record(item, key) for key, item in value.items()}
+        return [self.record(item, field) for item in value] if isinstance(value, list | tuple) else value
 
     def found_in(self, content: bytes) -> list[str]:
         """The variables whose secrets, or parts of them, are in the content."""

@@ -17,7 +17,7 @@ from skilleval._record.uncertain import UncertainCall
 def resolve(run: Run, call: UncertainCall, happened: bool, result: Any) -> None:
     store = Store(run.path.parent, run.path.name, Redactor.of(os.environ.items()))
     try:
-        if not isinstance(call, UncertainCall) or all(each.id != call._id for each in store.journal.effects):
+        if not isinstance(call, UncertainCall) or all(effect.id != call._id for effect in store.journal.effects):
             raise ConfigError(f'{call!r:.80} is not a call of the run "{run.id}". Give one of run.uncertain.')
         store.journal.settle(call._id, "confirmed" if happened else "failed", to_jsonable(result) if happened else None)
         store.write_effects()

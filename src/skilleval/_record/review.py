@@ -110,7 +110,9 @@ class Review(Displayed, Serializable):
     @property
     def notes(self) -> dict[tuple[str, int], str]:
         """The reviewer's notes, as (case id, trial number) -> note."""
-        return {(each.trial.case_id, each.trial.index): each.note for each in self.trials if each.note}
+        return {
+            (reviewed.trial.case_id, reviewed.trial.index): reviewed.note for reviewed in self.trials if reviewed.note
+        }
 
     @property
     def agreement(self) -> dict[str, Agreement]:
@@ -126,9 +128,9 @@ class Review(Displayed, Serializable):
         A rating counts as a pass from the middle of its scale upwards. The trigger check and errors are not counted.
         """
         pairs: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
-        for each in self.trials:
-            said = _opinions(each.trial)
-            for name, wanted in each._wanted().items():
+        for reviewed in self.trials:
+            said = _opinions(reviewed.trial)
+            for name, wanted in reviewed._wanted().items():
                 pairs[name].append((said[name], wanted))
         return {
             name: Agreement(
@@ -143,9 +145,9 @@ class Review(Displayed, Serializable):
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each reviewed trial."""
         return [
-            {"case_id": each.trial.case_id, "trial": each.trial.index, "status": each.trial.status}
-            | {"verdict": each.verdict, "overruled": each.overruled, "note": each.note}
-            for each in self.trials
+            {"case_id": reviewed.trial.case_id, "trial": reviewed.trial.index, "status": reviewed.trial.status}
+            | {"verdict": reviewed.verdict, "overruled": reviewed.overruled, "note": reviewed.note}
+            for reviewed in self.trials
         ]
 
     @property
@@ -172,7 +174,7 @@ def read_review(run: skilleval.Run, feedback: StrPath | None) -> Review:
     path = path / FEEDBACK if path.is_dir() else path
     entries = read_feedback(path, run).entries
     ours = [entry for run_id in _reviewed_ids(run) for entry in entries if entry["run_id"] == run_id]
-    by_trial = {(each["case_id"], each["trial"]): each for each in ours}
+    by_trial = {(exported["case_id"], exported["trial"]): exported for exported in ours}
     # An entry that says nothing only cancels an earlier one.
     by_trial = {key: entry for key, entry in by_trial.items() if _says_something(entry)}
     reviewed = []

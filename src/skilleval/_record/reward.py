@@ -64,7 +64,7 @@ class Reward(Serializable):
             return {self.judge} if self.judge else {*self.weights}
         names = [node for node in ast.walk(self._tree()) if isinstance(node, ast.Name)]
         return (
-            {each.id for each in names} - {each.id for each in names if isinstance(each.ctx, ast.Store)} - {*_FUNCTIONS}
+            {name.id for name in names} - {name.id for name in names if isinstance(name.ctx, ast.Store)} - {*_FUNCTIONS}
         )
 
     def of(self, scores: Mapping[str, Score]) -> float | None:

@@ -82,7 +82,7 @@ class Run(Reported):
         folder = downloaded(str(path)) if is_url(path) else absolute(path)
         folder = folder.parent if folder.name == "run.json" else folder
         if not (folder / "run.json").is_file():
-            inside = sorted(each.parent.name for each in folder.glob("*/run.json"))
+            inside = sorted(run_file.parent.name for run_file in folder.glob("*/run.json"))
             fix = f"Choose one of the runs in it, such as {inside[-1]}." if inside else "Give <runs_dir>/<run-id>."
             raise ConfigError(f"{folder} is not a run: it has no run.json. {fix}")
         info = wire.read(folder / "run.json", RunInfo)

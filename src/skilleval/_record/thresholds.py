@@ -62,4 +62,4 @@ def as_thresholds(given: Mapping[str, Threshold | Mapping[str, float]]) -> Mappi
             example = f'{{"{ALL_TRIALS}": {{"min_pass_rate": 0.9}}}}'
             problems.append(Problem(f"give limits for each judge, like {example}.", key=f"thresholds.{name}"))
     raise_problems(problems)
-    return {name: each if isinstance(each, Threshold) else Threshold(**each) for name, each in given.items()}
+    return {name: limit if isinstance(limit, Threshold) else Threshold(**limit) for name, limit in given.items()}

@@ -63,7 +63,7 @@ Summary: TypeAlias = Sequence[Block | Sequence[Block]]
 
 def paragraphs(summary: Summary) -> list[list[Block]]:
     """The summary without the blocks that have nothing to show."""
-    grouped = (each if isinstance(each, Sequence) else [each] for each in summary)
+    grouped = (part if isinstance(part, Sequence) else [part] for part in summary)
     return [kept for group in grouped if (kept := [block for block in group if _has_content(block)])]
 
 

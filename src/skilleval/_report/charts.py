@@ -61,12 +61,12 @@ class Plot(NamedTuple):
 def forest(estimates: Sequence[Estimate]) -> Forest | None:
     if not estimates:
         return None
-    ends = [end * 100 for each in estimates for end in (*each.interval, each.delta)]
+    ends = [end * 100 for estimate in estimates for end in (*estimate.interval, estimate.delta)]
     margin = max(1, (max(*ends, 0) - min(*ends, 0)) / 10)
     ticks, place = _axis(max(-100, min(*ends, -margin)), min(100, max(*ends, margin)))
     bars = [
-        Bar(each, *(place(value * 100) for value in (each.interval[0], each.delta, each.interval[1])))
-        for each in estimates
+        Bar(estimate, *(place(value * 100) for value in (estimate.interval[0], estimate.delta, estimate.interval[1])))
+        for estimate in estimates
     ]
     return Forest(bars, [(place(tick), f"{tick:+g}" if tick else "0") for tick in ticks], place(0))
 
@@ -77,10 +77,10 @@ def trend(points: Sequence[Point], caption: str, unit: str = "%") -> Plot | None
         return None
     first, span = points[0].x - 0.5, points[-1].x - points[0].x + 1
     placed = [
-        each._replace(x=round(100 * (each.x - first) / span, 2), y=round(100 - each.y * 100, 2)) for each in points
+        point._replace(x=round(100 * (point.x - first) / span, 2), y=round(100 - point.y * 100, 2)) for point in points
     ]
     every = math.ceil(len(points) / 7)
-    ticks = [(each.x, say.clipped(each.label, 10)) for each in placed[::-every]]
+    ticks = [(point.x, say.clipped(point.label, 10)) for point in placed[::-every]]
     labelled = [
         new._replace(label=say.points(old.y) + unit if len(points) <= 10 or old.is_marked else "")
         for old, new in zip(points, placed, strict=True)
@@ -90,13 +90,13 @@ def trend(points: Sequence[Point], caption: str, unit: str = "%") -> Plot | None
 
 def against_cost(points: Sequence[Point], caption: str) -> Plot | None:
     """Of scores against dollars. The line joins the marked points."""
-    if len(points) < 2 or not any(each.x for each in points):
+    if len(points) < 2 or not any(point.x for point in points):
         return None
-    least, most = min(each.x for each in points), max(each.x for each in points)
+    least, most = min(point.x for point in points), max(point.x for point in points)
     margin = max(most - least, most / 10) / 10
     ticks, place = _axis(max(0, least - margin), most + margin)
-    placed = _spread([each._replace(x=place(each.x), y=round(100 - each.y * 100, 2)) for each in points])
-    line = sorted((each for each in placed if each.is_marked), key=lambda each: each.x)
+    placed = _spread([point._replace(x=place(point.x), y=round(100 - point.y * 100, 2)) for point in points])
+    line = sorted((point for point in placed if point.is_marked), key=lambda point: point.x)
     x_ticks = [(place(tick), "$" + f"{tick:.8f}".rstrip("0").rstrip(".")) for tick in ticks]
     return Plot(placed, line, x_ticks, [(100 - n, str(n)) for n in range(0, 101, 25)], caption, is_numbered=True)
 

@@ -36,10 +36,10 @@ def _comparison(comparison: Comparison) -> Summary:
     roles = [role.lower() for role in say.roles(comparison.baseline, new)]
     changes = comparison.cases
     if len(changes) > MOST_ROWS:
-        changes = tuple(sorted(changes, key=lambda each: (each.delta >= 0, -abs(each.delta))))
+        changes = tuple(sorted(changes, key=lambda change: (change.delta >= 0, -abs(change.delta))))
     rows: list[Sequence[str | Line]] = [
-        (each.case_id, say.points(each.baseline), say.points(each.candidate), say.change(each.delta))
-        for each in changes[:MOST_ROWS]
+        (change.case_id, say.points(change.baseline), say.points(change.candidate), say.change(change.delta))
+        for change in changes[:MOST_ROWS]
     ]
     rows += [(case_id, *[say.UNKNOWN] * 3) for case_id in list(comparison.left_out)[: MOST_ROWS - len(rows)]]
     trials = {} if say.only_routes(new) else record_of(new).by_case
@@ -68,8 +68,8 @@ def gate_beyond(gate: Gate, said: str) -> Gate:
 def judge_changes(comparison: Comparison, most: int = MOST_ROWS) -> list[Block]:
     roles = [role.lower() for role in say.roles(comparison.baseline, comparison.candidate)]
     rows = [
-        (each.name, str(each.baseline_tally), str(each.candidate_tally), say.change(each.delta))
-        for each in comparison.judges[:most]
+        (judge.name, str(judge.baseline_tally), str(judge.candidate_tally), say.change(judge.delta))
+        for judge in comparison.judges[:most]
     ]
     return table(("judge", *roles, "change"), rows, len(comparison.judges), "judge")
 
@@ -86,10 +86,10 @@ def findings(comparison: Comparison) -> Iterator[str]:
 
 def preferences(comparison: Comparison, most: int) -> list[Block]:
     """The pairs that the candidate lost come first."""
-    pairs = sorted(comparison.pairwise.pairs if comparison.pairwise else (), key=lambda each: each.winner != "baseline")
+    pairs = sorted(comparison.pairwise.pairs if comparison.pairwise else (), key=lambda pair: pair.winner != "baseline")
     rows = [
-        (f"{each.case_id} #{each.index}", each.winner or "not judged", say.one_line(each.reason, 600))
-        for each in pairs[:most]
+        (f"{pair.case_id} #{pair.index}", pair.winner or "not judged", say.one_line(pair.reason, 600))
+        for pair in pairs[:most]
     ]
     return table(("trial", "preferred", "why"), rows, len(pairs), "pair")
 

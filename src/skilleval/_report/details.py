@@ -65,7 +65,7 @@ class Details:
 
     def of(self, trials: Sequence[Trial]) -> Iterator[tuple[int, Markup]]:
         """By position. Trials that did not pass come first and get more room; what one leaves goes to the rest."""
-        weights = [1 if each.status == "passed" else _WEIGHT_OF_A_FAULT for each in trials]
+        weights = [1 if trial.status == "passed" else _WEIGHT_OF_A_FAULT for trial in trials]
         room, marks, weight = self._room, ALL_MARKS, sum(weights)
         for position in sorted(range(len(trials)), key=lambda n: -weights[n]):
             allowance = Allowance(max(0, marks) * weights[position] // weight)
@@ -92,9 +92,9 @@ class Details:
         listed = files[: min(_MOST_FILES, max(3, room // _ROOM_PER_FILE))]
         checks = [check for score in trial.scores.values() for check in score.checks]
         verdicts = [score.error or score.reason for score in trial.scores.values()]
-        first = [attempt.prompt, attempt.reply, *verdicts, *(each.evidence + each.reason for each in checks)]
+        first = [attempt.prompt, attempt.reply, *verdicts, *(check.evidence + check.reason for check in checks)]
         longest = _longest_shown(map(len, first), room * 2 // 3)
-        events = (min(len(text or ""), _LONGEST_EVENT) for each in timeline for text in (each.text, each.result))
+        events = (min(len(text or ""), _LONGEST_EVENT) for entry in timeline for text in (entry.text, entry.result))
         rest = _longest_shown([*events, *map(_text_size, listed)], room - sum(min(len(t), longest) for t in first))
 
         def lean(exhibit: Exhibit) -> Exhibit:
@@ -107,7 +107,7 @@ class Details:
                 scores=sorted(trial.scores.items(), key=lambda pair: pair[0] == TRIGGER),
                 prompt=attempt.prompt or case_prompt,
                 reply=lean(exhibits.of_text(attempt.reply, longest, allowance)) if attempt.reply.strip() else None,
-                files=[(each, lean(self._file(each, trial, rest, allowance))) for each in listed],
+                files=[(file, lean(self._file(file, trial, rest, allowance))) for file in listed],
                 unlisted=len(files) - len(listed),
                 deleted=attempt.workspace.deleted if attempt.workspace else (),
                 timeline=timeline,
@@ -178,9 +178,9 @@ def _text_size(file: File) -> int:
 
 
 def _files(folder: Path, key: str, attempt: Attempt) -> Iterator[File]:
-    for each in sorted(attempt.files, key=lambda each: not each.path.lower().endswith(_DOCUMENTS)):
-        location = folder.joinpath("cases", key, each.places[0])
-        yield File(each.path, "Outputs", location, _size(location), each.edited, each.holds_secret)
+    for file in sorted(attempt.files, key=lambda file: not file.path.lower().endswith(_DOCUMENTS)):
+        location = folder.joinpath("cases", key, file.places[0])
+        yield File(file.path, "Outputs", location, _size(location), file.edited, file.holds_secret)
     order = {step.id: position for position, step in enumerate(attempt.steps)}
     for group in ("Steps", "Attachments"):
         top = folder.joinpath(group.lower(), key)

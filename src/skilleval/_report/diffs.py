@@ -58,7 +58,7 @@ def _classified(lines: list[str]) -> Iterator[DiffLine]:
 def _marked(old: DiffLine, new: DiffLine) -> tuple[DiffLine, DiffLine]:
     words = [_WORDS.findall(line.before[1:]) for line in (old, new)]
     start = _shared(*words)
-    end = _shared(*(each[start:][::-1] for each in words))
+    end = _shared(*(side[start:][::-1] for side in words))
     if not start and not end:
         return old, new
 

@@ -87,7 +87,7 @@ class Grid(NamedTuple):
 
 
 def grid_of(columns: Sequence[Column], comparison: Comparison | None = None) -> Grid:
-    changes = {each.case_id: each for each in comparison.cases} if comparison else {}
+    changes = {compared.case_id: compared for compared in comparison.cases} if comparison else {}
     left_out: Mapping[str, str] = comparison.left_out if comparison else {}
     cases = {case.id: case for column in reversed(columns) for case in record_of(column.run).cases.values()}
     rows: list[Row] = []

@@ -115,5 +115,5 @@ def _verdict(iteration: Iteration, changes: CaseChanges) -> str | Line:
 def _lift(iteration: Iteration) -> str:
     if iteration.interval is None:
         return ""
-    delta, low, high = (say.change(each).text for each in (iteration.delta, *iteration.interval))
+    delta, low, high = (say.change(value).text for value in (iteration.delta, *iteration.interval))
     return f"{delta} ({low} to {high})"

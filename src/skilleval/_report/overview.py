@@ -160,7 +160,7 @@ def about(columns: Sequence[Column]) -> Section:
         "cost in all": [_cost(run, run.cost_is_partial) for run in runs],
         "skilleval": [run.info.skilleval_version for run in runs],
     }
-    rows = [[name, *(each or say.UNKNOWN for each in values)] for name, values in lines.items() if any(values)]
+    rows = [[name, *(value or say.UNKNOWN for value in values)] for name, values in lines.items() if any(values)]
     return Section("Record", [Table(["", *(column.label for column in columns)], rows)], is_folded=True)
 
 
@@ -199,7 +199,7 @@ def _run_tiles(run: Run) -> Iterator[Tile]:
         ),
         ("Agent time", say.seconds, [trial.duration for trial in run.trials]),
     ):
-        if known := [each for each in amounts if each is not None]:
+        if known := [amount for amount in amounts if amount is not None]:
             yield Tile(label, show(sum(known)), detail=f"over {pluralize(len(known), 'trial')}{of_earlier_runs}")
 
 

@@ -78,7 +78,7 @@ def _trial(trial: Trial) -> Summary:
     else:
         texts = {"Prompt": attempt.prompt, "Reply": attempt.reply}
         work = [Passage(say.clipped(text, _LONGEST_PASSAGE), label=label) for label, text in texts.items() if text]
-        work.append(Line(f"Files: {format_list((each.path for each in attempt.files), 12)}" if attempt.files else ""))
+        work.append(Line(f"Files: {format_list((file.path for file in attempt.files), 12)}" if attempt.files else ""))
     return [
         [
             Line(f"{trial.case_id} #{trial.index}: {trial.status}", say.TONES[trial.status], strong=True),
@@ -142,16 +142,19 @@ def _dataset(dataset: Dataset) -> Summary:
 
 @summary.register
 def _review(review: Review) -> Summary:
-    overruled = sum(each.overruled for each in review.trials)
-    judges = [(name, str(each), str(each.too_lenient), str(each.too_strict)) for name, each in review.agreement.items()]
+    overruled = sum(seen.overruled for seen in review.trials)
+    judges = [
+        (name, str(agreement), str(agreement.too_lenient), str(agreement.too_strict))
+        for name, agreement in review.agreement.items()
+    ]
     rows = [
         (
-            f"{each.trial.case_id} #{each.trial.index}",
-            each.trial.status,
-            each.verdict or "",
-            say.one_line(each.note, 90),
+            f"{seen.trial.case_id} #{seen.trial.index}",
+            seen.trial.status,
+            seen.verdict or "",
+            say.one_line(seen.note, 90),
         )
-        for each in sorted(review.trials, key=lambda each: not each.overruled)[:MOST_ROWS]
+        for seen in sorted(review.trials, key=lambda seen: not seen.overruled)[:MOST_ROWS]
     ]
     reviewed = f"{len(review.trials):,} of {pluralize(len(review.run.trials), 'trial')} reviewed"
     return [

@@ -108,13 +108,13 @@ def result(score: Score) -> Line:
 
 
 def passes(trials: Sequence[Trial]) -> Line:
-    statuses = {each.status for each in trials}
-    worst = next((each for each in ("failed", "error", "passed") if each in statuses), "error")
+    statuses = {trial.status for trial in trials}
+    worst = next((status for status in ("failed", "error", "passed") if status in statuses), "error")
     return Line(str(tally_trials(trials)) if trials else "not run", TONES[worst])
 
 
 def fired(trials: Sequence[Trial]) -> str:
-    seen = [each.triggered for each in trials if each.triggered is not None]
+    seen = [trial.triggered for trial in trials if trial.triggered is not None]
     return f"{sum(seen)}/{len(seen)}" if seen else UNKNOWN
 
 

@@ -50,7 +50,7 @@ class RunSet(Reported):
         """
         reasons: dict[int, list[str]] = {0: [], 1: [], 2: [f"{name}: {why}" for name, why in self.refused.items()]}
         for name, run in self.runs.items():
-            reasons[run.gate.exit_code] += (f"{name}: {each}" for each in run.gate.reasons)
+            reasons[run.gate.exit_code] += (f"{name}: {reason}" for reason in run.gate.reasons)
         return gate_of(reasons[1], reasons[2] if self.runs or self.refused else ["There was no suite to run."])
 
     @property

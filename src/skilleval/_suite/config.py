@@ -62,8 +62,8 @@ def _as_rules(rules: Iterable[ToolRule]) -> tuple[ToolRule, ...]:
 
 def _all_of(kind: type[_T], values: Iterable[_T], key: str) -> tuple[_T, ...]:
     listed = (values,) if isinstance(values, kind) else tuple(values)
-    wrong = (each for each in listed if not isinstance(each, kind))
-    raise_problems(Problem(f"{each!r:.60} is not a skilleval.{kind.__name__}.", key=key) for each in wrong)
+    wrong = (item for item in listed if not isinstance(item, kind))
+    raise_problems(Problem(f"{item!r:.60} is not a skilleval.{kind.__name__}.", key=key) for item in wrong)
     return listed
 
 

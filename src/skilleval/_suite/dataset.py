@@ -31,9 +31,9 @@ _CANNOT_RUN = " cannot run"
 
 def _as_cases(cases: Iterable[Case]) -> tuple[Case, ...]:
     listed = (cases,) if isinstance(cases, str | Case) else tuple(cases)
-    for each in listed:
-        if not isinstance(each, Case):
-            raise ConfigError(f"{each!r:.60} is not a Case. Use Case(id=..., prompt=...), or Dataset.load(path).")
+    for case in listed:
+        if not isinstance(case, Case):
+            raise ConfigError(f"{case!r:.60} is not a Case. Use Case(id=..., prompt=...), or Dataset.load(path).")
     return listed
 
 
@@ -87,7 +87,7 @@ class Dataset(Sequence[Case], Displayed):
 
     def __attrs_post_init__(self) -> None:
         ids = Counter(case.id for case in (*self._cases, *self.drafts))
-        raise_problems(f'{n} cases have the id "{each}". Give each its own.' for each, n in ids.items() if n > 1)
+        raise_problems(f'{n} cases have the id "{case_id}". Give each its own.' for case_id, n in ids.items() if n > 1)
 
     @classmethod
     def load(cls, path: StrPath) -> Dataset:
@@ -195,11 +195,11 @@ class Dataset(Sequence[Case], Displayed):
         keys = set(map(refusal_key, wanted_ids or ()))
         raise_problems(problem for problem in self._origin.left_out if problem.key in keys)
         raise_problems(
-            f'"{each}" is a draft. Pin it first.'
-            if each in drafts
-            else f'No case has the id "{each}". {suggest(each, known)}'
-            for each in wanted_ids or ()
-            if each not in known
+            f'"{case_id}" is a draft. Pin it first.'
+            if case_id in drafts
+            else f'No case has the id "{case_id}". {suggest(case_id, known)}'
+            for case_id in wanted_ids or ()
+            if case_id not in known
         )
         kept = (
             case
@@ -280,7 +280,7 @@ class Dataset(Sequence[Case], Displayed):
         return [
             {"id": case.id, "prompt": case.prompt, "should_trigger": case.should_trigger}
             | {"files": list(case.files), "expectations": list(case.expectations), "tags": list(case.tags)}
-            | {"judges": [as_judge(each).name for each in case.judges]}
+            | {"judges": [as_judge(judge).name for judge in case.judges]}
             for case in self
         ]
 

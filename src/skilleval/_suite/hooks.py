@@ -93,10 +93,11 @@ def as_hooks(given: Mapping[str, AnyHook | Iterable[AnyHook]]) -> Hooks:
         Problem(f'"{phase}" is not a phase. {suggest(phase, PHASES)}', key="hooks") for phase in given.keys() - PHASES
     )
     lists = {
-        phase: [each] if isinstance(each, Hook | str) or callable(each) else list(each) for phase, each in given.items()
+        phase: [hooks] if isinstance(hooks, Hook | str) or callable(hooks) else list(hooks)
+        for phase, hooks in given.items()
     }
     return {
-        phase: tuple(each if isinstance(each, Hook) else Hook(each) for each in hooks)
+        phase: tuple(hook if isinstance(hook, Hook) else Hook(hook) for hook in hooks)
         for phase, hooks in lists.items()
         if hooks
     }

@@ -132,7 +132,7 @@ class _Linter:
 
     def _checks_the_work(self, case: Case) -> bool:
         judges = (*self._origin.judges, *case.judges)
-        return bool(case.expectations or case.reference) or any(not isinstance(each, Budget) for each in judges)
+        return bool(case.expectations or case.reference) or any(not isinstance(judge, Budget) for judge in judges)
 
     def _is_judged(self, case: Case) -> bool:
         return self._checks_the_work(case) or (self._may_trigger and case.should_trigger is not None)
@@ -159,7 +159,7 @@ class _Linter:
             "the expected answer": "\n".join((case.reference or "", *case.expectations)),
         }
         for place, text in written.items():
-            yield from (("personal-data", f"{place} has {each}") for each in personal_data(text))
+            yield from (("personal-data", f"{place} has {finding}") for finding in personal_data(text))
         for name, source in case.files.items():
             place = f"the fixture {name if isinstance(source, bytes) else display_path(source)}"
             content = self._content(source)
@@ -169,7 +169,7 @@ class _Linter:
                 if content.size > LARGEST_FIXTURE:
                     fix = f"Cut it to what the case needs, under {LARGEST_FIXTURE:,}."
                     yield "oversized-fixture", f"{place} is {content.size:,} bytes. {fix}"
-                yield from (("personal-data", f"{place} has {each}") for each in content.personal)
+                yield from (("personal-data", f"{place} has {finding}") for finding in content.personal)
 
     def _inputs(self, case: Case) -> Iterator[tuple[str, str]]:
         """What the files that the agent is given would give away, or pass by themselves."""
@@ -206,20 +206,20 @@ class _Linter:
         return Admission(self._answers, partial(answers_near, self._fixture_paths, (), ()), homes)
 
     def _goldens(self, judges: Sequence[Judge]) -> Iterator[tuple[str, str]]:
-        for golden in (each.expected for each in judges if isinstance(each, Golden)):
+        for golden in (judge.expected for judge in judges if isinstance(judge, Golden)):
             place = f"the golden {display_path(golden)}"
             content = self._content(golden) if os.path.isfile(golden) else None  # noqa: PTH113
             if content is None:
                 yield "missing-golden", f"{place} does not exist or cannot be read. Create it, or correct the path."
             elif self._is_new(golden):
-                yield from (("personal-data", f"{place} has {each}") for each in content.personal)
+                yield from (("personal-data", f"{place} has {finding}") for finding in content.personal)
 
     def _repeats(self, case: Case) -> Iterator[tuple[str, str]]:
         files = sorted(
             (name, content.digest if (content := self._content(source)) else str(source))
             for name, source in case.files.items()
         )
-        settings = [sorted(each.items(), key=lambda pair: str(pair[0])) for each in (case.input, case.overrides)]
+        settings = [sorted(mapping.items(), key=lambda pair: str(pair[0])) for mapping in (case.input, case.overrides)]
         first = self._first_ids.setdefault(compact_json([case.prompt.casefold().split(), files, settings]), case.id)
         if first != case.id:
             yield "duplicate", f'it gives the agent the same task as "{first}". Merge the two, or change one.'
@@ -255,9 +255,11 @@ def _read(source: Path | bytes) -> _Content | None:
         return _examined(source[:_MOST_BYTES_READ], len(source), sha256(source))
     if source.is_dir():
         inner = {name: content for name, file in source_files(source) if (content := _read(file))}
-        digest = compact_json({name: each.digest for name, each in inner.items()})
-        personal = [f"a file, {name}, with {found}" for name, each in inner.items() for found in each.personal]
-        return _Content(sum(each.size for each in inner.values()), sha256(ascii(digest).encode()), "", tuple(personal))
+        digest = compact_json({name: member.digest for name, member in inner.items()})
+        personal = [f"a file, {name}, with {found}" for name, member in inner.items() for found in member.personal]
+        return _Content(
+            sum(member.size for member in inner.values()), sha256(ascii(digest).encode()), "", tuple(personal)
+        )
     if not source.is_file():
         return None
     with source.open("rb") as file:
@@ -282,4 +284,4 @@ def has_phrase(text: str, phrase: str) -> bool:
 
 def _joins(left: str, right: str) -> bool:
     # Scripts that put no spaces between words start above this letter.
-    return all(each.isalnum() and each < "\u0e00" for each in (left, right))
+    return all(character.isalnum() and character < "\u0e00" for character in (left, right))

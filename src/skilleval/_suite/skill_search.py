@@ -111,7 +111,7 @@ def project_folders(top: Path) -> Iterator[tuple[Path, list[str]]]:
 
 def _walk_project(top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
     for parent, folders, files in os.walk(top):
-        folders[:] = sorted(each for each in folders if each not in NOT_SEARCHED and not is_record(Path(parent, each)))
+        folders[:] = sorted(name for name in folders if name not in NOT_SEARCHED and not is_record(Path(parent, name)))
         yield Path(parent), folders, sorted(files)
 
 

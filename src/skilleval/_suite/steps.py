@@ -66,7 +66,7 @@ class Step:
     overrides: Mapping[str, Any] = field(factory=dict, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        raise_problems(Problem(each, key=f"step {self.id}") for each in self._problems())
+        raise_problems(Problem(message, key=f"step {self.id}") for message in self._problems())
 
     def _problems(self) -> Iterator[str]:
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}", str(self.id)) or self.id == "input":

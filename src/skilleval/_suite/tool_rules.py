@@ -20,7 +20,7 @@ _TOOL_PATTERN = re.compile(r"[\w.:*?!\[\]-]+")
 
 def _texts(key: str, given: object) -> tuple[str, ...]:
     items = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else (given,)
-    texts = tuple(each for each in items if isinstance(each, str) and each.strip())
+    texts = tuple(item for item in items if isinstance(item, str) and item.strip())
     if len(texts) < len(items):
         raise ConfigError(Problem(f"must be a list of texts with no blank ones, not {given!r:.60}.", key=key))
     return texts

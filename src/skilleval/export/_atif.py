@@ -109,8 +109,8 @@ class _Agent:
             schema_version=VERSION,
             trajectory_id=self.id,
             agent=agent,
-            steps=[_known(**each) for each in self.steps],
-            subagent_trajectories=[each.as_trajectory(subagent) for each in self.children] or None,
+            steps=[_known(**step) for step in self.steps],
+            subagent_trajectories=[child.as_trajectory(subagent) for child in self.children] or None,
         )
 
 
@@ -134,8 +134,8 @@ class _Steps:
     def __init__(self, main: _Agent, events: Sequence[Event]) -> None:
         self._main, self._events = main, events
         self._agents: dict[str | None, _Agent] = {None: main}
-        self._uses = Counter(each.id for each in events if isinstance(each, ToolCall))
-        self._taken = {*self._uses, *(each.parent for each in events if isinstance(each, Message | ToolCall))}
+        self._uses = Counter(event.id for event in events if isinstance(event, ToolCall))
+        self._taken = {*self._uses, *(event.parent for event in events if isinstance(event, Message | ToolCall))}
         self._latest: dict[str | None, _Call] = {}
         self._answered: dict[int, _Call] = {}
 

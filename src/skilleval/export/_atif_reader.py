@@ -109,7 +109,7 @@ class _Reader:
         is_first = parent is None
         while _is_trajectory(document, depth):
             embedded = document["subagent_trajectories"].items()
-            waiting = {each["trajectory_id"].text() or each.key: each for each in embedded}
+            waiting = {trajectory["trajectory_id"].text() or trajectory.key: trajectory for trajectory in embedded}
             if len(waiting) < len(embedded):
                 document["subagent_trajectories"].complain("two have the same trajectory_id. Give each its own.")
             for step in document["steps"].items():
@@ -166,7 +166,7 @@ class _Reader:
                 self._notes.append(MISSING_SUBAGENT_NOTE)
         if result["content"].is_set or not references:
             flags = (extra[key].plain() for extra in (result["extra"], step["extra"]) for key in _ERROR_FLAGS)
-            is_error = next((each for each in flags if isinstance(each, bool)), False)
+            is_error = next((flag for flag in flags if isinstance(flag, bool)), False)
             self._events.append(ToolResult(_content(result["content"]), id=call_id, is_error=is_error))
 
     def _linked(self, reference: Node) -> Node | None:
@@ -186,7 +186,7 @@ class _Reader:
         return None
 
     def _usage(self, totals: Node) -> Usage:
-        stated = {name: each for name, each in amounts_of(_amounts(totals, "total_")).items() if each is not None}
+        stated = {name: amount for name, amount in amounts_of(_amounts(totals, "total_")).items() if amount is not None}
         amounts = amounts_of(total_usage(self._step_usage)) | stated
         if amounts["input_tokens"] is not None:
             cached = (amounts["cache_read_tokens"] or 0) + (amounts["cache_write_tokens"] or 0)

@@ -108,8 +108,8 @@ def _update(entities: Any, client: Any, logged: Any, run: Run, tags: Mapping[str
             for name, value in _metrics(run).items()
             if value is not None and logged.data.metrics.get(name) != value
         ],
-        params=[entities.Param(*each) for each in _texts(_parameters(run)) if each[0] not in logged.data.params],
-        tags=[entities.RunTag(*each) for each in _texts({**own_tags, **tags})],
+        params=[entities.Param(*pair) for pair in _texts(_parameters(run)) if pair[0] not in logged.data.params],
+        tags=[entities.RunTag(*pair) for pair in _texts({**own_tags, **tags})],
     )
 
 

@@ -83,7 +83,7 @@ def skill_creator(comparison: Comparison, folder: StrPath) -> Path:
 def _earlier_export(target: Path) -> list[str]:
     ours = wire.read(target / _MARK, ExportMark).folders if (target / _MARK).is_file() else ()
     # The aggregator would count the first kind, and with the second it looks nowhere else.
-    found = sorted(each.name for pattern in ("eval-*", "runs") for each in target.glob(pattern) if each.is_dir())
+    found = sorted(folder.name for pattern in ("eval-*", "runs") for folder in target.glob(pattern) if folder.is_dir())
     if others := [name for name in found if name not in ours]:
         raise ConfigError(f"{display_path(target)} already holds {format_list(others)}. Export to a new folder.")
     return found

@@ -99,13 +99,13 @@ class Analysis(Reported):
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each judge."""
         return [
-            {"judge": each["name"], "description": each["description"], **self._data["thresholds"][each["name"]]}
-            for each in self._data["judges"]
+            {"judge": judge["name"], "description": judge["description"], **self._data["thresholds"][judge["name"]]}
+            for judge in self._data["judges"]
         ]
 
     def _finds_project(self, folder: Path) -> bool:
         """As the reader of an eval.yaml finds it."""
-        named = next((each.parent for each in (folder, folder.parent) if each.name in EVAL_FOLDERS), folder)
+        named = next((place.parent for place in (folder, folder.parent) if place.name in EVAL_FOLDERS), folder)
         return (repository_root(folder) or named) == self.config.root
 
     def _yaml(self, folder: Path) -> str:
@@ -162,7 +162,7 @@ async def analyze(
         name, home, schema = loaded.slug, loaded.path, SKILL_SCHEMA
         question = skill_question(await in_thread(_skill_material, loaded), focus)
     else:
-        home, material = await in_thread(_docs_material, [absolute(each) for each in as_paths(docs or ())])
+        home, material = await in_thread(_docs_material, [absolute(path) for path in as_paths(docs or ())])
         name, schema = "-".join([*re.findall(r"\w+", home.name.lower()), "docs"]), DOCS_SCHEMA
         question = docs_question(material, focus)
 
@@ -191,12 +191,12 @@ def _docs_material(paths: Sequence[Path]) -> tuple[Path, str]:
     if not paths:
         raise ConfigError("docs: give one or more files or folders.")
     root = repository_root(paths[0]) or Path.cwd()
-    for each in paths:
-        if not each.exists() or not each.is_relative_to(root):
+    for path in paths:
+        if not path.exists() or not path.is_relative_to(root):
             raise ConfigError(
-                f"docs: {display_path(each)} is not in the project, {root}. Correct the path, or work from there."
+                f"docs: {display_path(path)} is not in the project, {root}. Correct the path, or work from there."
             )
-    files = agent_files(Config(root=root, resources=[each.relative_to(root).as_posix() for each in paths]))
+    files = agent_files(Config(root=root, resources=[path.relative_to(root).as_posix() for path in paths]))
     return root, exhibited(docs_among(files, root, paths))
 
 
@@ -217,6 +217,6 @@ def _config(data: Mapping[str, Any], home: Path, has_skill: bool) -> Config:
         (folder / _CASES).mkdir()
         (folder / "eval.yaml").write_bytes(encode(_as_yaml(data, home if has_skill else None, folder)))
         config = Config.load(folder / "eval.yaml")
-    judges = [evolve(each, root=home) if isinstance(each, InlineCheck) else each for each in config.judges]
+    judges = [evolve(judge, root=home) if isinstance(judge, InlineCheck) else judge for judge in config.judges]
     place = {"skill": home, "resources": (), "hidden": ()} if has_skill else {"hidden": (home / "eval",)}
     return config.evolve(root=home, source=None, judges=judges, **place)

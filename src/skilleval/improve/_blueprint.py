@@ -109,17 +109,17 @@ rating the lowest mean, from 1 to 5. The kinds:
 
 def eval_yaml(name: str, answer: Mapping[str, Any], *, has_skill: bool) -> dict[str, Any]:
     """All but the paths of the skill and the cases. Raises ValueError to tell the model what is wrong."""
-    judges = [_judge(each, has_skill) for each in answer["judges"]]
-    names = [each["name"] for each in judges]
+    judges = [_judge(judge, has_skill) for judge in answer["judges"]]
+    names = [judge["name"] for judge in judges]
     if not names or len(set(names)) < len(names):
         raise ValueError("give one or more judges, each with a name of its own")
-    outputs = {relative_path(each["path"]): each["schema"].strip() for each in answer["outputs"]}
+    outputs = {relative_path(output["path"]): output["schema"].strip() for output in answer["outputs"]}
     if pattern := next((path for path in outputs if re.search(r"[*?<>{}]", path)), None):
         raise ValueError(f'the output "{pattern}" is a pattern, so give its folder instead')
-    for each in (each for each in answer["judges"] if each["kind"] == "file_exists" and outputs):
-        glob = f"{relative_path(each['value'])}/"
+    for judge in (judge for judge in answer["judges"] if judge["kind"] == "file_exists" and outputs):
+        glob = f"{relative_path(judge['value'])}/"
         if not glob.startswith(("**/", *(f"{path}/" for path in outputs))):
-            raise ValueError(f'only the outputs are collected, and "{each["value"]}" is in none of them')
+            raise ValueError(f'only the outputs are collected, and "{judge["value"]}" is in none of them')
     data: dict[str, Any] = {
         "name": name,
         "execution": {"arguments": "{prompt}"} if has_skill else {"prompt": "{{ input.prompt }}"},
@@ -130,16 +130,16 @@ def eval_yaml(name: str, answer: Mapping[str, Any], *, has_skill: bool) -> dict[
         "thresholds": dict(zip(names, map(_threshold, answer["judges"]), strict=True)),
     }
     # With thresholds, only they decide the gate, and a case's own checks would count for nothing.
-    rates = [each["min_pass_rate"] for each in data["thresholds"].values() if "min_pass_rate" in each]
+    rates = [threshold["min_pass_rate"] for threshold in data["thresholds"].values() if "min_pass_rate" in threshold]
     data["thresholds"]["trials"] = {"min_pass_rate": min([*rates, _USUAL_RATE])}
     seeds = [
         {
-            "category": each["builtin"].partition("/")[2],
-            "builtin": each["builtin"],
-            "count": min(each["count"], _MOST_CASES_PER_SEED),
+            "category": seed["builtin"].partition("/")[2],
+            "builtin": seed["builtin"],
+            "count": min(seed["count"], _MOST_CASES_PER_SEED),
         }
-        for each in ([] if has_skill else answer["seeds"])
-        if each["count"] > 0
+        for seed in ([] if has_skill else answer["seeds"])
+        if seed["count"] > 0
     ]
     return data | ({"generation": {"strategy": "synthetic", "seeds": seeds}} if seeds else {})
 

@@ -85,7 +85,7 @@ def briefs_for(config: Config, count: int | None, traces: Trace | Iterable[Trace
         Brief("edge", edges, _EDGE, fires),
         Brief(NEGATIVE, negatives, _NEGATIVE, False),
     ]
-    return [each for each in briefs if each.amount]
+    return [brief for brief in briefs if brief.amount]
 
 
 def _from_seeds(config: Config, fires: bool | None) -> list[Brief]:
@@ -123,7 +123,7 @@ def _instruction(seed: Mapping[str, Any], config: Config) -> str:
     if seed.get("prompt_file"):
         folders = (config.source.parent, config.root) if config.source else (config.root,)
         places = [folder / seed["prompt_file"] for folder in folders]
-        return read_text(next((each for each in places if each.is_file()), places[0]))
+        return read_text(next((place for place in places if place.is_file()), places[0]))
     return str(seed.get("prompt") or BUILT_IN[seed["builtin"]])
 
 
@@ -132,17 +132,17 @@ def _stories(traces: Trace | Iterable[Trace] | None) -> list[Exhibit]:
         list(traces) if isinstance(traces, Iterable) and not isinstance(traces, str) else [traces] if traces else []
     )
     found: list[tuple[bool, str]] = []
-    for each in given:
-        if not isinstance(each, Run | str | os.PathLike):
-            raise ConfigError(f"traces: {each!r:.60} is not a run, a run's folder or an ATIF file.")
-        if isinstance(each, Run) or Path(each).is_dir():
-            run = each if isinstance(each, Run) else Run.load(each)
+    for source in given:
+        if not isinstance(source, Run | str | os.PathLike):
+            raise ConfigError(f"traces: {source!r:.60} is not a run, a run's folder or an ATIF file.")
+        if isinstance(source, Run) or Path(source).is_dir():
+            run = source if isinstance(source, Run) else Run.load(source)
             measured = [trial for trial in run.trials if trial.status != "error"]
             worst = {trial.case_id: trial for trial in sorted(measured, key=lambda trial: trial.status == "failed")}
             trials = sorted(worst.values(), key=lambda trial: trial.status == "passed")[:_MOST_TRACES]
             found += ((trial.status == "passed", trial_story(trial)) for trial in trials)
         else:
-            trace = read_trace(each, "traces")
+            trace = read_trace(source, "traces")
             story = f"Request: {trace.prompt}\nReply: {trace.reply}" + (
                 f"\nTrouble: {trace.error}" if trace.error else ""
             )

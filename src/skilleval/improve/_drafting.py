@@ -44,10 +44,10 @@ class Drafter:
     def __init__(self, config: Config, known: Iterable[Case], docs: Collection[str], author: str) -> None:
         self._config, self._docs, self._author = config, docs, author
         self._known = list(known)
-        self._templates = [each for each in (config.prompt, config.arguments) if each]
-        self._templates += (each for step in config.steps for each in (step.prompt, step.arguments) if each)
-        named = (match[1] or match[2] for each in self._templates for match in _FIELD.finditer(each))
-        usual = (key for case in config.dataset for key, each in case.input.items() if isinstance(each, str))
+        self._templates = [template for template in (config.prompt, config.arguments) if template]
+        self._templates += (template for step in config.steps for template in (step.prompt, step.arguments) if template)
+        named = (match[1] or match[2] for template in self._templates for match in _FIELD.finditer(template))
+        usual = (key for case in config.dataset for key, value in case.input.items() if isinstance(value, str))
         self._fields = sorted({*named, *usual} - {"prompt", *config.input})
         self._has_input_file = any(_INPUT_FILE in case.files for case in config.dataset)
 
@@ -69,7 +69,7 @@ class Drafter:
         if self._templates:
             lines += ["The agent is sent this template, filled in from the case:", *self._templates]
         if prompts := [case.prompt[:200] for case in self._known if case.prompt]:
-            lines += ["These exist already. Write different ones:", *(f"- {each}" for each in prompts[-60:])]
+            lines += ["These exist already. Write different ones:", *(f"- {prompt}" for prompt in prompts[-60:])]
         return "\n".join(lines)
 
     def draft(self, written: Mapping[str, Any], brief: Brief) -> Case:
@@ -81,10 +81,10 @@ class Drafter:
         if not (is_negative or contains or expectations or self._config.judges):
             raise ValueError("nothing would judge the work.")
         expected_files = _texts(written["expected_files"]) if self._docs else ()
-        if unknown := [each for each in expected_files if each not in self._docs]:
+        if unknown := [name for name in expected_files if name not in self._docs]:
             raise ValueError(f"it expects documents that do not exist: {format_list(unknown)}.")
         values = {key: written["input"][key] for key in self._fields}
-        files = {each["path"]: encode(each["content"]) for each in written["files"]}
+        files = {file["path"]: encode(file["content"]) for file in written["files"]}
         if self._has_input_file:
             files[_INPUT_FILE] = encode(yaml_text({"prompt": prompt, **values}))
         annotations: dict[str, Any] = {"category": brief.category, "written_by": self._author}

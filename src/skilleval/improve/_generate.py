@@ -140,7 +140,9 @@ async def generate(
             saved = await in_thread_regardless(_save, cases, target) if cases else None
     if not cases:
         warn(f"None of the cases could be used, so nothing was saved. {' '.join(rejected[:3])}")
-    findings = tuple(each for each in await in_thread(Dataset(cases).lint) if each.case_id and each.code != "unjudged")
+    findings = tuple(
+        finding for finding in await in_thread(Dataset(cases).lint) if finding.case_id and finding.code != "unjudged"
+    )
     return Generation(
         cases=tuple(cases),
         rejected=tuple(rejected),
@@ -216,11 +218,11 @@ async def _write(
     except Unusable as error:
         rejected.append(f"{pluralize(brief.amount, f'{brief.category} case')}: {error}")
         return
-    for each in written:
+    for answer in written:
         try:
-            cases.append(await in_thread(drafter.draft, each, brief))
+            cases.append(await in_thread(drafter.draft, answer, brief))
         except ValueError as error:
-            rejected.append(f"{each['id']:.60}: {error}")
+            rejected.append(f"{answer['id']:.60}: {error}")
     if missing := brief.amount - len(written):
         rejected.append(f"{pluralize(missing, f'{brief.category} case')}: the model wrote fewer than were asked for.")
 
@@ -230,7 +232,7 @@ def _save(cases: Sequence[Case], target: Path) -> Path:
     with tempfile.TemporaryDirectory() as folder:
         draft = Dataset(drafts=cases).save(Path(folder, target.name))
         content = draft.read_bytes()
-        saved = next(each for each in _names(target) if create(each, content))
+        saved = next(path for path in _names(target) if create(path, content))
         for schema in set(Path(folder).iterdir()) - {draft}:
             create(target.with_name(schema.name), schema.read_bytes())
     if saved != target:

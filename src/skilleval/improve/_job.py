@@ -26,7 +26,7 @@ class Job:
         stored: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.is_file() else {"settings": settings}
         self.closed_after: int | None = stored.get("closed_after")
         """The number of attempts, once the held-out test has begun. A second winner would get a second chance."""
-        if changed := [name for name, each in settings.items() if stored["settings"].get(name) != each]:
+        if changed := [name for name, value in settings.items() if stored["settings"].get(name) != value]:
             raise ConfigError(
                 f'The job "{folder.name}" cannot be resumed, because these changed: {format_list(changed)}. '
                 "Undo that, or use a new run_id."

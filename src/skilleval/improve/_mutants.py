@@ -28,12 +28,12 @@ def breaks_of(text: str, files: Iterable[str]) -> Iterator[Break]:
     if body.strip():
         yield Break("empty body", "body", {SKILL_FILE: encode(head)})
     yield Break("unrelated description", "description", {SKILL_FILE: encode(with_description(text, _UNRELATED))})
-    headings = Counter(each.heading for each in sections)
+    headings = Counter(part.heading for part in sections)
     # With no heading at all, the one section is the body.
     for section in sections if any(headings) else ():
         if not section.is_bare:
             name = section.heading or "the opening text"
             place = f" (line {section.line})" if headings[section.heading] > 1 else ""
-            rest = "".join(each.text for each in sections if each is not section)
+            rest = "".join(other.text for other in sections if other is not section)
             yield Break(f"without {name}{place}", "section", {SKILL_FILE: encode(head + rest)}, section)
     yield from (Break(f"without {name}", "file", {name: None}) for name in files if name != SKILL_FILE)

@@ -126,27 +126,27 @@ class Optimization(Reported):
             raise SkillEvalError("A skill from memory has no files of its own. Take its new files from .texts.")
         sources = [(self._sources[name], self._sources[name].encoded(text)) for name, text in self.texts.items()]
         if changed := [
-            display_path(each.path)
-            for each, new in sources
-            if not each.path.is_file() or each.path.read_bytes() not in (each.content, new)
+            display_path(source.path)
+            for source, new in sources
+            if not source.path.is_file() or source.path.read_bytes() not in (source.content, new)
         ]:
             raise SkillEvalError(
                 f"Nothing was written, because {format_list(changed)} changed meanwhile. Merge .diff yourself."
             )
         if locked := [
-            display_path(each.path) for each, _ in sources if not os.access(each.path.resolve().parent, os.W_OK)
+            display_path(source.path) for source, _ in sources if not os.access(source.path.resolve().parent, os.W_OK)
         ]:
             raise SkillEvalError(f"Nothing was written, because {format_list(locked)} cannot be replaced. Use .diff.")
-        for each, new in sources:
-            _rewrite(each.path.resolve(), new)
-        return tuple(each.path for each, _ in sources)
+        for source, new in sources:
+            _rewrite(source.path.resolve(), new)
+        return tuple(source.path for source, _ in sources)
 
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each attempt."""
         return [
-            {"attempt": each.number, "summary": each.summary, "status": each.status, "reason": each.reason}
-            | {"version": each.version, "run_id": each.run and each.run.id}
-            for each in self.attempts
+            {"attempt": attempt.number, "summary": attempt.summary, "status": attempt.status, "reason": attempt.reason}
+            | {"version": attempt.version, "run_id": attempt.run and attempt.run.id}
+            for attempt in self.attempts
         ]
 
     def _summary(self) -> Summary:

@@ -93,7 +93,7 @@ async def optimize(
     if not isinstance(runner, Runner):
         raise ConfigError(f"runner: {runner!r:.60} is not a Runner. Give Runner(config, backend=...).")
     reviews = list(feedback) if isinstance(feedback, Iterable) else [feedback]
-    if not all(isinstance(each, Review) for each in reviews):
+    if not all(isinstance(review, Review) for review in reviews):
         raise ConfigError("feedback: give what run.review() gives, or a list of those.")
     require_int("iterations", iterations)
     name = checked_run_id(run_id or new_run_id(runner.config.name))
@@ -197,7 +197,7 @@ class Search:
             stop_reason = str(stopped)
         if errors := sum(run.tally.errors for run in self._runs):
             self._notes.append(f"{pluralize(errors, 'trial')} could not be measured and do not count.")
-        if self.runner.max_cost_usd is not None and any(each.cost_usd is None for each in self.proposer.usages):
+        if self.runner.max_cost_usd is not None and any(usage.cost_usd is None for usage in self.proposer.usages):
             warn(f"{self.proposer.name} reports no cost, so max_cost_usd could not count the proposals.")
         return Optimization(
             target=self.subject.target,
@@ -225,7 +225,7 @@ class Search:
         await in_thread(self.job.save)
         self._count(run)
         if not outcomes(run):
-            why = next((each.error for each in run.trials if each.error), "")
+            why = next((trial.error for trial in run.trials if trial.error), "")
             raise SkillEvalError(f"No training case could be measured, so there is nothing to go on. {why}".strip())
         self._tried.append(texts)
         is_first = await in_thread(lambda: self.history.current_best is None)
@@ -315,7 +315,7 @@ class Search:
         self._count(old, new)
         is_better, difference = await in_thread(gain, outcomes(old), outcomes(new), ALPHA)
         comparison = await in_thread(compare, old, new)
-        if lost := [each for each in outcomes(old) if each not in outcomes(new)]:
+        if lost := [case_id for case_id in outcomes(old) if case_id not in outcomes(new)]:
             self._notes.append(f"The edit could not be measured on {format_list(lost)}, so it cannot be called better.")
         gate = await in_thread(lambda: comparison.gate)
         if is_better and gate.exit_code == 1:

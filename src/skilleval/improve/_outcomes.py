@@ -25,7 +25,7 @@ def outcome(trial: Trial) -> float | None:
     if not was_judged(trial):
         return 0.0
     trigger = trial.scores[TRIGGER].value if TRIGGER in trial.scores else None
-    parts = [float(each) for each in (trial.score, trigger) if each is not None]
+    parts = [float(value) for value in (trial.score, trigger) if value is not None]
     return fmean(parts) if parts else None
 
 

@@ -24,8 +24,8 @@ class Giveaways:
     """The phrases that belong to one case or two: their prompts and answers. Making it blocks."""
 
     def __init__(self, cases: Sequence[Case], original: Mapping[str, str]) -> None:
-        wanted = {case.id: {_squeezed(each) for each in _wanted_strings(case)} for case in cases}
-        wanted_by = Counter(each for strings in wanted.values() for each in strings)
+        wanted = {case.id: {_squeezed(text) for text in _wanted_strings(case)} for case in cases}
+        wanted_by = Counter(text for strings in wanted.values() for text in strings)
         # What many cases ask for is a rule, such as a sign-off, and a skill has to be able to state it.
         least = min(_CASES_IN_A_RULE, max(2, sum(map(bool, wanted.values())) // 2 + 1))
         known = _squeezed("\n".join(original.values()))
@@ -54,13 +54,13 @@ def _wanted_strings(case: Case) -> Iterator[str]:
     for key, value in case.annotations.items():
         if _ANSWER_KEY.search(str(key)) and key not in files:
             values = value if isinstance(value, list | tuple) else [value]
-            yield from (str(each) for each in values if type(each) in (str, int, float))
+            yield from (str(wanted) for wanted in values if type(wanted) in (str, int, float))
 
 
 def _passages(case: Case) -> Iterator[str]:
     if len(case.prompt) >= _SHORTEST_LINE:
         yield case.prompt
-    files: list[Path] = [each.expected for each in case.judges if isinstance(each, Golden)]
+    files: list[Path] = [judge.expected for judge in case.judges if isinstance(judge, Golden)]
     answers = [case.reference or ""]
     for file in (*files, *(path for _, path in annotated_files(case))):
         with suppress(OSError):  # the runner reports it

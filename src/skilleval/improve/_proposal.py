@@ -61,18 +61,18 @@ def remarks(reviews: Sequence[Review], training: Collection[str], is_batch: bool
     return [
         Exhibit(
             "a reviewer's feedback",
-            f"{'' if is_batch else _work(each.trial)}\nThe reviewer: {each.verdict or 'no verdict'}. {each.note}",
+            f"{'' if is_batch else _work(seen.trial)}\nThe reviewer: {seen.verdict or 'no verdict'}. {seen.note}",
         )
         for review in reviews
-        for each in review.trials
-        if each.trial.case_id in training and (each.note or each.verdict == "failed")
+        for seen in review.trials
+        if seen.trial.case_id in training and (seen.note or seen.verdict == "failed")
     ]
 
 
 def question(subject: Subject, texts: Texts, run: Run, feedback: Sequence[Exhibit], earlier: Sequence[str]) -> str:
     """It blocks."""
-    failures = [Exhibit("a trial that fell short", _failure(each, run)) for each in shortfalls(run)[:_MOST_TRIALS]]
-    tried = [Exhibit("an earlier edit", each) for each in earlier]
+    failures = [Exhibit("a trial that fell short", _failure(trial, run)) for trial in shortfalls(run)[:_MOST_TRIALS]]
+    tried = [Exhibit("an earlier edit", edit) for edit in earlier]
     parts = [
         _TASKS[subject.target],
         *fenced([Exhibit(name, text) for name, text in texts.items()], 2 * MOST_CHARACTERS),
@@ -85,7 +85,11 @@ def question(subject: Subject, texts: Texts, run: Run, feedback: Sequence[Exhibi
 
 
 def _failure(trial: Trial, run: Run) -> str:
-    own = [each.status == "passed" for each in run.trials if each.case_id == trial.case_id and each.status != "error"]
+    own = [
+        sibling.status == "passed"
+        for sibling in run.trials
+        if sibling.case_id == trial.case_id and sibling.status != "error"
+    ]
     return f"This request passed {sum(own)} of {len(own)} times.\n{trial_story(trial)}"
 
 
@@ -101,14 +105,14 @@ def _reasons(trial: Trial) -> Iterator[str]:
         if score.value is not None and score.value is not True:
             result = "failed it" if score.value is False else f"gave {score.value:g}"
             scale = f" of {score.score_range[1]:g}" if score.score_range and score.value is not False else ""
-            checks = "".join(f"\n- {each.text} {each.reason}" for each in score.checks if not each.passed)
+            checks = "".join(f"\n- {check.text} {check.reason}" for check in score.checks if not check.passed)
             yield f'The judge "{name}" {result}{scale}: {shorten(score.reason + checks, _LONGEST_PART)}'
 
 
 def _work(trial: Trial) -> str:
     outputs = trial.outputs
     parts = {"Request": trial.prompt, "Reply": outputs.reply}
-    parts["Tool calls"] = "; ".join(f"{each.name} {dict(each.input)!s:.120}" for each in outputs.tool_calls)
+    parts["Tool calls"] = "; ".join(f"{call.name} {dict(call.input)!s:.120}" for call in outputs.tool_calls)
     parts["Tool calls that failed"] = _failed_calls(outputs.transcript)
     parts["The end of its stderr"] = outputs["stderr"][-_LONGEST_ERROR:].strip()
     for path in list(outputs.files)[:3]:

@@ -30,13 +30,13 @@ def docs_among(files: Mapping[str, Path], root: Path, wanted: Iterable[StrPath] 
     if wanted is None:
         return prose
     chosen: dict[str, Path] = {}
-    for each in wanted:
-        place = absolute(root / each)
+    for relative in wanted:
+        place = absolute(root / relative)
         found = {name: path for name, path in files.items() if path == place}
         found |= {name: path for name, path in prose.items() if place in path.parents}
         if not found:
             fix = f"It gets {format_list(prose)}." if prose else "Check the path, and the config's resources."
-            raise ConfigError(f"docs: the agent gets no document at {each}. {fix}")
+            raise ConfigError(f"docs: the agent gets no document at {relative}. {fix}")
         chosen |= found
     return chosen
 

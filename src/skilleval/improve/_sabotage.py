@@ -89,37 +89,37 @@ class Sabotage(Reported):
     @property
     def noticed(self) -> tuple[Mutant, ...]:
         """The mutants that did significantly worse than the intact skill."""
-        return tuple(each for each in self.mutants if each.is_noticed)
+        return tuple(mutant for mutant in self.mutants if mutant.is_noticed)
 
     @property
     def unnoticed(self) -> tuple[Mutant, ...]:
         """The other mutants, including any that could not be measured. See the `doubt` of each."""
-        return tuple(each for each in self.mutants if not each.is_noticed)
+        return tuple(mutant for mutant in self.mutants if not mutant.is_noticed)
 
     @property
     def cost_is_estimate(self) -> bool:
         """Whether some of `cost_usd` was worked out from list prices."""
-        return any(run.cost_is_estimate for run in (*self.intact, *(each.run for each in self.mutants)))
+        return any(run.cost_is_estimate for run in (*self.intact, *(mutant.run for mutant in self.mutants)))
 
     @property
     def cost_usd(self) -> float | None:
         """What all the runs are known to have cost."""
-        return known_sum(run.cost_usd for run in (*self.intact, *(each.run for each in self.mutants)))
+        return known_sum(run.cost_usd for run in (*self.intact, *(mutant.run for mutant in self.mutants)))
 
     @property
     def verdict_line(self) -> str:
         """The outcome, in a sentence or two."""
         line = f"The suite noticed {len(self.noticed)} of {pluralize(len(self.mutants), 'break')}."
-        if doubtful := sum(each.doubt is not None for each in self.mutants):
+        if doubtful := sum(mutant.doubt is not None for mutant in self.mutants):
             line += f" For {doubtful} there were too few measured trials to tell."
         return line
 
     def to_records(self) -> list[dict[str, Any]]:
         """One row for each mutant."""
         return [
-            {"name": each.name, "kind": each.kind, "noticed": each.is_noticed, "doubt": each.doubt}
-            | {"cases": list(each.cases), "delta": each.delta, "p_value": each.p_value, "run_id": each.run.id}
-            for each in self.mutants
+            {"name": mutant.name, "kind": mutant.kind, "noticed": mutant.is_noticed, "doubt": mutant.doubt}
+            | {"cases": list(mutant.cases), "delta": mutant.delta, "p_value": mutant.p_value, "run_id": mutant.run.id}
+            for mutant in self.mutants
         ]
 
     def _summary(self) -> Summary:
@@ -171,8 +171,8 @@ async def sabotage(
     async with temporary_folder() as scratch:
 
         def copies() -> list[Path]:
-            changes = enumerate([{}, *(each.changes for each in breaks)])
-            return [write_copy(scratch / str(n) / skill.path.name, files, each) for n, each in changes]
+            changes = enumerate([{}, *(damage.changes for damage in breaks)])
+            return [write_copy(scratch / str(n) / skill.path.name, files, change) for n, change in changes]
 
         intact, *broken = await in_thread(copies)
         # The repeats go last, so that each mutant keeps its run's id when a job is resumed with more trials.
@@ -190,7 +190,7 @@ async def sabotage(
 def _chosen(runner: Runner, cases: Cases | None) -> list[Case]:
     dataset = runner.config.dataset
     wanted = dataset if cases is None else [cases] if isinstance(cases, str) else cases
-    return [each if isinstance(each, Case) else dataset[str(each)] for each in wanted]
+    return [case if isinstance(case, Case) else dataset[str(case)] for case in wanted]
 
 
 def _can_show(intact_trials: int, trials: int, mutants: int) -> bool:
@@ -207,40 +207,41 @@ def _judged(
     breaks: Sequence[Break], runs: Sequence[Run], intact: Outcomes, cases: Sequence[Case]
 ) -> tuple[Mutant, ...]:
     # An unrelated description cures false alarms, and that gain must not cancel out the misses.
-    positive = [each.id for each in cases if each.should_trigger is not False]
-    tested = [positive if each.kind == "description" else [case.id for case in cases] for each in breaks]
+    positive = [case.id for case in cases if case.should_trigger is not False]
+    tested = [positive if damage.kind == "description" else [case.id for case in cases] for damage in breaks]
     arms = [
-        {key: each for key, each in outcomes(run).items() if key in ids} for run, ids in zip(runs, tested, strict=True)
+        {key: scores for key, scores in outcomes(run).items() if key in ids}
+        for run, ids in zip(runs, tested, strict=True)
     ]
     differences = [compare_scores(intact, arm) for arm in arms]
-    plain = [each.p_value if (each.delta or 0) < 0 else 1.0 for each in differences]
+    plain = [difference.p_value if (difference.delta or 0) < 0 else 1.0 for difference in differences]
     mutants = []
-    for n, (each, p_value) in enumerate(zip(breaks, holm(plain), strict=True)):
+    for n, (damage, p_value) in enumerate(zip(breaks, holm(plain), strict=True)):
         losses = {key: fmean(intact[key]) - fmean(arms[n][key]) for key in arms[n] if key in intact}
         is_noticed = p_value <= ALPHA + _ROUNDING
         mutants.append(
             Mutant(
-                name=each.name,
-                kind=each.kind,
+                name=damage.name,
+                kind=damage.kind,
                 is_noticed=is_noticed,
                 doubt=None if is_noticed else _doubt(intact, arms[n], tested[n], plain[n], len(breaks)),
                 cases=tuple(key for key, loss in losses.items() if is_noticed and loss >= max(losses.values()) / 2),
                 delta=differences[n].delta,
                 p_value=p_value,
                 run=runs[n],
-                section=each.section,
+                section=damage.section,
             )
         )
     return tuple(mutants)
 
 
 def _doubt(intact: Outcomes, broken: Outcomes, cases: Sequence[str], p_value: float, mutants: int) -> str | None:
-    if missing := [each for each in cases if each not in intact or each not in broken]:
+    if missing := [case_id for case_id in cases if case_id not in intact or case_id not in broken]:
         return f"Not measured on {format_list(missing)}."
-    if not all(_can_show(len(intact[each]), len(broken[each]), mutants) for each in cases):
+    if not all(_can_show(len(intact[case_id]), len(broken[case_id]), mutants) for case_id in cases):
         enough = next(n for n in count(1) if _can_show(n * _intact_runs(n, mutants), n, mutants))
         return f"Too few trials to tell: for one case to notice, it takes trials={enough} or more, with no errors."
-    fell = [each for each in cases if max(broken[each]) < min(intact[each])]
+    fell = [case_id for case_id in cases if max(broken[case_id]) < min(intact[case_id])]
     if fell or p_value <= ALPHA:
         return f"Too few trials to tell: {format_list(fell) or 'the suite'} did worse, but that could be chance."
     return None

@@ -14,7 +14,7 @@ def check_new(path: Path, suffixes: tuple[str, ...]) -> None:
         raise ConfigError(f"{display_path(path)} must end in {' or '.join(suffixes)}.")
     if os.path.lexists(path):
         raise ConfigError(f"{display_path(path)} exists, and is never overwritten. Choose another name.")
-    folder = next(each for each in path.parents if each.exists())
+    folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise ConfigError(
             f"{display_path(path)} cannot be written, because of {display_path(folder)}. Choose another place."

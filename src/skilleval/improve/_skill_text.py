@@ -58,10 +58,10 @@ def sections_of(text: str) -> list[Section]:
 def front_fields(text: str) -> dict[str, object]:
     def plain(data: object) -> object:
         if isinstance(data, dict):
-            return {key: plain(each.data) for key, each in data.items()}
-        return [plain(each.data) for each in data] if isinstance(data, list) else data
+            return {key: plain(value.data) for key, value in data.items()}
+        return [plain(value.data) for value in data] if isinstance(data, list) else data
 
-    return {key: plain(each.data) for key, each in split_front_matter(text).fields.items()}
+    return {key: plain(value.data) for key, value in split_front_matter(text).fields.items()}
 
 
 def with_description(text: str, description: str) -> str:
@@ -71,10 +71,10 @@ def with_description(text: str, description: str) -> str:
     wanted = front_fields(text) | {"description": description}
     replaced = _DESCRIPTION.sub(lambda _: line, head, count=1)
     inserted = re.sub(r"(?<=\n)(?=---[^\n]*\n?\Z)", lambda _: line, head)
-    for each in (replaced, inserted):
-        if front_fields(each + body) == wanted:
-            return each + body
-    fields = "".join(f"{key}: {json.dumps(each, ensure_ascii=False, default=str)}\n" for key, each in wanted.items())
+    for front_matter in (replaced, inserted):
+        if front_fields(front_matter + body) == wanted:
+            return front_matter + body
+    fields = "".join(f"{key}: {json.dumps(value, ensure_ascii=False, default=str)}\n" for key, value in wanted.items())
     return f"---\n{fields}---\n{body}"
 
 

@@ -124,11 +124,11 @@ class Subject:
     ) -> tuple[Run, Run]:
         """Interleaved."""
         if self.target == "docs":
-            versions = [await in_thread(self._copy, each) for each in (old, new)]
+            versions = [await in_thread(self._copy, version) for version in (old, new)]
             runner = runner.evolve(self.config)
             first, second = (await runner.matrix(versions=versions, cases=cases, trials=trials, run_id=run_id)).cells
             return first.run, second.run
-        before, after = [await in_thread(self._config_for, each) for each in (old, new)]
+        before, after = [await in_thread(self._config_for, version) for version in (old, new)]
         both = await runner.evolve(after).compare(before, cases=cases, trials=trials, run_id=run_id)
         return both.baseline, both.candidate
 
@@ -170,7 +170,7 @@ def subject_of(config: Config, target: Target | None, docs: Sequence[StrPath] | 
         raise ConfigError("There is nothing to edit. Give the config a skill, a prompt, or docs among its resources.")
     copy = write_copy(scratch / "snapshot", files if editable else {}, {})
     sources = {name: Source(path=path, content=(copy / name).read_bytes()) for name, path in editable.items()}
-    original = {name: decode(each.content) for name, each in sources.items()} or {PROMPT: config.prompt or ""}
+    original = {name: decode(source.content) for name, source in sources.items()} or {PROMPT: config.prompt or ""}
     if (size := sum(map(len, original.values()))) > MOST_CHARACTERS:
         fix = "Name those to edit with docs=[...]." if target == "docs" else "Shorten it first."
         raise ConfigError(f"The text to edit has {size:,} characters, and {MOST_CHARACTERS:,} can be shown. {fix}")
@@ -208,7 +208,7 @@ def _docs(config: Config, files: Mapping[str, Path], wanted: Sequence[StrPath] |
 def _without_fixtures(config: Config, files: Mapping[str, Path]) -> dict[str, Path]:
     """A case's fixture is part of that case, wherever it is kept."""
     cases = (*config.dataset, *config.dataset.drafts)
-    fixtures = {each.resolve() for case in cases for each in case.files.values() if isinstance(each, Path)}
+    fixtures = {source.resolve() for case in cases for source in case.files.values() if isinstance(source, Path)}
     return {
         name: path for name, path in files.items() if fixtures.isdisjoint((path.resolve(), *path.resolve().parents))
     }
@@ -220,7 +220,7 @@ def _check_front_matter(before: str, after: str) -> None:
         return
     old, new = front_fields(before), front_fields(after)
     description = new.pop("description", None)
-    if new != {key: each for key, each in old.items() if key != "description"}:
+    if new != {key: value for key, value in old.items() if key != "description"}:
         raise ValueError("in the front matter, only the description may change")
     if len(split_front_matter(after).faults) > len(split_front_matter(before).faults):
         raise ValueError("the front matter must stay valid YAML, so put the description in quotes")

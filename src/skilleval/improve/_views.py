@@ -22,22 +22,22 @@ if TYPE_CHECKING:
 
 
 def sabotage_summary(result: Sabotage) -> Summary:
-    tones = {_tone(each) for each in result.mutants}
+    tones = {_tone(mutant) for mutant in result.mutants}
     rows = [
         (
-            each.name,
-            Line("noticed" if each.is_noticed else "cannot tell" if each.doubt else "not noticed", _tone(each)),
-            str(each.run.tally),
-            say.change(each.delta),
-            p_text(each.p_value) if (each.delta or 0) < 0 else say.UNKNOWN,
-            format_list(each.cases),
+            mutant.name,
+            Line("noticed" if mutant.is_noticed else "cannot tell" if mutant.doubt else "not noticed", _tone(mutant)),
+            str(mutant.run.tally),
+            say.change(mutant.delta),
+            p_text(mutant.p_value) if (mutant.delta or 0) < 0 else say.UNKNOWN,
+            format_list(mutant.cases),
         )
-        for each in result.mutants
+        for mutant in result.mutants
     ]
     doubts: dict[str, list[str]] = {}
-    for each in result.mutants:
-        if each.doubt:
-            doubts.setdefault(each.doubt, []).append(each.name)
+    for mutant in result.mutants:
+        if mutant.doubt:
+            doubts.setdefault(mutant.doubt, []).append(mutant.name)
     passed, measured = (sum(getattr(run.tally, key) for run in result.intact) for key in ("passed", "measured"))
     return [
         [
@@ -54,8 +54,8 @@ def sabotage_summary(result: Sabotage) -> Summary:
 
 
 def _marked(result: Sabotage) -> Iterator[Passage]:
-    by_kind = {each.kind: each for each in result.mutants}
-    by_section = {each._section: each for each in result.mutants if each._section}
+    by_kind = {tried.kind: tried for tried in result.mutants}
+    by_section = {tried._section: tried for tried in result.mutants if tried._section}
     if head := head_and_body(result._text)[0]:
         yield Passage(head, _tone(by_kind["description"]), f"Description: {_protection(by_kind['description'])}")
     for section in sections_of(result._text):
@@ -87,12 +87,12 @@ def optimization_summary(result: Optimization) -> Summary:
     tone: Tone = "good" if result.improved else "unsure" if result.stop_reason else "plain"
     rows = [
         (
-            str(each.number),
-            say.one_line(each.summary, 70),
-            Line(each.status, "good" if each.status == "kept" else "plain"),
-            say.one_line(each.reason, 90),
+            str(attempt.number),
+            say.one_line(attempt.summary, 70),
+            Line(attempt.status, "good" if attempt.status == "kept" else "plain"),
+            say.one_line(attempt.reason, 90),
         )
-        for each in result.attempts
+        for attempt in result.attempts
     ]
     split = f"Trained on {format_list(result.training)}. Held out: {format_list(result.held_out)}."
     how = 'The new prompt is in .texts["prompt"].' if result.target == "prompt" else "Call .apply() to write this."
@@ -117,14 +117,14 @@ def generation_summary(result: Generation) -> Summary:
             Line(_spent(result)),
         ],
         Table(("case", "kind", "prompt", "checks"), rows),
-        Bullets([*map(str, result.findings), *(f"Left out: {each}" for each in result.rejected)]),
+        Bullets([*map(str, result.findings), *(f"Left out: {reason}" for reason in result.rejected)]),
     ]
 
 
 def _checks(case: Case) -> str:
     if case.should_trigger is False:
         return "The skill stays out of it."
-    strings = (f'Has "{each}".' for judge in case.judges if isinstance(judge, Contains) for each in judge.strings)
+    strings = (f'Has "{text}".' for judge in case.judges if isinstance(judge, Contains) for text in judge.strings)
     return " ".join([*strings, *case.expectations])
 
 

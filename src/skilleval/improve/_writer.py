@@ -74,7 +74,7 @@ class Writer:
 
     @property
     def cost_usd(self) -> float | None:
-        return known_sum(each.cost_usd for each in self.usages)
+        return known_sum(usage.cost_usd for usage in self.usages)
 
     async def ask(self, question: str, schema: Mapping[str, Any], read: Callable[[Any], _T], scope: str = "") -> _T:
         """`read` raises ValueError to get another try. Raises Unusable, or whatever the model does."""

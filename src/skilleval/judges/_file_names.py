@@ -70,7 +70,7 @@ def unwritten(ctx: Context, path: str | None) -> Score | None:
     if path is None or path in files:
         return None
     omitted = omitted_files(ctx)
-    if omission := next((each for each in omitted if not each.path or is_under(path, each.path)), None):
+    if omission := next((gap for gap in omitted if not gap.path or is_under(path, gap.path)), None):
         return Score(error=f"{path} cannot be checked. {explain(omission)}")
     if any(is_under(name, path) for name in (*files, *(omission.path for omission in omitted))):
         return Score(False, f"{path} is a folder, where a file was expected")

@@ -64,7 +64,7 @@ class FileExists(BaseJudge):
         **options: Unpack[JudgeKeywords],
     ) -> None:
         globs = tuple(given if globs is None else globs)
-        if not globs or not all(isinstance(each, str) for each in globs):
+        if not globs or not all(isinstance(glob, str) for glob in globs):
             raise ConfigError(f'FileExists needs paths or globs, like FileExists("output/*.csv"); got {globs}.')
         inside = tuple(map(_as_file, globs))
         self.__attrs_init__(inside, absent=absent, created=created, **options)
@@ -110,7 +110,7 @@ def _may_hide(omission: Omission, glob: str) -> bool:
 
 
 def _is_never_collected(glob: str, ctx: Context) -> bool:
-    declared = [each.path for each in ctx.outputs.declared if each.path]
+    declared = [output.path for output in ctx.outputs.declared if output.path]
     is_top_level = "/" not in glob and glob != "**" and bool(_WILDCARDS & set(glob))
     return is_top_level and bool(declared) and not any(glob_matches(glob, path) for path in declared)
 

@@ -126,7 +126,11 @@ class Golden(BaseJudge):
         files = [path for path in files if not is_lock_file(path)]
         namesakes = [path for path in files if path.rpartition("/")[2] == self.expected.name]
         if len(namesakes) == 1:
-            unknown = [each for each in unknown if each.part == "folder" or each.path.endswith(self.expected.name)]
+            unknown = [
+                omission
+                for omission in unknown
+                if omission.part == "folder" or omission.path.endswith(self.expected.name)
+            ]
         path = next((found[0] for found in (namesakes, files) if len(found) == 1), None)
         return path, [*map(explain, unknown), *([] if path else _searched.reply(ctx, all_messages=False).unseen)]
 
@@ -207,7 +211,7 @@ def _json_difference(expected: bytes, actual: bytes) -> str | None:
     if _same_json(wanted, got):
         return None
     return _diff(
-        *(json.dumps(each, indent=2, sort_keys=True, ensure_ascii=False).split("\n") for each in (wanted, got))
+        *(json.dumps(value, indent=2, sort_keys=True, ensure_ascii=False).split("\n") for value in (wanted, got))
     )
 
 

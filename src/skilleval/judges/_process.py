@@ -58,7 +58,7 @@ class ConsultedDocs(BaseJudge):
         if error := untraced(ctx, "what it read"):
             return error
         read, unseen = self._read(ctx)
-        missed = [each for each in expected if not any(self._is_same(path, each) for path in read)]
+        missed = [wanted for wanted in expected if not any(self._is_same(path, wanted) for path in read)]
         found = len(expected) - len(missed)
         reason = f"Read {found} of {pluralize(len(expected), 'expected file')}."
         if missed:

@@ -153,8 +153,8 @@ def _hold_agent_data(tree: nodes.Template) -> None:
             tainted.update(*map(_names, statement.targets))
     for output in tree.find_all(nodes.Output):
         output.nodes = [
-            nodes.Filter(each, "held", [], [], None, None, lineno=each.lineno) if _names(each) & tainted else each
-            for each in output.nodes
+            nodes.Filter(child, "held", [], [], None, None, lineno=child.lineno) if _names(child) & tainted else child
+            for child in output.nodes
         ]
 
 
@@ -162,7 +162,7 @@ def _names(node: nodes.Node) -> set[str]:
     from jinja2 import nodes
 
     named = (nodes.Name, nodes.NSRef)
-    return {each.name for each in (node, *node.find_all(named)) if isinstance(each, named)}
+    return {child.name for child in (node, *node.find_all(named)) if isinstance(child, named)}
 
 
 def _variables(ctx: Context, arguments: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
@@ -199,13 +199,13 @@ def _annotations(ctx: Context) -> _Annotations:
 
 
 def _facts(ctx: Context) -> str:
-    calls = [each for each in ctx.transcript if isinstance(each, ToolCall)]
+    calls = [event for event in ctx.transcript if isinstance(event, ToolCall)]
     usage = ctx.outputs.usage
     facts = {
         "Turns": [] if usage.turns is None else [str(usage.turns)],
         "Cost in USD": [] if usage.cost_usd is None else [f"{usage.cost_usd:.4f}"],
         "Tool calls": [f"{name} x{count}" for name, count in Counter(call.name for call in calls).items()],
-        "Skills loaded": [each.name for each in ctx.transcript if isinstance(each, SkillLoaded)],
+        "Skills loaded": [event.name for event in ctx.transcript if isinstance(event, SkillLoaded)],
         "Commands run": [start_of(str(call.input["command"]), 200) for call in calls if "command" in call.input],
         "Files read": [path for call in calls for path in files_read(call)],
         "Files written": list(ctx.outputs.files),

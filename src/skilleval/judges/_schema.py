@@ -43,7 +43,11 @@ class JsonSchema(BaseJudge):
         paths = [self.path] if self.path else [path for path in files if path.lower().endswith(".json")]
         texts = {path: decode_if_text(files.read_bytes(path)) or "" for path in paths}
         omitted = [] if self.path else omitted_files(ctx)
-        unseen = [explain(each) for each in omitted if each.part == "folder" or each.path.lower().endswith(".json")]
+        unseen = [
+            explain(omission)
+            for omission in omitted
+            if omission.part == "folder" or omission.path.lower().endswith(".json")
+        ]
         if not texts:
             if unseen := unseen or _searched.reply(ctx, all_messages=False).unseen:
                 return undecided("there is no .json file", unseen)

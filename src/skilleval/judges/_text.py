@@ -71,7 +71,7 @@ class Contains(BaseJudge):
         **options: Unpack[JudgeKeywords],
     ) -> None:
         strings = tuple(given if strings is None else strings)
-        if not strings or not all(isinstance(each, str) and each for each in strings):
+        if not strings or not all(isinstance(text, str) and text for text in strings):
             raise ConfigError(f'Contains needs strings that are not empty, like Contains("a", "b"); got {strings}.')
         self.__attrs_init__(
             strings, path=path, ignore_case=ignore_case, absent=absent, all_messages=all_messages, **options

@@ -171,12 +171,12 @@ class ToolOrder(BaseJudge):
         **options: Unpack[JudgeKeywords],
     ) -> None:
         tools, patterns = tuple(given if tools is None else tools), tuple(input_patterns)
-        if not tools or not all(isinstance(each, str) and each for each in tools):
+        if not tools or not all(isinstance(tool, str) and tool for tool in tools):
             raise ConfigError(f'ToolOrder needs tool names, like ToolOrder("Read", "Write"); got {tools}.')
         if isinstance(input_patterns, str) or len(patterns) not in (0, len(tools)):
             raise ConfigError('input_patterns: give a list with one pattern for each tool, and "" for any input.')
-        for each in patterns:
-            check_pattern(each)
+        for pattern in patterns:
+            check_pattern(pattern)
         self.__attrs_init__(tools, first=first, input_patterns=patterns, **options)
 
     def __call__(self, ctx: Context, /) -> Score:
@@ -214,7 +214,7 @@ def _first_calls_settle(ctx: Context, matchings: list[_Matching], *, passed: boo
     if any(omission.reason != PAST_EVENT_LIMIT for omission in lost):
         return False  # an event may be missing from anywhere, and not only from the end
     # For each tool, the earliest and the latest position that its first call can have.
-    spans = [(min(each.possible, default=math.inf), min(each.sure, default=math.inf)) for each in matchings]
+    spans = [(min(matching.possible, default=math.inf), min(matching.sure, default=math.inf)) for matching in matchings]
     pairs = list(combinations(spans, 2))
     if passed:
         return all(before[1] < after[0] for before, after in pairs)

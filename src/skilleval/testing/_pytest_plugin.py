@@ -34,7 +34,7 @@ class Plugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
-        paths = [(config.invocation_params.dir / each.partition("::")[0]).resolve() for each in config.args]
+        paths = [(config.invocation_params.dir / argument.partition("::")[0]).resolve() for argument in config.args]
         with warnings.catch_warnings(record=True) as self._warnings:
             warnings.simplefilter("always")
             self._suites = {suite.source: suite for path in paths for suite in _suites_at(path) if suite.source}
@@ -47,8 +47,8 @@ class Plugin:
             if isinstance(test, CaseTest) and not test.get_closest_marker("skip"):
                 test.shared.selected.append(test.case_id)
         # Here they reach pytest's summary and filters.
-        for each in self._warnings:
-            warnings.warn(each.message, stacklevel=1)
+        for warning in self._warnings:
+            warnings.warn(warning.message, stacklevel=1)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> Any:
@@ -60,8 +60,8 @@ class Plugin:
         if folder.parent in self._opened:
             return is_ignored or folder.name != "skills"
         is_hidden = is_ignored and folder.name.startswith(".")
-        is_refused = folder in {Path(each).resolve() for each in config.getoption("ignore") or ()}
-        if is_hidden and not is_refused and any(folder / "skills" in each.parents for each in self._suites):
+        is_refused = folder in {Path(path).resolve() for path in config.getoption("ignore") or ()}
+        if is_hidden and not is_refused and any(folder / "skills" in suite.parents for suite in self._suites):
             self._opened.add(folder)
             return False
         return is_ignored
@@ -80,7 +80,7 @@ class Plugin:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         reports = (report for group in terminalreporter.stats.values() for report in group)
-        properties = (each for report in reports for each in getattr(report, "user_properties", ()))
+        properties = (pair for report in reports for pair in getattr(report, "user_properties", ()))
         if lines := sorted({value for name, value in properties if name == _SUMMARY}):
             terminalreporter.section("skilleval")
             terminalreporter.line("\n".join(lines))
@@ -89,9 +89,11 @@ class Plugin:
 def _suites_at(path: Path) -> list[Config]:
     if path.is_dir():
         # A virtual environment holds the example suites that ship with skilleval.
-        return [each for each in discover(path) if "site-packages" not in str(each.source).removeprefix(str(path))]
+        return [
+            config for config in discover(path) if "site-packages" not in str(config.source).removeprefix(str(path))
+        ]
     is_possible = path.is_file() and path.suffix != ".py"
-    return [each for each in discover(path.parent) if each.source == path] if is_possible else []
+    return [config for config in discover(path.parent) if config.source == path] if is_possible else []
 
 
 class SuiteFile(pytest.File):
@@ -142,7 +144,7 @@ class CaseTest(pytest.Function):
         # Only with the gate among the tests may it excuse a case.
         tolerant = None in self.shared.selected
         outcomes = trial_outcomes(run, self.case_id, tolerant=tolerant) if self.case_id else [gate_outcome(run)]
-        self._outcomes = sorted(outcomes, key=lambda each: _WORST_FIRST.index(each.kind))
+        self._outcomes = sorted(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome.kind))
         self._run = run
         if self._outcomes[0].kind == "error":
             pytest.fail(_explained(self._outcomes, run), pytrace=False)
@@ -162,6 +164,6 @@ def _explained(outcomes: list[Outcome], run: Run) -> str:
     worst, *others = outcomes
     lines = [("Could not measure: " if worst.kind == "error" else "") + worst.details()]
     if others:
-        lines.append(f"\n{sum(each.kind == 'passed' for each in others)} of {len(outcomes)} trials passed.")
-        lines += dict.fromkeys(f"Another: {each.headline}" for each in others if each.kind != "passed")
+        lines.append(f"\n{sum(outcome.kind == 'passed' for outcome in others)} of {len(outcomes)} trials passed.")
+        lines += dict.fromkeys(f"Another: {outcome.headline}" for outcome in others if outcome.kind != "passed")
     return printable("\n".join([*lines, f"Run: {display_path(run.path)}"]))

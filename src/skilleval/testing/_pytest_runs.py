@@ -68,7 +68,7 @@ class SuiteRun:
 
     def _runner(self, request: pytest.FixtureRequest) -> Runner:
         raise_problems(self.suite.blockers)
-        case_ids = [each for each in self.selected if each is not None]
+        case_ids = [selected for selected in self.selected if selected is not None]
         suite = self.suite.evolve(dataset=self.suite.dataset.filter(ids=case_ids)) if case_ids else self.suite
         option = request.config.getoption
         given = option("skilleval_backend") or request.getfixturevalue("skilleval_backend")
@@ -104,14 +104,14 @@ def _refuse_others(runner: Runner, backend: Backend, judge_model: AnyModel | Non
         plan = run_sync(lambda: plan_of(runner))
     except UnavailableError as error:
         raise UnavailableError(f"{error}\nUnder pytest: {_CHOOSE_A_JUDGE}") from None
-    chosen = [None, *(plan.judge_models.model(each) for each in (judge_model, backend) if each is not None)]
+    chosen = [None, *(plan.judge_models.model(choice) for choice in (judge_model, backend) if choice is not None)]
     has_program = isinstance(judge_model, Program) or isinstance(backend, Program)
-    others = ["a step"] if any(each is not backend for each in plan.setup.backends) else []
-    if not any(plan.setup.hook_model is each for each in chosen):
+    others = ["a step"] if any(other is not backend for other in plan.setup.backends) else []
+    if not any(plan.setup.hook_model is model for model in chosen):
         others.append("tool rules or a played user")
-    for name, bound in (each for case in plan.cases.values() for each in case.judges.items()):
+    for name, bound in (judge for case in plan.cases.values() for judge in case.judges.items()):
         is_other_agent = bound.agent is not None and (bound.needs.agent or not has_program)
-        if is_other_agent or not any(bound.model is each for each in chosen):
+        if is_other_agent or not any(bound.model is model for model in chosen):
             others.append(f'the judge "{name}"')
     if others:
         fix = f" For a judge that names no model itself: {_CHOOSE_A_JUDGE}" if judge_model is None else ""

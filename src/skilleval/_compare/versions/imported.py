@@ -41,7 +41,7 @@ def imported_run(folder: Path, name: str) -> Run:
         case_id = place.name.removeprefix("eval-")
         attempts = _attempts(place)
         own = [trial for attempt in _graded(place) for trial in _trials(attempt, case_id, findings)]
-        prompt = _prompt([place, *attempts, *(each.parent for each in attempts if each != place)], findings)
+        prompt = _prompt([place, *attempts, *(attempt.parent for attempt in attempts if attempt != place)], findings)
         judges = {judge: _GRADER for trial in own for judge in trial.scores}
         case = CaseInfo(id=case_id, key=safe_name(case_id), digest=sha256(encode(prompt)), judges=judges, prompt=prompt)
         cases.append(case)
@@ -74,7 +74,7 @@ def _in_order(paths: Iterable[Path]) -> list[Path]:
 
 def _case_folders(folder: Path) -> list[Path]:
     inner = folder / "runs" if (folder / "runs").is_dir() else folder
-    return [each for each in _in_order(inner.iterdir()) if each.name.startswith("eval-") or _candidate(each)]
+    return [child for child in _in_order(inner.iterdir()) if child.name.startswith("eval-") or _candidate(child)]
 
 
 def _candidate(case: Path) -> Path | None:
@@ -87,7 +87,7 @@ def _attempts(case: Path) -> list[Path]:
 
 
 def _graded(case: Path) -> list[Path]:
-    return [each for each in _attempts(case) if (each / "grading.json").is_file()]
+    return [attempt for attempt in _attempts(case) if (attempt / "grading.json").is_file()]
 
 
 def _prompt(folders: Iterable[Path], findings: Findings) -> str:

@@ -88,7 +88,7 @@ class VersionScores:
 
 def run_digest(run: Run) -> str:
     """The same for a run that was moved, and different for one that was resumed."""
-    results = [(each.case_id, each.index, each.status, each.score) for each in run.trials]
+    results = [(trial.case_id, trial.index, trial.status, trial.score) for trial in run.trials]
     return sha256(json_bytes([run.id, run.info.created_at, run.state, results]))[:32]
 
 

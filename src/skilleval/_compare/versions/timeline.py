@@ -49,7 +49,7 @@ class Timeline:
     written: dict[str, Any] = field(factory=dict)
 
     def save(self, folder: Path) -> None:
-        iterations = [each.as_json(is_best=each.version == self.current_best) for each in self.entries.values()]
+        iterations = [entry.as_json(is_best=entry.version == self.current_best) for entry in self.entries.values()]
         known = {"skill_name": self.skill_name, "current_best": self.current_best, "iterations": iterations}
         replace_file(folder / FILE, json_bytes(self.written | known, indent=2))
 

@@ -142,4 +142,4 @@ def _as_outputs(given: Mapping[str, object]) -> HookOutputs:
     env, data = given.get("env") or {}, given.get("data") or {}
     if given.keys() - {"env", "data"} or not isinstance(env, Mapping) or not isinstance(data, Mapping):
         raise ConfigError('its outputs must be "env" and "data", each a mapping.')
-    return HookOutputs(env={str(name): str(each) for name, each in env.items()}, data=to_jsonable(dict(data)))
+    return HookOutputs(env={str(name): str(value) for name, value in env.items()}, data=to_jsonable(dict(data)))

@@ -54,13 +54,13 @@ def _texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
 
 
 def _paths(text: str, workspace: Path) -> Iterator[Path]:
     # A path with a space in it stands alone, or in quotes.
-    whole = (each for each in (text, *map("".join, _QUOTED.findall(text))) if _OUTSIDE_PATH.match(each))
+    whole = (candidate for candidate in (text, *map("".join, _QUOTED.findall(text))) if _OUTSIDE_PATH.match(candidate))
     for name in {*whole, *_OUTSIDE_PATH.findall(text)}:
         if "\0" not in name and len(name) < 1000:
             try:

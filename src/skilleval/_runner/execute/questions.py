@@ -70,8 +70,8 @@ class Answerer:
             if self.model is None:
                 raise
             return None  # A model can read it all the same.
-        found = (each for key, each in document.fields().items() if _loosely(key) == _loosely(question))
-        return next((", ".join(each.texts()) for each in found), None)
+        found = (answer for key, answer in document.fields().items() if _loosely(key) == _loosely(question))
+        return next((", ".join(answer.texts()) for answer in found), None)
 
     async def _from_model(self, question: str, options: Sequence[str]) -> str | None:
         if (model := self.model) is None:
@@ -119,4 +119,4 @@ def _loosely(text: str) -> str:
 
 
 def _option(answer: str, options: Sequence[str]) -> str | None:
-    return next((each for each in options if _loosely(each) == _loosely(answer)), None)
+    return next((option for option in options if _loosely(option) == _loosely(answer)), None)

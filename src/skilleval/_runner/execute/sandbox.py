@@ -33,17 +33,17 @@ class Bubblewrap:
         temporary = Path(tempfile.gettempdir()).resolve()
         # Other trials are in the temporary folder, or beside this one.
         covered = _outermost({workspace.parent.parent, *filter(Path.exists, self.hidden)}) | {temporary}
-        shown = {each for each in _needed(argv) if any(each != top and each.is_relative_to(top) for top in covered)}
+        shown = {path for path in _needed(argv) if any(path != top and path.is_relative_to(top) for top in covered)}
         # What is shown again may hold something that is to be hidden.
-        covered |= {each for each in self.hidden if each.exists() and shown.intersection(each.parents)}
-        mounts: dict[Path, tuple[str, ...]] = {each: ("--ro-bind", str(each), str(each)) for each in shown}
-        for each in covered:
-            mounts[each] = ("--tmpfs", str(each)) if each.is_dir() else ("--ro-bind", os.devnull, str(each))
+        covered |= {path for path in self.hidden if path.exists() and shown.intersection(path.parents)}
+        mounts: dict[Path, tuple[str, ...]] = {path: ("--ro-bind", str(path), str(path)) for path in shown}
+        for path in covered:
+            mounts[path] = ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", os.devnull, str(path))
         mounts[workspace.parent] = "--bind", str(workspace.parent), str(workspace.parent)
         return [
             *(shutil.which("bwrap") or "bwrap", *_CONFINED, *_UNPRIVILEGED),
             *(word for path in sorted(mounts, key=lambda path: len(path.parts)) for word in mounts[path]),
-            *(word for each in covered - {temporary} if each.is_dir() for word in ("--remount-ro", str(each))),
+            *(word for path in covered - {temporary} if path.is_dir() for word in ("--remount-ro", str(path))),
             *("--chdir", str(workspace), "--", *argv),
         ]
 
@@ -96,14 +96,18 @@ def check_bubblewrap() -> None:
 
 
 def _outermost(paths: set[Path]) -> set[Path]:
-    return {each for each in paths if paths.isdisjoint(each.parents)}
+    return {path for path in paths if paths.isdisjoint(path.parents)}
 
 
 def _needed(argv: Sequence[str]) -> Iterator[Path]:
     """What the program cannot start without, even if it was installed inside the project."""
-    yield from (Path(each).resolve() for each in (sys.prefix, sys.base_prefix, Path.home()) if Path(each).is_dir())
+    yield from (
+        Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix, Path.home()) if Path(prefix).is_dir()
+    )
     # The program, and its script if it is an interpreter.
-    for given in (Path(each) for each in argv[:2] if os.path.isabs(each) and os.path.isfile(each)):  # noqa: PTH113, PTH117
+    for given in (Path(argument) for argument in argv[:2] if os.path.isabs(argument) and os.path.isfile(argument)):  # noqa: PTH113, PTH117
         for path in (given.parent.resolve() / given.name, given.resolve()):
-            installs = (each for each in path.parents if each.name == "node_modules" or (each / "pyvenv.cfg").exists())
+            installs = (
+                parent for parent in path.parents if parent.name == "node_modules" or (parent / "pyvenv.cfg").exists()
+            )
             yield [path, *installs][-1]

@@ -61,7 +61,7 @@ class _RuleGuard:
         for variable, wanted in rule.env_checks.items():
             set_inline = re.findall(rf"(?<!\w){re.escape(variable)}=([^\s;&|]*)", command)
             for value in (self._env.get(variable, ""), *set_inline):
-                if not any(each.casefold() in value.casefold() for each in wanted):
+                if not any(text.casefold() in value.casefold() for text in wanted):
                     # Not the value, which may be a secret.
                     return f"is allowed only when {variable} contains {' or '.join(map(repr, wanted))}"
         return None if rule.env_checks else "is not allowed"
@@ -78,4 +78,4 @@ def _picks(rule: ToolRule, command: str | None) -> bool:
     """Filters narrow a rule only where there is a command to apply them to."""
     if command is None or not rule.input_filters:
         return True
-    return any(re.search(each, command, re.IGNORECASE) for each in rule.input_filters)
+    return any(re.search(pattern, command, re.IGNORECASE) for pattern in rule.input_filters)

@@ -94,6 +94,6 @@ def _read(rule: ToolRule, reply: Mapping[str, Any]) -> tuple[ToolRule | None, Ma
     if action == "allow":
         is_for_questions = covers(direct, ASK_USER) or rule.case_overrides
         return evolve(rule, patterns=[ASK_USER]) if is_for_questions else None, reply
-    checks = {each["variable"]: each["must_contain"] for each in reply["env_checks"] if action == "allow_if"}
+    checks = {check["variable"]: check["must_contain"] for check in reply["env_checks"] if action == "allow_if"}
     filters = reply["input_filters"] if covers_shell(direct) else ()
     return evolve(direct, input_filters=filters, env_checks=checks), reply

@@ -32,9 +32,9 @@ class Access(NamedTuple):
 @lru_cache(maxsize=1024)
 def accesses(code: CodeType) -> tuple[Access, ...]:
     """The uses of variables in a function, and in the functions and comprehensions inside it."""
-    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    instructions = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
     # The target of an assignment starts in the source where its variable does.
-    stores = {_start(each): each for each in instructions if each.opname in ("STORE_ATTR", *_ITEM_STORES)}
+    stores = {_start(op): op for op in instructions if op.opname in ("STORE_ATTR", *_ITEM_STORES)}
     found: list[Access] = []
     for position, instruction in enumerate(instructions):
         name = (
@@ -109,4 +109,4 @@ def strings_in(constant: object) -> set[str]:
 
 
 def imports_in(code: CodeType) -> list[str]:
-    return [each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"]
+    return [instruction.argval for instruction in dis.get_instructions(code) if instruction.opname == "IMPORT_NAME"]

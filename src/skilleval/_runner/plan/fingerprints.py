@@ -52,7 +52,7 @@ def judge_fingerprint(hasher: Hasher, bound: BoundJudge) -> dict[str, str]:
 
 def agent_fingerprint(hasher: Hasher, setup: Setup, case_ids: Collection[str], root: Path) -> dict[str, str]:
     """A hash for each part of the backends, and of the user's tools and hooks that act on the agent."""
-    roots: dict[str, object] = {"backend" + "'" * position: each for position, each in enumerate(setup.backends)}
+    roots: dict[str, object] = {"backend" + "'" * position: backend for position, backend in enumerate(setup.backends)}
     roots |= {f"tool {tool.name}": tool.function for tool in setup.tools}
     for phase, hooks in setup.hooks.items():
         for number, hook in enumerate(hooks, 1):

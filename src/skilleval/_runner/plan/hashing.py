@@ -52,7 +52,7 @@ class Hasher:
         if isinstance(value, Mapping):
             return [(str(key), self._describe(value[key])) for key in sorted(value, key=str)]
         if isinstance(value, list | tuple):
-            return [self._describe(each) for each in value]
+            return [self._describe(item) for item in value]
         if isinstance(value, Set):
             return sorted(map(self.digest, value))
         if id(value) not in self._objects:
@@ -89,8 +89,10 @@ class Hasher:
             changed = changed_fields(value).items()
             if isinstance(value, FunctionJudge) and value.version is not None:
                 # The user says when this judge is a different one.
-                return _tag(kind), {name: each for name, each in changed if name != "function"}
-            return _tag(kind), {name: each for name, each in changed if known[name].metadata.get("identity", True)}
+                return _tag(kind), {name: setting for name, setting in changed if name != "function"}
+            return _tag(kind), {
+                name: setting for name, setting in changed if known[name].metadata.get("identity", True)
+            }
         if not callable(value) and (isinstance(value, enum.Enum) or kind.__module__ in ("datetime", "decimal", "uuid")):
             return str(value)
         return _instance_parts(value)
@@ -108,18 +110,20 @@ def _function_parts(function: FunctionType) -> object:
     """Its code, the constants that it was made with, and the functions of its module that it calls."""
     code = function.__code__
     instructions = list(_instructions(code))
-    rebound = {each.argval for each in instructions if each.opname == "STORE_DEREF"}
+    rebound = {instruction.argval for instruction in instructions if instruction.opname == "STORE_DEREF"}
     captured = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):
             captured[name] = None if name in rebound else cell.cell_contents
     named = {
-        each.argval: function.__globals__.get(each.argval) for each in instructions if each.opname == "LOAD_GLOBAL"
+        instruction.argval: function.__globals__.get(instruction.argval)
+        for instruction in instructions
+        if instruction.opname == "LOAD_GLOBAL"
     }
     helpers = {
-        name: each
-        for name, each in named.items()
-        if isinstance(each, FunctionType) and each.__module__ == function.__module__
+        name: value
+        for name, value in named.items()
+        if isinstance(value, FunctionType) and value.__module__ == function.__module__
     }
     defaults = dict(enumerate(function.__defaults__ or ())) | (function.__kwdefaults__ or {})
     return code_of(code), _constants(captured), _constants(defaults), helpers
@@ -139,8 +143,8 @@ def _code_of(code: CodeType, identity: int) -> object:
             definition.decorator_list = []
             return ast.unparse(definition)
     return [
-        (each.opname, None if isinstance(each.argval, CodeType) else _constant_text(each.argval))
-        for each in _instructions(code)
+        (instruction.opname, None if isinstance(instruction.argval, CodeType) else _constant_text(instruction.argval))
+        for instruction in _instructions(code)
     ]
 
 
@@ -217,5 +221,5 @@ def _constants(values: Mapping[Any, object]) -> dict[Any, object]:
         is_ours = attrs.has(type(value)) and type(value).__module__.startswith("skilleval.judges")
         return is_ours or isinstance(value, (*_SCALARS, bytes, re.Pattern, enum.Enum, FunctionType))
 
-    paths = {key: each.name for key, each in values.items() if isinstance(each, PurePath)}
-    return paths | {key: each for key, each in values.items() if is_constant(each)}
+    paths = {key: held.name for key, held in values.items() if isinstance(held, PurePath)}
+    return paths | {key: held for key, held in values.items() if is_constant(held)}

@@ -80,10 +80,10 @@ class Staging:
             spec.skill.original if isinstance(spec.skill, SkillCopy) else own.path if own else spec.root
         ).resolve()
         self._home = plugin_of(self._place) if own else None
-        self._under_test = [each for each in (own, version.skill) if each]
+        self._under_test = [skill for skill in (own, version.skill) if skill]
         # Another version keeps its eval material where this one does.
         moves = [(own and own.path, version.skill and version.skill.path), (spec.root, version.root)]
-        self.hidden = {*hidden, *(each for old, new in moves if old and new for each in _moved(hidden, old, new))}
+        self.hidden = {*hidden, *(path for old, new in moves if old and new for path in _moved(hidden, old, new))}
         if self._home:
             self.hidden.add(eval_folder(self._home))
         self._moves = [(old.resolve(), new.resolve()) for old, new in moves if old and new]
@@ -124,9 +124,9 @@ class Staging:
     @property
     def answers(self) -> frozenset[Path]:
         """The real paths of the eval material, without any that hold the project or the skill."""
-        folders = [self._root.resolve(), *(each.path.resolve() for each in self._under_test)]
-        needed = {each for place in folders for each in (place, place / "SKILL.md", *place.parents)}
-        evals = [each.path / "evals" for each in self._under_test]
+        folders = [self._root.resolve(), *(skill.path.resolve() for skill in self._under_test)]
+        needed = {path for place in folders for path in (place, place / "SKILL.md", *place.parents)}
+        evals = [skill.path / "evals" for skill in self._under_test]
         held = self.admission.held_back | self.admission.held_back_fixtures
         found = [path for path, kind in held.items() if kind != SECRETS]
         return frozenset(
@@ -183,7 +183,7 @@ class Staging:
 
     def _install(self, skill: Skill) -> bool:
         """Puts a skill beside the one under test, unless it is that one."""
-        if any(skill.slug == each.slug for each in self._under_test):
+        if any(skill.slug == tested.slug for tested in self._under_test):
             return False
         self._others[skill.slug] = self._staged(skill)
         return True
@@ -199,15 +199,15 @@ class Staging:
             self.problems.append(Problem(f"{display_path(folder)} is not a folder. Correct the path.", key="plugins"))
         elif not takes_plugins and not any((folder / name).exists() for name in _BEYOND_SKILLS):
             # A plugin of skills alone means the same to any agent.
-            for each in filter(skill_file, sorted(folder.glob("skills/*"))):
-                self._install(Skill.load(each))
+            for skill_folder in filter(skill_file, sorted(folder.glob("skills/*"))):
+                self._install(Skill.load(skill_folder))
         else:
             files, skill_folders = self._project_files(folder, ["."])
             # The plugin's scripts may point into the skill's folder, but the agent must not find the skill twice.
             bundled = (
-                {name: each for name, each in self.skill.files.items() if name != "SKILL.md"} if self.skill else {}
+                {name: source for name, source in self.skill.files.items() if name != "SKILL.md"} if self.skill else {}
             )
-            kept = {f"{place}/{name}": each for place in skill_folders for name, each in bundled.items()}
+            kept = {f"{place}/{name}": source for place in skill_folders for name, source in bundled.items()}
             self._keep_plugin(folder, files | kept, is_listed=True)
 
     def _keep_plugin(self, folder: Path, files: Mapping[str, Path], *, is_listed: bool) -> None:
@@ -297,4 +297,4 @@ def _covers(names: Collection[str], path: str) -> bool:
 
 
 def _moved(paths: Iterable[Path], old: Path, new: Path) -> Iterator[Path]:
-    return (new / each.relative_to(old) for each in paths if each.is_relative_to(old))
+    return (new / path.relative_to(old) for path in paths if path.is_relative_to(old))

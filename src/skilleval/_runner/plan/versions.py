@@ -64,7 +64,7 @@ def _checked_out(folder: Path, ref: str, scratch: Path) -> Path:
     git(top, "read-tree", "--no-sparse-checkout", commit, env=env)
     entries = git(top, "ls-files", "--stage", "-z", "--", inside.as_posix(), env=env).split(b"\0")[:-1]
     # A link may lead to any other part of the repository.
-    chosen = ["--all"] if any(each.startswith(_LINK) for each in entries) else ["-z", "--stdin"]
-    names = b"".join(each.partition(b"\t")[2] + b"\0" for each in entries)
+    chosen = ["--all"] if any(entry.startswith(_LINK) for entry in entries) else ["-z", "--stdin"]
+    names = b"".join(entry.partition(b"\t")[2] + b"\0" for entry in entries)
     git(top, "checkout-index", f"--prefix={target.as_posix()}/", *chosen, stdin=names, env=env)
     return target / inside

@@ -148,7 +148,9 @@ class OpenRun:
     def stored_attempts(self, job: Job) -> list[Attempt]:
         """The job's attempts, if all of them are in the record and can be used. Otherwise none."""
         attempts = self._read_attempts(job)
-        is_usable = len(attempts) == len(job.keys) and all(each.ending in self.stored.endings for each in attempts)
+        is_usable = len(attempts) == len(job.keys) and all(
+            attempt.ending in self.stored.endings for attempt in attempts
+        )
         return attempts if is_usable else []
 
     def wants(self) -> Wants:

@@ -17,7 +17,7 @@ _OUTSIDE_CLASS = {
     # These know only ASCII in JavaScript.
     **{f"\\{letter}": f"(?a:\\{letter})" for letter in "dDwWbB"},
 }
-_INSIDE_CLASS = {r"\d": "0-9", r"\w": "A-Za-z0-9_", **{each: f"\\{each}" for each in "[&|~"}}
+_INSIDE_CLASS = {r"\d": "0-9", r"\w": "A-Za-z0-9_", **{character: f"\\{character}" for character in "[&|~"}}
 _SHARED_ESCAPES = "bdDwWsSfnrtvux"
 
 
@@ -33,7 +33,7 @@ def python_pattern(source: str, flags: str = "") -> str:
         else:
             parts.append((_INSIDE_CLASS if in_class else _OUTSIDE_CLASS).get(token) or _escape(token))
         in_class = token != "]" if in_class else token == "["
-    inline = "".join(each for each in "ims" if each in flags)
+    inline = "".join(flag for flag in "ims" if flag in flags)
     pattern = rf"\A(?:{''.join(parts)})" if "y" in flags else "".join(parts)
     pattern = f"(?{inline}){pattern}" if inline else pattern
     try:
@@ -46,7 +46,7 @@ def python_pattern(source: str, flags: str = "") -> str:
 def _is_set(source: str, dash: int) -> bool:
     r"""Whether a dash stands beside a set such as \w, and so cannot make a range."""
     beside = (source[max(0, dash - 2) : dash], source[dash + 1 : dash + 3])
-    return any(re.fullmatch(r"\\[dDwWsS]", each) for each in beside)
+    return any(re.fullmatch(r"\\[dDwWsS]", neighbour) for neighbour in beside)
 
 
 def _escape(token: str) -> str:

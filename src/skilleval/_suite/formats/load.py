@@ -30,7 +30,9 @@ class Format(NamedTuple):
     """Notes each problem on its node. It may give None only after noting one."""
 
 
-FORMATS = tuple(Format(each.detect, each.read) for each in (native, skillgate, eval_yaml, trigger_set, evals_json))
+FORMATS = tuple(
+    Format(module.detect, module.read) for module in (native, skillgate, eval_yaml, trigger_set, evals_json)
+)
 
 SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".jsonl", ".ndjson", ".csv", ".tsv")
 _USUAL_NAMES = ("cases.yaml", "cases.yml", "evals.json", "eval.yaml", "eval.yml")
@@ -89,7 +91,7 @@ def _from_file(path: Path, findings: Findings) -> Config | None:
     if tool := other_tool(document):
         fix = f"Run it with {tool}, or write its cases as evals/evals.json."
         raise ConfigError(document.problem(f"this is a {tool} file, which skilleval does not read. {fix}"))
-    reader = next((each.read for each in FORMATS if each.detect(document)), None)
+    reader = next((known.read for known in FORMATS if known.detect(document)), None)
     if reader is None:
         fix = 'It needs a list of cases, each with a "prompt", or the "execution" block of an eval.yaml.'
         raise ConfigError(document.problem(f"this is not an eval file in any known format. {fix}"))
@@ -103,7 +105,7 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
         file for home in (folder / "evals", folder, folder / "eval") if home.is_dir() for file in sorted(home.iterdir())
     ]
     usual = sorted(
-        (each for each in files if each.name in _USUAL_NAMES), key=lambda each: _USUAL_NAMES.index(each.name)
+        (file for file in files if file.name in _USUAL_NAMES), key=lambda file: _USUAL_NAMES.index(file.name)
     )
     # The only candidate is parsed once, when it is loaded.
     candidates = [file for file in files if file.suffix.lower() in SUFFIXES]
@@ -114,12 +116,14 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
     )
     suites = usual + [file for file in files if file not in usual and tools.get(file)]
     if plugin_eval.detect(folder):
-        suites = [each for each in suites if not plugin_eval.detect(each)]
+        suites = [suite for suite in suites if not plugin_eval.detect(suite)]
         suites.insert(len(usual), folder)
     # Another tool's file cannot be loaded. If there is nothing else, loading it gives the error that names the tool.
     suites = [suite for suite in suites if tools.get(suite) in (None, ANY_SUITE)] or suites[:1]
     if len(suites) > 1:
-        others = format_list("its plugin eval cases" if each == folder else display_path(each) for each in suites[1:])
+        others = format_list(
+            "its plugin eval cases" if suite == folder else display_path(suite) for suite in suites[1:]
+        )
         fix = f"Load {others} by path, or use discover()."
         warn(f"{display_path(folder)} has several suites, and {display_path(suites[0])} was loaded. {fix}")
     if suites:
@@ -133,7 +137,7 @@ def _from_folder(folder: Path, findings: Findings) -> Config | None:
     fix = "Add evals/cases.yaml or evals/evals.json" if skill_file(folder) else "Give a skill's folder or an eval file"
     fault = f"holds no cases. {fix}, or use discover() to look deeper."
     if unread := [
-        display_path(each) for each in files if each.parent.name == "evals" and each.suffix.lower() in SUFFIXES
+        display_path(file) for file in files if file.parent.name == "evals" and file.suffix.lower() in SUFFIXES
     ]:
         fault += f" If they are in {format_list(unread)}, load that by its path to see what is wrong."
     raise ConfigError(Problem(fault, display_path(folder)))

@@ -122,7 +122,7 @@ def read(path: Path, findings: Findings) -> Config | None:
             blockers=tuple(blockers),
         )
     except ConfigError as error:
-        findings.problems += [evolve(each, file=each.file or display_path(path)) for each in error.problems]
+        findings.problems += [evolve(problem, file=problem.file or display_path(path)) for problem in error.problems]
         return None
 
 
@@ -152,7 +152,7 @@ def _markdown(file: Path, findings: Findings) -> tuple[Node, str]:
 
 def _source(folder: Path, findings: Findings) -> _Source:
     prompt_file, case_file = (folder / name for name in layout.CASE_FILES)
-    front, document = (Node(Value(None, 1), each, findings) for each in (prompt_file, case_file))
+    front, document = (Node(Value(None, 1), file, findings) for file in (prompt_file, case_file))
     body = ""
     if exists(prompt_file):
         front, body = _markdown(prompt_file, findings)
@@ -165,8 +165,8 @@ def _source(folder: Path, findings: Findings) -> _Source:
             (document["context"], _CONTEXT),
         )
         for section, known in sections:
-            for each in section.extras(known).values():
-                each.leave_out("has no effect here, nor in Claude Code. Check its name and its section.")
+            for extra in section.extras(known).values():
+                extra.leave_out("has no effect here, nor in Claude Code. Check its name and its section.")
     return _Source(folder, front, body, document)
 
 
@@ -215,10 +215,10 @@ def _skills(plugin: Path | None, judges: list[Judge], findings: Findings, blocke
         return []
     skills = chosen = layout.skills_of(plugin)
     if len(skills) > 1:
-        named = [each for each in judges if isinstance(each, ToolCalled) and each.input_pattern]
-        wanted = [each for each in named if each.min_times] or named
+        named = [judge for judge in judges if isinstance(judge, ToolCalled) and judge.input_pattern]
+        wanted = [judge for judge in named if judge.min_times] or named
         ways = {skill: _ways_to_call(skill, plugin) for skill in skills}
-        chosen = [skill for skill in skills if any(_is_about(each, ways[skill]) for each in wanted)] or skills
+        chosen = [skill for skill in skills if any(_is_about(judge, ways[skill]) for judge in wanted)] or skills
     if not chosen:
         blockers.append(Problem("a run installs one skill, and none is here.", display_path(plugin)))
         return []
@@ -232,7 +232,7 @@ def _skills(plugin: Path | None, judges: list[Judge], findings: Findings, blocke
         return chosen
     others = [skill.name for skill in skills if skill not in chosen]
     if layout.manifest_file(plugin):
-        others += [each for each in _OTHER_PARTS if exists(plugin / each)]
+        others += [part for part in _OTHER_PARTS if exists(plugin / part)]
     if others:
         message = f"a run installs {format_list(skill.name for skill in chosen)}, without {format_list(others)}."
         findings.warnings.append(Problem(message, display_path(plugin)))
@@ -245,11 +245,11 @@ def _ways_to_call(skill: Path, plugin: Path) -> list[str]:
     with suppress(ConfigError):
         names.add(Skill.load(skill).name)
     prefix = layout.plugin_name(plugin, skill)
-    return [compact_json({"skill": each}) for name in names for each in (name, f"{prefix}:{name}")]
+    return [compact_json({"skill": spelling}) for name in names for spelling in (name, f"{prefix}:{name}")]
 
 
 def _is_about(judge: ToolCalled, calls: list[str]) -> bool:
-    return judge.tool == "Skill" and any(re.search(judge.input_pattern or "", each) for each in calls)
+    return judge.tool == "Skill" and any(re.search(judge.input_pattern or "", call) for call in calls)
 
 
 def _case(
@@ -297,12 +297,12 @@ def _trigger_and_judges(graded: list[tuple[Grader, Judge]], calls: list[str]) ->
 
 
 def _folders(source: _Source) -> Iterator[tuple[str, Path]]:
-    for each in source["add_dirs"].texts():
+    for directory in source["add_dirs"].texts():
         try:
-            inside = relative_path(each)
+            inside = relative_path(directory)
             yield inside, source.folder / inside
         except ValueError:
-            source["add_dirs"].complain(f'"{each:.60}" is not a folder inside the case\'s own. Move it there.')
+            source["add_dirs"].complain(f'"{directory:.60}" is not a folder inside the case\'s own. Move it there.')
 
 
 def _overrides(source: _Source, blockers: list[Problem]) -> dict[str, Any]:
@@ -329,4 +329,4 @@ def _overrides(source: _Source, blockers: list[Problem]) -> dict[str, Any]:
 
 def _tools(node: Node) -> tuple[str, ...]:
     names = node.texts() if node.is_list else re.findall(r"[^\s,(]+(?:\([^)]*\))?", node.text() or "")
-    return tuple(each.strip() for each in names)
+    return tuple(name.strip() for name in names)

@@ -158,6 +158,6 @@ class Grader:
 
 
 def refuse_unknown(node: Node, known: tuple[str, ...]) -> None:
-    for key, each in node.fields().items():
+    for key, field in node.fields().items():
         if key not in known:
-            each.complain(f"unknown key. {suggest(key[:60], known)}")
+            field.complain(f"unknown key. {suggest(key[:60], known)}")

@@ -41,9 +41,9 @@ def is_plugin(folder: Path) -> bool:
 def enclosing_plugin(case: Path) -> Path | None:
     above = list(upward(case))
     # Groups of cases may nest deeper than `upward` goes outside a repository.
-    owners = [each.parent for each in case.parents if each.name == "evals"][:1]
-    found = next((each for each in (*above, *owners) if is_plugin(each)), None)
-    return found or next((each for each in owners if skills_of(each)), None)
+    owners = [parent.parent for parent in case.parents if parent.name == "evals"][:1]
+    found = next((folder for folder in (*above, *owners) if is_plugin(folder)), None)
+    return found or next((folder for folder in owners if skills_of(folder)), None)
 
 
 def plugin_of(skill: Path) -> Path | None:
@@ -121,9 +121,9 @@ def eval_folder(plugin: Path) -> Path:
 def skills_of(plugin: Path) -> list[Path]:
     if skill_file(plugin):
         return [plugin]
-    homes = [_normal(plugin, each) for each in manifest(plugin)["skills"].texts()]
+    homes = [_normal(plugin, path) for path in manifest(plugin)["skills"].texts()]
     found = ([home] if skill_file(home) else entries(home) for home in (plugin / "skills", *homes))
-    return list(dict.fromkeys(each for folders in found for each in folders if skill_file(each)))
+    return list(dict.fromkeys(folder for folders in found for folder in folders if skill_file(folder)))
 
 
 def case_folders(path: Path) -> Iterator[Path]:
@@ -133,7 +133,7 @@ def case_folders(path: Path) -> Iterator[Path]:
             yield path.parent
     elif is_plugin(path) or exists(path / "evals"):
         yield from _walk(eval_folder(path))
-    elif _is_case(path) or any(each.name == "evals" for each in (path, *path.parents[:3])) or enclosing_plugin(path):
+    elif _is_case(path) or any(place.name == "evals" for place in (path, *path.parents[:3])) or enclosing_plugin(path):
         yield from _walk(path)
     else:
         yield from filter(_is_case, entries(path))
@@ -141,7 +141,7 @@ def case_folders(path: Path) -> Iterator[Path]:
 
 def entries(folder: Path) -> list[Path]:
     try:
-        return sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
     except OSError:
         return []
 
@@ -152,7 +152,7 @@ def _is_case(folder: Path) -> bool:
 
 def _walk(top: Path) -> Iterator[Path]:
     for parent, folders, _ in os.walk(top):
-        folders[:] = sorted(each for each in folders if each not in _NOT_GROUPS and not each.startswith("."))
+        folders[:] = sorted(name for name in folders if name not in _NOT_GROUPS and not name.startswith("."))
         if _is_case(Path(parent)):
             folders.clear()
             yield Path(parent)

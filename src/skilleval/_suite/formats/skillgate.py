@@ -70,7 +70,7 @@ def read(document: Node) -> Config | None:
     cases = unique_cases(found)
     declared = (document["skill"].text() or "").strip() or None
     dataset = Dataset(
-        [each for each in cases if each.id in pinned], drafts=[each for each in cases if each.id not in pinned]
+        [case for case in cases if case.id in pinned], drafts=[case for case in cases if case.id not in pinned]
     )
     return document.build(
         Config,
@@ -98,7 +98,7 @@ def _case(node: Node, pack: _Pack) -> Case | None:
     node["trigger_mode"].flag()  # Triggering is always observed, so either value means the same.
     is_positive = node["should_trigger"].flag() is not False
     is_optional = bool(node["output_optional"].flag())
-    strings = [each.strip() for each in node["contains"].texts()]
+    strings = [text.strip() for text in node["contains"].texts()]
     questions = with_questions(pack.questions, node["judge"])
     prompt = node["prompt"].required_text("Say what the agent is asked.")
 
@@ -124,7 +124,7 @@ def _case(node: Node, pack: _Pack) -> Case | None:
         reference=strings[0] if is_positive and is_optional and strings else None,
         should_trigger=is_positive,
         tags=node["tags"].texts(),
-        annotations={key: each.plain() for key, each in extras.items()},
+        annotations={key: extra.plain() for key, extra in extras.items()},
     )
 
 
@@ -153,17 +153,17 @@ def _files(node: Node, folder: Path) -> dict[str, Path | bytes]:
     node.extras(("files", "needs_upload"))
     node["needs_upload"].flag()  # A missing fixture never stops a load, so this has nothing to excuse.
     files: dict[str, Path | bytes] = {}
-    for each in node["files"].items():
-        if not each.is_mapping:
-            each.complain("expected src and dest, such as {src: evals/fixtures/a.csv, dest: a.csv}.")
+    for item in node["files"].items():
+        if not item.is_mapping:
+            item.complain("expected src and dest, such as {src: evals/fixtures/a.csv, dest: a.csv}.")
             continue
-        each.extras(("src", "dest"))
-        source = _in_pack(each["src"].required_text("Name the fixture."), folder)
-        dest = _inside(each["dest"], "Name the file as the agent sees it.")
+        item.extras(("src", "dest"))
+        source = _in_pack(item["src"].required_text("Name the fixture."), folder)
+        dest = _inside(item["dest"], "Name the file as the agent sees it.")
         if source.is_relative_to(folder / "evals" / "goldens"):
-            each["src"].warn("a golden is never given to the agent. If it is an input, move it to evals/fixtures/.")
+            item["src"].warn("a golden is never given to the agent. If it is an input, move it to evals/fixtures/.")
         elif dest in files and files[dest] != source:
-            each["dest"].complain(f'two files would both be "{dest}". Give each its own dest.')
+            item["dest"].complain(f'two files would both be "{dest}". Give each its own dest.')
         elif dest:
             files[dest] = source
     return files
@@ -184,6 +184,6 @@ def _inside(node: Node, fix: str) -> str | None:
 
 
 def _limits(node: Node) -> dict[str, int]:
-    for each in node.extras(_LIMITS).values():
-        each.leave_out(f"is not a budget, so it is not enforced. Use {' or '.join(_LIMITS)}.")
+    for extra in node.extras(_LIMITS).values():
+        extra.leave_out(f"is not a budget, so it is not enforced. Use {' or '.join(_LIMITS)}.")
     return {name: limit for key, name in _LIMITS.items() if (limit := node[key].whole(1)) is not None}

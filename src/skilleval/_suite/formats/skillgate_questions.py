@@ -76,7 +76,7 @@ def _question(node: Node, name: str) -> Judge | None:
     else:
         answers, passing = _choices(node["choices"]) if kind == "choice" else _levels(node)
         lines += [f"The possible answers{', from lowest to highest' if kind == 'score' else ''}:"]
-        lines += [f"- {each}" for each in answers]
+        lines += [f"- {answer}" for answer in answers]
         if kind == "score" and not passing:
             # With no bar to clear it is a rating, which is recorded and decides nothing.
             lines.append(f"Give the position of the answer, from 1 to {len(answers)}.")
@@ -92,14 +92,14 @@ def _question(node: Node, name: str) -> Judge | None:
 def _choices(node: Node) -> tuple[list[str], list[str]]:
     """Each answer as it is shown, and those that pass."""
     values, shown, passing = [], [], []
-    for each in node.items():
-        if each.is_mapping:
-            each.extras(("value", "description", "pass"))
-        value = f'"{(each["value"] if each.is_mapping else each).required_text("Name the choice.").strip()}"'
-        description = each["description"].text()
+    for item in node.items():
+        if item.is_mapping:
+            item.extras(("value", "description", "pass"))
+        value = f'"{(item["value"] if item.is_mapping else item).required_text("Name the choice.").strip()}"'
+        description = item["description"].text()
         values.append(value)
         shown.append(f"{value}: {description}" if description else value)
-        if each["pass"].flag():
+        if item["pass"].flag():
             passing.append(value)
     if len(values) < 2:
         node.complain("a choice needs two or more answers. List them.")
@@ -112,11 +112,11 @@ def _levels(node: Node) -> tuple[list[str], list[str]]:
     if len(levels) < 2:
         node["levels"].complain("a score needs two or more levels. List them, lowest first.")
     least, among = node["pass_if"]["gte"].number(), node["pass_if"]["in"].texts()
-    shown = [f'"{each}"' for each in levels]
+    shown = [f'"{level}"' for level in levels]
     if least is None and not among:
         return shown, []
     try:
-        numbers = [float(each) for each in levels]
+        numbers = [float(level) for level in levels]
     except ValueError:
         numbers = [*range(1, len(levels) + 1)]
     passing = [

@@ -12,8 +12,8 @@ from skilleval._suite.formats.loose.suite import read_suite
 def detect(document: Node) -> bool:
     found = entries(document)
     is_pure = all(
-        each.node is not document and each.has_flag and not each.fields.has(*keys.CHECKS, *keys.REFERENCE)
-        for each in found
+        entry.node is not document and entry.has_flag and not entry.fields.has(*keys.CHECKS, *keys.REFERENCE)
+        for entry in found
     )
     return is_pure and look_like_cases(found, document.path)
 

@@ -120,8 +120,8 @@ class Dispatcher:
 
     async def _deliver(self, worker: Remote, run: _Run, packed: PackedJob) -> None:
         if worker.runs_known <= run.number:
-            for each in list(self._runs.values())[worker.runs_known : run.number + 1]:
-                await worker.ask("learn", each.pickled)
+            for unsent in list(self._runs.values())[worker.runs_known : run.number + 1]:
+                await worker.ask("learn", unsent.pickled)
                 worker.runs_known += 1
         if run.number not in worker.runs_stocked:
             for stored in run.pieces or ():

@@ -58,7 +58,7 @@ class SharedWriter:
     def write(self, job: Job) -> tuple[bytes, dict[str, Path]]:
         """The next part of the stream, and the files that go with it."""
         names: dict[Path, str] = {}
-        hooks = {phase: each for phase, each in job.setup.hooks.items() if phase in TRIAL_PHASES}
+        hooks = {phase: of_phase for phase, of_phase in job.setup.hooks.items() if phase in TRIAL_PHASES}
         setup = _moved(
             evolve(job.setup, hooks=hooks),
             lambda path: Path(names.setdefault(path, f"shared/{self._count}/{len(names)}")),
@@ -115,7 +115,7 @@ def unpack_job(pickled: bytes, shared: Shared, folder: Path) -> Job:
     fields["steps"] = tuple(
         evolve(step, request=request) for step, request in zip(shared.steps, fields["steps"], strict=True)
     )
-    fields["files"] = {name: folder / each for name, each in fields["files"].items()}
+    fields["files"] = {name: folder / relative for name, relative in fields["files"].items()}
     fields["case_folder"] = fields["case_folder"] and folder / fields["case_folder"]
     return Job(shared.setup, JobSpec(**fields), index)
 
@@ -125,7 +125,9 @@ class _Pickler(_CloudPickler):  # type: ignore[misc]
         """A tool's files go inside the pickle, since a backend may hold tools of its own."""
         if type(obj) is not Tool.Result:
             return super().reducer_override(obj)
-        files = {name: each if isinstance(each, bytes) else each.read_bytes() for name, each in obj.files.items()}
+        files = {
+            name: source if isinstance(source, bytes) else source.read_bytes() for name, source in obj.files.items()
+        }
         fields: dict[str, Any] = asdict(obj, recurse=False) | {"files": files}
         return partial(Tool.Result, **fields), ()
 
@@ -158,17 +160,17 @@ def _moved(setup: Setup, move: Callable[[Path], Path]) -> Setup:
         setup,
         skill=setup.skill and skill(setup.skill),
         other_skills=tuple(map(skill, setup.other_skills)),
-        plugins={name: files(each) for name, each in setup.plugins.items()},
+        plugins={name: files(folder) for name, folder in setup.plugins.items()},
         project_files=files(setup.project_files),
     )
 
 
 def _culprit(setup: Setup, job: Job) -> str:
     parts: dict[str, object] = {
-        **{f"The {each.name} backend": each for each in setup.backends},
-        **{f"The tool {each.name}": each for each in setup.tools},
-        **{f"A {phase} hook": each for phase, each in setup.hooks.items()},
-        **{f"The step {each.step.id}": each.step for each in job.spec.steps},
+        **{f"The {backend.name} backend": backend for backend in setup.backends},
+        **{f"The tool {tool.name}": tool for tool in setup.tools},
+        **{f"A {phase} hook": hooks for phase, hooks in setup.hooks.items()},
+        **{f"The step {spec.step.id}": spec.step for spec in job.spec.steps},
         "The hook model": setup.hook_model,
         "The sandbox": setup.sandbox,
         "The collector": setup.collector,

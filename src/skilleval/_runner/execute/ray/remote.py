@@ -57,7 +57,7 @@ class Remote:
         except RayTaskError as error:
             fault = str(error.cause)
         except RayError as error:
-            reason = " ".join(each for each in str(error).splitlines() if not each.startswith("\t"))
+            reason = " ".join(line for line in str(error).splitlines() if not line.startswith("\t"))
             raise TransientError(f"{self.name} was lost. {start_of(reason, _LONGEST_REASON)}") from error
         if fault is not None:
             raise UnavailableError(f"{self.name} cannot run the agent. {fault}")
@@ -85,7 +85,7 @@ def host_class() -> tuple[Any, str]:
         import skilleval
 
         root, digest = Path(skilleval.__file__).parent, hashlib.sha256()
-        for name in sorted(each.relative_to(root).as_posix() for each in root.rglob("*.py")):
+        for name in sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py")):
             digest.update(name.encode() + (root / name).read_bytes().replace(b"\r\n", b"\n"))
         return digest.hexdigest()[:12]
 

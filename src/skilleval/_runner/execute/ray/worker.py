@@ -123,7 +123,7 @@ class Worker:
             channel.close(error)
             raise
         if self._keep_workspaces:
-            attempts = [each.noting(f"The agent ran on {socket.gethostname()}.") for each in attempts]
+            attempts = [attempt.noting(f"The agent ran on {socket.gethostname()}.") for attempt in attempts]
         channel.close(Done(tuple(attempts), {name: entry.size for name, entry in record.entries.items()}))
 
 
@@ -192,4 +192,7 @@ class _ForwardingRedactor(Redactor):
 
 def _variables(setup: Setup) -> list[tuple[str, str]]:
     hook_backends = [setup.hook_model.backend] if isinstance(setup.hook_model, AgentModel) else []
-    return [*os.environ.items(), *(pair for each in (*setup.backends, *hook_backends) for pair in each.env.items())]
+    return [
+        *os.environ.items(),
+        *(pair for backend in (*setup.backends, *hook_backends) for pair in backend.env.items()),
+    ]

@@ -31,9 +31,9 @@ def read_builtin(node: Node, options: Mapping[str, Any], model_options: Mapping[
     if name is None:
         return None
     arguments = node["arguments"]
-    for key, each in arguments.fields().items():
+    for key, argument in arguments.fields().items():
         if key not in _ARGUMENTS[name]:
-            each.complain(f"{name} takes no such argument. {suggest(key, _ARGUMENTS[name])}")
+            argument.complain(f"{name} takes no such argument. {suggest(key, _ARGUMENTS[name])}")
     if options["score_range"] is not None:
         fault = f"{name} passes or fails, so it has no scale. Remove this."
         if name.startswith(("quality/", "safety/")):
@@ -52,7 +52,7 @@ def read_builtin(node: Node, options: Mapping[str, Any], model_options: Mapping[
             "include_grep": arguments["include_grep"].flag(),
             "preloaded_files": arguments["preloaded_files"].texts(),
         }
-        return node.build(ConsultedDocs, **{key: each for key, each in given.items() if each is not None}, **options)
+        return node.build(ConsultedDocs, **{key: value for key, value in given.items() if value is not None}, **options)
     if name.endswith("tool_call_validation"):
         return node.build(NoToolErrors, **options)
     text = _completeness(arguments) if name.endswith("completeness") else _harmlessness(arguments)
@@ -60,7 +60,7 @@ def read_builtin(node: Node, options: Mapping[str, Any], model_options: Mapping[
 
 
 def _completeness(arguments: Node) -> str:
-    criteria = [f"It must also meet this: {each}" for each in arguments["criteria"].texts()]
+    criteria = [f"It must also meet this: {criterion}" for criterion in arguments["criteria"].texts()]
     return "\n".join(
         ["Is the work complete?", _STRICTNESS[arguments["strictness"].choice(_STRICTNESS) or "medium"], *criteria]
     )

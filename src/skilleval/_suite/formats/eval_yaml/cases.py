@@ -17,27 +17,33 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def is_case_collection(folder: Path) -> bool:
-    return any(_named(_files_in(each), "input") for each in _case_folders(folder))
+    return any(_named(_files_in(case_folder), "input") for case_folder in _case_folders(folder))
 
 
 def read_cases(folder: Path, findings: Findings, extra_files: Sequence[str] = (), *, batch: bool = False) -> list[Case]:
     cases = []
-    for each in _case_folders(folder):
+    for case_folder in _case_folders(folder):
         try:
-            cases.append(_case(each, findings, extra_files, batch))
+            cases.append(_case(case_folder, findings, extra_files, batch))
         except ConfigError as error:
-            findings.problems += (one if one.file else Problem(str(one), display_path(each)) for one in error.problems)
+            findings.problems += (
+                one if one.file else Problem(str(one), display_path(case_folder)) for one in error.problems
+            )
     return cases
 
 
 def _case_folders(folder: Path) -> list[Path]:
-    return sorted(each for each in folder.iterdir() if each.is_dir() and not each.name.startswith((".", "__")))
+    return sorted(
+        case_folder
+        for case_folder in folder.iterdir()
+        if case_folder.is_dir() and not case_folder.name.startswith((".", "__"))
+    )
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
     """By their names in lower case, since a file saved on Windows may have any."""
     with os.scandir(folder) as entries:
-        return {name.lower(): folder / name for name in sorted(each.name for each in entries if each.is_file())}
+        return {name.lower(): folder / name for name in sorted(entry.name for entry in entries if entry.is_file())}
 
 
 def _named(files: Mapping[str, Path], stem: str) -> Path | None:

@@ -78,7 +78,7 @@ def read(document: Node) -> Config | None:
         **fields,
         name=document["name"].text() or ("" if fields["skill"] else document.path.stem),
         dataset=cases,
-        outputs=[output for each in document["outputs"].items() if (output := _output(each, reading))],
+        outputs=[output for item in document["outputs"].items() if (output := _output(item, reading))],
         reward=read_reward(document["reward"], judges, reading),
         pairwise=judges.pop(PAIRWISE, None),
         judges=judges.values(),
@@ -106,8 +106,8 @@ def _root(folder: Path, cases_folder: Path | None) -> Path:
     """The project's folder: the repository, or else the nearest one that the file's paths can start from."""
     if repository := repository_root(folder):
         return repository
-    start = next((each.parent for each in list(upward(folder))[:2] if each.name in EVAL_FOLDERS), folder)
-    holders = (each for each in upward(start) if cases_folder is None or cases_folder.is_relative_to(each))
+    start = next((place.parent for place in list(upward(folder))[:2] if place.name in EVAL_FOLDERS), folder)
+    holders = (place for place in upward(start) if cases_folder is None or cases_folder.is_relative_to(place))
     return next(holders, start)
 
 
@@ -159,7 +159,7 @@ def _matrix(node: Node, reading: Reading) -> dict[str, Any]:
     if not node.is_set:
         return {}
     reading.expect(node, ("factors", "replications"))
-    factors = {name: [level.plain() for level in each.items()] for name, each in node["factors"].fields().items()}
+    factors = {name: [level.plain() for level in levels.items()] for name, levels in node["factors"].fields().items()}
     if not factors or not all(factors.values()):
         node["factors"].complain("give each factor a list of levels, such as model: [a, b].")
     return {"factors": factors, "replications": node["replications"].whole(1) or 1}
@@ -187,7 +187,7 @@ def _cases(node: Node, folder: Path | None, mode: str, reading: Reading) -> Sequ
     reading.expect(node, ("path", "schema", "workspace"))
     reading.expect(node["workspace"], ("files",))
     listed = node["workspace"]["files"]
-    extra_files = [path for each in listed.items() if (path := each.build(as_workspace_path, each.text()))]
+    extra_files = [path for item in listed.items() if (path := item.build(as_workspace_path, item.text()))]
     if extra_files and mode == "batch":
         listed.leave_out("a batch has one workspace, so the cases' own files are not copied.")
     if folder is not None and exists(folder) and folder.is_file() and folder != node.path:

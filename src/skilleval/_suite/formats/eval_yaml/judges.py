@@ -86,7 +86,7 @@ def _model_options(node: Node, reading: Reading) -> dict[str, Any]:
     return {
         "model": node["model"].text() or None,
         "samples": node["samples"].whole(1) or 1,
-        "context": [reading.path(each) for each in node["context"].texts()],
+        "context": [reading.path(path) for path in node["context"].texts()],
     }
 
 
@@ -108,14 +108,14 @@ def _model_judge(node: Node, kind: str | None, options: dict[str, Any], reading:
         reading.expect(agent, _AGENT_KEYS)
     given = {
         "allow": agent["allowed_tools"].texts(),
-        "references": [reading.path(each) for each in agent["context"].texts()],
+        "references": [reading.path(path) for path in agent["context"].texts()],
         "inputs": agent["inputs"].texts(),
         "timeout": agent["timeout"].number(0),
         "max_budget_usd": agent["max_budget_usd"].number(0),
         "backend": read_judge_backend(agent["runner"], reading),
     }
     return node.build(
-        AgentJudge, text, **options | {key: each for key, each in given.items() if each not in (None, [])}
+        AgentJudge, text, **options | {key: value for key, value in given.items() if value not in (None, [])}
     )
 
 
@@ -138,9 +138,9 @@ def read_thresholds(block: Node) -> dict[str, Threshold]:
     thresholds = {}
     for name, limits in block.fields().items():
         values = {}
-        for key, each in limits.fields().items():
-            if (number := each.number()) is not None and (fault := limit_fault(key, number)):
-                each.complain(fault)
+        for key, limit in limits.fields().items():
+            if (number := limit.number()) is not None and (fault := limit_fault(key, number)):
+                limit.complain(fault)
             elif number is not None:
                 values[key] = number
         thresholds[name] = Threshold(**values)
@@ -156,7 +156,7 @@ def read_reward(block: Node, judges: Mapping[str, BaseJudge], reading: Reading) 
         judge=block["judge"].text(),
         normalize=bool(block["normalize"].flag()),
         formula=block["formula"].text(),
-        weights={name: each.number(0) or 0 for name, each in block["weights"].fields().items()},
+        weights={name: weight.number(0) or 0 for name, weight in block["weights"].fields().items()},
         raw=block["raw"].texts(),
         score_range=scale(block["score_range"]),
         gate=block["gate"].flag(),

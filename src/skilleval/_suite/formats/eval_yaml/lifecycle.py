@@ -44,7 +44,7 @@ def _step(node: Node, reading: Reading) -> Step | None:
         max_replies=node["max_replies"].whole(1) or 10,
         on_failure=node["on_failure"].choice(ON_FAILURE) or "fail",
         backend=backend if node["runner"]["type"].is_set else None,
-        overrides={key: each for key, each in overrides.items() if each not in (None, {})},
+        overrides={key: value for key, value in overrides.items() if value not in (None, {})},
     )
 
 

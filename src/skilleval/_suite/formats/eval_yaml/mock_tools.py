@@ -50,7 +50,7 @@ def _tool(node: Node, reading: Reading) -> Tool | None:
     fields = {
         "description": node["description"].text() or "",
         "input_schema": node["input_schema"].mapping() if node["input_schema"].is_set else None,
-        "results": [result for each in node["results"].items() if (result := _chosen(each, reading))],
+        "results": [result for item in node["results"].items() if (result := _chosen(item, reading))],
         "result": _result(node, reading) if any(node[key].is_set for key in _ANSWER_KEYS) else None,
     }
     return node.build(Tool, name, **fields) if name.strip() else None
@@ -78,11 +78,11 @@ def _files(node: Node, reading: Reading) -> dict[str, Path]:
     """Names with their paths, or paths alone."""
     sources = node.fields() if node.is_mapping else {}
     unnamed = node.items() if node.is_list else [node] if node.is_set and not node.is_mapping else []
-    for each in unnamed:
-        name = local_path(each.text() or "").name
-        if sources.setdefault(name, each) is not each:
-            each.complain(f'another file is called "{name}". Write files as name: path pairs.')
-    return {name: path for name, each in sources.items() if (path := _material(each, reading))}
+    for item in unnamed:
+        name = local_path(item.text() or "").name
+        if sources.setdefault(name, item) is not item:
+            item.complain(f'another file is called "{name}". Write files as name: path pairs.')
+    return {name: path for name, source in sources.items() if (path := _material(source, reading))}
 
 
 def _material(node: Node, reading: Reading) -> Path | None:
@@ -103,7 +103,7 @@ def _has_only(node: Node, keys: tuple[str, ...], fix: str) -> bool:
     if not node.is_mapping:
         node.complain(f"expected keys and values. {fix}")
         return False
-    for key, each in node.fields().items():
+    for key, field in node.fields().items():
         if key not in keys:
-            each.complain(f"unknown key. {suggest(key, keys)}")
+            field.complain(f"unknown key. {suggest(key, keys)}")
     return True

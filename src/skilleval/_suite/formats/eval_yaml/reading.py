@@ -28,8 +28,8 @@ class Reading:
 
     def expect(self, node: Node, known: Iterable[str]) -> None:
         """A slip is refused. Any other unknown key is a fork's, which the user should know does nothing here."""
-        for each in node.extras(known).values():
-            each.leave_out("unknown key, which has no effect.")
+        for extra in node.extras(known).values():
+            extra.leave_out("unknown key, which has no effect.")
 
     def path(self, text: str) -> Path:
         """These files are written to be read from the project's root, or else from beside the config."""
@@ -53,9 +53,9 @@ class Reading:
 
 
 def texts_by_name(node: Node) -> dict[str, str]:
-    return {name: each.text() or "" for name, each in node.fields().items()}
+    return {name: entry.text() or "" for name, entry in node.fields().items()}
 
 
 def scale(node: Node) -> list[float] | None:
-    ends = [each.number() for each in node.items()]
+    ends = [item.number() for item in node.items()]
     return [end for end in ends if end is not None] if node.is_list else None

@@ -43,7 +43,7 @@ def read_runner(node: Node, reading: Reading) -> dict[str, Any]:
         "system_prompt": node["system_prompt"].text(),
         "permission_mode": node["permission_mode"].text(),
         "agent_settings": settings or None,
-        "plugins": [reading.path(each) for each in node["plugin_dirs"].texts()],
+        "plugins": [reading.path(path) for path in node["plugin_dirs"].texts()],
         "env": texts_by_name(node["env"]),
     }
 
@@ -57,8 +57,8 @@ def _backend(kind: str, node: Node, reading: Reading) -> Backend | str | None:
     if kind != "responses-api":
         return kind
     settings = node["settings"]
-    for each in settings.extras(_RESPONSES_KEYS).values():
-        reading.block(each, "this runs in a local workspace, not a hosted container, so it cannot take effect.")
+    for extra in settings.extras(_RESPONSES_KEYS).values():
+        reading.block(extra, "this runs in a local workspace, not a hosted container, so it cannot take effect.")
     return ResponsesRunner(**{key: os.path.expandvars(settings[key].text() or "") or None for key in _RESPONSES_KEYS})
 
 
@@ -104,10 +104,10 @@ def read_models(node: Node, reading: Reading) -> dict[str, Any]:
 
 
 def read_permissions(node: Node, reading: Reading) -> dict[str, list[str]]:
-    for key, each in node.extras(("allow", "deny")).items():
-        reading.block(each, f"{key} is not a kind of permission. Use allow or deny.")
+    for key, extra in node.extras(("allow", "deny")).items():
+        reading.block(extra, f"{key} is not a kind of permission. Use allow or deny.")
     return {
-        kind: [rule for each in node[kind].items() for rule in _rules(each, kind, reading)]
+        kind: [rule for item in node[kind].items() for rule in _rules(item, kind, reading)]
         for kind in ("allow", "deny")
     }
 

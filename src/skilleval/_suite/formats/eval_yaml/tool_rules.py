@@ -11,7 +11,7 @@ _KEYS = ("match", "prompt", "prompt_file", "patterns", "input_filters", "env_che
 
 def read_tool_rules(node: Node, reading: Reading) -> list[ToolRule]:
     """`node` is the list under inputs.tools."""
-    return [rule for each in node.items() if (rule := _rule(each, reading))]
+    return [rule for item in node.items() if (rule := _rule(item, reading))]
 
 
 def _rule(node: Node, reading: Reading) -> ToolRule | None:
@@ -24,8 +24,8 @@ def _rule(node: Node, reading: Reading) -> ToolRule | None:
         ToolRule,
         node["patterns"].texts(),
         input_filters=node["input_filters"].texts(),
-        env_checks={name: _wanted(each, reading) for name, each in node["env_checks"].fields().items()},
-        case_overrides={question: _answer(each) for question, each in node["case_overrides"].fields().items()},
+        env_checks={name: _wanted(check, reading) for name, check in node["env_checks"].fields().items()},
+        case_overrides={question: _answer(answer) for question, answer in node["case_overrides"].fields().items()},
         match=(node["match"].text() or "").strip(),
         prompt="\n\n".join(text.strip() for text in (node["prompt"].text(), from_file) if text),
     )
@@ -44,5 +44,5 @@ def _answer(node: Node) -> str:
 
 def _only(node: Node, known: tuple[str, ...], reading: Reading) -> None:
     """To pass over part of a rule could let through a call that it was meant to stop."""
-    for each in node.extras(known).values():
-        reading.block(each, f"unknown key, so this rule cannot be kept as written. Use one of: {', '.join(known)}.")
+    for extra in node.extras(known).values():
+        reading.block(extra, f"unknown key, so this rule cannot be kept as written. Use one of: {', '.join(known)}.")

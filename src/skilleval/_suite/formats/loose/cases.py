@@ -44,18 +44,20 @@ def read_case(
     slips = _refuse_slips(fields)
     fields.scalar(*keys.ID)
     prompt = fields.text(*keys.PROMPT) or ""
-    inputs = fields.use("input").mapping() if any(each.is_mapping for each in fields.present("input").values()) else {}
+    inputs = (
+        fields.use("input").mapping() if any(field.is_mapping for field in fields.present("input").values()) else {}
+    )
     if not prompt and isinstance(inputs.get("prompt"), str):
         prompt = inputs["prompt"]
     if not prompt and not inputs and not slips.intersection(keys.PROMPT):
         asked = next(iter(fields.present(*keys.PROMPT).values()), node["prompt"])
         asked.required_text("Say what the agent is asked.")
     checks = Checks(is_validators=entry.is_validators)
-    for name, each in fields.present().items():
-        if name in keys.CHECKS and not isinstance(each.value.data, bool):
+    for name, field in fields.present().items():
+        if name in keys.CHECKS and not isinstance(field.value.data, bool):
             checks.add(name, fields.use(name))
-            if any(item.is_mapping for item in each_of(each)):
-                annotations[name] = each.plain()
+            if any(item.is_mapping for item in each_of(field)):
+                annotations[name] = field.plain()
     reference = _reference(fields, checks)
     files = Fixtures(folders).read(fields, prompt)
     should_trigger = _flag(entry, fields, skills)
@@ -71,16 +73,16 @@ def read_case(
     if skills.catalogue:
         should_trigger = None
         tags += expected_skills(fields)
-    tags += [_tag(each) for each in each_of(fields.use("tags")) if is_scalar(each)]
+    tags += [_tag(tag) for tag in each_of(fields.use("tags")) if is_scalar(tag)]
     seconds = fields.scalar("timeout_seconds")
     if seconds is None and entry.is_validators:
         seconds = fields.apply("timeout").get("timeout")
     timeout = seconds.number(least=0) if seconds else None
-    annotations |= {name: each.plain() for name, each in fields.present(*keys.FIXTURES, *keys.EXPECTED_SKILL).items()}
-    for key, each in fields.unused().items():
-        annotations[key] = each.plain()
+    annotations |= {name: field.plain() for name, field in fields.present(*keys.FIXTURES, *keys.EXPECTED_SKILL).items()}
+    for key, field in fields.unused().items():
+        annotations[key] = field.plain()
         if not fields.is_applied(key):
-            keys.report_if_it_matters(key, each)
+            keys.report_if_it_matters(key, field)
     return node.build(
         Case,
         case_id,
@@ -103,16 +105,16 @@ def _tag(node: Node) -> str:
 
 def _refuse_slips(fields: Fields) -> set[str]:
     meant = set()
-    for key, each in fields.unused().items():
+    for key, field in fields.unused().items():
         if (name := keys.slip_for(key)) and not fields.has(name):
-            each.complain(f'unknown key. Did you mean "{name}"?')
+            field.complain(f'unknown key. Did you mean "{name}"?')
             meant.add(name)
     return meant
 
 
 def _reference(fields: Fields, checks: Checks) -> str | None:
     for name, node in fields.present(*keys.REFERENCE).items():
-        is_sentences = node.is_list and all(isinstance(each.value.data, str) for each in node.items())
+        is_sentences = node.is_list and all(isinstance(item.value.data, str) for item in node.items())
         has_checks = node.is_mapping and any(spelled(key) in keys.CHECKS for key in node.value.data)
         if name.startswith("expected") and (is_sentences or has_checks):
             checks.add("expectations", fields.use(name))
@@ -144,6 +146,6 @@ def _flag(entry: Entry, fields: Fields, skills: SuiteSkills) -> bool | None:
             continue
         if not node.is_set or (is_scalar(node) and _tag(node).lower() == "none"):
             flags.add(False)
-        elif any(is_scalar(each) and _tag(each) in skills.own_names for each in each_of(node)):
+        elif any(is_scalar(item) and _tag(item) in skills.own_names for item in each_of(node)):
             flags.update([] if alternative_skills(fields) else [True])
     return next(iter(flags), None)

@@ -47,13 +47,13 @@ class Checks:
 
     def add(self, name: str, node: Node) -> None:
         """Reads the value of the key `name`, which is one of keys.CHECKS."""
-        for each in each_of(node):
-            if each.is_list:
-                self.add(name, each)
-            elif each.is_mapping:
-                self._add_object(name, each)
-            elif (text := each.text() or "").strip():
-                self._add_text(name, text, each)
+        for item in each_of(node):
+            if item.is_list:
+                self.add(name, item)
+            elif item.is_mapping:
+                self._add_object(name, item)
+            elif (text := item.text() or "").strip():
+                self._add_text(name, text, item)
 
     def _add_text(self, name: str, text: str, node: Node) -> None:
         if name in (*keys.CONTAINS, *keys.LACKS):
@@ -81,11 +81,11 @@ class Checks:
         kind = spelled(fields.text(*_TYPE) or "")
         negated = _is_negated(fields)
         if self._add_operands(fields, kind, label, absent=negated or name in (*keys.FORBIDDEN, *keys.LACKS)):
-            for key, each in _details(fields).items():
-                each.leave_out(f'"{key}" has no effect on this check. It is kept in the annotations.')
+            for key, detail in _details(fields).items():
+                detail.leave_out(f'"{key}" has no effect on this check. It is kept in the annotations.')
             return
         # Whatever else the object says may be part of the check, so the grader sees it.
-        details = [f"{key}: {_as_text(each)}" for key, each in _details(fields).items()]
+        details = [f"{key}: {_as_text(detail)}" for key, detail in _details(fields).items()]
         if kind and (details or not label or _SEARCH.fullmatch(kind)):
             details.insert(0, f"type: {kind}")
         sentence = f"{label} ({'; '.join(details)})" if label and details else label or "; ".join(details)
@@ -100,12 +100,12 @@ class Checks:
 
     def _add_named(self, name: str, node: Node) -> None:
         """{"tone": "Is polite", "must_not": ["Swears"]}"""
-        for key, each in node.fields().items():
-            if spelled(key) in keys.CHECKS and not isinstance(each.value.data, bool):
+        for key, member in node.fields().items():
+            if spelled(key) in keys.CHECKS and not isinstance(member.value.data, bool):
                 is_neutral = spelled(key) in keys.SENTENCES
-                self.add(name if is_neutral else spelled(key), each)
+                self.add(name if is_neutral else spelled(key), member)
             elif not keys.is_remark(key):
-                self.sentences += [f"{_opening(name)}{key}: {_as_text(item)}" for item in each_of(each)]
+                self.sentences += [f"{_opening(name)}{key}: {_as_text(item)}" for item in each_of(member)]
 
     def _add_operands(self, fields: Fields, kind: str, label: str | None, *, absent: bool) -> bool:
         """Makes a judge if the object says exactly what to look for, and where."""
@@ -143,9 +143,9 @@ class Checks:
         if re.search("regex|match|pattern", kind) or (not kind and operand[0] in _PATTERN):
             patterns = texts
         elif operand[0] in _PATTERN:
-            patterns = [_literal_or_pattern(each) for each in texts]
+            patterns = [_literal_or_pattern(text) for text in texts]
         elif search["noun"] == "any":
-            patterns = [re.escape(each) for each in texts]
+            patterns = [re.escape(text) for text in texts]
         else:
             self._add_judge(node, judges.Contains, *texts, **options)
             return True
@@ -161,9 +161,9 @@ def _opening(name: str) -> str:
 def _operand(fields: Fields, wanted: tuple[str, ...]) -> tuple[str, list[str]] | None:
     for name, node in fields.present(*wanted).items():
         items = each_of(node)
-        if items and all(is_scalar(each) and not isinstance(each.value.data, bool) for each in items):
+        if items and all(is_scalar(item) and not isinstance(item.value.data, bool) for item in items):
             # Empty text is found everywhere, so it would make a check that cannot fail.
-            texts = [text for each in items if (text := each.text())]
+            texts = [text for item in items if (text := item.text())]
             return (name, texts) if texts else None
     return None
 
@@ -194,7 +194,9 @@ def _ignores_case(fields: Fields, verb: str) -> bool:
 
 def _details(fields: Fields) -> dict[str, Node]:
     unused = fields.unused().items()
-    return {k: each for k, each in unused if is_filled(each) and spelled(k) not in _REMARKS and not keys.is_remark(k)}
+    return {
+        k: member for k, member in unused if is_filled(member) and spelled(k) not in _REMARKS and not keys.is_remark(k)
+    }
 
 
 def _literal_or_pattern(text: str) -> str:

@@ -69,7 +69,7 @@ def entries(document: Node) -> list[Entry]:
 
 def case_lists(node: Node) -> dict[str, Node]:
     """The keys of a mapping that hold cases."""
-    return {name: each for name, each in Fields(node).present().items() if _holds_cases(name, each)}
+    return {name: field for name, field in Fields(node).present().items() if _holds_cases(name, field)}
 
 
 def _holds_cases(name: str, node: Node) -> bool:
@@ -82,7 +82,7 @@ def _holds_cases(name: str, node: Node) -> bool:
     if node.is_mapping and case_lists(node):
         return True
     inside = node.items() if node.is_list else node.fields().values()
-    return any(_has_prompt(each) or _group_lists(each) for each in inside) or (name == "evaluations" and not inside)
+    return any(_has_prompt(item) or _group_lists(item) for item in inside) or (name == "evaluations" and not inside)
 
 
 def _group_lists(node: Node) -> bool:
@@ -91,36 +91,36 @@ def _group_lists(node: Node) -> bool:
 
 def _within(node: Node, flag: bool | None, skill: str | None, around: tuple[Node, ...]) -> Iterator[Entry]:
     if lists := case_lists(node):
-        for name, each in lists.items():
+        for name, listed in lists.items():
             # "negative_cases" with checks of their own may be cases of bad input, which should still trigger.
             said = True if _POSITIVE.fullmatch(name) else False if _NEGATIVE.fullmatch(name) else flag
-            is_vague = name.startswith(("positive", "negative")) and _has_checks(each)
-            yield from _within(each, flag if is_vague else said, skill, (*around, node))
+            is_vague = name.startswith(("positive", "negative")) and _has_checks(listed)
+            yield from _within(listed, flag if is_vague else said, skill, (*around, node))
         return
     members: Sequence[tuple[str | None, Node]] = []
     if node.is_list:
-        members = [(None, each) for each in node.items()]
+        members = [(None, item) for item in node.items()]
     elif around:
-        members = [(key, each) for key, each in node.fields().items() if not keys.is_remark(key)]
-    for key, each in members:
-        if _group_lists(each):
-            yield from _within(each, flag, Fields(each).text(*keys.SKILL) or skill, around)
-        elif each.is_list and key is not None:
-            yield from _within(each, flag, skill, around)
-        elif is_filled(each) and not (each.is_mapping and all(map(keys.is_remark, each.value.data))):
-            yield Entry(each, flag, skill, key, around)
+        members = [(key, member) for key, member in node.fields().items() if not keys.is_remark(key)]
+    for key, member in members:
+        if _group_lists(member):
+            yield from _within(member, flag, Fields(member).text(*keys.SKILL) or skill, around)
+        elif member.is_list and key is not None:
+            yield from _within(member, flag, skill, around)
+        elif is_filled(member) and not (member.is_mapping and all(map(keys.is_remark, member.value.data))):
+            yield Entry(member, flag, skill, key, around)
 
 
 def _has_checks(node: Node) -> bool:
-    return node.is_list and any(Fields(each).has(*keys.CHECKS, *keys.REFERENCE) for each in node.items())
+    return node.is_list and any(Fields(item).has(*keys.CHECKS, *keys.REFERENCE) for item in node.items())
 
 
 def _has_prompt(node: Node) -> bool:
     if not node.is_mapping:
         return False
     return any(
-        isinstance(each.data, str) and (spelled(key) in keys.PROMPT or keys.slip_for(key) in keys.PROMPT)
-        for key, each in node.value.data.items()
+        isinstance(value.data, str) and (spelled(key) in keys.PROMPT or keys.slip_for(key) in keys.PROMPT)
+        for key, value in node.value.data.items()
     )
 
 
@@ -160,9 +160,9 @@ def look_like_cases(found: Sequence[Entry], path: Path) -> bool:
     """Whether these are things to ask an agent, and not results, a catalogue or some other data."""
     fields = [entry.fields for entry in found]
     is_named = is_named_like_evals(path)
-    if not found or all(each.has(*keys.RESULTS) for each in fields):
+    if not found or all(entry.has(*keys.RESULTS) for entry in fields):
         return False
-    is_telling = any(each.has(*_TELLING) for each in fields)
+    is_telling = any(entry.has(*_TELLING) for entry in fields)
     if not any(entry.has_prompt for entry in found):
         # Cases that lack their prompts are still claimed, so that the error can say so.
         names_skill = any(Fields(holder).has(*keys.SKILL) for holder in found[0].around)
@@ -170,11 +170,11 @@ def look_like_cases(found: Sequence[Entry], path: Path) -> bool:
     is_telling = is_telling or any(map(_is_in_telling_list, found))
     if is_telling and not _RECORD_NAME.search(spelled(path.stem)):
         return True
-    if any(each.has("output", "response", "score", "result") for each in fields):
+    if any(entry.has("output", "response", "score", "result") for entry in fields):
         return is_named and is_telling
     if all(entry.should_trigger is not None and entry.node.is_mapping for entry in found):
         return True
-    is_bare = all(each.has("prompt") and keys.KNOWN.issuperset(each.present()) for each in fields)
+    is_bare = all(entry.has("prompt") and keys.KNOWN.issuperset(entry.present()) for entry in fields)
     return is_named or is_telling or is_bare or path.parent.name.lower() in EVAL_FOLDERS
 
 

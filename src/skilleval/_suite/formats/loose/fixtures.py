@@ -33,13 +33,13 @@ class Fixtures:
 
     def read(self, fields: Fields, prompt: str) -> dict[str, Path | bytes]:
         for name in fields.present(*keys.FILES):
-            for each in each_of(fields.use(name)):
-                self._add(each)
+            for item in each_of(fields.use(name)):
+                self._add(item)
         for name, node in fields.present(*keys.FIXTURES).items():
             # These keys may hold a label, such as "empty", in place of a path.
             if all(map(self._is_path, each_of(node))):
-                for each in each_of(fields.use(name)):
-                    self._add_workspace(each) if name == "workspace" else self._add(each)
+                for item in each_of(fields.use(name)):
+                    self._add_workspace(item) if name == "workspace" else self._add(item)
         named = {source: source for source in self._unplaced if not isinstance(source, MatchedPath)}
         sources = [named.get(source, source) for source in dict.fromkeys(self._unplaced)]
         for target, source in zip(_targets(sources, prompt), sources, strict=True):
@@ -82,7 +82,7 @@ class Fixtures:
         for folder in self._folders:
             with suppress(ValueError, OSError, RecursionError):
                 if found := glob.glob(str(local_path(pattern)), root_dir=folder):  # noqa: PTH207
-                    return [MatchedPath(os.path.normpath(folder / each)) for each in sorted(found)]
+                    return [MatchedPath(os.path.normpath(folder / match)) for match in sorted(found)]
         return []
 
     def _add_object(self, node: Node) -> None:
@@ -104,8 +104,8 @@ class Fixtures:
         elif content is not None or target:
             node.complain('this file has no name or no source. Give it a "path".')
         else:
-            for name, each in node.fields().items():
-                self._place(each, name, self._source_or_content(name, each))
+            for name, field in node.fields().items():
+                self._place(field, name, self._source_or_content(name, field))
 
     def _source_or_content(self, name: str, node: Node) -> Path | bytes:
         """{"menu.csv": "files/menu.csv"} names a file, and {"menu.csv": "oolong,3"} is one."""
@@ -119,7 +119,7 @@ class Fixtures:
     def _add_workspace(self, node: Node) -> None:
         folder = self._source(node.text() or "")
         try:
-            children = sorted(each for each in folder.iterdir() if each.name not in CLUTTER)
+            children = sorted(entry for entry in folder.iterdir() if entry.name not in CLUTTER)
         except (OSError, ValueError):
             self._unplaced.append(folder)
             return

@@ -100,8 +100,8 @@ def slip_for(key: str) -> str | None:
     name = spelled(key)
     if name in KNOWN or is_remark(key) or name == "file":
         return None
-    alike = [each for each in _GUARDED if abs(len(each) - len(name)) <= 2 and each.count("_") >= name.count("_")]
-    shuffled = next((each for each in alike if sorted(each) == sorted(name)), None)
+    alike = [known for known in _GUARDED if abs(len(known) - len(name)) <= 2 and known.count("_") >= name.count("_")]
+    shuffled = next((known for known in alike if sorted(known) == sorted(name)), None)
     return shuffled or nearest(name, alike, cutoff=0.86)
 
 
@@ -164,7 +164,7 @@ def is_filled(node: Node) -> bool:
 
 def each_of(node: Node) -> list[Node]:
     """The items of a list, or a lone value as one."""
-    return [each for each in (node.items() if node.is_list else [node]) if is_filled(each)]
+    return [item for item in (node.items() if node.is_list else [node]) if is_filled(item)]
 
 
 def report_if_it_matters(key: str, node: Node) -> bool:

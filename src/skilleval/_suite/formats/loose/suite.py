@@ -67,7 +67,7 @@ def read_suite(document: Node, found: Sequence[Entry]) -> Config | None:
             own_names, catalogue=mentioned, installed=_distinct([*mentioned, *_names_under(other_skills)])
         )
 
-    holders = {id(node.value): node for each in found for node in each.around}
+    holders = {id(node.value): node for located in found for node in located.around}
     inherited = {key: dict(_shared_annotations(node)) for key, node in holders.items()}
     built = []
     for entry, case_id in zip(found, case_ids(found), strict=True):
@@ -124,7 +124,7 @@ def _distinct(names: Sequence[str | None]) -> list[str]:
 
 
 def is_draft(annotations: Mapping[str, Any]) -> bool:
-    return any(spelled(key) == "status" and str(each).strip().lower() == "draft" for key, each in annotations.items())
+    return any(spelled(key) == "status" and str(value).strip().lower() == "draft" for key, value in annotations.items())
 
 
 def _shared_annotations(holder: Node) -> Iterator[tuple[str, Any]]:
@@ -133,7 +133,7 @@ def _shared_annotations(holder: Node) -> Iterator[tuple[str, Any]]:
     for key, node in holder.fields().items():
         if spelled(key) in lists:
             continue
-        if node.is_list and any(Entry(each).has_prompt for each in node.items()):
+        if node.is_list and any(Entry(item).has_prompt for item in node.items()):
             node.leave_out('these look like cases, but are not run. To run them, move them into the list of "evals".')
         elif keys.report_if_it_matters(key, node):
             yield key, node.plain()
@@ -141,15 +141,15 @@ def _shared_annotations(holder: Node) -> Iterator[tuple[str, Any]]:
 
 def case_ids(found: Sequence[Entry]) -> list[str]:
     """The ids as written. A case with none takes its name, if that is unique, or else its position."""
-    written = [(each.fields.text(*keys.ID) or each.name or "").strip() for each in found]
+    written = [(entry.fields.text(*keys.ID) or entry.name or "").strip() for entry in found]
     # Each list may count from 1 again.
-    homes = [each.node.key.rpartition("[")[0] for each in found]
-    lists = Counter(each for each, _ in set(zip(written, homes, strict=True)))
+    homes = [entry.node.key.rpartition("[")[0] for entry in found]
+    lists = Counter(case_id for case_id, _ in set(zip(written, homes, strict=True)))
     ids = [
-        f"{entry.skill or home}-{each}" if each and lists[each] > 1 else each
-        for entry, each, home in zip(found, written, homes, strict=True)
+        f"{entry.skill or home}-{case_id}" if case_id and lists[case_id] > 1 else case_id
+        for entry, case_id, home in zip(found, written, homes, strict=True)
     ]
-    names = [(each.fields.text("name", "eval_name") or "").strip() for each in found]
+    names = [(entry.fields.text("name", "eval_name") or "").strip() for entry in found]
     uses, taken = Counter(names), set(ids)
     for position, name in enumerate(names):
         if not ids[position]:

@@ -35,7 +35,7 @@ def read(document: Node) -> Config | None:
         document["skilleval"].complain(f"this skilleval reads version {VERSION}. {fix}")
     elif fits(document, file_schema()):
         cases, drafts = (
-            unique_cases((each, read_case(each)) for each in document[key].items()) for key in ("cases", "drafts")
+            unique_cases((item, read_case(item)) for item in document[key].items()) for key in ("cases", "drafts")
         )
         skill = enclosing_skill(document.path)
         dataset = document.build(Dataset, cases, drafts=drafts) or Dataset(drafts=drafts)
@@ -63,7 +63,7 @@ def fits(document: Node, schema: Mapping[str, Any]) -> bool:
             for key in node.fields().keys() - known.keys():
                 node[key].complain(f"unknown key. {suggest(key, known)}")
         elif error.validator == "enum" and isinstance(error.validator_value, list):
-            choices = [each for each in error.validator_value if isinstance(each, str)]
+            choices = [kind for kind in error.validator_value if isinstance(kind, str)]
             node.complain(f'"{error.instance!s:.60}" is not known here. {suggest(str(error.instance), choices)}')
         elif not node.is_set:
             node.complain("has no value. Give it one, or remove it.")

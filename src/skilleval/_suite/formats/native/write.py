@@ -85,9 +85,9 @@ def to_data(value: Any, file_data: Callable[[Path], Any]) -> Any:
     if isinstance(value, Condition):
         return value.expression
     if isinstance(value, Mapping):
-        return {key: to_data(each, file_data) for key, each in value.items()}
+        return {key: to_data(item, file_data) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [to_data(each, file_data) for each in value]
+        return [to_data(item, file_data) for item in value]
     if callable(value) and type(value) not in judge_types().values():
         raise ConfigError(
             f'"{as_judge(value).name}" is a Python object, which a file cannot hold. Put it in the Config\'s judges, '
@@ -95,6 +95,6 @@ def to_data(value: Any, file_data: Callable[[Path], Any]) -> Any:
         )
     if attrs.has(type(value)) and type(value).__module__.startswith("skilleval."):
         known = attrs.fields_dict(type(value))
-        fields = {known[name].alias: to_data(each, file_data) for name, each in changed_fields(value).items()}
+        fields = {known[name].alias: to_data(setting, file_data) for name, setting in changed_fields(value).items()}
         return {"type": type(value).__name__, **fields} if isinstance(value, BaseJudge) else fields
     return value
