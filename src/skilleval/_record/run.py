@@ -173,7 +173,7 @@ class Run(Reported):
     @property
     def cost_is_partial(self) -> bool:
         """Whether `cost_usd` has a figure that leaves something out, such as a trial that was cut off."""
-        return self.cost_usd is not None and bool(cost_gaps(self.trials, self.info.notes))
+        return self.cost_usd is not None and has_cost_gaps(self)
 
     @property
     def cost_is_estimate(self) -> bool:
@@ -282,6 +282,11 @@ class Run(Reported):
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.tally}>"
+
+
+def has_cost_gaps(run: Run) -> bool:
+    """Whether some of the run's spending is unknown. Unlike `cost_is_partial`, it is also true when all of it is."""
+    return bool(cost_gaps(run.trials, run.info.notes))
 
 
 def describe_reuse(run: Run) -> str:

@@ -11,10 +11,9 @@ from skilleval._core.data import Shape
 from skilleval._core.display import Reported
 from skilleval._core.events import known_sum
 from skilleval._core.wording import pluralize
-from skilleval._record.costs import cost_gaps
 from skilleval._record.exposure import TASK_LEFT_OUT
 from skilleval._record.gate import Gate, gate_of
-from skilleval._record.run import Run
+from skilleval._record.run import Run, has_cost_gaps
 from skilleval._record.shared.notes import upload_notes
 from skilleval._suite.dataset import NOT_APPLIED
 
@@ -62,7 +61,7 @@ class RunSet(Reported):
     def cost_is_partial(self) -> bool:
         """Whether `cost_usd` has a figure that leaves something out, such as a suite whose agent reports no cost."""
         ran = (run for name, run in self.runs.items() if name not in self.skipped)
-        return self.cost_usd is not None and any(cost_gaps(run.trials, run.info.notes) for run in ran)
+        return self.cost_usd is not None and any(map(has_cost_gaps, ran))
 
     @property
     def cost_is_estimate(self) -> bool:

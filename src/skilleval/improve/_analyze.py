@@ -49,12 +49,14 @@ class Analysis(Reported):
     Attributes:
         config: The config. It has no cases yet.
         summary: The model's account of what matters, and of where `judges.Command` would help.
+        cost_is_partial: Whether `cost_usd` has a figure that leaves something out, such as an answer with no cost.
         cost_is_estimate: Whether some of `cost_usd` was worked out from list prices.
         cost_usd: What the model's work cost, if that is known.
     """
 
     config: Config
     summary: str
+    cost_is_partial: bool = False
     cost_is_estimate: bool = False
     cost_usd: float | None
     _data: Mapping[str, Any]
@@ -176,7 +178,8 @@ async def analyze(
         config=config,
         summary=summary,
         cost_usd=author.cost_usd,
-        cost_is_estimate=any(usage.cost_is_estimate for usage in author.usages),
+        cost_is_partial=author.cost_is_partial,
+        cost_is_estimate=author.cost_is_estimate,
         data=data,
         author=author.name,
     )

@@ -53,6 +53,7 @@ class Generation(Reported):
         findings: What `Dataset.lint` says about the kept cases, such as personal data, or a check for a fact that is in
             the case's own prompt.
         path: The file of drafts. None if nothing was saved.
+        cost_is_partial: Whether `cost_usd` has a figure that leaves something out, such as an answer with no cost.
         cost_is_estimate: Whether some of `cost_usd` was worked out from list prices.
         cost_usd: What the model's work cost, if that is known.
     """
@@ -61,6 +62,7 @@ class Generation(Reported):
     rejected: tuple[str, ...]
     findings: tuple[Finding, ...]
     path: Path | None
+    cost_is_partial: bool = False
     cost_is_estimate: bool = False
     cost_usd: float | None
 
@@ -149,7 +151,8 @@ async def generate(
         findings=findings,
         path=saved,
         cost_usd=author.cost_usd,
-        cost_is_estimate=any(usage.cost_is_estimate for usage in author.usages),
+        cost_is_partial=author.cost_is_partial,
+        cost_is_estimate=author.cost_is_estimate,
     )
 
 

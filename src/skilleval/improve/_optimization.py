@@ -65,6 +65,7 @@ class Optimization(Reported):
         comparison: The two runs behind that test.
         history: The history that holds the attempts.
         cost_usd: The cost of the agent, the judges and the proposing model, over the whole job.
+        cost_is_partial: Whether `cost_usd` has a figure that leaves something out, such as an answer with no cost.
         cost_is_estimate: Whether some of `cost_usd` was worked out from list prices.
         stop_reason: Why the job is unfinished, if it is.
         notes: Anything else that a reader should know.
@@ -81,6 +82,7 @@ class Optimization(Reported):
     comparison: Comparison | None
     history: History
     cost_usd: float | None
+    cost_is_partial: bool = False
     cost_is_estimate: bool = False
     stop_reason: str | None
     notes: tuple[str, ...]

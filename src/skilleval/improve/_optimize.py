@@ -25,7 +25,7 @@ from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval._record.attempt_index import withdraw_attempts
 from skilleval._record.review import Review
-from skilleval._record.run import Run
+from skilleval._record.run import Run, has_cost_gaps
 from skilleval._runner.plan.judge_models import AnyModel
 from skilleval._runner.runner import Runner, options_of
 from skilleval._runner.schedule.open_run import checked_run_id, new_run_id
@@ -199,6 +199,7 @@ class Search:
             self._notes.append(f"{pluralize(errors, 'trial')} could not be measured and do not count.")
         if self.runner.max_cost_usd is not None and any(usage.cost_usd is None for usage in self.proposer.usages):
             warn(f"{self.proposer.name} reports no cost, so max_cost_usd could not count the proposals.")
+        has_unknown_cost = self.proposer.has_unknown_cost or any(map(has_cost_gaps, self._runs))
         return Optimization(
             target=self.subject.target,
             improved=bool(texts),
@@ -210,8 +211,8 @@ class Search:
             comparison=comparison,
             history=self.history,
             cost_usd=self._spent,
-            cost_is_estimate=any(usage.cost_is_estimate for usage in self.proposer.usages)
-            or any(run.cost_is_estimate for run in self._runs),
+            cost_is_partial=self._spent is not None and has_unknown_cost,
+            cost_is_estimate=self.proposer.cost_is_estimate or any(run.cost_is_estimate for run in self._runs),
             stop_reason=stop_reason,
             notes=tuple(self._notes),
             run_id=self.run_id,

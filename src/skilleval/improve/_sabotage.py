@@ -22,7 +22,7 @@ from skilleval._io.progress import announce
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread
 from skilleval._parsing.reading import read_text
-from skilleval._record.run import Run
+from skilleval._record.run import Run, has_cost_gaps
 from skilleval._runner.comparing import run_matrix
 from skilleval._runner.runner import Cases, Runner
 from skilleval._runner.schedule.open_run import new_run_id
@@ -97,14 +97,23 @@ class Sabotage(Reported):
         return tuple(mutant for mutant in self.mutants if not mutant.is_noticed)
 
     @property
+    def _runs(self) -> tuple[Run, ...]:
+        return (*self.intact, *(mutant.run for mutant in self.mutants))
+
+    @property
+    def cost_is_partial(self) -> bool:
+        """Whether `cost_usd` has a figure that leaves something out, such as a trial that was cut off."""
+        return self.cost_usd is not None and any(map(has_cost_gaps, self._runs))
+
+    @property
     def cost_is_estimate(self) -> bool:
         """Whether some of `cost_usd` was worked out from list prices."""
-        return any(run.cost_is_estimate for run in (*self.intact, *(mutant.run for mutant in self.mutants)))
+        return any(run.cost_is_estimate for run in self._runs)
 
     @property
     def cost_usd(self) -> float | None:
         """What all the runs are known to have cost."""
-        return known_sum(run.cost_usd for run in (*self.intact, *(mutant.run for mutant in self.mutants)))
+        return known_sum(run.cost_usd for run in self._runs)
 
     @property
     def verdict_line(self) -> str:

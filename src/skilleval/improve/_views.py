@@ -79,7 +79,7 @@ def _tone(mutant: Mutant) -> Tone:
 
 
 def _spent(result: Sabotage | Optimization | Analysis | Generation) -> str:
-    cost = say.dollars(result.cost_usd, is_estimate=result.cost_is_estimate)
+    cost = say.dollars(result.cost_usd, is_partial=result.cost_is_partial, is_estimate=result.cost_is_estimate)
     return "" if result.cost_usd is None else f"It cost {cost}."
 
 

@@ -71,10 +71,24 @@ class Writer:
         self._model, self._answers = model, answers
         self.name = model_name(model)
         self.usages: list[Usage] = []
+        self._was_cut_off = False
 
     @property
     def cost_usd(self) -> float | None:
         return known_sum(usage.cost_usd for usage in self.usages)
+
+    @property
+    def cost_is_estimate(self) -> bool:
+        return any(usage.cost_is_estimate for usage in self.usages)
+
+    @property
+    def has_unknown_cost(self) -> bool:
+        """Whether an answer came with no cost, or a request ran out of time."""
+        return self._was_cut_off or any(usage.cost_usd is None for usage in self.usages)
+
+    @property
+    def cost_is_partial(self) -> bool:
+        return self.cost_usd is not None and self.has_unknown_cost
 
     async def ask(self, question: str, schema: Mapping[str, Any], read: Callable[[Any], _T], scope: str = "") -> _T:
         """`read` raises ValueError to get another try. Raises Unusable, or whatever the model does."""
@@ -89,6 +103,7 @@ class Writer:
                 self.usages.append(reply.usage)
                 is_answered = True
                 return reply
+            self._was_cut_off = True
             raise SkillEvalError(f"{self.name} gave no answer in {_TIMEOUT} s.")
 
         request = Request([Turn("user", question)], system=_SYSTEM, schema=schema)
