@@ -16,7 +16,7 @@ from skilleval._record.journal import Effect, Effects
 from skilleval._record.manifest import Manifest
 from skilleval._record.trial import Trial
 from skilleval._record.wire import EVENT_TYPES, FORMAT
-from skilleval._runner.schedule.reuse import KeptScores
+from skilleval._runner.schedule.stored_work import KeptScores
 from skilleval._runner.schedule.suite_hooks import StoredRules
 from tests.record.data_schema import data_schema
 

@@ -8,7 +8,7 @@ import pytest
 
 import skilleval as se
 from skilleval import events, stats
-from skilleval._record.store import Store
+from skilleval._record.recorder import Recorder
 from tests.compare.builders import has_a
 from tests.support import agent_that, cases, make_skill
 
@@ -104,7 +104,7 @@ def test_the_cost_ceiling_leaves_it_unfinished_and_a_resume_stops_at_the_same_ro
 
 def test_it_resumes_from_the_record_as_it_stood_before_any_write_of_run_json(monkeypatch):
     """A copy of the folder stands for a kill at that moment. The last copies have one arm cut to size."""
-    copies, write = [], Store._changed_info
+    copies, write = [], Recorder._changed_info
 
     def copy_then_write(store, **changes):
         copies.append(shutil.copytree("eval/runs", f"killed-{len(copies)}"))
@@ -115,7 +115,7 @@ def test_it_resumes_from_the_record_as_it_stood_before_any_write_of_run_json(mon
             copies.append(shutil.copytree("eval/runs", f"killed-{len(copies)}"))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "_changed_info", copy_then_write)
+        patch.setattr(Recorder, "_changed_info", copy_then_write)
         runner(concurrency=1, on_event=copy_after_a_round).compare_sync(stop_early=True, run_id="tea")
 
     assert len(copies) >= 6

@@ -10,7 +10,7 @@ from typing import TypeVar
 from attrs import evolve, frozen
 
 from skilleval._compare.checks import checks_by_trial
-from skilleval._compare.shared import Arm, measured, scores_of
+from skilleval._compare.overlap import Arm, measured, scores_of
 from skilleval._core.attempt import MEASURED
 from skilleval._core.data import Serializable
 from skilleval._core.score import TRIGGER, fraction

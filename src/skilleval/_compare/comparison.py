@@ -13,11 +13,11 @@ from attrs import evolve, field, frozen
 from skilleval._compare import changes, gaps, sentences, stopping
 from skilleval._compare.advice import advise
 from skilleval._compare.changes import CaseChange, Change, JudgeChange, Triggering
-from skilleval._compare.exposure import exposure_notes, task_notes
+from skilleval._compare.exposure_notes import exposure_notes, task_notes
 from skilleval._compare.gaps import Gap
+from skilleval._compare.overlap import Arm, Overlap, WhyLeftOut, mean_score, measured, overlap_of
 from skilleval._compare.pairwise import Pairwise
-from skilleval._compare.reuse import reuse_notes
-from skilleval._compare.shared import Arm, Shared, WhyLeftOut, mean_score, measured, shared_by
+from skilleval._compare.reuse_notes import reuse_notes
 from skilleval._compare.skipped import Skipped, skipped_scores
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, check_awaited
@@ -54,7 +54,7 @@ class Comparison(Reported):
     candidate: Run
     difference: Difference = field(converter=with_agreeing_intervals)
     pairwise: Pairwise | None = None
-    _shared: Shared
+    _shared: Overlap
     _family: int = 1
     """How many comparisons the p-values are corrected for."""
 
@@ -372,7 +372,7 @@ def compare(baseline: Run | StrPath, candidate: Run | StrPath) -> Comparison:
         SkillEvalError: A run is damaged.
     """
     old, new = as_run(baseline, "baseline"), as_run(candidate, "candidate")
-    shared = shared_by([old, new])
+    shared = overlap_of([old, new])
     difference = stopping.difference_of(shared.arms[0], shared.arms[1], stopping.max_rounds_of(old, new), ALPHA)
     return Comparison(baseline=old, candidate=new, difference=difference, shared=shared)
 

@@ -7,8 +7,8 @@ from itertools import count
 from typing import NamedTuple
 
 from skilleval._compare import sentences
+from skilleval._compare.overlap import Arm, Overlap, measured
 from skilleval._compare.pairwise import Pairwise
-from skilleval._compare.shared import Arm, Shared, measured
 from skilleval._core.attempt import MEASURED
 from skilleval._core.score import TRIGGER, scored_only
 from skilleval._core.wording import format_list, pluralize
@@ -34,7 +34,7 @@ def unfinished(runs: Mapping[str, Run]) -> Iterator[Gap]:
         yield Gap(reason, "Resume it with the same run_id before you decide: not all the trials have run.")
 
 
-def errors(runs: Mapping[str, Run], shared: Shared, trigger_arm: Arm) -> Iterator[Gap]:
+def errors(runs: Mapping[str, Run], shared: Overlap, trigger_arm: Arm) -> Iterator[Gap]:
     """The errors that no `max_error_rate` allows, on the cases whose score or triggering is compared."""
     lost = [case_id for case_id, why in shared.left_out.items() if why == "not measured"]
     reasons: list[str] = []
@@ -69,7 +69,7 @@ def _rerun(broken: list[Trial]) -> str:
     )
 
 
-def changed_judges(baseline: Run, candidate: Run, shared: Shared) -> Iterator[Gap]:
+def changed_judges(baseline: Run, candidate: Run, shared: Overlap) -> Iterator[Gap]:
     scores = (item for trial in candidate.trials for item in scored_only(trial.scores).items())
     failing = {judge_of(name, score) for name, score in scores if score.value is False}
     in_baseline = {name for trial in baseline.trials for name in by_judge(trial.scores)}

@@ -12,9 +12,9 @@ from attrs import evolve, field, frozen
 from skilleval._compare import sentences
 from skilleval._compare.changes import mean_per_trial
 from skilleval._compare.comparison import ALPHA, Comparison, compare
-from skilleval._compare.exposure import task_notes
-from skilleval._compare.reuse import notes_on_reuse
-from skilleval._compare.shared import Arm, mean_score, scores_of, shared_by
+from skilleval._compare.exposure_notes import task_notes
+from skilleval._compare.overlap import Arm, mean_score, overlap_of, scores_of
+from skilleval._compare.reuse_notes import notes_on_reuse
 from skilleval._core.data import Serializable, Shape
 from skilleval._core.display import Reported
 from skilleval._core.errors import ConfigError, suggest
@@ -190,7 +190,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
     labels = _labels(cells)
     # A cell that measured nothing, such as a model that does not exist, must not empty the others' scores.
     scored = [position for position, run in enumerate(runs) if run.tally.mean is not None]
-    shared = shared_by([runs[position] for position in scored] or runs)
+    shared = overlap_of([runs[position] for position in scored] or runs)
     arms: dict[int, Arm] = dict(zip(scored, shared.arms, strict=False))
     comparisons = [None, *_corrected([compare(runs[0], run) for run in runs[1:]])]
     plain = [

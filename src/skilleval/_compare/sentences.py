@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from attrs import evolve
 
+from skilleval._compare.overlap import Overlap, WhyLeftOut
 from skilleval._compare.pairwise import Pairwise
-from skilleval._compare.shared import Shared, WhyLeftOut
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.costs import is_agent_cost_partial, lacks_agent_cost
 from skilleval._record.identity import agent_difference
@@ -70,7 +70,7 @@ def unfinished(runs: Mapping[str, Run]) -> Iterator[str]:
             yield f"The {role} run is unfinished: {done:,} of {pluralize(record_of(run).planned, 'trial')} are done."
 
 
-def one_sided_scores(shared: Shared) -> Iterator[str]:
+def one_sided_scores(shared: Overlap) -> Iterator[str]:
     """A judge may leave a key out of its dict, and so the two runs may be scored on different keys."""
     old, new = (
         {name for trials in arm.values() for trial in trials for name, score in trial.scores.items() if score.part_of}
@@ -92,7 +92,7 @@ def recorded(baseline: Run, candidate: Run) -> Iterator[str]:
         yield f"Also not scored: {format_list(names[_MOST_RECORDED:])}."
 
 
-def not_shared(shared: Shared) -> Iterator[str]:
+def not_shared(shared: Overlap) -> Iterator[str]:
     for why, words in _LEFT_OUT.items():
         if ids := [case_id for case_id, reason in shared.left_out.items() if reason == why]:
             yield f"{pluralize(len(ids), 'case')} left out of the scores ({words}): {format_list(ids)}."

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
-from skilleval._compare.shared import Arm, measured
+from skilleval._compare.overlap import Arm, measured
 from skilleval._core.score import Score, fraction
 from skilleval._record.reward import Reward, trial_score
 from skilleval._record.trial import Trial, evolve_trial, was_judged

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from skilleval._compare.changes import trigger_arms
-from skilleval._compare.shared import Arm, scores_of, shared_by
+from skilleval._compare.overlap import Arm, overlap_of, scores_of
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval.stats import Difference, compare_scores
@@ -35,7 +35,7 @@ def is_settled(baseline: Run, candidate: Run, rounds: int, alpha: float) -> bool
     max_rounds = max_rounds_of(baseline, candidate) or rounds
     score, trigger = (
         last_look(_by_round(old, rounds), _by_round(new, rounds), max_rounds, alpha) if new else None
-        for old, new in (shared_by([baseline, candidate]).arms, trigger_arms(baseline, candidate))
+        for old, new in (overlap_of([baseline, candidate]).arms, trigger_arms(baseline, candidate))
     )
     looks = [look for look in (score, trigger) if look]
     if any(look.has_crossed and look.total < 0 for look in looks):

@@ -190,3 +190,8 @@ class SuiteInfo:
     """Key -> the parts of a judge's fingerprint. None in the runs of 0.1.0."""
     ran_with: Mapping[str, str] | None = None
     """For a rescore: `settings`, with those on the agent's side as they were when it ran."""
+
+
+def original_id(info: RunInfo) -> str:
+    """The id of the run whose agent did a run's work. For a rescore, that is the run that was rescored."""
+    return info.rescored_from or info.id

@@ -14,9 +14,9 @@ from skilleval._io.files import StrPath
 from skilleval._io.remote import RemoteFolder, is_url
 from skilleval._record import manifest, wire
 from skilleval._record.info import RunInfo
+from skilleval._record.recorder import is_being_written
 from skilleval._record.shared.download import CLAIM, INCOMPLETE, UPLOADING, StoredRun, continues, run_names
 from skilleval._record.shared.heartbeat import LIVE, Beat
-from skilleval._record.store import is_being_written
 from skilleval._record.summary import RunState, RunSummary, summary_of
 
 _MARKS_OF_A_RUN = ("run.json", "suite.json", manifest.NAME, UPLOADING)

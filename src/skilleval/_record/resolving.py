@@ -8,20 +8,22 @@ from typing import Any
 from skilleval._core.errors import ConfigError
 from skilleval._io.json_data import to_jsonable
 from skilleval._record import manifest
+from skilleval._record.recorder import Recorder
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
-from skilleval._record.store import Store
 from skilleval._record.uncertain import UncertainCall
 
 
 def resolve(run: Run, call: UncertainCall, happened: bool, result: Any) -> None:
-    store = Store(run.path.parent, run.path.name, Redactor.of(os.environ.items()))
+    recorder = Recorder(run.path.parent, run.path.name, Redactor.of(os.environ.items()))
     try:
-        if not isinstance(call, UncertainCall) or all(effect.id != call._id for effect in store.journal.effects):
+        if not isinstance(call, UncertainCall) or all(effect.id != call._id for effect in recorder.journal.effects):
             raise ConfigError(f'{call!r:.80} is not a call of the run "{run.id}". Give one of run.uncertain.')
-        store.journal.settle(call._id, "confirmed" if happened else "failed", to_jsonable(result) if happened else None)
-        store.write_effects()
+        recorder.journal.settle(
+            call._id, "confirmed" if happened else "failed", to_jsonable(result) if happened else None
+        )
+        recorder.write_effects()
         if listed := manifest.read(run.path):
-            manifest.write(run.path, {**listed, **store.folder.entries})
+            manifest.write(run.path, {**listed, **recorder.folder.entries})
     finally:
-        store.release()
+        recorder.release()

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from skilleval._compare.history import History, Iteration, reader_of
-from skilleval._compare.shared import shared_by
+from skilleval._compare.overlap import overlap_of
 from skilleval._compare.versions.cases import CaseChanges, changes_of
 from skilleval._core.errors import SkillEvalError
 from skilleval._core.wording import format_list
@@ -42,7 +42,7 @@ class Versions(NamedTuple):
 
     def _suite_changes(self) -> Iterator[str]:
         for (_, old), (version, new) in pairwise(self.runs.items()):
-            shared = shared_by([old, new])
+            shared = overlap_of([old, new])
             if shared.unshared_judges or {"not in both", "changed"} & {*shared.left_out.values()}:
                 yield version
 

@@ -14,14 +14,14 @@ from skilleval._record import manifest, wire
 from skilleval._record.attempt_index import read_index
 from skilleval._record.info import RunInfo
 from skilleval._record.listing import runs_in_store
+from skilleval._record.recorder import private_folder
 from skilleval._record.run import Run
 from skilleval._record.shared.download import StoredRun, continues
-from skilleval._record.store import private_folder
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
-from skilleval._runner.schedule.indexing import changed_named_files
-from skilleval._runner.schedule.reuse import is_same_work
-from skilleval._runner.schedule.sharing import copy_run
+from skilleval._runner.schedule.reuse.indexing import changed_named_files
+from skilleval._runner.schedule.shared_runs import copy_run
+from skilleval._runner.schedule.stored_work import is_same_work
 
 
 class GreenRuns:

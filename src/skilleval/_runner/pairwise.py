@@ -17,10 +17,10 @@ from skilleval._io.scratch import open_scratch_dir
 from skilleval._io.sync import in_own_task, in_thread, map_limited
 from skilleval._record import manifest
 from skilleval._record.journal import Journal
+from skilleval._record.recorder import private_folder
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.store import private_folder
 from skilleval._record.trial import Trial, key_of, location_of, require_outputs
 from skilleval._runner.grading import JUDGE_TIMEOUT, JudgeCalls
 from skilleval._runner.plan.judge_models import JudgeModels

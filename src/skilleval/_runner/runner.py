@@ -24,7 +24,7 @@ from skilleval._io.files import StrPath
 from skilleval._io.sync import in_thread, sync_method
 from skilleval._record import wire
 from skilleval._record.gate import Gate, expecting_failure
-from skilleval._record.info import RunInfo
+from skilleval._record.info import RunInfo, original_id
 from skilleval._record.run import Run
 from skilleval._runner import comparing
 from skilleval._runner.execute.executor import Executor, local_executor
@@ -44,9 +44,8 @@ from skilleval._runner.schedule.estimate import Estimate, estimate_new_runs
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id, new_run_id, record_folders
 from skilleval._runner.schedule.options import RunnerKeywords, RunOptions
 from skilleval._runner.schedule.progress import OnEvent
-from skilleval._runner.schedule.reuse import original_id
 from skilleval._runner.schedule.scheduler import Scheduler
-from skilleval._runner.schedule.sharing import fetch_to_resume
+from skilleval._runner.schedule.shared_runs import fetch_to_resume
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import subset
 from skilleval.backends._base import AnyBackend, Backend
@@ -358,7 +357,7 @@ class Runner:
             make_rescore_plan, self.config, source, backend, self._judge_models(), self._sandbox(self.config)
         )
         plan = await self._with_images(plan, self.config)
-        run_id = f"{original_id(source)}-rescored-{os.urandom(4).hex()}"
+        run_id = f"{original_id(source.info)}-rescored-{os.urandom(4).hex()}"
         (rescored,) = await self._schedule([OpenRun(plan, run_id, source.info.trials_per_case)], None)
         return rescored
 

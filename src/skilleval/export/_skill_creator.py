@@ -14,7 +14,7 @@ from attrs import frozen
 from skilleval._compare import gradings
 from skilleval._compare.checks import checks_by_trial
 from skilleval._compare.comparison import Comparison, shared_trials
-from skilleval._compare.shared import measured
+from skilleval._compare.overlap import measured
 from skilleval._core.errors import ConfigError, SkillEvalError, check_awaited, warn
 from skilleval._core.paths import absolute
 from skilleval._core.score import Check

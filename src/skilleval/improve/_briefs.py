@@ -15,7 +15,7 @@ from skilleval._record.run import Run
 from skilleval._suite.config import Config
 from skilleval.export._atif_reader import read_trace
 from skilleval.improve._proposal import trial_story
-from skilleval.judges._evidence import Exhibit, fenced
+from skilleval.judges._evidence.framing import Exhibit, fenced
 
 Trace: TypeAlias = Run | StrPath
 

@@ -13,7 +13,7 @@ from skilleval._core.wording import format_list
 from skilleval._io.files import replace_file
 from skilleval._io.json_data import json_bytes
 from skilleval._io.sync import in_thread
-from skilleval._record.store import private_folder
+from skilleval._record.recorder import private_folder
 from skilleval.improve._writer import Answers
 
 

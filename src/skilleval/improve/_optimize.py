@@ -29,7 +29,7 @@ from skilleval._record.run import Run, has_cost_gaps
 from skilleval._runner.plan.judge_models import AnyModel
 from skilleval._runner.runner import Runner, options_of
 from skilleval._runner.schedule.open_run import checked_run_id, new_run_id
-from skilleval._runner.schedule.sharing import try_upload
+from skilleval._runner.schedule.shared_runs import try_upload
 from skilleval.improve._inspecting import usual_model, with_answers_hidden
 from skilleval.improve._job import Job, open_job
 from skilleval.improve._optimization import Attempt, Optimization
@@ -38,7 +38,7 @@ from skilleval.improve._pasting import Giveaways
 from skilleval.improve._proposal import question, remarks, shortfalls
 from skilleval.improve._subject import Subject, Target, Texts, diff_of, subject_of
 from skilleval.improve._writer import Unusable, Writer, writer
-from skilleval.judges._evidence import Exhibit
+from skilleval.judges._evidence.framing import Exhibit
 from skilleval.stats import Difference
 
 _ROUNDING = 1e-9

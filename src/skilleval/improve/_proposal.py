@@ -14,7 +14,7 @@ from skilleval._record.trial import Trial
 from skilleval.improve._outcomes import outcome
 from skilleval.improve._reading import MOST_CHARACTERS, listed
 from skilleval.improve._subject import Subject, Texts
-from skilleval.judges._evidence import Exhibit, fenced
+from skilleval.judges._evidence.framing import Exhibit, fenced
 
 _MOST_TRIALS = 12
 _MOST_EVIDENCE = 40_000

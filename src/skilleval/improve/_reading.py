@@ -14,7 +14,7 @@ from skilleval._io.files import StrPath
 from skilleval._io.text import decode, text_or_bytes
 from skilleval._io.truncation import fair_share
 from skilleval.improve._skill_text import SKILL_FILE
-from skilleval.judges._evidence import Exhibit, fenced
+from skilleval.judges._evidence.framing import Exhibit, fenced
 
 MOST_CHARACTERS = 120_000
 

@@ -23,9 +23,9 @@ from skilleval.judges._asking import consensus
 from skilleval.judges._base import ModelUse
 from skilleval.judges._context import Context
 from skilleval.judges._conversation import CANNOT_TELL, SYSTEM, WHEN_YOU_CANNOT_TELL, Verdicts
-from skilleval.judges._parts import PicturePart, TextPart
+from skilleval.judges._evidence.parts import PicturePart, TextPart
+from skilleval.judges._evidence.showing import Showing
 from skilleval.judges._rubric import Rubric, as_absolute_paths
-from skilleval.judges._showing import Showing
 from skilleval.models._json_reply import fitting, json_in
 
 _VERDICT_FILE = "output/score.json"

@@ -13,9 +13,9 @@ from skilleval._core.score import Score
 from skilleval.judges._base import BaseJudge, ModelUse
 from skilleval.judges._context import Context
 from skilleval.judges._conversation import Question, Verdicts, consult
-from skilleval.judges._evidence import BUDGET
-from skilleval.judges._parts import Part
-from skilleval.judges._showing import Showing
+from skilleval.judges._evidence.framing import BUDGET
+from skilleval.judges._evidence.parts import Part
+from skilleval.judges._evidence.showing import Showing
 from skilleval.models._json_reply import closed_object
 
 

@@ -15,9 +15,9 @@ from skilleval._core.errors import TransientError, UnavailableError
 from skilleval._core.events import ToolCall
 from skilleval._io.sync import in_thread
 from skilleval.judges._context import Context
-from skilleval.judges._fetching import FETCH_SCHEMA, MOST_ROUNDS, TOOLS, Fetcher, calls_in
-from skilleval.judges._parts import Part
-from skilleval.judges._showing import Showing
+from skilleval.judges._evidence.fetching import FETCH_SCHEMA, MOST_ROUNDS, TOOLS, Fetcher, calls_in
+from skilleval.judges._evidence.parts import Part
+from skilleval.judges._evidence.showing import Showing
 from skilleval.models._images import ImagesTooLarge
 from skilleval.models._json_reply import answer_in, ask_again, closed_object, json_in, unusable
 

@@ -13,9 +13,9 @@ from skilleval._io.sync import in_thread
 from skilleval.judges._asking import ModelJudge
 from skilleval.judges._context import Context
 from skilleval.judges._conversation import Question, Verdicts, consult
-from skilleval.judges._evidence import briefing
-from skilleval.judges._gathering import all_parts, long_briefing_parts
-from skilleval.judges._showing import Showing
+from skilleval.judges._evidence.framing import briefing
+from skilleval.judges._evidence.gathering import all_parts, long_briefing_parts
+from skilleval.judges._evidence.showing import Showing
 from skilleval.models._json_reply import closed_object
 
 AGREES_WITH_REFERENCE = "The result agrees in substance with the reference for a good answer."

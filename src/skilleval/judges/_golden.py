@@ -33,7 +33,7 @@ from skilleval.judges import _searched
 from skilleval.judges._base import BaseJudge, ModelUse
 from skilleval.judges._content import parse_json
 from skilleval.judges._context import Context
-from skilleval.judges._evidence import Exhibit
+from skilleval.judges._evidence.framing import Exhibit
 from skilleval.judges._file_names import file_names, unwritten
 from skilleval.judges._reference import judge_against_reference
 from skilleval.judges._unseen import undecided

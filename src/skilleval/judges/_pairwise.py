@@ -9,12 +9,12 @@ from skilleval._core.errors import SkillEvalError
 from skilleval._io.sync import in_thread
 from skilleval.judges._context import Context
 from skilleval.judges._conversation import Question, Verdicts, consult
-from skilleval.judges._evidence import briefing
-from skilleval.judges._gathering import input_parts, long_briefing_parts, output_parts
-from skilleval.judges._parts import Part
+from skilleval.judges._evidence.framing import briefing
+from skilleval.judges._evidence.gathering import input_parts, long_briefing_parts, output_parts
+from skilleval.judges._evidence.parts import Part
+from skilleval.judges._evidence.showing import Showing
 from skilleval.judges._prompt_template import fill
 from skilleval.judges._rubric import Rubric
-from skilleval.judges._showing import Showing
 from skilleval.models._json_reply import closed_object
 
 Winner: TypeAlias = Literal["candidate", "baseline", "tie"]

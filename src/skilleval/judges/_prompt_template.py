@@ -20,9 +20,9 @@ from skilleval._core.wording import format_list
 from skilleval._documents import is_document
 from skilleval._io.jinja import compile_template, sandbox
 from skilleval.judges._context import Context
-from skilleval.judges._file_parts import file_text, stored_file
-from skilleval.judges._gathering import call_parts, omitted_files, output_parts, recorded_text
-from skilleval.judges._parts import Part, TextPart, Unavailable, text_part
+from skilleval.judges._evidence.file_parts import file_text, stored_file
+from skilleval.judges._evidence.gathering import call_parts, omitted_files, output_parts, recorded_text
+from skilleval.judges._evidence.parts import Part, TextPart, Unavailable, text_part
 
 if TYPE_CHECKING:
     from jinja2 import nodes

@@ -6,10 +6,10 @@ from skilleval._core.score import Score
 from skilleval._io.sync import in_thread
 from skilleval.judges._asking import Scale, ask_for_score
 from skilleval.judges._context import Context
-from skilleval.judges._evidence import BUDGET, Exhibit, briefing
-from skilleval.judges._gathering import input_parts, long_briefing_parts
-from skilleval.judges._parts import text_part
-from skilleval.judges._showing import Showing
+from skilleval.judges._evidence.framing import BUDGET, Exhibit, briefing
+from skilleval.judges._evidence.gathering import input_parts, long_briefing_parts
+from skilleval.judges._evidence.parts import text_part
+from skilleval.judges._evidence.showing import Showing
 
 _HOW_TO_COMPARE = """\
 The reference is one good answer, and wording and layout may differ from it. The work passes if it has the \

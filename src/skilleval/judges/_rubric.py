@@ -17,11 +17,11 @@ from skilleval._io.files import StrPath, display_path, source_files
 from skilleval._io.sync import in_thread
 from skilleval.judges._asking import ModelJudge, Scale, ask_for_score
 from skilleval.judges._context import Context
-from skilleval.judges._evidence import briefing
-from skilleval.judges._gathering import all_parts, input_parts, long_briefing_parts, output_parts
-from skilleval.judges._parts import Part, PicturePart
+from skilleval.judges._evidence.framing import briefing
+from skilleval.judges._evidence.gathering import all_parts, input_parts, long_briefing_parts, output_parts
+from skilleval.judges._evidence.parts import Part, PicturePart
+from skilleval.judges._evidence.showing import Showing
 from skilleval.judges._prompt_template import Filled, fill, template_problems
-from skilleval.judges._showing import Showing
 
 
 def as_absolute_paths(paths: StrPath | Iterable[StrPath]) -> tuple[Path, ...]:

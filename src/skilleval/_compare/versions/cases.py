@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from skilleval._compare.changes import CaseChange, case_changes, trigger_arms
-from skilleval._compare.shared import WhyLeftOut, measured, shared_by
+from skilleval._compare.overlap import WhyLeftOut, measured, overlap_of
 from skilleval._compare.versions.measurements import origin_of
 from skilleval._compare.versions.reader import Reader
 from skilleval._compare.versions.stored import BaselineInfo
@@ -42,7 +42,7 @@ def changes_of(reader: Reader, version: str) -> CaseChanges:
     run, baseline = reader.scores(version), reader.baseline(version)
     if run is None or baseline is None:
         return CaseChanges()
-    shared = shared_by([baseline.run, run])
+    shared = overlap_of([baseline.run, run])
     old, new = trigger_arms(baseline.run, run)
     both = [case_id for case_id in new if measured(old[case_id]) and measured(new[case_id])]
     triggers = case_changes(*({case_id: arm[case_id] for case_id in both} for arm in (old, new)))

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from skilleval._compare.changes import trigger_arms
+from skilleval._compare.overlap import overlap_of
 from skilleval._compare.sentences import answering_models
-from skilleval._compare.shared import shared_by
 from skilleval._compare.versions.stored import BaselineInfo
 from skilleval._core.wording import format_list
 from skilleval._record.identity import BY_CASE, agent_change, agent_difference
+from skilleval._record.info import original_id
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._record.trial import Trial
@@ -43,7 +44,7 @@ class Fit(NamedTuple):
 
 
 def fit(baseline: Run, run: Run) -> Fit:
-    shared = shared_by([baseline, run])
+    shared = overlap_of([baseline, run])
     cases = len({*shared.arms[0], *trigger_arms(baseline, run)[0]})
     is_alike = other_conditions(baseline, run) is None
     return Fit(cases > 0, is_alike, cases, -len(shared.unshared_judges), baseline.state == "finished")
@@ -102,7 +103,7 @@ def other_conditions(old: Run, new: Run) -> str | None:
 
 def origin_of(run: Run, trial: Trial) -> tuple[str, str]:
     """The run whose agent did a trial's work, and the case. Reuse and a rescore keep both, but reuse may renumber."""
-    return trial.reused_from or run.info.rescored_from or run.id, trial.case_id
+    return trial.reused_from or original_id(run.info), trial.case_id
 
 
 def shares_attempts(one: Run, other: Run) -> bool:

@@ -9,8 +9,8 @@ from attrs import frozen
 
 from skilleval._compare.comparison import ALPHA, Comparison, compare, decisive_skips, shared_trials
 from skilleval._compare.gaps import too_few_trials
+from skilleval._compare.overlap import measured, overlap_of
 from skilleval._compare.sentences import verdict_line
-from skilleval._compare.shared import measured, shared_by
 from skilleval._compare.stopping import difference_of, max_rounds_of
 from skilleval._compare.versions import stored
 from skilleval._compare.versions.evals import pass_rate
@@ -181,7 +181,7 @@ def _worse_elsewhere(comparison: Comparison, measurements: Sequence[Measurement]
     rounds: dict[str, int | None] = {}
     for measurement in measurements if comparison.left_out else ():
         if other_conditions(measurement.run, run) is None:
-            old, new = shared_by([measurement.run, run]).arms
+            old, new = overlap_of([measurement.run, run]).arms
             for case_id in old.keys() - compared.keys():
                 before[case_id], after[case_id] = old[case_id], new[case_id]
                 rounds[case_id] = max_rounds_of(measurement.run, run)
@@ -201,7 +201,7 @@ def _changed_judges(comparison: Comparison) -> Sequence[str]:
     """The judges that keep stored trials from counting. Those of skill-creator's gradings cannot be asked again."""
     if not comparison.baseline.info.revision:
         return ()
-    return shared_by([comparison.baseline, comparison.candidate]).unshared_judges
+    return overlap_of([comparison.baseline, comparison.candidate]).unshared_judges
 
 
 def _cut_short(comparison: Comparison, source: BaselineInfo, best: str) -> str:

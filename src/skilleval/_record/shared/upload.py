@@ -17,12 +17,12 @@ from skilleval._record import manifest, wire
 from skilleval._record.attempt_index import INDEX_FILE
 from skilleval._record.info import RunInfo
 from skilleval._record.manifest import Manifest
+from skilleval._record.recorder import Recorder
 from skilleval._record.redaction import Redactor
 from skilleval._record.review import FEEDBACK
 from skilleval._record.shared.claim import Claim
 from skilleval._record.shared.download import CLAIM, StoredRun, continues, is_inside, places_for, staged_name
 from skilleval._record.shared.notes import set_upload_note
-from skilleval._record.store import Store
 
 
 def upload(folder: Path, store: RemoteFolder, *, replaces_all: bool = False, stop: Event | None = None) -> StoredRun:
@@ -34,7 +34,7 @@ def upload(folder: Path, store: RemoteFolder, *, replaces_all: bool = False, sto
         replaces_all: Whether to send also the files that the store seems to have, and to replace its feedback.
         stop: Once this is set, no more files are sent.
     """
-    lock = Store(folder.parent, folder.name, Redactor.of(os.environ.items()))
+    lock = Recorder(folder.parent, folder.name, Redactor.of(os.environ.items()))
     try:
         # Written first, in case this process is killed.
         set_upload_note(folder, str(store), _failure(store, "The upload was cut off."))

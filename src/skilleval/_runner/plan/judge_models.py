@@ -20,7 +20,7 @@ from skilleval.backends._programs.base import Program
 from skilleval.backends._programs.claude_code.backend import ClaudeCode
 from skilleval.backends._registry import installed_program
 from skilleval.judges._base import BaseJudge, FunctionJudge, Requirements, is_scored, requirements_of
-from skilleval.judges._evidence import EVIDENCE_VERSION
+from skilleval.judges._evidence.framing import EVIDENCE_VERSION
 from skilleval.judges._verifier import Verifier
 from skilleval.models import Anthropic
 from skilleval.models._http import at_same_provider, model_secrets

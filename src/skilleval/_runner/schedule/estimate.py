@@ -19,11 +19,11 @@ from skilleval._record.named_scores import by_judge
 from skilleval._record.run import Run
 from skilleval._runner.job import Job
 from skilleval._runner.plan.plan import Plan
-from skilleval._runner.schedule.earlier_runs import EarlierRuns, earlier_runs
-from skilleval._runner.schedule.indexing import attempt_ids, planned_index
 from skilleval._runner.schedule.open_run import OpenRun
-from skilleval._runner.schedule.picking import Picked, Wants, pick_attempts
-from skilleval._runner.schedule.reuse import PAID_USES
+from skilleval._runner.schedule.reuse.earlier_runs import EarlierRuns, earlier_runs
+from skilleval._runner.schedule.reuse.indexing import attempt_ids, planned_index
+from skilleval._runner.schedule.reuse.picking import Picked, Wants, pick_attempts
+from skilleval._runner.schedule.stored_work import PAID_USES
 
 _NEWEST_PRICES = 30
 """How many prices of one thing are averaged."""
@@ -83,7 +83,7 @@ def reuse_and_estimate(
     with earlier_runs(runs_dir, store if max_age else None, without={run.id for run in runs}) as earlier:
         all_picked = pick_attempts(all_wants, earlier, max_age, taken)
         for run, picked in zip(runs, all_picked, strict=True):
-            run.store.add_note(*earlier.notes)
+            run.recorder.add_note(*earlier.notes)
             run.take(picked)
     return [_estimate_of(*pair, earlier) for pair in zip(all_wants, all_picked, strict=True)]
 

@@ -26,30 +26,30 @@ from skilleval._record.attempt_index import INDEX_FILE, AttemptId, AttemptIndex
 from skilleval._record.attempts import attempt_name, read_attempt, stored_outputs
 from skilleval._record.costs import ESTIMATED_RETRY, UNPRICED_RETRY
 from skilleval._record.folder import Transaction
-from skilleval._record.info import RunInfo
+from skilleval._record.info import RunInfo, original_id
 from skilleval._record.inputs import SHARED_FILE, SharedInputs, changed_error, private_path, store_inputs, stored_path
 from skilleval._record.named_scores import by_judge
+from skilleval._record.recorder import Recorder
 from skilleval._record.redaction import Redactor
 from skilleval._record.run import Run
-from skilleval._record.store import Store
 from skilleval._record.trial import Trial
 from skilleval._runner.job import Job, JobSpec, Setup
 from skilleval._runner.plan.harbor import tested_skill_files
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
-from skilleval._runner.schedule import reuse
+from skilleval._runner.schedule import stored_work
 from skilleval._runner.schedule.changing_data import record_changing_data
-from skilleval._runner.schedule.copying import copy_picks
-from skilleval._runner.schedule.indexing import attempt_ids, planned_index, resumed_index, write_index
 from skilleval._runner.schedule.origin import find_origin
-from skilleval._runner.schedule.picking import Picked, Wants
+from skilleval._runner.schedule.reuse.copying import copy_picks
+from skilleval._runner.schedule.reuse.indexing import attempt_ids, planned_index, resumed_index, write_index
+from skilleval._runner.schedule.reuse.picking import Picked, Wants
 from skilleval.backends._base import secrets_of
 
 
 class OpenRun:
     """A run that is being written: its plan, its locked record and the jobs that remain. Its methods block."""
 
-    store: Store
+    recorder: Recorder
     index: AttemptIndex | None
     """What the run says of its agent's side. None where 0.1.0 did some of the work."""
     _copies: Mapping[Path | bytes, Path]
@@ -71,42 +71,45 @@ class OpenRun:
         """The stored run that is its baseline. It reuses none of that run's attempts."""
         self.setup = plan.setup
         """The plan's setup, with what has become known since the run started."""
-        self.stored = reuse.StoredWork()
+        self.stored = stored_work.StoredWork()
         self._retry_errors = retry_errors
 
     def open(self, runs_dir: Path, payload: Mapping[str, Any], shared: RemoteFolder | None) -> None:
         """Locks the record, and makes it or resumes it. `shared` is where it will be uploaded."""
         plan = self.plan
         if plan.source is not None:
-            self.stored = reuse.rescore(plan.source, plan, runs_dir)
-        self.store = Store(runs_dir, self.id, _redactor(plan, shared))
+            self.stored = stored_work.rescore(plan.source, plan, runs_dir)
+        self.recorder = Recorder(runs_dir, self.id, _redactor(plan, shared))
         try:
-            existing, self.index = self.store.existing(), planned_index(plan)
+            existing, self.index = self.recorder.existing(), planned_index(plan)
             if existing is None:
-                self.store.create(self._info(payload), plan.suite, self._fill)
+                self.recorder.create(self._info(payload), plan.suite, self._fill)
             else:
-                self.stored = reuse.resume(self.store, existing, plan, self.trials, retry_errors=self._retry_errors)
-                self._store_inputs(self.store.folder.transaction())
-                self.index = resumed_index(self.store, self.index)
-            self.store.add_note(*plan.warnings, *plan.notes)
-            _ = self.store.journal  # read here, off the loop
+                self.stored = stored_work.resume(
+                    self.recorder, existing, plan, self.trials, retry_errors=self._retry_errors
+                )
+                self._store_inputs(self.recorder.folder.transaction())
+                self.index = resumed_index(self.recorder, self.index)
+            self.recorder.add_note(*plan.warnings, *plan.notes)
+            _ = self.recorder.journal  # read here, off the loop
         except BaseException:
-            self.store.release()
+            self.recorder.release()
             raise
         self._copies = {
-            source: stored_path(self.store.folder.path, f"inputs/{name}") for source, name in plan.inputs.names.items()
+            source: stored_path(self.recorder.folder.path, f"inputs/{name}")
+            for source, name in plan.inputs.names.items()
         }
         self.setup = self._recorded_setup(record_folders(runs_dir, shared))
 
     def close(self, stop_reason: str | None, notes: Sequence[str] = ()) -> None:
         try:
-            self.store.add_note(*notes)
-            record_changing_data(self.plan, self.store)
+            self.recorder.add_note(*notes)
+            record_changing_data(self.plan, self.recorder)
             if self.index is not None:
-                write_index(self.store, self.index, self.plan)
-            self.store.close(stop_reason)
+                write_index(self.recorder, self.index, self.plan)
+            self.recorder.close(stop_reason)
         finally:
-            self.store.release()
+            self.recorder.release()
 
     @property
     def planned(self) -> int:
@@ -121,18 +124,18 @@ class OpenRun:
         """The jobs of one round that still lack a result."""
         for spec in self.plan.job_specs if index <= self.trials else ():
             job = Job(self.setup, self._recorded_spec(spec), index)
-            is_done = all((case_id, index) in self.store.trials for case_id in spec.case_keys)
+            is_done = all((case_id, index) in self.recorder.trials for case_id in spec.case_keys)
             if not is_done and (self.runs_agent or attempt_name(job.key) in self.stored.files):
                 yield job
 
     def has_finished_round(self, index: int) -> bool:
-        trials = [self.store.trials.get((case_id, index)) for case_id in self.plan.cases]
+        trials = [self.recorder.trials.get((case_id, index)) for case_id in self.plan.cases]
         return all(trial is not None and trial.ending != "unavailable" for trial in trials)
 
     def has_work_after(self, index: int) -> bool:
         """Whether a later round has a result, or has made a call that was paid for or had side effects."""
         return any(
-            (case_id, later) in self.store.trials or self.store.journal.of_trial(planned.info.trial_key(later))
+            (case_id, later) in self.recorder.trials or self.recorder.journal.of_trial(planned.info.trial_key(later))
             for later in range(index + 1, self.trials + 1)
             for case_id, planned in self.plan.cases.items()
         )
@@ -142,7 +145,7 @@ class OpenRun:
         for later in range(index + 1, self.trials + 1):
             for job in self.jobs(later):
                 self.discard(job)
-        self.store.set_trials_per_case(index)
+        self.recorder.set_trials_per_case(index)
         self.trials = index
 
     def stored_attempts(self, job: Job) -> list[Attempt]:
@@ -155,21 +158,21 @@ class OpenRun:
 
     def wants(self) -> Wants:
         """The jobs that have no result yet."""
-        journal, fresh, begun = self.store.journal, list[Job](), list[Job]()
+        journal, fresh, begun = self.recorder.journal, list[Job](), list[Job]()
         for index in range(1, self.trials + 1):
             for job in self.jobs(index):
-                has_attempt = any(attempt_name(key) in self.store.folder.entries for key in job.keys.values())
+                has_attempt = any(attempt_name(key) in self.recorder.folder.entries for key in job.keys.values())
                 (begun if has_attempt or journal.of_trial(job.key) else fresh).append(job)
         return Wants(self.plan, self.index, fresh, [(job, self.stored_attempts(job)) for job in begun], self.stored)
 
     def attempt_ids(self) -> set[AttemptId]:
         """The attempts that it has, and those of its stored baseline."""
-        return attempt_ids(self.store.as_run()) | (attempt_ids(self.compared_with) if self.compared_with else set())
+        return attempt_ids(self.recorder.as_run()) | (attempt_ids(self.compared_with) if self.compared_with else set())
 
     def take(self, picked: Picked) -> None:
         """Copies the attempts that were picked for it into its record."""
-        self.store.add_note(*picked.notes)
-        copy_picks(self.store, self.plan, picked.picks)
+        self.recorder.add_note(*picked.notes)
+        copy_picks(self.recorder, self.plan, picked.picks)
         if picked.picks:
             scores = {(case_id, pick.job.index): kept for pick in picked.picks for case_id, kept in pick.scores.items()}
             endings = self.stored.endings or MEASURED
@@ -186,7 +189,9 @@ class OpenRun:
     def outputs(self, attempt: Attempt) -> Outputs:
         """What a stored attempt produced. Its files are read only when a judge asks for them."""
         planned = self.plan.cases[attempt.case_id]
-        return stored_outputs(self.store.folder.path, planned.info, attempt, self.setup.collector.outputs, planned.case)
+        return stored_outputs(
+            self.recorder.folder.path, planned.info, attempt, self.setup.collector.outputs, planned.case
+        )
 
     def save(self, trial: Trial) -> Trial:
         """Marks a trial as done, unless what it was judged by is no longer what was planned."""
@@ -194,22 +199,22 @@ class OpenRun:
         for path, digest in planned.sources.items():
             if hasher.content(path) != digest:
                 raise UnavailableError(f"{display_path(path)} changed during the run. Undo that, or start a new run.")
-        return self.store.save(planned.info, trial)
+        return self.recorder.save(planned.info, trial)
 
     def discard(self, job: Job) -> float | None:
         """Removes what an earlier try of the job left, so that the agent can run again. Gives what that try cost."""
-        effects = self.store.journal.of_trial(job.key)
+        effects = self.recorder.journal.of_trial(job.key)
         # The built-in agent gets its paid answers back from the journal, and counts them again then.
         is_replayed = any(effect.scope.startswith(AGENT_SCOPE) and effect.kind == "model" for effect in effects)
         attempts = [] if is_replayed else [attempt for attempt in self._read_attempts(job) if not attempt.reused_from]
         cost = known_sum(attempt.usage.cost_usd for attempt in attempts)
         if any(attempt.cost_is_partial for attempt in attempts):
-            self.store.add_note(UNPRICED_RETRY)
+            self.recorder.add_note(UNPRICED_RETRY)
         if any(attempt.usage.cost_is_estimate for attempt in attempts):
-            self.store.add_note(ESTIMATED_RETRY)
-        self.store.add_other_cost(cost)
+            self.recorder.add_note(ESTIMATED_RETRY)
+        self.recorder.add_other_cost(cost)
         for case_id in job.keys:
-            self.store.discard(self.plan.cases[case_id].info, job.index, keep_attempt=False)
+            self.recorder.discard(self.plan.cases[case_id].info, job.index, keep_attempt=False)
         return cost
 
     def _fill(self, writer: Transaction) -> None:
@@ -217,7 +222,7 @@ class OpenRun:
         for name, path in self.stored.files.items():
             writer.copy(name, path)
         for name, path in self.stored.private_files.items():
-            copy_file(path, private_path(self.store.folder.path, name))
+            copy_file(path, private_path(self.recorder.folder.path, name))
         plan = self.plan
         skill_files = plan.setup.skill.files if plan.setup.skill else tested_skill_files(plan.job_specs)
         if skill_files and plan.skill is not None:
@@ -231,13 +236,13 @@ class OpenRun:
 
     def _store_inputs(self, writer: Transaction) -> None:
         inputs = self.plan.inputs
-        store_inputs(writer, self.store.folder.path, {name: source for source, name in inputs.names.items()})
+        store_inputs(writer, self.recorder.folder.path, {name: source for source, name in inputs.names.items()})
         if inputs.shared:
             writer.commit_bytes(SHARED_FILE, json_bytes(wire.unstructure(SharedInputs(files=inputs.shared))))
 
     def _recorded_setup(self, records: frozenset[Path]) -> Setup:
         """The plan's setup with the record's copies, so that an edit to an original cannot reach a trial."""
-        setup, skill_folder = self.plan.setup, self.store.folder.path / "skill"
+        setup, skill_folder = self.plan.setup, self.recorder.folder.path / "skill"
         return evolve(
             setup,
             run_id=self.id,
@@ -252,7 +257,7 @@ class OpenRun:
         harbor = spec.harbor
         if harbor and harbor.are_skills_tested:
             (key,) = spec.case_keys.values()
-            folder = self.store.folder.path / "skill" / key
+            folder = self.recorder.folder.path / "skill" / key
             harbor = evolve(harbor, skill_files={name: folder / name for name in harbor.skill_files})
         return evolve(spec, files=self._recorded(spec.files), harbor=harbor)
 
@@ -260,7 +265,7 @@ class OpenRun:
         return {path: self._copies[source] for path, source in files.items()}
 
     def _read_attempts(self, job: Job) -> list[Attempt]:
-        return list(filter(None, (read_attempt(self.store.folder.path, key) for key in job.keys.values())))
+        return list(filter(None, (read_attempt(self.recorder.folder.path, key) for key in job.keys.values())))
 
     def _info(self, payload: Mapping[str, Any]) -> RunInfo:
         plan, now = self.plan, timestamp()
@@ -283,7 +288,7 @@ class OpenRun:
             agents=plan.agents,
             outputs=plan.setup.collector.outputs,
             held_back=plan.source.info.held_back if plan.source else plan.held_back,
-            rescored_from=reuse.original_id(plan.source) if plan.source else None,
+            rescored_from=original_id(plan.source.info) if plan.source else None,
         )
 
 

@@ -25,7 +25,7 @@ async def with_retries(
     execute: Execute, run: OpenRun, job: Job, retries: int, cost_limit: CostLimit, bill: Bill, feed: AgentFeed | None
 ) -> list[Attempt]:
     """The job's new attempts. There are none while the user has yet to say what became of an uncertain call."""
-    folder, journal = run.store.folder, run.store.journal
+    folder, journal = run.recorder.folder, run.recorder.journal
     for retry in range(retries + 1):
         effects = journal.of_trial(job.key)
         if any(effect.is_in_doubt for effect in effects):

@@ -32,8 +32,8 @@ def goes_on_after(runs: Sequence[OpenRun], index: int) -> bool:
     if any(run.has_work_after(index) for run in runs):
         return True
     candidate = runs[-1]
-    baseline = candidate.compared_with or runs[0].store.as_run()
-    if not is_settled(baseline, candidate.store.as_run(), index, ALPHA):
+    baseline = candidate.compared_with or runs[0].recorder.as_run()
+    if not is_settled(baseline, candidate.recorder.as_run(), index, ALPHA):
         return True
     for run in runs:
         run.end_after(index)

@@ -24,7 +24,7 @@ def planned(plan: Plan) -> None:
 
 
 def run_opened(run: OpenRun) -> None:
-    done, agent = len(run.store.trials), run.store.info.agent.name
+    done, agent = len(run.recorder.trials), run.recorder.info.agent.name
     _log(logging.INFO, "opened", run.id, "%d of %d trials are done, and the agent is %r", done, run.planned, agent)
 
 
@@ -44,7 +44,7 @@ def trial_judged(run: OpenRun, trial: Trial) -> None:
 
 
 def run_closed(run: OpenRun) -> None:
-    info, done = run.store.info, len(run.store.trials)
+    info, done = run.recorder.info, len(run.recorder.trials)
     # The record's copy of the reason, which is redacted.
     reason = f" {shorten(info.stop_reason, _LONGEST_REASON)!r}" if info.stop_reason else ""
     _log(logging.INFO, "closed", run.id, "%s, with %d of %d trials.%s", info.state, done, run.planned, reason)

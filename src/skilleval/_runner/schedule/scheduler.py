@@ -35,7 +35,7 @@ from skilleval._runner.schedule.options import RunOptions
 from skilleval._runner.schedule.progress import Reporter, RunStarted, TrialStarted
 from skilleval._runner.schedule.retries import with_retries
 from skilleval._runner.schedule.rounds import goes_on_after, jobs_of_round
-from skilleval._runner.schedule.sharing import Uploads
+from skilleval._runner.schedule.shared_runs import Uploads
 from skilleval._runner.schedule.suite_hooks import SuiteHooks
 from skilleval._runner.schedule.tracking import check_tracking, track
 
@@ -94,7 +94,7 @@ class Scheduler:
         except (Exception, anyio.get_cancelled_exc_class()):
             for run in self._runs:
                 if self._reporter.awaits_end_of(run.id):
-                    await self._reporter.cut_short(run.store.as_run())
+                    await self._reporter.cut_short(run.recorder.as_run())
             raise
 
     async def _run_all(self) -> list[Run]:
@@ -112,7 +112,7 @@ class Scheduler:
                 await self._grade_after_hooks(suites)
             for suite in suites:
                 await suite.run("before_report")
-        results = [run.store.as_run() for run in self._runs]
+        results = [run.recorder.as_run() for run in self._runs]
         self._warn_of(results)
         for run, result in zip(self._runs, results, strict=True):
             await track(result, run.plan.mlflow)
@@ -150,7 +150,7 @@ class Scheduler:
 
     async def _grade(self, run: OpenRun, attempts: Sequence[Attempt], bill: Bill) -> None:
         for attempt in attempts:
-            if (attempt.case_id, attempt.index) in run.store.trials:
+            if (attempt.case_id, attempt.index) in run.recorder.trials:
                 continue
             planned = run.plan.cases[attempt.case_id]
             trial = await grade(
@@ -158,8 +158,8 @@ class Scheduler:
                 run.outputs(attempt),
                 known_scores=run.stored.scores.get((attempt.case_id, attempt.index), {}),
                 reward=run.plan.reward,
-                redactor=run.store.folder.redactor,
-                journal=run.store.journal.for_trial(planned.info.trial_key(attempt.index)),
+                redactor=run.recorder.folder.redactor,
+                journal=run.recorder.journal.for_trial(planned.info.trial_key(attempt.index)),
                 scratch=self._scratch,
                 sandbox=run.setup.sandbox,
                 image=run.plan.images.get(attempt.case_id),
@@ -177,8 +177,8 @@ class Scheduler:
 
     async def _note(self, run: OpenRun, note: str) -> None:
         """Keeps a note in the run's record, and gives it as a warning once in a call."""
-        if note not in run.store.info.notes:
-            await in_thread(run.store.add_note, note)
+        if note not in run.recorder.info.notes:
+            await in_thread(run.recorder.add_note, note)
         if note not in self._warned:
             self._warned.add(note)
             warn(note)
@@ -266,16 +266,18 @@ class Scheduler:
         self._runs = runs = [run for run in self._runs if run not in self.refused]
         if uploads:
             uploads.begin(runs)
-        self._cost_limit.count_earlier(run.store.as_run() for run in runs)
+        self._cost_limit.count_earlier(run.recorder.as_run() for run in runs)
         await self._fit_concurrency()
         estimates = await self._reuse_and_estimate()
         stack.callback(self._reporter.end)
         names = dict.fromkeys(run.plan.name for run in runs)
         title = next(iter(names)) if len(names) == 1 else f"{len(names)} suites"
-        done, total = sum(len(run.store.trials) for run in runs), sum(run.planned for run in runs)
+        done, total = sum(len(run.recorder.trials) for run in runs), sum(run.planned for run in runs)
         await self._reporter.begin(title, done, total)
         for run in runs:
-            await self._reporter.run_started(RunStarted(run.id, len(run.store.trials), run.planned, estimates.get(run)))
+            await self._reporter.run_started(
+                RunStarted(run.id, len(run.recorder.trials), run.planned, estimates.get(run))
+            )
 
     async def _reuse_and_estimate(self) -> dict[OpenRun, Estimate]:
         """Brings in the attempts to reuse, and says what is left to pay for. Unless that is wanted, reads no run."""
@@ -354,10 +356,10 @@ class Scheduler:
             run_log.run_closed(run)
 
     def _listener_notes(self, run: OpenRun) -> list[str]:
-        return [run.store.folder.redactor.text(note) for note in self._feed.notes(run.id)] if self._feed else []
+        return [run.recorder.folder.redactor.text(note) for note in self._feed.notes(run.id)] if self._feed else []
 
     def _why_unfinished(self, run: OpenRun) -> str | None:
-        trials = run.store.trials.values()
+        trials = run.recorder.trials.values()
         if len(trials) == run.planned and all(trial.ending != "unavailable" for trial in trials):
             return None
         reasons = [self._stopped.get(run), self._stop_reason]

@@ -53,7 +53,7 @@ class SuiteHooks:
 
     async def start(self) -> list[Setup]:
         """Reads the rules in prose and runs `before_all`. Gives each run's setup, with what came of those."""
-        if all(len(run.store.trials) == run.planned for run in self.runs):
+        if all(len(run.recorder.trials) == run.planned for run in self.runs):
             return [run.setup for run in self.runs]
         if any(map(is_prose, self._rules)):
             self._rules = await self._resolved_rules()
@@ -90,15 +90,15 @@ class SuiteHooks:
         stored = await in_thread(self._stored_rules)
         if stored is None:
             spent: list[Event] = []
-            journal = last.store.journal.for_trial("")
+            journal = last.recorder.journal.for_trial("")
             stored = StoredRules(rules=await resolve_rules(self._rules, last.setup.hook_model, journal, spent.append))
-            await in_thread(last.store.add_other_cost, total_usage(spent).cost_usd)
+            await in_thread(last.recorder.add_other_cost, total_usage(spent).cost_usd)
         for run in self.runs:
-            await in_thread(run.store.folder.commit, RULES_FILE, wire.unstructure(stored))
+            await in_thread(run.recorder.folder.commit, RULES_FILE, wire.unstructure(stored))
         return stored.rules
 
     def _stored_rules(self) -> StoredRules | None:
-        files = (run.store.folder.path / RULES_FILE for run in self.runs)
+        files = (run.recorder.folder.path / RULES_FILE for run in self.runs)
         return next((wire.read(file, StoredRules) for file in files if file.is_file()), None)
 
     def _hook_runner(self) -> HookRunner:
@@ -116,11 +116,11 @@ class SuiteHooks:
             cwd=provenance.root,
             variables=variables | _run_variables(last),
             scratch=self._scratch,
-            redactors=[run.store.folder.redactor for run in self.runs],
+            redactors=[run.recorder.folder.redactor for run in self.runs],
         )
 
     def _store_log(self, text: str) -> None:
-        for folder in (run.store.folder for run in self.runs):
+        for folder in (run.recorder.folder for run in self.runs):
             # One for each time that the run was started or resumed.
             number = 1 + len(list(folder.path.glob("hooks/*.log")))
             folder.transaction().write_text(f"hooks/{number}.log", text)

@@ -15,11 +15,11 @@ from skilleval._io.daemon_threads import in_daemon_thread, start_daemon
 from skilleval._io.remote import RemoteFolder
 from skilleval._record import manifest, wire
 from skilleval._record.info import RunInfo
+from skilleval._record.recorder import Recorder
 from skilleval._record.redaction import Redactor
 from skilleval._record.shared.download import CLAIM, StoredRun, continues, places_for
 from skilleval._record.shared.heartbeat import Heartbeat
 from skilleval._record.shared.upload import upload
-from skilleval._record.store import Store
 from skilleval._runner.schedule.open_run import OpenRun, checked_run_id
 
 _GRACE = 10.0
@@ -40,7 +40,7 @@ class Uploads:
 
     def begin(self, runs: Sequence[OpenRun]) -> None:
         self._runs = list(runs)
-        self._heartbeat = Heartbeat(self._store, [run.store.info for run in runs])
+        self._heartbeat = Heartbeat(self._store, [run.recorder.info for run in runs])
 
     async def __aexit__(self, *error: object) -> None:
         work = start_daemon(self._upload_all)
@@ -58,7 +58,7 @@ class Uploads:
         """Gives what went wrong. The runs are safe on disk, and have that in their notes too."""
         if self._heartbeat:
             self._heartbeat.stop()
-        faults = (try_upload(run.store.folder.path, self._store, self._stop) for run in self._runs)
+        faults = (try_upload(run.recorder.folder.path, self._store, self._stop) for run in self._runs)
         return list(filter(None, faults))
 
 
@@ -122,10 +122,10 @@ def _latest_state(store: RemoteFolder, run_id: str) -> StoredRun:
 
 def copy_run(stored: StoredRun, runs_dir: Path, name: str | None = None) -> Path:
     """Copies a stored run into `runs_dir`, unless its name is taken there. Gives the folder of that name. It blocks."""
-    record = Store(runs_dir, name or stored.name, Redactor())
+    recorder = Recorder(runs_dir, name or stored.name, Redactor())
     try:
-        if not record.folder.path.exists():
-            record.create_from(stored.download)
+        if not recorder.folder.path.exists():
+            recorder.create_from(stored.download)
     finally:
-        record.release()
-    return record.folder.path
+        recorder.release()
+    return recorder.folder.path

@@ -8,9 +8,9 @@ from typing import Any
 
 from skilleval._core.chat import Image, ToolSpec, Turn
 from skilleval._core.events import ToolCall, ToolResult
-from skilleval.judges._evidence import Exhibit, fenced
-from skilleval.judges._parts import Part, PicturePart, TextPart
-from skilleval.judges._showing import Showing
+from skilleval.judges._evidence.framing import Exhibit, fenced
+from skilleval.judges._evidence.parts import Part, PicturePart, TextPart
+from skilleval.judges._evidence.showing import Showing
 from skilleval.models._json_reply import closed_object
 
 MOST_ROUNDS = 6

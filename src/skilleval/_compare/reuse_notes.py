@@ -9,6 +9,7 @@ from skilleval._core.errors import SkillEvalError
 from skilleval._core.wording import pluralize
 from skilleval._record.attempt_index import AttemptId, attempt_id
 from skilleval._record.identity import IDENTICAL_COPY
+from skilleval._record.info import original_id
 from skilleval._record.run import Run, describe_reuse
 from skilleval._record.trial import attempt_of
 
@@ -32,4 +33,4 @@ def notes_on_reuse(runs: Mapping[str, Run]) -> list[str]:
 
 
 def _attempts(run: Run) -> set[AttemptId]:
-    return {attempt_id(attempt_of(trial), run.info.rescored_from or run.id) for trial in run.trials}
+    return {attempt_id(attempt_of(trial), original_id(run.info)) for trial in run.trials}

@@ -1,4 +1,4 @@
-"""A run that is being written. Every method blocks, and belongs on a thread."""
+"""Writing the record of a run, under its lock. Everything here blocks."""
 
 from __future__ import annotations
 
@@ -62,8 +62,8 @@ def is_being_written(folder: Path) -> bool:
     return False
 
 
-class Store:
-    """Holds the run's lock from construction until `release`."""
+class Recorder:
+    """Writes the record of one run. It holds the run's lock from construction until `release`."""
 
     info: RunInfo
     suite: SuiteInfo

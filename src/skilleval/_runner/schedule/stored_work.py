@@ -1,7 +1,7 @@
 """Where a stored attempt, and any score that still stands, comes from.
 
-A resumed run finds them in its own folder. A rescore copies them from another run. With `Runner(reuse=True)`, `picking`
-chooses them from earlier runs and `copying` brings them in. Everything here blocks.
+A resumed run finds them in its own folder. A rescore copies them from another run. With `Runner(reuse=True)`, the
+`reuse` package brings them in from earlier runs. Everything here blocks.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ from skilleval._core.wording import format_list
 from skilleval._record import manifest, wire
 from skilleval._record.exposure import OUTSIDE_PLUGIN, saw_held_back
 from skilleval._record.identity import JudgeIdentities, agent_change
-from skilleval._record.info import Fingerprint
+from skilleval._record.info import Fingerprint, original_id
 from skilleval._record.inputs import private_path
 from skilleval._record.named_scores import by_judge, has_result, judge_of
+from skilleval._record.recorder import Recorder
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.store import Store
 from skilleval._record.trial import Trial, key_of, was_judged
 from skilleval._runner.execute.conversation import PLAYED_USER
 from skilleval._runner.plan.plan import Plan
@@ -63,7 +63,7 @@ def kept_scores_name(key: str) -> str:
     return f"transcripts/{key}/{KEPT_SCORES}"
 
 
-def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: bool) -> StoredWork:
+def resume(recorder: Recorder, stored: Run, plan: Plan, trials: int, *, retry_errors: bool) -> StoredWork:
     """Reopens a run's own record, and drops the results that are to be made again."""
     changes = list(_changes(stored, plan, trials))
     as_released = plan.as_released if stored.info.held_back is None else None
@@ -77,31 +77,33 @@ def resume(store: Store, stored: Run, plan: Plan, trials: int, *, retry_errors: 
     redone = [trial for trial in stored.trials if _is_redone(trial, retry_errors=retry_errors)]
     _check_files(stored, redone)
     agents = _agents(stored, plan, may_differ=retry_errors and (bool(redone) or stored.state != "finished"))
-    store.resume(stored, trials)
-    store.set_identities(agents, stored.info.changing_data)
+    recorder.resume(stored, trials)
+    recorder.set_identities(agents, stored.info.changing_data)
     if not agents:
-        store.add_note("Version 0.1.0 began this run, and kept too little to check the backend and the judges' data.")
+        recorder.add_note(
+            "Version 0.1.0 began this run, and kept too little to check the backend and the judges' data."
+        )
     if len(agents) > 1:
-        store.add_note(f"This run was made by {len(agents)} different agents: the backend changed before a resume.")
+        recorder.add_note(f"This run was made by {len(agents)} different agents: the backend changed before a resume.")
     if as_released is not None:
-        store.add_note(saw_held_back(plan.held_back))
+        recorder.add_note(saw_held_back(plan.held_back))
     if stored.info.held_back is None and plan.setup.surroundings.plugin:
-        store.add_note(OUTSIDE_PLUGIN)
+        recorder.add_note(OUTSIDE_PLUGIN)
     standing = {}
     for trial in redone:
         judged = by_judge(trial.scores)
         broken = [name for name, own in judged.items() if any(score.error is not None for score in own.values())]
         if trial.ending == "error":
-            store.journal.supersede(key_of(trial), PLAYED_USER)
-        wasted = [name for name in broken if store.journal.supersede(key_of(trial), judge_scope(name))]
-        store.add_other_cost(known_sum(score.usage.cost_usd for name in wasted for score in judged[name].values()))
+            recorder.journal.supersede(key_of(trial), PLAYED_USER)
+        wasted = [name for name in broken if recorder.journal.supersede(key_of(trial), judge_scope(name))]
+        recorder.add_other_cost(known_sum(score.usage.cost_usd for name in wasted for score in judged[name].values()))
         if was_judged(trial):
             sound = {name: score for name, score in trial.scores.items() if judge_of(name, score) not in broken}
             standing[trial.case_id, trial.index] = sound
-        store.discard(record_of(stored).cases[trial.case_id], trial.index, keep_attempt=True)
-    if len(store.trials) < len(plan.cases) * trials or standing:
-        store.add_note(*_evidence_notes(stored, plan))
-    return StoredWork(endings=MEASURED if retry_errors else (*MEASURED, "error"), scores=_kept(store) | standing)
+        recorder.discard(record_of(stored).cases[trial.case_id], trial.index, keep_attempt=True)
+    if len(recorder.trials) < len(plan.cases) * trials or standing:
+        recorder.add_note(*_evidence_notes(stored, plan))
+    return StoredWork(endings=MEASURED if retry_errors else (*MEASURED, "error"), scores=_kept(recorder) | standing)
 
 
 def rescore(source: Run, plan: Plan, runs_dir: Path) -> StoredWork:
@@ -133,11 +135,6 @@ def is_same_work(stored: Run, plan: Plan) -> bool:
     has_one_agent = len(stored.info.agents) == 1
     is_unchanged = not any(_changes(stored, plan, stored.info.trials_per_case))
     return has_one_agent and is_unchanged and not agent_change(stored.info, plan.agents)
-
-
-def original_id(run: Run) -> str:
-    """The id of the run whose agent did this run's work."""
-    return run.info.rescored_from or run.id
 
 
 def _evidence_notes(stored: Run, plan: Plan) -> Iterator[str]:
@@ -215,7 +212,7 @@ def _changes(stored: Run, plan: Plan, trials: int) -> Iterator[str]:
 
 
 def _runs_of_same_attempts(source: Run, runs_dir: Path) -> Iterator[Run]:
-    original = original_id(source)
+    original = original_id(source.info)
     for path in sorted(runs_dir.iterdir() if runs_dir.is_dir() else ()):
         if path.name == original or path.name.startswith(f"{original}-rescored-"):
             with suppress(SkillEvalError):
@@ -258,12 +255,12 @@ def standing_scores(run: Run, trial: Trial, plan: Plan) -> dict[str, Score]:
     return standing
 
 
-def _kept(store: Store) -> dict[tuple[str, int], Mapping[str, Score]]:
+def _kept(recorder: Recorder) -> dict[tuple[str, int], Mapping[str, Score]]:
     """The scores that came with the reused attempts that have no result yet."""
     kept = {}
-    for case in store.suite.cases:
-        for index in range(1, store.info.trials_per_case + 1):
+    for case in recorder.suite.cases:
+        for index in range(1, recorder.info.trials_per_case + 1):
             name = kept_scores_name(case.trial_key(index))
-            if (case.id, index) not in store.trials and name in store.folder.entries:
-                kept[case.id, index] = wire.read(store.folder.path / name, KeptScores).scores
+            if (case.id, index) not in recorder.trials and name in recorder.folder.entries:
+                kept[case.id, index] = wire.read(recorder.folder.path / name, KeptScores).scores
     return kept

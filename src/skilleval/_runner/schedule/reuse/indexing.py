@@ -26,12 +26,13 @@ from skilleval._record.attempt_index import (
 )
 from skilleval._record.attempts import read_attempt
 from skilleval._record.identity import agent_settings, changed_paths
+from skilleval._record.info import original_id
 from skilleval._record.inputs import private_path
 from skilleval._record.manifest import RULES_FILE
 from skilleval._record.named_scores import judge_of
+from skilleval._record.recorder import Recorder
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.store import Store
 from skilleval._runner.execute.sandbox import Bubblewrap
 from skilleval._runner.job import HarborJob, JobSpec
 from skilleval._runner.plan.data_reader import without_secrets
@@ -60,53 +61,53 @@ def planned_index(plan: Plan) -> AttemptIndex | None:
     )
 
 
-def resumed_index(store: Store, planned: AttemptIndex | None) -> AttemptIndex | None:
+def resumed_index(recorder: Recorder, planned: AttemptIndex | None) -> AttemptIndex | None:
     """The index that a resumed run goes on with.
 
     A resume allows what reuse does not, such as a newer agent program. The run then gives and takes no more attempts.
     """
     try:
-        stored = read_index(store.folder.path)
+        stored = read_index(recorder.folder.path)
     except SkillEvalError:
         stored = planned and evolve(planned, fingerprint=None)
     if stored is None or planned is None:
         return None
-    if len(store.trials) == len(store.suite.cases) * store.info.trials_per_case:
+    if len(recorder.trials) == len(recorder.suite.cases) * recorder.info.trials_per_case:
         return stored  # Nothing is left to do.
     is_same = stored.setup == planned.setup and _digests(stored) == _digests(planned)
     if is_same and stored.fingerprint is not None:
         return evolve(planned, created_at=stored.created_at)
     index = evolve(planned, created_at=stored.created_at, fingerprint=None)
-    _commit(store, index)
+    _commit(recorder, index)
     return index
 
 
-def write_index(store: Store, index: AttemptIndex, plan: Plan) -> None:
+def write_index(recorder: Recorder, index: AttemptIndex, plan: Plan) -> None:
     """Lists the attempts of a run that is closing, whether or not they were judged."""
-    hasher, agents, folder = Hasher(), store.info.agents, store.folder
+    hasher, agents, folder = Hasher(), recorder.info.agents, recorder.folder
     cases = list(plan.cases)
     jobs = []
     for job in index.jobs:
         # A job is one case, or all of them.
         case_ids = cases if job.size > 1 else [job.case_id]
-        attempts = tuple(_indexed_attempts(store, plan, case_ids))
+        attempts = tuple(_indexed_attempts(recorder, plan, case_ids))
         jobs.append(evolve(job, judges=judges_digest(hasher, plan, case_ids), attempts=attempts))
     rules = folder.entries.get(RULES_FILE)
     listed = evolve(
         index,
-        judge_model=store.info.judge_model,
+        judge_model=recorder.info.judge_model,
         setup=_closing_setup(hasher, index, plan),
         fingerprint=agents[0] if index.fingerprint is not None and len(agents) == 1 else None,
         rules=rules.sha256 if rules else index.rules,
         private=tuple(sorted(path.name for path in private_path(folder.path, "workspaces").glob("*.zip"))),
         jobs=tuple(jobs),
     )
-    _commit(store, listed)
+    _commit(recorder, listed)
 
 
 def attempt_ids(run: Run) -> set[AttemptId]:
     """All the attempts in a run's folder."""
-    made_by, indexes = run.info.rescored_from or run.id, range(1, run.info.trials_per_case + 1)
+    made_by, indexes = original_id(run.info), range(1, run.info.trials_per_case + 1)
     keys = (case.trial_key(index) for case in record_of(run).cases.values() for index in indexes)
     return {attempt_id(attempt, made_by) for attempt in filter(None, (read_attempt(run.path, key) for key in keys))}
 
@@ -182,11 +183,11 @@ def _harbor_parts(harbor: HarborJob, spec: JobSpec) -> object:
     return harbor.skill_files, executable, harbor.verifier.digest, variables
 
 
-def _indexed_attempts(store: Store, plan: Plan, case_ids: Sequence[str]) -> Iterator[IndexedAttempt]:
-    made_by = store.info.rescored_from or store.info.id
-    for index in range(1, store.info.trials_per_case + 1):
+def _indexed_attempts(recorder: Recorder, plan: Plan, case_ids: Sequence[str]) -> Iterator[IndexedAttempt]:
+    made_by = original_id(recorder.info)
+    for index in range(1, recorder.info.trials_per_case + 1):
         try:
-            found = [read_attempt(store.folder.path, plan.cases[case].info.trial_key(index)) for case in case_ids]
+            found = [read_attempt(recorder.folder.path, plan.cases[case].info.trial_key(index)) for case in case_ids]
         except SkillEvalError:
             continue  # The manifest shows that the run is damaged.
         attempts = [attempt for attempt in found if attempt is not None and attempt.ending in MEASURED]
@@ -196,7 +197,7 @@ def _indexed_attempts(store: Store, plan: Plan, case_ids: Sequence[str]) -> Iter
                 index=index,
                 started_at=attempts[0].started_at,
                 cost_usd=None if plan.source else _price(attempts),
-                judge_costs=_judge_costs(store, case_ids, index),
+                judge_costs=_judge_costs(recorder, case_ids, index),
             )
 
 
@@ -205,8 +206,8 @@ def _price(attempts: Sequence[Attempt]) -> float | None:
     return known_sum(attempt.usage.cost_usd for attempt in attempts) if is_known else None
 
 
-def _judge_costs(store: Store, case_ids: Sequence[str], index: int) -> Mapping[str, float]:
-    trials = filter(None, (store.trials.get((case_id, index)) for case_id in case_ids))
+def _judge_costs(recorder: Recorder, case_ids: Sequence[str], index: int) -> Mapping[str, float]:
+    trials = filter(None, (recorder.trials.get((case_id, index)) for case_id in case_ids))
     scores = (item for trial in trials for item in trial.scores.items())
     return {judge_of(name, score): score.usage.cost_usd for name, score in scores if score.usage.cost_usd is not None}
 
@@ -215,6 +216,6 @@ def _digests(index: AttemptIndex) -> dict[str, tuple[object, ...]]:
     return {job.case_id: (job.digest, job.judged_paths, job.keeps_workspace) for job in index.jobs}
 
 
-def _commit(store: Store, index: AttemptIndex) -> None:
-    data = store.folder.redactor.record(wire.unstructure(index))
-    store.folder.transaction().commit_bytes(INDEX_FILE, json_bytes(data))
+def _commit(recorder: Recorder, index: AttemptIndex) -> None:
+    data = recorder.folder.redactor.record(wire.unstructure(index))
+    recorder.folder.transaction().commit_bytes(INDEX_FILE, json_bytes(data))

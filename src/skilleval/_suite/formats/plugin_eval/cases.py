@@ -25,10 +25,10 @@ from skilleval._record.thresholds import ALL_TRIALS
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.formats import plugin_layout as layout
-from skilleval._suite.formats.plugin_graders import Grader, refuse_unknown
-from skilleval._suite.formats.plugin_mock_inputs import mock_inputs_judge
-from skilleval._suite.formats.plugin_mocks import read_mocks
-from skilleval._suite.formats.plugin_scaffolds import scaffold_command, scaffold_hooks
+from skilleval._suite.formats.plugin_eval.graders import Grader, refuse_unknown
+from skilleval._suite.formats.plugin_eval.mock_inputs import mock_inputs_judge
+from skilleval._suite.formats.plugin_eval.mocks import read_mocks
+from skilleval._suite.formats.plugin_eval.scaffolds import scaffold_command, scaffold_hooks
 from skilleval.judges import ToolCalled
 from skilleval.judges._base import as_judge
 from skilleval.judges._content import compact_json

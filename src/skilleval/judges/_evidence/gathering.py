@@ -21,10 +21,10 @@ from skilleval._core.wording import format_list
 from skilleval._documents import is_document, is_lock_file, name_problems
 from skilleval._io.files import source_files
 from skilleval.judges._context import Context
-from skilleval.judges._evidence import briefing_items
+from skilleval.judges._evidence.file_parts import HOLDS_SECRET, File, diff_part, file_parts, stored_file
+from skilleval.judges._evidence.framing import briefing_items
+from skilleval.judges._evidence.parts import CallsPart, Part, Rank, TextPart, Unavailable, text_part
 from skilleval.judges._file_names import is_main_work
-from skilleval.judges._file_parts import HOLDS_SECRET, File, diff_part, file_parts, stored_file
-from skilleval.judges._parts import CallsPart, Part, Rank, TextPart, Unavailable, text_part
 
 _BUILD_FOLDERS = frozenset({"build", "dist", "target", "vendor", "coverage", "htmlcov", ".next", ".cache", ".gradle"})
 _BUILD_ENDINGS = (".egg-info", ".lock", "-lock.json", "-lock.yaml", ".min.js", ".min.css", ".map", ".pyc", ".o")

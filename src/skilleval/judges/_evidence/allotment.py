@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from skilleval._core.chat import Image
 from skilleval._io.truncation import fair_share
-from skilleval.judges._parts import CallsPart, Part, PicturePart, Rank, Span, TextPart
+from skilleval.judges._evidence.parts import CallsPart, Part, PicturePart, Rank, Span, TextPart
 
 MOST_IMAGES = 8
 

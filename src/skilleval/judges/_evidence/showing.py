@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from skilleval._core.chat import Image
 from skilleval._core.wording import format_list, pluralize
-from skilleval.judges._evidence import Exhibit, fenced
-from skilleval.judges._parts import Part, PicturePart, Span, TextPart
-from skilleval.judges._room import choose_pictures, excerpt, missing_spans, share_room
+from skilleval.judges._evidence.allotment import choose_pictures, excerpt, missing_spans, share_room
+from skilleval.judges._evidence.framing import Exhibit, fenced
+from skilleval.judges._evidence.parts import Part, PicturePart, Span, TextPart
 
 _MOST_INDEXED = 60
 _MOST_NOTED = 10

@@ -17,7 +17,7 @@ from skilleval._documents import Damaged, NotText, Unreadable, is_document, page
 from skilleval._io.files import read_regular
 from skilleval._io.media import image_type
 from skilleval._io.pictures import CannotScale, scaled
-from skilleval.judges._parts import Part, PicturePart, Rank, TextPart, Unavailable
+from skilleval.judges._evidence.parts import Part, PicturePart, Rank, TextPart, Unavailable
 
 LARGEST_IMAGE = 3_500_000
 HOLDS_SECRET = "it may hold a secret, so no model is shown it"

@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from skilleval._core.events import ToolCall
-from skilleval._suite.formats.plugin_mocks import expected_pattern, field_of
+from skilleval._suite.formats.plugin_eval.mocks import expected_pattern, field_of
 from skilleval.judges._base import as_judge
 from skilleval.judges._context import Context, Judge
 

@@ -27,9 +27,9 @@ from skilleval._record.trial import was_judged
 from skilleval._runner.job import Job
 from skilleval._runner.plan.hashing import Hasher
 from skilleval._runner.plan.plan import Plan
-from skilleval._runner.schedule.earlier_runs import CheckedRun, EarlierRuns
-from skilleval._runner.schedule.indexing import judges_digest
-from skilleval._runner.schedule.reuse import PAID_USES, StoredWork, standing_scores
+from skilleval._runner.schedule.reuse.earlier_runs import CheckedRun, EarlierRuns
+from skilleval._runner.schedule.reuse.indexing import judges_digest
+from skilleval._runner.schedule.stored_work import PAID_USES, StoredWork, standing_scores
 
 
 @frozen

@@ -26,7 +26,7 @@ Arm: TypeAlias = Mapping[str, Sequence[Trial]]
 
 
 @frozen(kw_only=True)
-class Shared:
+class Overlap:
     arms: tuple[Arm, ...]
     """For each run, the cases measured in all of them. A trial holds the shared judges alone, and no trigger check."""
     left_out: Mapping[str, WhyLeftOut]
@@ -37,7 +37,7 @@ class Shared:
     """Whether some trials got the plain mean because their reward could not be applied to every run."""
 
 
-def shared_by(runs: Sequence[Run]) -> Shared:
+def overlap_of(runs: Sequence[Run]) -> Overlap:
     arms: list[dict[str, Sequence[Trial]]] = [{} for _ in runs]
     left_out: dict[str, WhyLeftOut] = {}
     unshared: dict[str, None] = {}
@@ -71,7 +71,7 @@ def shared_by(runs: Sequence[Run]) -> Shared:
             continue
         for arm, own in zip(arms, trials, strict=True):
             arm[case_id] = own
-    return Shared(
+    return Overlap(
         arms=tuple(arms),
         left_out=left_out,
         unshared_judges=tuple(unshared),

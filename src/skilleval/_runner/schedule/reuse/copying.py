@@ -14,26 +14,27 @@ from skilleval._io.json_data import json_bytes
 from skilleval._record import wire
 from skilleval._record.attempts import attempt_name, commit_attempts
 from skilleval._record.folder import Transaction
+from skilleval._record.info import original_id
 from skilleval._record.inputs import archive_name, private_path
 from skilleval._record.manifest import RULES_FILE
+from skilleval._record.recorder import TRIAL_FOLDERS, Recorder
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
-from skilleval._record.store import TRIAL_FOLDERS, Store
 from skilleval._runner.plan.plan import Plan
-from skilleval._runner.schedule.picking import Pick
-from skilleval._runner.schedule.reuse import KeptScores, kept_scores_name, original_id
+from skilleval._runner.schedule.reuse.picking import Pick
+from skilleval._runner.schedule.stored_work import KeptScores, kept_scores_name
 
 
-def copy_picks(store: Store, plan: Plan, picks: Sequence[Pick]) -> None:
+def copy_picks(recorder: Recorder, plan: Plan, picks: Sequence[Pick]) -> None:
     for source in {pick.source: None for pick in picks}:
-        _learn_changing_data(store, source.run)
+        _learn_changing_data(recorder, source.run)
         rules = source.run.path / RULES_FILE
-        if rules.is_file() and RULES_FILE not in store.folder.entries:
-            store.folder.transaction().commit_bytes(RULES_FILE, rules.read_bytes())
+        if rules.is_file() and RULES_FILE not in recorder.folder.entries:
+            recorder.folder.transaction().commit_bytes(RULES_FILE, rules.read_bytes())
     for pick in picks:
-        writer, attempts = store.folder.transaction(), {}
+        writer, attempts = recorder.folder.transaction(), {}
         for case_id, key in pick.job.keys.items():
-            store.discard(plan.cases[case_id].info, pick.job.index, keep_attempt=False)
+            recorder.discard(plan.cases[case_id].info, pick.job.index, keep_attempt=False)
             attempts[key] = _copy_trial(writer, pick, case_id, key)
         commit_attempts(writer, attempts)
 
@@ -59,7 +60,7 @@ def _copy_trial(writer: Transaction, pick: Pick, case_id: str, key: str) -> Atte
         attempt,
         index=pick.job.index,
         transcript_key=attempt.transcript_key and pick.job.key,
-        reused_from=attempt.reused_from or original_id(source),
+        reused_from=attempt.reused_from or original_id(source.info),
         original_index=attempt.original_index or attempt.index,
         notes=tuple(note.replace(f"attachments/{old_key}", f"attachments/{key}") for note in attempt.notes),
     )
@@ -79,16 +80,16 @@ def _copy(writer: Transaction, name: str, source: Path) -> None:
         writer.write_text(name, content.decode(errors="replace"))
 
 
-def _learn_changing_data(store: Store, source: Run) -> None:
+def _learn_changing_data(recorder: Recorder, source: Run) -> None:
     """An agent or a judge that this run never calls cannot show it which of its data is a counter or a log."""
-    agent = store.info.agents[-1]
+    agent = recorder.info.agents[-1]
     agent = evolve(agent, changing=tuple(sorted({*agent.changing, *source.info.agents[-1].changing})))
-    changing, stored_cases = dict(store.info.changing_data), record_of(source).cases
-    for case in store.suite.cases:
+    changing, stored_cases = dict(recorder.info.changing_data), record_of(source).cases
+    for case in recorder.suite.cases:
         stored = stored_cases.get(case.id)
         for name, key in case.fingerprints.items():
             is_same_judge = stored is not None and stored.judges.get(name) == case.judges[name]
             paths = source.info.changing_data.get(stored.fingerprints.get(name, "")) if stored else None
             if is_same_judge and paths:
                 changing[key] = tuple(sorted({*changing.get(key, ()), *paths}))
-    store.set_identities((*store.info.agents[:-1], agent), changing)
+    recorder.set_identities((*recorder.info.agents[:-1], agent), changing)
