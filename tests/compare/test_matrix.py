@@ -122,10 +122,10 @@ def test_a_cell_that_triggers_worse_is_not_the_best():
     ("versions", "labels"),
     [
         (["old/tea", "skills/tea"], ["old/tea", "skills/tea"]),
-        (["no skill", "/work/project/skills/tea", "git:origin/main"], ["no skill", "tea", "git:origin/main"]),
-        (["/work/v1/tea", "/work/v2/tea", "/work/v2/chai"], ["v1/tea", "v2/tea", "chai"]),
-        (["/work/a/plugins/skills/tea", "/work/b/plugins/skills/tea"], ["a/…/tea", "b/…/tea"]),
-        (["tea", "/work/tea"], ["tea", "/work/tea"]),
+        (["no skill", "/srv/project/skills/tea", "git:origin/main"], ["no skill", "tea", "git:origin/main"]),
+        (["/srv/v1/tea", "/srv/v2/tea", "/srv/v2/chai"], ["v1/tea", "v2/tea", "chai"]),
+        (["/srv/a/plugins/skills/tea", "/srv/b/plugins/skills/tea"], ["a/…/tea", "b/…/tea"]),
+        (["tea", "/srv/tea"], ["tea", "/srv/tea"]),
     ],
 )
 def test_long_paths_are_cut_down_to_what_differs(versions, labels):

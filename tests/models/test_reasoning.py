@@ -10,7 +10,7 @@ from skilleval import SkillEvalError, backends, judges, models
 from skilleval._core.chat import as_turn
 from skilleval._core.effects import Receipt
 from skilleval._core.events import ToolCall, ToolResult
-from skilleval.improve._writer import Writer
+from skilleval.improve._author import Author
 from skilleval.models import Request, Turn
 from skilleval.models._journalled import ask_model
 from skilleval.testing import Answer, Fault, ScriptedModel
@@ -81,7 +81,7 @@ def test_a_judge_gives_reasoning_back_when_it_fetches_and_retries(api):
 @pytest.mark.anyio
 async def test_a_cut_answer_is_asked_for_again_with_more_room(api):
     with ScriptedModel([Answer(stop="length", reasoning="Long."), '{"ok": true}'], strict=True) as server:
-        assert await Writer(client(api, server.url), None).ask("Well?", SCHEMA, dict) == {"ok": True}
+        assert await Author(client(api, server.url), None).ask("Well?", SCHEMA, dict) == {"ok": True}
 
     limits = [request.body.get("max_tokens") or request.body["max_output_tokens"] for request in server.requests]
     assert limits == [16_000, 32_000]
@@ -94,7 +94,7 @@ async def test_a_model_with_a_low_limit_still_answers():
 
     with ScriptedModel(script) as server:
         await client("anthropic", server.url)(HELLO)
-        await Writer(client("chat", server.url), None).ask("Well?", SCHEMA, dict)
+        await Author(client("chat", server.url), None).ask("Well?", SCHEMA, dict)
 
     assert [request.body["max_tokens"] for request in server.requests] == [16_000, 8192] * 2
 

@@ -13,6 +13,8 @@ _NUMBERED = re.compile(r"(?:([A-Za-z]+)[-_])?(\d{1,9})(?!\d)")
 
 
 class Shares(NamedTuple):
+    """The files of a batch, divided among its cases."""
+
     by_case: dict[str, list[str]]
     unassigned: list[str]
     notes: list[str]

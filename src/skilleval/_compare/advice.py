@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from skilleval._compare.gaps import Gap
-from skilleval._compare.sentences import answering_models, points
+from skilleval._compare.sentences import answering_models, signed_points
 from skilleval._core.wording import format_list, pluralize
 from skilleval._record.run_record import record_of
 from skilleval.stats import Difference
@@ -113,5 +113,5 @@ def _change(comparison: Comparison) -> str:
 
 
 def _size(delta: float) -> str:
-    size = points(abs(delta)).lstrip("+")
+    size = signed_points(abs(delta)).lstrip("+")
     return f"{size} point{'s' * (size != '1')}"

@@ -20,6 +20,8 @@ class Cheaper(NamedTuple):
 
 
 class Choices(NamedTuple):
+    """The best cell of a matrix, and the other cells that a reader should consider."""
+
     best: MatrixCell
     """The highest score and, of equal ones, the lowest cost."""
     is_clear: bool

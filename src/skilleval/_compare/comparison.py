@@ -54,7 +54,7 @@ class Comparison(Reported):
     candidate: Run
     difference: Difference = field(converter=with_agreeing_intervals)
     pairwise: Pairwise | None = None
-    _shared: Overlap
+    _overlap: Overlap = field(alias="shared")  # its name in 0.1.0
     _family: int = 1
     """How many comparisons the p-values are corrected for."""
 
@@ -105,8 +105,8 @@ class Comparison(Reported):
             *task_notes(self._runs.values()),
             *reuse_notes(self.baseline, self.candidate),
             *self._error_notes(),
-            *(() if self._has_only_pairs else sentences.not_shared(self._shared)),
-            *sentences.one_sided_scores(self._shared),
+            *(() if self._has_only_pairs else sentences.not_shared(self._overlap)),
+            *sentences.one_sided_scores(self._overlap),
             *sentences.recorded(self.baseline, self.candidate),
             *sentences.other_differences(self.baseline, self.candidate),
             *self._trigger_notes(),
@@ -119,17 +119,17 @@ class Comparison(Reported):
     @cached_property
     def cases(self) -> tuple[CaseChange, ...]:
         """The cases that were compared, regressions first."""
-        return changes.case_changes(*self._shared.arms)
+        return changes.case_changes(*self._overlap.arms)
 
     @property
     def left_out(self) -> Mapping[str, WhyLeftOut]:
         """The id of each case that was not compared, with the reason."""
-        return self._shared.left_out
+        return self._overlap.left_out
 
     @cached_property
     def judges(self) -> tuple[JudgeChange, ...]:
         """The shared judges, regressions first. "trigger" is among them when both runs have a skill."""
-        rows = [*changes.judge_changes(*self._shared.arms), *changes.judge_changes(*self._trigger_arms)]
+        rows = [*changes.judge_changes(*self._overlap.arms), *changes.judge_changes(*self._trigger_arms)]
         return changes.regressions_first(rows)
 
     @property
@@ -140,12 +140,12 @@ class Comparison(Reported):
     @cached_property
     def baseline_tally(self) -> Tally:
         """The baseline's passes, measured trials and errors."""
-        return _tally(self._shared.arms[0])
+        return _tally(self._overlap.arms[0])
 
     @cached_property
     def candidate_tally(self) -> Tally:
         """The candidate's passes, measured trials and errors."""
-        return _tally(self._shared.arms[1])
+        return _tally(self._overlap.arms[1])
 
     @property
     def tokens(self) -> Change:
@@ -160,12 +160,12 @@ class Comparison(Reported):
     @property
     def cost_is_estimate(self) -> bool:
         """Whether some of `cost_usd` was worked out from list prices."""
-        return any(is_agent_cost_estimate(chain(*arm.values())) for arm in self._shared.arms)
+        return any(is_agent_cost_estimate(chain(*arm.values())) for arm in self._overlap.arms)
 
     @property
     def cost_is_partial(self) -> bool:
         """Whether `cost_usd` leaves something out in either arm, such as a trial that was cut off."""
-        return any(is_agent_cost_partial(chain(*arm.values())) for arm in self._shared.arms)
+        return any(is_agent_cost_partial(chain(*arm.values())) for arm in self._overlap.arms)
 
     @property
     def duration(self) -> Change:
@@ -175,7 +175,7 @@ class Comparison(Reported):
     @cached_property
     def k(self) -> int:
         """The k of `pass_at_k` and `pass_all_k`: the fewest measured trials of any case in either arm."""
-        return min((len(measured(trials)) for arm in self._shared.arms for trials in arm.values()), default=0)
+        return min((len(measured(trials)) for arm in self._overlap.arms for trials in arm.values()), default=0)
 
     @property
     def pass_at_k(self) -> Change:
@@ -195,7 +195,7 @@ class Comparison(Reported):
     @cached_property
     def always_passing(self) -> Mapping[str, tuple[str, ...]]:
         """Case id -> the checks that passed in every trial of both arms, and so do not tell them apart."""
-        return changes.always_passing(*self._shared.arms)
+        return changes.always_passing(*self._overlap.arms)
 
     @property
     def baseline_triggering(self) -> Triggering | None:
@@ -297,12 +297,12 @@ class Comparison(Reported):
         found = list(gaps.unfinished(self._runs))
         if self.pairwise and self._has_only_pairs:
             return [*found, *gaps.in_pairs(self.pairwise, ALPHA)]
-        found += gaps.errors(self._runs, self._shared, self._trigger_arms[0])
-        found += gaps.changed_judges(self.baseline, self.candidate, self._shared)
+        found += gaps.errors(self._runs, self._overlap, self._trigger_arms[0])
+        found += gaps.changed_judges(self.baseline, self.candidate, self._overlap)
         found += self._skip_gaps
         is_trigger_suite = self.trigger_difference is not None and {*self.left_out.values()} == {"trigger only"}
         if self.cases or is_trigger_suite:
-            old, new = self._shared.arms if self.cases else self._trigger_arms
+            old, new = self._overlap.arms if self.cases else self._trigger_arms
             found += gaps.too_few_trials(old, new, ALPHA / self._family, self.difference.max_rounds)
         else:
             found.append(gaps.nothing_shared())
@@ -310,8 +310,8 @@ class Comparison(Reported):
 
     @cached_property
     def _skipped(self) -> Skipped:
-        old, new = self._shared.arms
-        return skipped_scores(old, new, None if self._shared.reward_dropped else self.candidate.info.reward)
+        old, new = self._overlap.arms
+        return skipped_scores(old, new, None if self._overlap.reward_dropped else self.candidate.info.reward)
 
     def _without_skips(self, alpha: float) -> Difference:
         """The test as it would be, had the candidate done as the baseline did on the checks that it skips."""
@@ -337,13 +337,13 @@ class Comparison(Reported):
         return changes.trigger_arms(self.baseline, self.candidate)
 
     def _each(self, figure: Callable[[Arm], float | None]) -> Change:
-        return Change(*map(figure, self._shared.arms))
+        return Change(*map(figure, self._overlap.arms))
 
     def _per_trial(self, amount: Callable[[Trial], float | None]) -> Change:
         return self._each(lambda arm: changes.mean_per_trial(arm, amount))
 
     def _error_notes(self) -> Iterator[str]:
-        for role, arm in zip(self._runs, self._shared.arms, strict=True):
+        for role, arm in zip(self._runs, self._overlap.arms, strict=True):
             if lost := sum(trial.score is None for trials in arm.values() for trial in trials):
                 yield f"{pluralize(lost, 'trial')} of the {role} could not be measured, and the rest stand in."
 
@@ -372,9 +372,9 @@ def compare(baseline: Run | StrPath, candidate: Run | StrPath) -> Comparison:
         SkillEvalError: A run is damaged.
     """
     old, new = as_run(baseline, "baseline"), as_run(candidate, "candidate")
-    shared = overlap_of([old, new])
-    difference = stopping.difference_of(shared.arms[0], shared.arms[1], stopping.max_rounds_of(old, new), ALPHA)
-    return Comparison(baseline=old, candidate=new, difference=difference, shared=shared)
+    overlap = overlap_of([old, new])
+    difference = stopping.difference_of(overlap.arms[0], overlap.arms[1], stopping.max_rounds_of(old, new), ALPHA)
+    return Comparison(baseline=old, candidate=new, difference=difference, shared=overlap)
 
 
 def with_pairs(comparison: Comparison, pairwise: Pairwise) -> Comparison:
@@ -409,4 +409,4 @@ def decisive_skips(comparison: Comparison) -> Sequence[str]:
 
 def shared_trials(comparison: Comparison) -> Sequence[Arm]:
     """The baseline's trials and the candidate's, on the cases and judges that they share."""
-    return comparison._shared.arms
+    return comparison._overlap.arms

@@ -24,6 +24,8 @@ _TOO_FEW_TRIALS = "There are too few trials for any regression to show. Run more
 
 
 class Gap(NamedTuple):
+    """Something that could hide a regression, and what to do about it."""
+
     reason: str
     """As the gate gives it."""
     advice: str
@@ -34,12 +36,12 @@ def unfinished(runs: Mapping[str, Run]) -> Iterator[Gap]:
         yield Gap(reason, "Resume it with the same run_id before you decide: not all the trials have run.")
 
 
-def errors(runs: Mapping[str, Run], shared: Overlap, trigger_arm: Arm) -> Iterator[Gap]:
+def errors(runs: Mapping[str, Run], overlap: Overlap, trigger_arm: Arm) -> Iterator[Gap]:
     """The errors that no `max_error_rate` allows, on the cases whose score or triggering is compared."""
-    lost = [case_id for case_id, why in shared.left_out.items() if why == "not measured"]
+    lost = [case_id for case_id, why in overlap.left_out.items() if why == "not measured"]
     reasons: list[str] = []
     broken: list[Trial] = []
-    for (role, run), arm in zip(runs.items(), shared.arms, strict=True):
+    for (role, run), arm in zip(runs.items(), overlap.arms, strict=True):
         by_case = {case_id: record_of(run).by_case[case_id] for case_id in (*lost, *trigger_arm)} | dict(arm)
         trials = [trial for own in by_case.values() for trial in own]
         trials = [_with_trigger(trial, run) if trial.case_id in trigger_arm else trial for trial in trials]
@@ -69,11 +71,11 @@ def _rerun(broken: list[Trial]) -> str:
     )
 
 
-def changed_judges(baseline: Run, candidate: Run, shared: Overlap) -> Iterator[Gap]:
+def changed_judges(baseline: Run, candidate: Run, overlap: Overlap) -> Iterator[Gap]:
     scores = (item for trial in candidate.trials for item in scored_only(trial.scores).items())
     failing = {judge_of(name, score) for name, score in scores if score.value is False}
     in_baseline = {name for trial in baseline.trials for name in by_judge(trial.scores)}
-    if changed := format_list(sorted(failing & {*shared.unshared_judges} & in_baseline)):
+    if changed := format_list(sorted(failing & {*overlap.unshared_judges} & in_baseline)):
         yield Gap(
             f"The candidate fails judges that have changed: {changed}. Rescore the baseline.",
             f"Rescore the baseline before you decide: the candidate fails judges that have changed ({changed}).",

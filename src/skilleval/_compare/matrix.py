@@ -190,8 +190,8 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
     labels = _labels(cells)
     # A cell that measured nothing, such as a model that does not exist, must not empty the others' scores.
     scored = [position for position, run in enumerate(runs) if run.tally.mean is not None]
-    shared = overlap_of([runs[position] for position in scored] or runs)
-    arms: dict[int, Arm] = dict(zip(scored, shared.arms, strict=False))
+    overlap = overlap_of([runs[position] for position in scored] or runs)
+    arms: dict[int, Arm] = dict(zip(scored, overlap.arms, strict=False))
     comparisons = [None, *_corrected([compare(runs[0], run) for run in runs[1:]])]
     plain = [
         MatrixCell(
@@ -211,7 +211,7 @@ def matrix_of(cells: Sequence[tuple[Mapping[str, str], Run]]) -> Matrix:
     ]
     notes = (
         *sentences.unfinished(dict(zip(labels, runs, strict=True))),
-        *sentences.not_shared(shared),
+        *sentences.not_shared(overlap),
         *_gaps(plain),
         *task_notes(runs),
         *notes_on_reuse({f'the cell "{label}"': run for label, run in zip(labels, runs, strict=True)}),
@@ -260,7 +260,7 @@ def _corrected(comparisons: Sequence[Comparison]) -> Iterator[Comparison]:
     for comparison, p_value, general_p_value in zip(comparisons, suite, general, strict=True):
         verdict, needed = verdict_of(comparison.delta, p_value, ALPHA), None
         if comparison.delta and verdict == "inconclusive":
-            pairs, _ = pair_cases(*map(scores_of, comparison._shared.arms))
+            pairs, _ = pair_cases(*map(scores_of, comparison._overlap.arms))
             needed = trials_needed(list(pairs.values()), comparison.delta, ALPHA / count)
         difference = evolve(
             comparison.difference,

@@ -27,6 +27,8 @@ Arm: TypeAlias = Mapping[str, Sequence[Trial]]
 
 @frozen(kw_only=True)
 class Overlap:
+    """The cases and judges that several runs have in common, and what was left out."""
+
     arms: tuple[Arm, ...]
     """For each run, the cases measured in all of them. A trial holds the shared judges alone, and no trigger check."""
     left_out: Mapping[str, WhyLeftOut]

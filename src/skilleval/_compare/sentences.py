@@ -35,8 +35,8 @@ def verdict_line(difference: Difference) -> str:
     low, high = difference.interval
     rounds = f", after {difference.rounds} of at most {difference.max_rounds} rounds" if difference.max_rounds else ""
     figures = (
-        f"{points(difference.delta)} points over {pluralize(len(difference.cases), 'case')}{rounds} "
-        f"(90% interval {points(low)} to {points(high)}, {p_text(difference.p_value)})"
+        f"{signed_points(difference.delta)} points over {pluralize(len(difference.cases), 'case')}{rounds} "
+        f"(90% interval {signed_points(low)} to {signed_points(high)}, {p_text(difference.p_value)})"
     )
     if difference.verdict != "inconclusive":
         return f"{difference.verdict.capitalize()} on this suite: {figures}."
@@ -52,7 +52,9 @@ def general_line(difference: Difference, changed: int) -> str:
     if difference.general_verdict == "inconclusive" and changed < FEWEST_CHANGED_CASES:
         return f"Too few cases changed to speak for similar cases: {changed}, and it takes {FEWEST_CHANGED_CASES}."
     low, high = difference.general_interval
-    figures = f"(90% interval {points(low)} to {points(high)} points, {p_text(difference.general_p_value)})"
+    figures = (
+        f"(90% interval {signed_points(low)} to {signed_points(high)} points, {p_text(difference.general_p_value)})"
+    )
     if difference.general_verdict == "inconclusive":
         return f"Similar cases: inconclusive {figures}."
     return f"Likely {difference.general_verdict} on similar cases {figures}."
@@ -70,11 +72,11 @@ def unfinished(runs: Mapping[str, Run]) -> Iterator[str]:
             yield f"The {role} run is unfinished: {done:,} of {pluralize(record_of(run).planned, 'trial')} are done."
 
 
-def one_sided_scores(shared: Overlap) -> Iterator[str]:
+def one_sided_scores(overlap: Overlap) -> Iterator[str]:
     """A judge may leave a key out of its dict, and so the two runs may be scored on different keys."""
     old, new = (
         {name for trials in arm.values() for trial in trials for name, score in trial.scores.items() if score.part_of}
-        for arm in shared.arms
+        for arm in overlap.arms
     )
     if old != new:
         yield f"These scores are in only one of the runs, and count only there: {format_list(sorted(old ^ new))}."
@@ -92,21 +94,21 @@ def recorded(baseline: Run, candidate: Run) -> Iterator[str]:
         yield f"Also not scored: {format_list(names[_MOST_RECORDED:])}."
 
 
-def not_shared(shared: Overlap) -> Iterator[str]:
+def not_shared(overlap: Overlap) -> Iterator[str]:
     for why, words in _LEFT_OUT.items():
-        if ids := [case_id for case_id, reason in shared.left_out.items() if reason == why]:
+        if ids := [case_id for case_id, reason in overlap.left_out.items() if reason == why]:
             yield f"{pluralize(len(ids), 'case')} left out of the scores ({words}): {format_list(ids)}."
-    if shared.unshared_judges:
+    if overlap.unshared_judges:
         yield (
             "Scored on the shared judges only. These are missing from a run, or differ in their code, data, model or "
-            f"expected answers: {format_list(shared.unshared_judges)}."
+            f"expected answers: {format_list(overlap.unshared_judges)}."
         )
-    if shared.other_evidence:
+    if overlap.other_evidence:
         yield (
             "These model judges were shown different evidence in different trials, by different versions of skilleval, "
-            f"which may explain a change: {format_list(shared.other_evidence)}. Use rescore on the older run."
+            f"which may explain a change: {format_list(overlap.other_evidence)}. Use rescore on the older run."
         )
-    if shared.reward_dropped:
+    if overlap.reward_dropped:
         yield "The runs do not share the reward or the judges that it needs, so the plain mean stands in for it."
 
 
@@ -162,7 +164,7 @@ def _every_model(run: Run) -> set[str]:
     return {model for trial in run.trials for model in (trial.model, *trial.models) if model}
 
 
-def points(share: float) -> str:
+def signed_points(share: float) -> str:
     """A change in points, with its sign. Only no change reads as 0."""
     if not share:
         return "0"

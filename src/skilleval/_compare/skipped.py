@@ -16,6 +16,8 @@ from skilleval._record.trial import Trial, evolve_trial, was_judged
 
 
 class Skipped(NamedTuple):
+    """The checks that the candidate avoids, and how the arms would score if it had not avoided them."""
+
     names: tuple[str, ...]
     """The scores on which the baseline lost points, and which are skipped more often in the candidate."""
     arms: tuple[Arm, Arm]

@@ -63,6 +63,8 @@ class WorkspaceChanges:
 
 @frozen(kw_only=True)
 class StepRecord:
+    """What the agent did in one step of an attempt."""
+
     id: str
     prompt: str = ""
     ending: Ending = "finished"
@@ -90,6 +92,8 @@ class Verification:
 
 @frozen(kw_only=True)
 class Attempt:
+    """What the agent did for one case, before any judge has seen it. It is stored as attempt.json."""
+
     case_id: str = ""
     index: int = 1
     prompt: str = ""

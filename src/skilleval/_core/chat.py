@@ -1,4 +1,4 @@
-"""The model seam: a model is an async callable from a Request to a Reply."""
+"""The interface of a model: an async callable from a Request to a Reply."""
 
 from __future__ import annotations
 

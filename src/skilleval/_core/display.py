@@ -46,6 +46,8 @@ class Displayed:
 
 
 class Reported(Displayed, Serializable):
+    """A result that has an HTML report."""
+
     __slots__ = ()
 
     def report(self, path: str | os.PathLike[str]) -> Path:

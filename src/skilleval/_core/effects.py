@@ -23,6 +23,8 @@ class OutcomeUnknown(SkillEvalError):
 
 @frozen(kw_only=True)
 class Call:
+    """A call to a model or a tool, as it is written in the journal."""
+
     kind: Literal["model", "tool", "agent_tool"]
     """An "agent_tool" is one that the agent called by itself, and that we only saw in its trace."""
     name: str
@@ -34,6 +36,8 @@ class Call:
 
 @frozen
 class Receipt:
+    """The stored result of a call that has been made before."""
+
     result: Any
 
 

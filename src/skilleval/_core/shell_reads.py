@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from skilleval._core.logs import start_of
-from skilleval._core.shell_words import Command, commands_in
+from skilleval._core.shell_words import ShellCommand, commands_in
 
 READERS = frozenset(
     {"cat", "tac", "head", "tail", "sed", "awk", "gawk", "less", "more", "nl", "bat", "batcat", "cut", "fold", "fmt"}
@@ -110,7 +110,7 @@ def _joined(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder.replace("\\", "/"), path.replace("\\", "/")))
 
 
-def _is_hidden(commands: Sequence[Command]) -> bool:
+def _is_hidden(commands: Sequence[ShellCommand]) -> bool:
     """Whether the output of the first command ends in a file, or in a program that only counts it."""
     for command in commands:
         if command.writes_to_file or (command.words and _name(command.words[0]) in _HIDES_INPUT):

@@ -22,7 +22,7 @@ _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
 
 
 @define
-class Command:
+class ShellCommand:
     """One program with its arguments, without their quotes."""
 
     words: list[str] = field(factory=list)
@@ -34,7 +34,7 @@ class Command:
     """The operator after it, such as "|"."""
 
 
-def commands_in(line: str) -> Iterator[Command]:
+def commands_in(line: str) -> Iterator[ShellCommand]:
     """The commands in the line, in order. Those in "$(...)" come before the command that holds them."""
     documents: list[str] = []
 
@@ -43,12 +43,12 @@ def commands_in(line: str) -> Iterator[Command]:
         return f"<< document {found[2]}"
 
     line = _HERE_DOCUMENT.sub(set_aside, _HERE_STRING.sub("''", line))
-    command, redirect = Command(), ""
+    command, redirect = ShellCommand(), ""
     for token in _TOKEN.finditer(re.sub(r"\\\r?\n|(?<= )`\r?\n", " ", line)):
         if token["end"]:
             command.ended_by = token["end"]
             yield command
-            command, redirect = Command(), ""
+            command, redirect = ShellCommand(), ""
         elif token["redirect"]:
             redirect = token["redirect"]
         elif token["word"]:

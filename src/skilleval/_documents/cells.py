@@ -14,11 +14,15 @@ from skilleval._documents.package import Element, Package, attribute, tag
 
 
 class Value(NamedTuple):
+    """The value that a workbook has stored for a cell."""
+
     text: str
     is_number: bool = False
 
 
 class Cell(NamedTuple):
+    """One cell of a sheet, with its formula and its stored value."""
+
     address: str
     formula: str
     value: Value | None
@@ -27,6 +31,8 @@ class Cell(NamedTuple):
 
 
 class Sheet(NamedTuple):
+    """One sheet of a workbook, and the part of the file that holds it."""
+
     name: str
     part: str
     is_hidden: bool

@@ -32,7 +32,7 @@ def _fill(future: Future[_T], work: Callable[[], _T]) -> Future[_T]:
 
 
 class DaemonExecutor(ThreadPoolExecutor):
-    """For `asyncio.to_thread` on our own loop. The loop would wait for the usual executor's threads when it closes."""
+    """The executor for `asyncio.to_thread` on our own loop, which does not wait for these threads when it closes."""
 
     def submit(self, function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Future[_T]:
         return start_daemon(partial(function, *args, **kwargs))

@@ -237,7 +237,7 @@ def _plain(value: Value) -> Any:
     return [_plain(item) for item in value.data] if isinstance(value.data, list) else value.data
 
 
-class Unreadable(Exception):
+class ParseError(Exception):
     """A syntax error that stops a parser, and its line."""
 
     def __init__(self, message: str, line: int) -> None:
@@ -246,11 +246,11 @@ class Unreadable(Exception):
 
 
 def check_depth(depth: int, line: int) -> None:
-    """Raises Unreadable if values are nested too deeply."""
+    """Raises ParseError if values are nested too deeply."""
     if depth > MAX_DEPTH:
-        raise Unreadable(f"nested more than {MAX_DEPTH} levels deep, which is the limit. Flatten it.", line)
+        raise ParseError(f"nested more than {MAX_DEPTH} levels deep, which is the limit. Flatten it.", line)
 
 
-def repeated_key(key: str, first: Value, line: int) -> Unreadable:
+def repeated_key(key: str, first: Value, line: int) -> ParseError:
     """The error for a key that appears twice in one mapping."""
-    return Unreadable(f'the key "{key}" is already on line {first.line}. Remove one of the two.', line)
+    return ParseError(f'the key "{key}" is already on line {first.line}. Remove one of the two.', line)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from skilleval._parsing.document import Unreadable, Value
+from skilleval._parsing.document import ParseError, Value
 from skilleval._parsing.parse_yaml import parse_yaml
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
@@ -42,9 +42,9 @@ def split_front_matter(text: str) -> FrontMatter:
     try:
         data = parse_yaml(block, first_line).data
         if data is not None and not isinstance(data, dict):
-            raise Unreadable("the front matter must be key: value pairs.", first_line)
+            raise ParseError("the front matter must be key: value pairs.", first_line)
         return FrontMatter(data or {}, body, faults)
-    except Unreadable as error:
+    except ParseError as error:
         return FrontMatter(_key_by_key(block, first_line), body, [*faults, (error.line, str(error))])
 
 
@@ -62,7 +62,7 @@ def _key_by_key(block: str, first_line: int) -> dict[str, Value]:
     for name, (number, lines) in entries.items():
         try:
             fields[name] = parse_yaml("key: " + "\n".join(lines), number).data["key"]
-        except Unreadable:
+        except ParseError:
             fields[name] = Value(" ".join(filter(None, map(str.strip, lines))), number)
     return fields
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from skilleval._parsing.document import Unreadable, Value, check_depth, repeated_key
+from skilleval._parsing.document import ParseError, Value, check_depth, repeated_key
 
 _BLANK = re.compile(r"(?:\s+|(?://|#)[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _SCALAR = re.compile(r"(?i:true|false|null)|-?\d{1,300}(?:\.\d+)?(?:[eE][-+]?\d{1,3})?")
@@ -14,7 +14,7 @@ _STRINGS = json.JSONDecoder(strict=False)
 
 
 def parse_json(text: str, first_line: int = 1) -> Value:
-    """The value in `text`, whose lines are numbered from `first_line`. Raises Unreadable."""
+    """The value in `text`, whose lines are numbered from `first_line`. Raises ParseError."""
     parser = _Parser(text, first_line)
     value = parser.value(0)
     if parser.peek():
@@ -35,11 +35,11 @@ class _Parser:
         self._move_to(blank.end())
         return self._text[self._position : self._position + 1]
 
-    def unexpected(self, wanted: str) -> Unreadable:
+    def unexpected(self, wanted: str) -> ParseError:
         found = self._text[self._position : self._position + 20].partition("\n")[0]
         quotes = ' JSON needs straight double quotes (").' if found[:1] in tuple("'\u201c\u201d\u2018") else ""
         seen = repr(found) if found else "the end of the file"
-        return Unreadable(f"not valid JSON: expected {wanted}, found {seen}.{quotes}", self._line)
+        return ParseError(f"not valid JSON: expected {wanted}, found {seen}.{quotes}", self._line)
 
     def value(self, depth: int) -> Value:
         opening, line = self.peek(), self._line
@@ -91,7 +91,7 @@ class _Parser:
             text, end = _STRINGS.raw_decode(self._text, self._position)
         except json.JSONDecodeError as error:
             fix = "Write a backslash as \\\\." if "escape" in error.msg else "Close the quotes."
-            raise Unreadable(f"not valid JSON: {error.msg.removesuffix(' starting at')}. {fix}", self._line) from None
+            raise ParseError(f"not valid JSON: {error.msg.removesuffix(' starting at')}. {fix}", self._line) from None
         self._move_to(end)
         return str(text)
 

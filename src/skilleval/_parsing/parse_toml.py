@@ -10,7 +10,7 @@ from pathlib import Path
 from skilleval._core.errors import ConfigError, Problem
 from skilleval._io.fences import strip_fence
 from skilleval._io.files import display_path
-from skilleval._parsing.document import Findings, Node, Unreadable, Value, check_depth
+from skilleval._parsing.document import Findings, Node, ParseError, Value, check_depth
 from skilleval._parsing.reading import read_text
 
 _TABLE = re.compile(r"\s*\[\[?([\w.\"' \t-]+)\]\]?\s*(#|$)")
@@ -28,7 +28,7 @@ def read_toml(path: Path, findings: Findings) -> Node:
         place = _PLACE.search(str(error))
         line = int(place[1]) if place and place[1] else text.count("\n") + 1
         fault = f"is not valid TOML: {_PLACE.sub('', str(error))}. {_FIX}"
-    except Unreadable as error:
+    except ParseError as error:
         fault, line = str(error), error.line
     except (RecursionError, ValueError):
         fault, line = "has a value that is too deeply nested or too long. Simplify it.", 1

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from skilleval._parsing.document import Unreadable, Value, check_depth, repeated_key
+from skilleval._parsing.document import ParseError, Value, check_depth, repeated_key
 
 MAX_ALIAS_GROWTH = 10_000_000
 """How many values and characters a file's aliases may stand for, in all."""
@@ -24,7 +24,7 @@ _FLOAT = re.compile(r"[-+]?([0-9]{1,200}\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?
 
 
 def parse_yaml(text: str, first_line: int = 1) -> Value:
-    """The one document in `text`, whose lines are numbered from `first_line`. Raises Unreadable."""
+    """The one document in `text`, whose lines are numbered from `first_line`. Raises ParseError."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
@@ -38,9 +38,9 @@ def parse_yaml(text: str, first_line: int = 1) -> Value:
         if pasted := _PASTED_SPACE.search(text):
             line = text.count("\n", 0, pasted.start())
             fault = "there is a no-break space where YAML needs a normal space"
-        raise Unreadable(f"not valid YAML: {fault}. {_suggested_fix(fault)}", first_line + line) from None
+        raise ParseError(f"not valid YAML: {fault}. {_suggested_fix(fault)}", first_line + line) from None
     except (AssertionError, ValueError, OverflowError) as error:  # an unknown %YAML version, a bad \U escape
-        raise Unreadable(f"not valid YAML: {error}.", first_line) from None
+        raise ParseError(f"not valid YAML: {error}.", first_line) from None
 
 
 def _suggested_fix(fault: str) -> str:
@@ -67,7 +67,7 @@ class _Builder:
         found = [self._value(next(self._events), 0) for event in self._events if _is_event(event, "DocumentStart")]
         non_empty = [document for document in found if document.data is not None]
         if len(non_empty) > 1:
-            raise Unreadable('a second YAML document starts here. Remove the "---".', non_empty[1].line)
+            raise ParseError('a second YAML document starts here. Remove the "---".', non_empty[1].line)
         return non_empty[0] if non_empty else Value(None, self._first_line)
 
     def _value(self, event: Any, depth: int) -> Value:
@@ -91,13 +91,13 @@ class _Builder:
 
     def _alias(self, anchor: str, depth: int, line: int) -> Value:
         if anchor not in self._anchors:
-            raise Unreadable(f"*{anchor} refers to no anchor above it. If it is text, put it in quotes.", line)
+            raise ParseError(f"*{anchor} refers to no anchor above it. If it is text, put it in quotes.", line)
         value, size, height = self._anchors[anchor]
         check_depth(depth + height, line)
         self._size, self._growth = self._size + size, self._growth + size
         self._deepest = max(self._deepest, depth + height)
         if self._growth > MAX_ALIAS_GROWTH:
-            raise Unreadable(f"aliases expand past the limit of {MAX_ALIAS_GROWTH:,} values. Use fewer.", line)
+            raise ParseError(f"aliases expand past the limit of {MAX_ALIAS_GROWTH:,} values. Use fewer.", line)
         return value
 
     def _members(self, depth: int) -> dict[str, Value]:
@@ -107,7 +107,7 @@ class _Builder:
             key = self._value(event, depth + 1)
             value = self._value(next(self._events), depth + 1)._replace(line=key.line)
             if isinstance(key.data, dict | list):
-                raise Unreadable("a key must be plain text. Put a value that starts with { in quotes.", key.line)
+                raise ParseError("a key must be plain text. Put a value that starts with { in quotes.", key.line)
             name = key.data if key.written is None else key.written
             sources = value.data if isinstance(value.data, list) else [value]
             if (

@@ -12,7 +12,7 @@ from skilleval._core.paths import memory_folder_of
 from skilleval._io.fences import strip_fence
 from skilleval._io.files import display_path, repository_root
 from skilleval._io.text import decode_with_encoding
-from skilleval._parsing.document import Findings, Node, Unreadable, Value
+from skilleval._parsing.document import Findings, Node, ParseError, Value
 from skilleval._parsing.parse_json import parse_json
 from skilleval._parsing.parse_yaml import parse_yaml
 
@@ -61,18 +61,18 @@ def parse(text: str, path: Path, findings: Findings) -> Node:
     """The root node of a JSON or YAML text. The content decides which it is, not the file's name."""
     try:
         return Node(_parse_either(strip_fence(text), path), path, findings)
-    except Unreadable as error:
+    except ParseError as error:
         raise ConfigError(Problem(str(error), display_path(path), error.line)) from None
 
 
 def _parse_either(text: str, path: Path) -> Value:
     named_json = path.suffix.lower() in (".json", ".jsonc")
     if named_json and not text.strip():
-        raise Unreadable("the file is empty. Save it again, or remove it.", 1)
+        raise ParseError("the file is empty. Save it again, or remove it.", 1)
     if _LOOKS_LIKE_JSON.match(text) or (named_json and text.lstrip()[:1] in ("{", "[")):
         try:
             return parse_json(text)
-        except Unreadable:
+        except ParseError:
             if named_json:
                 raise
     return parse_yaml(text)

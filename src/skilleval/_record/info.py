@@ -147,6 +147,8 @@ class RunInfo(Serializable):
 
 @frozen(kw_only=True)
 class CaseInfo:
+    """What a run keeps of one case."""
+
     id: str
     key: str
     """Its id as a file name."""
@@ -182,6 +184,8 @@ class CaseInfo:
 
 @frozen(kw_only=True)
 class SuiteInfo:
+    """The content of suite.json: the cases and settings that a run was made with."""
+
     format: int = FORMAT
     settings: Mapping[str, str]
     """Config field -> a hash of its value, so that a refusal to resume can name what changed."""

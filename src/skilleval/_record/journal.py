@@ -46,6 +46,8 @@ class Effect:
 
 @frozen(kw_only=True)
 class Effects:
+    """The content of effects.json."""
+
     format: int = wire.FORMAT
     effects: tuple[Effect, ...]
 

@@ -25,12 +25,16 @@ _RECORD_FOLDERS = ("skill", "results", "cases", "transcripts", "steps", "attachm
 
 @frozen
 class Entry:
+    """The size and hash of one file."""
+
     size: int
     sha256: str
 
 
 @frozen(kw_only=True)
 class Manifest:
+    """The content of manifest.json."""
+
     format: int = wire.FORMAT
     files: Mapping[str, Entry]
     executable: tuple[str, ...] = ()

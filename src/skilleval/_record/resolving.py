@@ -1,4 +1,4 @@
-"""Taking the user's word for what became of an uncertain call."""
+"""Recording whether an uncertain call happened, as the user says. It is the work behind `Run.resolve`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Every trial of one version."""
+"""Run: all the trials of one version of a suite, read from its record."""
 
 from __future__ import annotations
 

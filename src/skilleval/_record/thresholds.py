@@ -1,4 +1,4 @@
-"""The bars that a run must clear."""
+"""Thresholds: the limits that a run must meet to pass the gate."""
 
 from __future__ import annotations
 

@@ -15,7 +15,9 @@ _WIDTHS = (200, 1400)
 _MARK = 30
 
 
-class Estimate(NamedTuple):
+class MeasuredChange(NamedTuple):
+    """A change in score, with its interval."""
+
     label: str
     delta: float
     interval: tuple[float, float]
@@ -23,7 +25,9 @@ class Estimate(NamedTuple):
 
 
 class Bar(NamedTuple):
-    estimate: Estimate
+    """A change and the ends of its interval, as positions in a chart."""
+
+    change: MeasuredChange
     low: float
     middle: float
     high: float
@@ -38,6 +42,8 @@ class Forest(NamedTuple):
 
 
 class Point(NamedTuple):
+    """One mark in a scatter or line chart."""
+
     label: str
     x: float
     y: float
@@ -49,6 +55,8 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
+    """A scatter or line chart, ready to draw."""
+
     points: list[Point]
     line: list[Point]
     x_ticks: list[tuple[float, str]]
@@ -58,15 +66,15 @@ class Plot(NamedTuple):
     """Points that may lie close together get numbers and a key, since their labels would overlap."""
 
 
-def forest(estimates: Sequence[Estimate]) -> Forest | None:
-    if not estimates:
+def forest(changes: Sequence[MeasuredChange]) -> Forest | None:
+    if not changes:
         return None
-    ends = [end * 100 for estimate in estimates for end in (*estimate.interval, estimate.delta)]
+    ends = [end * 100 for change in changes for end in (*change.interval, change.delta)]
     margin = max(1, (max(*ends, 0) - min(*ends, 0)) / 10)
     ticks, place = _axis(max(-100, min(*ends, -margin)), min(100, max(*ends, margin)))
     bars = [
-        Bar(estimate, *(place(value * 100) for value in (estimate.interval[0], estimate.delta, estimate.interval[1])))
-        for estimate in estimates
+        Bar(change, *(place(value * 100) for value in (change.interval[0], change.delta, change.interval[1])))
+        for change in changes
     ]
     return Forest(bars, [(place(tick), f"{tick:+g}" if tick else "0") for tick in ticks], place(0))
 

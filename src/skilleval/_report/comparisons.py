@@ -1,4 +1,4 @@
-"""What a comparison has to say."""
+"""The summary of a comparison."""
 
 from __future__ import annotations
 

@@ -44,6 +44,8 @@ _WITHHELD = Exhibit("none", remark="Withheld: the file holds a secret.")
 
 
 class File(NamedTuple):
+    """One of a trial's files, as the report lists it."""
+
     name: str
     group: str
     location: Path
@@ -55,6 +57,8 @@ class File(NamedTuple):
 
 
 class Details:
+    """Renders the details of trials, within the page's limits on text, pictures and downloads."""
+
     def __init__(self, limits: Limits) -> None:
         self._room = limits.text
         self.images = Embedded(limits.images)

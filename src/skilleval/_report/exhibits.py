@@ -38,6 +38,8 @@ Kind = Literal[
 
 @frozen
 class Exhibit:
+    """One text or file, in the form in which the report shows it."""
+
     kind: Kind
     content: Any = ""
     source: str = ""

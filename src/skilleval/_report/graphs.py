@@ -44,6 +44,8 @@ class Edge(NamedTuple):
 
 
 class Sketch(NamedTuple):
+    """The nodes and edges of a graph, placed for drawing."""
+
     nodes: list[Node]
     edges: list[Edge]
     width: float

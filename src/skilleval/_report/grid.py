@@ -23,6 +23,8 @@ _WORST_FIRST = ("worse", "failed", "error", "better")
 
 
 class Column(NamedTuple):
+    """One run in the grid."""
+
     label: str
     run: Run
     beside: int | None = None
@@ -42,6 +44,8 @@ class Mark(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One case in the grid."""
+
     case_id: str
     prompt: str
     tags: Sequence[str]
@@ -58,6 +62,8 @@ class Row(NamedTuple):
 
 
 class Grid(NamedTuple):
+    """The table of cases against trials, ready to draw."""
+
     columns: Sequence[Column]
     rows: list[Row]
     trials: list[Trial]

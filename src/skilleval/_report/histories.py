@@ -1,4 +1,4 @@
-"""What a history has to say."""
+"""The summary of a history."""
 
 from __future__ import annotations
 

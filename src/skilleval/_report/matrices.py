@@ -1,4 +1,4 @@
-"""What a matrix has to say."""
+"""The summary of a matrix."""
 
 from __future__ import annotations
 

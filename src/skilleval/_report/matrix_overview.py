@@ -8,7 +8,7 @@ from skilleval._core.wording import pluralize
 from skilleval._record.run_record import record_of
 from skilleval._report import charts
 from skilleval._report import wording as say
-from skilleval._report.charts import Estimate, Point
+from skilleval._report.charts import MeasuredChange, Point
 from skilleval._report.grid import Column, grid_of
 from skilleval._report.matrices import cell_table, choice_lines, figures, headline
 from skilleval._report.overview import Overview, Section, about, facts, overview
@@ -28,8 +28,8 @@ def _matrix(matrix: Matrix) -> Overview:
         )
         for cell in matrix.cells
     ]
-    estimates = [
-        Estimate(f"{cell.label}: {found.verdict}", found.delta, found.interval, say.TONES[found.verdict])
+    deltas = [
+        MeasuredChange(f"{cell.label}: {found.verdict}", found.delta, found.interval, say.TONES[found.verdict])
         for cell in others
         if (found := cell.comparison) and found.delta is not None and found.interval
     ]
@@ -56,7 +56,7 @@ def _matrix(matrix: Matrix) -> Overview:
         sentences=[*choice_lines(matrix, choices), matrix.verdict_line],
         gate=matrix.gate,
         notes=matrix.notes,
-        forest=charts.forest(estimates),
+        forest=charts.forest(deltas),
         plot=charts.against_cost(
             points, "Score against cost per trial. The line joins the cells that none beats on both."
         ),

@@ -27,7 +27,7 @@ from skilleval._record.tally import Tally
 from skilleval._report import charts, comparisons
 from skilleval._report import wording as say
 from skilleval._report.blocks import Block, Bullets, Diff, Line, Passage, Table, Tone
-from skilleval._report.charts import Estimate, Forest, Plot
+from skilleval._report.charts import Forest, MeasuredChange, Plot
 from skilleval._report.exhibits import cut
 from skilleval._report.grid import Column, Grid, grid_of
 from skilleval._report.routing import is_about_routing, routing_blocks
@@ -39,6 +39,8 @@ _MOST_METERS = 6
 
 
 class Tile(NamedTuple):
+    """One figure on the report's first screen."""
+
     label: str
     value: str
     before: str = ""
@@ -47,6 +49,8 @@ class Tile(NamedTuple):
 
 
 class Section(NamedTuple):
+    """A titled part of the report, below the first screen."""
+
     title: str
     blocks: Sequence[Block]
     is_folded: bool = False
@@ -55,6 +59,8 @@ class Section(NamedTuple):
 
 @frozen(kw_only=True)
 class Overview:
+    """All that the report says of a result as a whole."""
+
     kind: str
     name: str
     facts: Sequence[str]
@@ -104,8 +110,8 @@ def _comparison(comparison: Comparison) -> Overview:
     roles = say.roles(old, new)
     columns = [Column(roles[0], old, 1, is_reference=True), Column(roles[1], new, 0)]
     found, headline = comparison.difference, comparisons.headline(comparison)
-    estimates = [
-        Estimate(f"{label}: {verdict}", found.delta, interval, say.TONES[verdict])
+    deltas = [
+        MeasuredChange(f"{label}: {verdict}", found.delta, interval, say.TONES[verdict])
         for label, interval, verdict in (
             ("On these cases", found.interval, found.verdict),
             ("On similar cases", found.general_interval, found.general_verdict),
@@ -122,7 +128,7 @@ def _comparison(comparison: Comparison) -> Overview:
         gate=comparisons.gate_beyond(comparison.gate, comparison.verdict_line),
         notes=comparison.notes,
         tiles=list(_comparison_tiles(comparison)),
-        forest=charts.forest(estimates),
+        forest=charts.forest(deltas),
         grid=grid_of(columns, comparison),
         sections=[
             Section("Judges", comparisons.judge_changes(comparison, _MOST_LISTED), is_narrow=True),

@@ -1,4 +1,4 @@
-"""What each kind of result has to say."""
+"""The summary of each kind of result."""
 
 from __future__ import annotations
 

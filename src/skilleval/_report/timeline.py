@@ -18,6 +18,8 @@ _TELLING_INPUTS = ("command", "file_path", "path", "pattern", "query", "url", "s
 
 
 class Moment(NamedTuple):
+    """One entry of a transcript, as the report shows it."""
+
     kind: Literal["assistant", "reasoning", "user", "skill", "call", "failed-call", "step", "gap"]
     title: str
     gist: str = ""

@@ -42,7 +42,7 @@ def change(delta: float | None) -> Line:
     """In points."""
     if not delta:
         return Line(UNKNOWN if delta is None else "0")
-    return Line(sentences.points(delta), "good" if delta > 0 else "bad")
+    return Line(sentences.signed_points(delta), "good" if delta > 0 else "bad")
 
 
 def percent(rate: float | None) -> str:

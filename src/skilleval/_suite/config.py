@@ -1,4 +1,4 @@
-"""What to evaluate."""
+"""Config: the skill or prompt to evaluate, with its cases, judges and settings."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ from skilleval._core.events import (
 )
 from skilleval._core.paths import absolute, relative_path
 from skilleval._io.json_data import to_jsonable
-from skilleval._parsing.document import Findings, Node, Unreadable
+from skilleval._parsing.document import Findings, Node, ParseError
 from skilleval._parsing.parse_json import parse_json
 from skilleval._parsing.reading import exists, read_document
 from skilleval.export._atif import CACHE_WRITES
@@ -38,7 +38,9 @@ _MOST_NESTED = 20
 
 
 @frozen(kw_only=True)
-class Trace:
+class Trajectory:
+    """What an ATIF file says that an agent did."""
+
     prompt: str
     events: tuple[Event, ...]
     reply: str
@@ -49,7 +51,7 @@ class Trace:
     notes: tuple[str, ...]
 
 
-def read_trace(source: object, label: str) -> Trace:
+def read_trajectory(source: object, label: str) -> Trajectory:
     """`label` stands for the file in messages about a trajectory that is given as data."""
     findings = Findings()
     if isinstance(source, str | os.PathLike):
@@ -59,7 +61,7 @@ def read_trace(source: object, label: str) -> Trace:
         try:
             # With no line breaks, everything is on line 0, which messages leave out.
             document = Node(parse_json(json.dumps(to_jsonable(source)), first_line=0), Path(label), findings)
-        except (Unreadable, RecursionError, ValueError) as error:
+        except (ParseError, RecursionError, ValueError) as error:
             raise ConfigError(Problem(str(error), label)) from None
         reader = _Reader(None)
     else:
@@ -80,7 +82,7 @@ class _Reader:
         self._reply: str | None = None
         self._is_ours = self._has_acted = False
 
-    def read(self, document: Node) -> Trace:
+    def read(self, document: Node) -> Trajectory:
         ours = document["extra"]["skilleval"]
         self._is_ours = ours.is_set
         last = self._trajectory(document, None, 0)
@@ -93,7 +95,7 @@ class _Reader:
         if ours["cost_is_estimate"].flag():
             usage = evolve(usage, cost_is_estimate=True)
         events = (*self._events, usage) if usage != NO_USAGE else tuple(self._events)
-        return Trace(
+        return Trajectory(
             prompt="\n\n".join(self._prompts),
             events=events,
             reply=self._reply or "",

@@ -15,7 +15,7 @@ from skilleval._io.files import StrPath
 from skilleval._suite.dataset import Dataset
 from skilleval.backends._base import Backend
 from skilleval.backends._task import Settings, Task
-from skilleval.export._atif_reader import Trace, read_trace
+from skilleval.export._atif_reader import Trajectory, read_trajectory
 
 Source: TypeAlias = StrPath | Mapping[str, Any]
 
@@ -38,14 +38,14 @@ class AtifReplay(Backend):
     def __init__(self, trajectories: Mapping[str, Source | Sequence[Source]]) -> None:
         if not isinstance(trajectories, Mapping) or not trajectories or "schema_version" in trajectories:
             raise ConfigError('Give a trajectory for each case, like AtifReplay({"cup": "trajectory.json"}).')
-        self._traces: dict[str, list[Trace]] = {}
+        self._traces: dict[str, list[Trajectory]] = {}
         problems: list[Problem] = []
         for case_id, given in trajectories.items():
             traces = self._traces[str(case_id)] = []
             sources: Sequence[object] = given if isinstance(given, list | tuple) and given else [given]
             for source in sources:
                 try:
-                    traces.append(read_trace(source, f"the trajectory for {case_id}"))
+                    traces.append(read_trajectory(source, f"the trajectory for {case_id}"))
                 except ConfigError as error:
                     problems += error.problems
         raise_problems(problems)

@@ -22,6 +22,8 @@ _LONGEST_QUOTE = 2000
 
 @frozen
 class Outcome:
+    """The result of one test in a test report."""
+
     kind: Kind
     reasons: tuple[str, ...] = ()
     trial: Trial | None = None

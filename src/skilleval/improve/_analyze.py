@@ -24,11 +24,11 @@ from skilleval._parsing.reading import EVAL_FOLDERS, read_text
 from skilleval._parsing.skill import Skill
 from skilleval._runner.plan.judge_models import AnyModel
 from skilleval._suite.config import Config
+from skilleval.improve._author import open_author
 from skilleval.improve._blueprint import DOCS_SCHEMA, SKILL_SCHEMA, docs_question, eval_yaml, skill_question
 from skilleval.improve._inspecting import agent_files
 from skilleval.improve._reading import docs_among, exhibited
 from skilleval.improve._saving import check_new, create
-from skilleval.improve._writer import writer
 from skilleval.judges import InlineCheck
 
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ async def analyze(
     def read(answer: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         return answer["summary"].strip(), eval_yaml(name, answer, has_skill=skill is not None)
 
-    async with writer(model) as author:
+    async with open_author(model) as author:
         summary, data = await author.ask(question, schema, read)
     config = await in_thread(_config, data, home, skill is not None)
     return Analysis(

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from skilleval._core.paths import relative_path
+from skilleval.improve._author import TEXT
 from skilleval.improve._briefs import BUILT_IN, NEGATIVE
-from skilleval.improve._writer import TEXT
 from skilleval.models._json_reply import closed_object
 
 _KINDS = {

@@ -13,11 +13,11 @@ from skilleval._io.yaml_text import yaml_text
 from skilleval._parsing.reading import read_text
 from skilleval._record.run import Run
 from skilleval._suite.config import Config
-from skilleval.export._atif_reader import read_trace
+from skilleval.export._atif_reader import read_trajectory
 from skilleval.improve._proposal import trial_story
 from skilleval.judges._evidence.framing import Exhibit, fenced
 
-Trace: TypeAlias = Run | StrPath
+TraceSource: TypeAlias = Run | StrPath
 
 NEGATIVE = "negative"
 
@@ -51,13 +51,15 @@ BUILT_IN = {
 
 
 class Brief(NamedTuple):
+    """A request for a number of cases of one kind."""
+
     category: str
     amount: int
     instruction: str
     should_trigger: bool | None
 
 
-def briefs_for(config: Config, count: int | None, traces: Trace | Iterable[Trace] | None) -> list[Brief]:
+def briefs_for(config: Config, count: int | None, traces: TraceSource | Iterable[TraceSource] | None) -> list[Brief]:
     """It blocks."""
     block = config.generation
     strategy = (
@@ -127,8 +129,8 @@ def _instruction(seed: Mapping[str, Any], config: Config) -> str:
     return str(seed.get("prompt") or BUILT_IN[seed["builtin"]])
 
 
-def _stories(traces: Trace | Iterable[Trace] | None) -> list[Exhibit]:
-    given: Sequence[Trace] = (
+def _stories(traces: TraceSource | Iterable[TraceSource] | None) -> list[Exhibit]:
+    given: Sequence[TraceSource] = (
         list(traces) if isinstance(traces, Iterable) and not isinstance(traces, str) else [traces] if traces else []
     )
     found: list[tuple[bool, str]] = []
@@ -142,7 +144,7 @@ def _stories(traces: Trace | Iterable[Trace] | None) -> list[Exhibit]:
             trials = sorted(worst.values(), key=lambda trial: trial.status == "passed")[:_MOST_TRACES]
             found += ((trial.status == "passed", trial_story(trial)) for trial in trials)
         else:
-            trace = read_trace(source, "traces")
+            trace = read_trajectory(source, "traces")
             story = f"Request: {trace.prompt}\nReply: {trace.reply}" + (
                 f"\nTrouble: {trace.error}" if trace.error else ""
             )

@@ -14,8 +14,8 @@ from skilleval._io.yaml_text import yaml_text
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.templates import case_fields, render
+from skilleval.improve._author import TEXT, TEXTS
 from skilleval.improve._briefs import Brief
-from skilleval.improve._writer import TEXT, TEXTS
 from skilleval.judges import Contains
 from skilleval.models._json_reply import closed_object
 

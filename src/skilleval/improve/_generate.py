@@ -25,12 +25,12 @@ from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval._suite.formats.eval_yaml import drafts_folder
 from skilleval._suite.lint import Finding
-from skilleval.improve._briefs import Brief, Trace, briefs_for
+from skilleval.improve._author import Author, Unusable, open_author
+from skilleval.improve._briefs import Brief, TraceSource, briefs_for
 from skilleval.improve._drafting import Drafter
 from skilleval.improve._inspecting import agent_files
 from skilleval.improve._reading import docs_among, exhibited
 from skilleval.improve._saving import check_new, create
-from skilleval.improve._writer import Unusable, Writer, writer
 
 if TYPE_CHECKING:
     from skilleval._report import Summary
@@ -90,7 +90,7 @@ async def generate(
     *,
     model: AnyModel | None = None,
     count: int | None = None,
-    traces: Trace | Iterable[Trace] | None = None,
+    traces: TraceSource | Iterable[TraceSource] | None = None,
     path: StrPath | None = None,
 ) -> Generation:
     """Asks a model to write cases, and saves the usable ones as drafts in a new file.
@@ -128,7 +128,7 @@ async def generate(
     known = [*loaded.dataset, *loaded.dataset.drafts, *await in_thread(_earlier_drafts, loaded)]
     cases: list[Case] = []
     rejected: list[str] = []
-    async with writer(model or loaded.judge_model) as author:
+    async with open_author(model or loaded.judge_model) as author:
         drafter = Drafter(loaded, known, docs, author.name)
         try:
             for brief in _in_batches(briefs):
@@ -211,7 +211,7 @@ def _in_batches(briefs: Iterable[Brief]) -> Iterator[Brief]:
 
 
 async def _write(
-    author: Writer, drafter: Drafter, material: str, brief: Brief, cases: list[Case], rejected: list[str]
+    author: Author, drafter: Drafter, material: str, brief: Brief, cases: list[Case], rejected: list[str]
 ) -> None:
     amount = pluralize(brief.amount, "test case")
     task = f'Write {amount} for an agent, of the kind "{brief.category}". {brief.instruction}'

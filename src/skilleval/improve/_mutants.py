@@ -15,6 +15,8 @@ _UNRELATED = "Catalogues medieval Icelandic knitting patterns."
 
 
 class Break(NamedTuple):
+    """One way to break a skill, and the changes to its files."""
+
     name: str
     kind: Kind
     changes: Mapping[str, bytes | None]

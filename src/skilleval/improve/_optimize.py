@@ -30,14 +30,14 @@ from skilleval._runner.plan.judge_models import AnyModel
 from skilleval._runner.runner import Runner, options_of
 from skilleval._runner.schedule.open_run import checked_run_id, new_run_id
 from skilleval._runner.schedule.shared_runs import try_upload
+from skilleval.improve._author import Author, Unusable, open_author
+from skilleval.improve._checkpoint import Checkpoint, open_checkpoint
 from skilleval.improve._inspecting import usual_model, with_answers_hidden
-from skilleval.improve._job import Job, open_job
 from skilleval.improve._optimization import Attempt, Optimization
 from skilleval.improve._outcomes import SCREEN, gain, outcomes
 from skilleval.improve._pasting import Giveaways
 from skilleval.improve._proposal import question, remarks, shortfalls
 from skilleval.improve._subject import Subject, Target, Texts, diff_of, subject_of
-from skilleval.improve._writer import Unusable, Writer, writer
 from skilleval.judges._evidence.framing import Exhibit
 from skilleval.stats import Difference
 
@@ -110,13 +110,13 @@ async def optimize(
             "trials": trials,
         }
         async with (
-            open_job(runner.runs_dir, name, settings) as job,
-            writer(model or usual_model(runner), job.answers) as proposer,
+            open_checkpoint(runner.runs_dir, name, settings) as checkpoint,
+            open_author(model or usual_model(runner), checkpoint.answers) as proposer,
         ):
             search = Search(
                 runner=runner,
                 subject=subject,
-                job=job,
+                checkpoint=checkpoint,
                 proposer=proposer,
                 giveaways=await in_thread(Giveaways, config.dataset, subject.original),
                 feedback=await in_thread(remarks, reviews, {case.id for case in training}, config.mode == "batch"),
@@ -149,6 +149,8 @@ class Stopped(Exception):
 
 @frozen
 class Best:
+    """The best version so far."""
+
     texts: Texts
     run: Run
     """On the training cases."""
@@ -157,12 +159,12 @@ class Best:
 
 @define(kw_only=True)
 class Search:
-    """A resumed job goes through the same steps, and finds its answers and trials already there."""
+    """One `optimize` job. A resumed job goes through the same steps, and finds its answers and trials stored."""
 
     runner: Runner
     subject: Subject
-    job: Job
-    proposer: Writer
+    checkpoint: Checkpoint
+    proposer: Author
     giveaways: Giveaways
     feedback: Sequence[Exhibit]
     training: Sequence[Case]
@@ -223,7 +225,7 @@ class Search:
     async def _start(self) -> Best:
         texts = self.subject.original
         run = await self.subject.run(self._within_budget(), texts, self.training, self.trials, f"{self.run_id}-start")
-        await in_thread(self.job.save)
+        await in_thread(self.checkpoint.save)
         self._count(run)
         if not outcomes(run):
             why = next((trial.error for trial in run.trials if trial.error), "")
@@ -233,12 +235,12 @@ class Search:
         return Best(texts, run, await self._record(run, "The original, on the training cases.", promote=is_first))
 
     async def _search(self, start: Best, iterations: int) -> Best:
-        best, closed_after = start, self.job.closed_after
+        best, closed_after = start, self.checkpoint.closed_after
         if closed_after is not None and iterations > closed_after:
             self._notes.append("The search ended when the held-out test began. More iterations need a new run_id.")
         for number in range(1, (iterations if closed_after is None else closed_after) + 1):
             scope = f"proposal-{number}"
-            if not await in_thread(self.job.answers.has, scope):
+            if not await in_thread(self.checkpoint.answers.has, scope):
                 if not shortfalls(best.run) and (best is not start or not self.feedback):
                     break
                 if best is not start and not self._affords(start, self.round_trials + self._test_trials):
@@ -306,8 +308,8 @@ class Search:
         self._told.append(f"{attempt.summary}\n{attempt.diff}It was {attempt.status}. {told or attempt.reason}")
 
     async def _confirm(self, start: Best, best: Best) -> tuple[bool, Difference, Comparison]:
-        self.job.closed_after = len(self._attempts)
-        await in_thread(self.job.save)
+        self.checkpoint.closed_after = len(self._attempts)
+        await in_thread(self.checkpoint.save)
         # Stored trials of these cases may be the very ones that led to the search, or to an earlier confirmation.
         runner = self._within_budget().evolve(reuse=False)
         old, new = await self.subject.run_both(

@@ -1,4 +1,4 @@
-"""Catching an edit that teaches to the test."""
+"""Finding an edit that copies a case's answers into the skill."""
 
 from __future__ import annotations
 

@@ -22,10 +22,10 @@ from skilleval._record.run import Run
 from skilleval._runner.runner import Runner
 from skilleval._suite.config import Config
 from skilleval._suite.templates import case_fields, render
+from skilleval.improve._author import TEXT
 from skilleval.improve._inspecting import agent_files
 from skilleval.improve._reading import MOST_CHARACTERS, by_relevance, docs_among
 from skilleval.improve._skill_text import SKILL_FILE, front_fields, head_and_body, with_description, write_copy
-from skilleval.improve._writer import TEXT
 from skilleval.models._json_reply import closed_object
 
 Target: TypeAlias = Literal["skill", "description", "docs", "prompt"]
@@ -55,6 +55,8 @@ class Source:
 
 @frozen(kw_only=True)
 class Subject:
+    """The texts that `optimize` edits, and what it needs to run a version of them."""
+
     target: Target
     config: Config
     original: Texts

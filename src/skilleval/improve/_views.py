@@ -1,4 +1,4 @@
-"""What each result has to say."""
+"""The summary of each result of this package."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The judge seam: a judge is a function of one Context."""
+"""The interface of a judge: a function of one Context."""
 
 from __future__ import annotations
 

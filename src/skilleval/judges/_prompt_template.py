@@ -21,7 +21,7 @@ from skilleval._documents import is_document
 from skilleval._io.jinja import compile_template, sandbox
 from skilleval.judges._context import Context
 from skilleval.judges._evidence.file_parts import file_text, stored_file
-from skilleval.judges._evidence.gathering import call_parts, omitted_files, output_parts, recorded_text
+from skilleval.judges._evidence.gathering import call_parts, omitted_parts, output_parts, recorded_text
 from skilleval.judges._evidence.parts import Part, TextPart, Unavailable, text_part
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def fill(source: str, ctx: Context, arguments: Mapping[str, Any], *, show_work: 
     shows_work = any(part.text().strip() for part in texts) and not lacks_answer
     if shows_work and "outputs" in used:
         printed = {part.label for part in parts}
-        parts += [part for part in omitted_files(ctx) if part.label not in printed]
+        parts += [part for part in omitted_parts(ctx) if part.label not in printed]
     return Filled(text, parts, marks, shows_work)
 
 

@@ -14,6 +14,8 @@ from skilleval.stats._scores import TIE_STEPS, Pair
 
 @frozen
 class Tail:
+    """The chance of a total at least this high, and whether that chance is exact or sampled."""
+
     p_value: float
     exact: bool
 

@@ -17,7 +17,7 @@ from skilleval._io.environment import inherited
 from skilleval._io.scratch import temporary_folder
 from skilleval._io.sync import in_thread, sync_twin
 from skilleval._parsing.skill import Skill
-from skilleval._runner.execute.observations import skill_was_loaded
+from skilleval._runner.execute.skill_events import skill_was_loaded
 from skilleval.backends._base import AnyBackend, Backend, Function, as_backend
 from skilleval.backends._task import Settings, Task, settings_in_use
 from skilleval.testing._dialects import translated

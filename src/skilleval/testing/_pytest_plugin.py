@@ -24,6 +24,8 @@ _WORST_FIRST = ("failure", "error", "tolerated", "passed")
 
 
 class Plugin:
+    """The pytest hooks that collect suites and report on them."""
+
     def __init__(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", "skilleval: a case of an eval suite")
         config.pluginmanager.register(_pytest_runs)  # for its fixtures
@@ -97,6 +99,8 @@ def _suites_at(path: Path) -> list[Config]:
 
 
 class SuiteFile(pytest.File):
+    """A suite's file, which pytest collects as tests."""
+
     def __init__(self, *, suite: Config, **options: Any) -> None:
         super().__init__(**options)
         self.suite = suite

@@ -44,6 +44,8 @@ def runs_dir(config: pytest.Config) -> Path:
 
 
 class SuiteRun:
+    """One run of a suite, which all of its tests share."""
+
     def __init__(self, suite: Config) -> None:
         self.suite = suite
         self.selected: list[str | None] = []

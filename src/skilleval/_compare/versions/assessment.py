@@ -23,6 +23,8 @@ from skilleval._record.run import Run
 
 
 class Assessment(NamedTuple):
+    """What is to be stored for a new version, and whether it becomes the current best."""
+
     entry: Entry
     info: VersionInfo
     is_promoted: bool

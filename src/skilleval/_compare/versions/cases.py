@@ -42,15 +42,15 @@ def changes_of(reader: Reader, version: str) -> CaseChanges:
     run, baseline = reader.scores(version), reader.baseline(version)
     if run is None or baseline is None:
         return CaseChanges()
-    shared = overlap_of([baseline.run, run])
+    overlap = overlap_of([baseline.run, run])
     old, new = trigger_arms(baseline.run, run)
     both = [case_id for case_id in new if measured(old[case_id]) and measured(new[case_id])]
     triggers = case_changes(*({case_id: arm[case_id] for case_id in both} for arm in (old, new)))
     return CaseChanges(
         baseline=baseline.source,
-        scores={change.case_id: change for change in case_changes(*shared.arms)},
+        scores={change.case_id: change for change in case_changes(*overlap.arms)},
         triggers={change.case_id: change for change in triggers},
-        left_out=shared.left_out,
+        left_out=overlap.left_out,
     )
 
 

@@ -44,10 +44,10 @@ class Fit(NamedTuple):
 
 
 def fit(baseline: Run, run: Run) -> Fit:
-    shared = overlap_of([baseline, run])
-    cases = len({*shared.arms[0], *trigger_arms(baseline, run)[0]})
+    overlap = overlap_of([baseline, run])
+    cases = len({*overlap.arms[0], *trigger_arms(baseline, run)[0]})
     is_alike = other_conditions(baseline, run) is None
-    return Fit(cases > 0, is_alike, cases, -len(shared.unshared_judges), baseline.state == "finished")
+    return Fit(cases > 0, is_alike, cases, -len(overlap.unshared_judges), baseline.state == "finished")
 
 
 def best_fit(measurements: Sequence[Measurement], run: Run) -> Measurement:

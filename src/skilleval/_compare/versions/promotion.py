@@ -35,6 +35,8 @@ _ROUNDING = 1e-9
 
 
 class Decision(NamedTuple):
+    """Whether a version becomes the current best, and why."""
+
     is_promoted: bool
     reason: str
     grading_result: str | None

@@ -19,6 +19,8 @@ FILE = "history.json"
 
 @define(kw_only=True)
 class Entry:
+    """One version in history.json."""
+
     version: str
     parent: str | None = None
     expectation_pass_rate: float | None = None
@@ -43,6 +45,8 @@ class Entry:
 
 @define(kw_only=True)
 class Timeline:
+    """The content of history.json: every version, and the current best."""
+
     skill_name: str | None = None
     current_best: str | None = None
     entries: dict[str, Entry] = field(factory=dict)

@@ -61,13 +61,13 @@ const grid = {
 
   /** The trial of a case that a reader most likely wants: one that the filter asks for, else one that went wrong. */
   choice(row, column) {
-    const squares = squaresIn(row).filter((each) => this.filter !== "failed" || !data.columns[columnOf(each)].isReference);
+    const squares = squaresIn(row).filter((candidate) => this.filter !== "failed" || !data.columns[columnOf(candidate)].isReference);
     // In a history, that is in the version that the filter names, or else the newest that made the case worse.
     const named = this.filter.match(/^worse-(\d+)$/)?.[1];
     const fallen = ["all", "worse"].includes(this.filter) ? all("td.worse", row).at(-1) : undefined;
     const preferred = column ?? (named ? Number(named) : fallen ? fallen.cellIndex - 1 : data.columns.length - 1);
-    const own = squares.filter((each) => columnOf(each) === preferred);
-    const first = (among, kind) => among.find((each) => each.classList.contains(kind));
+    const own = squares.filter((candidate) => columnOf(candidate) === preferred);
+    const first = (among, kind) => among.find((candidate) => candidate.classList.contains(kind));
     const asked = first(own, this.filter) ?? first(squares, this.filter);
     return asked ?? first(own, "failed") ?? first(own, "error") ?? own[0] ?? squares[0];
   },

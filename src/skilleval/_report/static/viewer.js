@@ -43,7 +43,7 @@ const viewer = {
   },
 
   other() {
-    return this.shown.find((each) => each !== this.active);
+    return this.shown.find((other) => other !== this.active);
   },
 
   /** Whether the reader can see the buttons that mark this trial. On a phone, one pane is below the other. */
@@ -87,7 +87,7 @@ const viewer = {
 function counterpart(square) {
   const { beside } = data.columns[columnOf(square)];
   const squares = beside === null ? [] : squaresIn(rowOf(square), beside);
-  return squares.find((each) => each.dataset.index === square.dataset.index) ?? squares[0];
+  return squares.find((other) => other.dataset.index === square.dataset.index) ?? squares[0];
 }
 
 function paneFor(square) {
@@ -100,7 +100,7 @@ function paneFor(square) {
   for (const sibling of squaresIn(rowOf(square), columnOf(square))) {
     const chooser = Object.assign(make("button", statusOf(sibling)), { title: sibling.title, tabIndex: -1 });
     chooser.setAttribute("aria-current", sibling === square);
-    chooser.addEventListener("click", () => viewer.open(sibling, viewer.shown.find((each) => each !== square)));
+    chooser.addEventListener("click", () => viewer.open(sibling, viewer.shown.find((other) => other !== square)));
     one(".trials", pane).append(chooser);
   }
   // Written by the report's own templates, which escape every text.
@@ -116,11 +116,11 @@ function paneFor(square) {
 /** Gives each part a row that the panes share. A prompt that is the same in all is shown once, above them. */
 function arrange(panes) {
   const prompts = panes.map((pane) => one('[data-part="Prompt"]', pane));
-  const isShared = prompts.every((each) => each && each.textContent === prompts[0].textContent);
+  const isShared = prompts.every((prompt) => prompt && prompt.textContent === prompts[0].textContent);
   one("#shared").hidden = !isShared;
   if (isShared) {
     one("#shared").replaceChildren(make("h4", "part", "Prompt"), ...prompts[0].children);
-    for (const each of prompts) each.remove();
+    for (const prompt of prompts) prompt.remove();
   }
   for (const part of panes.flatMap((pane) => all("[data-part]", pane))) {
     part.style.gridRow = PARTS.indexOf(part.dataset.part) + 2;
@@ -199,7 +199,7 @@ one("#next").addEventListener("click", () => viewer.nextCase(1));
 one("#close").addEventListener("click", () => dialog.close());
 for (const button of all("dialog .dismiss")) button.addEventListener("click", () => button.closest("dialog").close());
 one("#scroller").addEventListener("scroll", () => viewer.followSight());
-for (const each of all("dialog")) each.addEventListener("pointerdown", ({ target, offsetX, offsetY }) => {
-  const isOutside = offsetX < 0 || offsetY < 0 || offsetX > each.offsetWidth || offsetY > each.offsetHeight;
-  if (target === each && isOutside) each.close();
+for (const box of all("dialog")) box.addEventListener("pointerdown", ({ target, offsetX, offsetY }) => {
+  const isOutside = offsetX < 0 || offsetY < 0 || offsetX > box.offsetWidth || offsetY > box.offsetHeight;
+  if (target === box && isOutside) box.close();
 });

@@ -22,8 +22,8 @@ from skilleval._io.capacity import has_filled_up, is_out_of_descriptors
 from skilleval._io.process.reaper import OWNER_VARIABLE
 from skilleval._io.sync import awaited, in_thread
 from skilleval._io.time_limit import TimeLimit
-from skilleval._runner.execute.observations import skill_was_loaded
 from skilleval._runner.execute.questions import read_notes
+from skilleval._runner.execute.skill_events import skill_was_loaded
 from skilleval._runner.execute.tool_rules import make_guard
 from skilleval._runner.execute.trace import MAX_TEXT, Trace
 from skilleval._runner.execute.workspace import Workspace

@@ -37,6 +37,8 @@ def read_notes(workspace: Path) -> tuple[str, str]:
 
 @define(kw_only=True)
 class Answerer:
+    """Answers the agent's questions in one trial. The same question always gets the same answer."""
+
     rules: Sequence[ToolRule]
     notes: tuple[str, str]
     input: Mapping[str, Any]

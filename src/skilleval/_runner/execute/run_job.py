@@ -22,10 +22,10 @@ from skilleval._record.folder import RunFolder
 from skilleval._runner.execute import skill_folders
 from skilleval._runner.execute.agent_caller import AgentCaller
 from skilleval._runner.execute.container import run_in_container
+from skilleval._runner.execute.exposure import exposure_notes
 from skilleval._runner.execute.hooks import HookRunner
-from skilleval._runner.execute.observations import exposure_notes, skill_was_loaded
 from skilleval._runner.execute.save import save_error, save_job
-from skilleval._runner.execute.skill_events import add_skill_events
+from skilleval._runner.execute.skill_events import add_skill_events, skill_was_loaded
 from skilleval._runner.execute.steps import StepRunner
 from skilleval._runner.execute.trace import Trace
 from skilleval._runner.execute.workspace import Workspace, prepare_workspace

@@ -1,13 +1,15 @@
-"""Gives every skill that the agent loaded a `SkillLoaded` event, however it was loaded."""
+"""Which skills the agent loaded, by any route, and a `SkillLoaded` event for each of them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
-from skilleval._core.events import Event, SkillLoaded
-from skilleval._core.skill_use import is_among, loads_by_tools, own_name
+from skilleval._core.events import Event, SkillLoaded, with_results
+from skilleval._core.reads import was_read
+from skilleval._core.skill_use import SKILL_TOOLS, is_among, loads_by_tools, own_name
+from skilleval._parsing.skill import Skill
 from skilleval._runner.execute.trace import Trace
 
 
@@ -26,3 +28,20 @@ def add_skill_events(trace: Trace, installed: Mapping[str, str]) -> None:
     groups = [[event, *added.pop(id(event), ())] for event in trace.events]
     trace.steps[:] = [evolve(step, first_event=sum(map(len, groups[: step.first_event]))) for step in trace.steps]
     trace.events[:] = [event for group in groups for event in group]
+
+
+def skill_was_loaded(events: Sequence[Event], skill: Skill, *, surely: bool = False) -> bool:
+    """Whether the skill entered the agent's context. Unless `surely`, a call to load it with no result counts too."""
+
+    def is_ours(name: object) -> bool:
+        # A plugin's skills are called "plugin:skill".
+        return str(name).lstrip("/").rpartition(":")[2] in (skill.name, skill.slug)
+
+    if any(isinstance(event, SkillLoaded) and is_ours(event.name) for event in events):
+        return True
+    return any(
+        (call.name.lower() in SKILL_TOOLS and is_ours(call.input.get("skill", call.input.get("name"))))
+        or was_read(call, f"{skill.slug}/SKILL.md")
+        for call, result in with_results(events)
+        if (not surely if result is None else not result.is_error)
+    )

@@ -13,7 +13,7 @@ _ITEM_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
 
 
-class Step(NamedTuple):
+class Lookup(NamedTuple):
     """An attribute, or an item with a constant key."""
 
     kind: Literal["attribute", "item"]
@@ -24,7 +24,7 @@ class Access(NamedTuple):
     """One use of a variable, such as `self.seen.append(x)` or `LIMITS["words"]`."""
 
     variable: str
-    steps: tuple[Step, ...]
+    steps: tuple[Lookup, ...]
     effect: Literal["read", "add", "change"]
     """"add" adds to the last step, as `+=` does. "change" sets an item whose key is not constant."""
 
@@ -72,23 +72,23 @@ def _access(variable: str, following: list[dis.Instruction], store: dis.Instruct
         return Access(variable, tuple(steps), "read")
     rest = [*following[sum(1 if step.kind == "attribute" else 2 for step in steps) :], store, store]
     if store.opname == "STORE_ATTR" and rest[0].opname == "COPY":
-        return Access(variable, (*steps, Step("attribute", store.argval)), "add")
+        return Access(variable, (*steps, Lookup("attribute", store.argval)), "add")
     if rest[0].opname in _CONSTANTS and rest[1].opname == "COPY":
-        return Access(variable, (*steps, Step("item", rest[0].argval)), "add")
+        return Access(variable, (*steps, Lookup("item", rest[0].argval)), "add")
     is_plain = store.opname == "STORE_ATTR" or (rest[0].opname in _CONSTANTS and rest[1].opname in _ITEM_STORES)
     # A plain assignment may only fill in a default, so it counts as a change only if a run shows one.
     return Access(variable, tuple(steps), "read" if is_plain else "change")
 
 
-def _steps(following: list[dis.Instruction]) -> Iterator[Step]:
+def _steps(following: list[dis.Instruction]) -> Iterator[Lookup]:
     position = 0
     while position + 1 < len(following):
         first, second = following[position : position + 2]
         if first.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            yield Step("attribute", first.argval)
+            yield Lookup("attribute", first.argval)
             position += 1
         elif first.opname in _CONSTANTS and (second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"):
-            yield Step("item", first.argval)
+            yield Lookup("item", first.argval)
             position += 2
         else:
             return

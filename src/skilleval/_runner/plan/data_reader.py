@@ -24,7 +24,7 @@ from skilleval._core.values import changed_fields
 from skilleval._io.scripts import module_files, python_hashes
 from skilleval._record.identity import BY_CASE, SOURCE_FILES
 from skilleval._record.redaction import Redactor
-from skilleval._runner.plan.code_access import Access, Step, accesses, imports_in, names_in, strings_in
+from skilleval._runner.plan.code_access import Access, Lookup, accesses, imports_in, names_in, strings_in
 from skilleval._runner.plan.hashing import Hasher, code_of, is_library_class
 from skilleval._runner.plan.plain_values import ABSENT, PlainValues
 from skilleval.backends._as_model import AgentModel
@@ -310,7 +310,7 @@ def _variables(function: FunctionType, receiver: object) -> Iterator[tuple[str, 
         yield positional[0], (receiver, None)
 
 
-def _follow(value: Any, step: Step) -> object:
+def _follow(value: Any, step: Lookup) -> object:
     """An attribute or an item, without running any of the user's code."""
     if step.kind == "attribute":
         found = inspect.getattr_static(value, str(step.key), ABSENT)

@@ -1,4 +1,4 @@
-"""The config's `mlflow` block."""
+"""Logging a run to MLflow, when the config has an `mlflow` block."""
 
 from __future__ import annotations
 

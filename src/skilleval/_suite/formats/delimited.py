@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from skilleval._parsing.document import Unreadable
+from skilleval._parsing.document import ParseError
 
 _MAX_CELL_LENGTH = 2**31 - 1
 _LIMIT_LOCK = threading.Lock()
@@ -23,7 +23,7 @@ class Row(NamedTuple):
 
 
 def split_rows(text: str, separator: str) -> Iterator[Row]:
-    """The rows that are not empty, with each cell trimmed. Raises Unreadable at a badly quoted cell."""
+    """The rows that are not empty, with each cell trimmed. Raises ParseError at a badly quoted cell."""
     lines = text.split("\n")
     start = 0
     while start < len(lines):
@@ -32,7 +32,7 @@ def split_rows(text: str, separator: str) -> Iterator[Row]:
         except csv.Error:
             if separator != "\t":
                 fix = 'Close it, and write a quote inside it as "".'
-                raise Unreadable(f"a quoted cell does not end at its closing quote. {fix}", start + 1) from None
+                raise ParseError(f"a quoted cell does not end at its closing quote. {fix}", start + 1) from None
             # Programs that write tabs often quote nothing, so there a cell may begin with a quote.
             cells, line_count = [_unquote(cell) for cell in lines[start].split("\t")], 1
         row = Row(start + 1, [cell.strip() for cell in cells])

@@ -25,6 +25,8 @@ from skilleval._suite.formats.other_tools import other_tool
 
 
 class Format(NamedTuple):
+    """A file format: how to recognise a document in it, and how to read one."""
+
     detect: Callable[[Node], bool]
     read: Callable[[Node], Config | None]
     """Notes each problem on its node. It may give None only after noting one."""

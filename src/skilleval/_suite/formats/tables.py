@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skilleval._core.wording import pluralize
 from skilleval._io.fences import strip_fence
-from skilleval._parsing.document import Findings, Node, Unreadable, Value
+from skilleval._parsing.document import Findings, Node, ParseError, Value
 from skilleval._parsing.parse_json import parse_json
 from skilleval._suite.config import Config
 from skilleval._suite.formats.delimited import Row, split_rows
@@ -54,7 +54,7 @@ def is_suite(path: Path, text: str) -> bool:
     try:
         found.extend(islice(_entries(Node(Value(None, 1), path, findings), text), 50))
         is_broken = bool(findings.problems) or not any(entry.has_prompt for entry in found)
-    except Unreadable:
+    except ParseError:
         is_broken = True
     return look_like_cases(found, path) or (is_broken and was_meant_as_suite(path, text))
 
@@ -64,7 +64,7 @@ def read(path: Path, text: str, findings: Findings) -> Config | None:
     found: list[Entry] = []
     try:
         found.extend(_entries(document, text))
-    except Unreadable as error:
+    except ParseError as error:
         _at(document, error.line).complain(str(error))
     return read_suite(document, found)
 
@@ -81,7 +81,7 @@ def _is_json_lines(path: Path, text: str) -> bool:
 
 def _entries(document: Node, text: str) -> Iterator[Entry]:
     if not text.strip():
-        raise Unreadable("the file is empty. Save it again, or remove it.", 1)
+        raise ParseError("the file is empty. Save it again, or remove it.", 1)
     return (_json_lines if _is_json_lines(document.path, text) else _rows)(document, strip_fence(text))
 
 
@@ -92,9 +92,9 @@ def _json_lines(document: Node, text: str) -> Iterator[Entry]:
             continue
         try:
             node = _at(document, number, parse_json(line.rstrip().removesuffix(","), number).data)
-        except Unreadable as error:
+        except ParseError as error:
             if line.strip() == "{":
-                raise Unreadable("a case spans several lines. Put each on one, or in a [ ] list.", number) from None
+                raise ParseError("a case spans several lines. Put each on one, or in a [ ] list.", number) from None
             _at(document, number).complain(str(error))
             continue
         if node.is_mapping:
@@ -107,7 +107,7 @@ def _find_header(path: Path, text: str) -> tuple[str, Row] | None:
     """The separator, and the row near the top, that give the most columns of known name."""
     best, most = None, 0
     for separator in ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|":
-        with suppress(Unreadable):
+        with suppress(ParseError):
             for row in islice(split_rows(text, separator), _HEADER_WITHIN):
                 columns = [cell for cell in row.cells if len(cell) < 100]
                 asks = sum(_asks(cell) for cell in columns)
@@ -137,7 +137,7 @@ def _rows(document: Node, text: str) -> Iterator[Entry]:
     if found is None:
         first = text.strip().partition("\n")[0]
         seen = f"The first row is {first[:80]!r}."
-        raise Unreadable(f'no column is headed "prompt". {seen} Add a header row such as id,prompt,expectations.', 1)
+        raise ParseError(f'no column is headed "prompt". {seen} Add a header row such as id,prompt,expectations.', 1)
     separator, header = found
     _refuse_repeats(header)
     for row in split_rows(text, separator):
@@ -172,7 +172,7 @@ def _refuse_repeats(header: Row) -> None:
     for heading in filter(None, header.cells):
         name = _column(heading) or heading
         if name in seen and name not in _LISTS:
-            raise Unreadable(f'two columns are headed "{heading}". Rename or remove one.', header.line)
+            raise ParseError(f'two columns are headed "{heading}". Rename or remove one.', header.line)
         seen.add(name)
 
 
@@ -216,7 +216,7 @@ def blank_expectation(headings: Iterable[str], line: int, members: dict[str, Val
 def _items(name: str, cell: str, line: int) -> list[Value]:
     """A JSON list, or one item to a line. Paths and tags may also share a line."""
     if re.match(r'\[\s*["{\]]', cell):
-        with suppress(Unreadable):
+        with suppress(ParseError):
             return list(parse_json(cell, line).data)
     parts = re.split(r"[\n;,|]" if name in _SHORT_ITEMS else r"\n", cell)
     if name in (*keys.SENTENCES, *keys.FORBIDDEN):

@@ -15,7 +15,7 @@ from attrs import field, frozen
 
 from skilleval._core.errors import UnavailableError
 from skilleval._io.files import read_regular
-from skilleval._parsing.document import Findings, Node, Unreadable
+from skilleval._parsing.document import Findings, Node, ParseError
 from skilleval._parsing.parse_json import parse_json
 
 _MOST_BYTES = 2**20
@@ -129,11 +129,11 @@ def _parse_json_with_comments(text: str, source: str) -> Any:
     # The programs accept two things that parse_json refuses: a repeated key, and a file with no value in it.
     with suppress(ValueError, RecursionError):
         return json.loads(text)
-    with suppress(Unreadable):
+    with suppress(ParseError):
         return parse_json(text + "\n{}").data
     try:
         return Node(parse_json(text), Path(source), Findings()).plain()
-    except Unreadable as error:
+    except ParseError as error:
         raise UnavailableError(f"{source}:{error.line}: {error} The agent's login is set there.") from None
 
 

@@ -30,6 +30,8 @@ _CONTEXT_LINES = 3
 
 
 class File(NamedTuple):
+    """A file that may become evidence. It is read only when it is needed."""
+
     path: str
     head: bytes
     """Its first bytes, which tell its kind."""

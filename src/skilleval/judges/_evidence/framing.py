@@ -19,6 +19,8 @@ EVIDENCE_VERSION = 1
 
 
 class Exhibit(NamedTuple):
+    """A labelled text that a model is shown as data."""
+
     label: str
     text: str
 

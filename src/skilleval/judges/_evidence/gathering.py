@@ -82,10 +82,10 @@ def output_parts(ctx: Context) -> list[Part]:
     for omission in omissions_of(attempt):
         if omission.part == "messages":
             parts.append(Part("the agent's earlier messages", lost=f"not kept, because {omission.reason}"))
-    return [*parts, *omitted_files(ctx)]
+    return [*parts, *omitted_parts(ctx)]
 
 
-def omitted_files(ctx: Context) -> list[Part]:
+def omitted_parts(ctx: Context) -> list[Part]:
     """The agent's files that were never kept, as one part for each reason."""
     paths_by_reason: dict[str, list[str]] = {}
     for omission in omissions_of(attempt_in(ctx.outputs)):

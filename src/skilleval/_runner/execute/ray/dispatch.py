@@ -43,6 +43,8 @@ class _Run:
 
 
 class Dispatcher:
+    """Runs jobs on the workers of a pool, and puts what they leave into the record."""
+
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._writer = SharedWriter()

@@ -14,11 +14,15 @@ from skilleval._core.events import Event
 
 @frozen
 class Begin:
+    """Asks the driver to write a call in the journal before the worker makes it."""
+
     call: Call
 
 
 @frozen
 class End:
+    """Tells the driver how a call ended."""
+
     call: Call
     state: EffectState
     result: Any
@@ -40,6 +44,8 @@ class Emitted:
 
 @frozen
 class Done:
+    """Tells the driver that the job has ended."""
+
     attempts: tuple[Attempt, ...] = ()
     """Empty when the job was cancelled before the agent had finished."""
     sizes: Mapping[str, int] = field(factory=dict)

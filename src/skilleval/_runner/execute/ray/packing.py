@@ -24,13 +24,13 @@ _CloudPickler: Any = cloudpickle.Pickler
 
 
 @frozen
-class Shared:
+class PackedSetup:
     """What all the jobs of one run have in common. Its paths are relative to the worker's folder."""
 
     setup: Setup
     steps: tuple[PlannedStep, ...]
 
-    def located(self, folder: Path) -> Shared:
+    def located(self, folder: Path) -> PackedSetup:
         setup = _moved(self.setup, folder.joinpath)
         return evolve(self, setup=evolve(setup, answers=setup.answers | {folder / _CASE_FOLDERS}))
 
@@ -65,7 +65,7 @@ class SharedWriter:
         )
         if self._fault is None:
             try:
-                self._pickler.dump(Shared(setup, job.spec.steps))
+                self._pickler.dump(PackedSetup(setup, job.spec.steps))
             except Exception as error:
                 # Half an object is in the stream, so nothing can follow.
                 self._fault = _unpicklable(_culprit(setup, job), error)
@@ -82,10 +82,10 @@ class SharedReader:
         self._stream = io.BytesIO()
         self._unpickler = pickle.Unpickler(self._stream)
 
-    def read(self, part: bytes) -> Shared:
+    def read(self, part: bytes) -> PackedSetup:
         _refill(self._stream, part)
         try:
-            shared: Shared = self._unpickler.load()
+            shared: PackedSetup = self._unpickler.load()
         except ImportError as error:
             raise UnavailableError(
                 f"{describe(error)}. Install it on every node, or send it with "
@@ -110,7 +110,7 @@ def pack_job(job: Job) -> PackedJob:
         raise UnavailableError(_unpicklable(f"The input of case {job.case_id}", error)) from error
 
 
-def unpack_job(pickled: bytes, shared: Shared, folder: Path) -> Job:
+def unpack_job(pickled: bytes, shared: PackedSetup, folder: Path) -> Job:
     index, fields = pickle.loads(pickled)
     fields["steps"] = tuple(
         evolve(step, request=request) for step, request in zip(shared.steps, fields["steps"], strict=True)

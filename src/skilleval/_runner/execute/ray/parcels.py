@@ -18,6 +18,8 @@ _BYTES_FOR_A_NAME = 256
 
 @frozen
 class Chunk:
+    """One piece of a file."""
+
     name: str
     offset: int
     content: bytes = field(repr=False)

@@ -22,6 +22,8 @@ _SECONDS_TO_CLOSE_IN_HASTE = 0.5
 
 
 class Pool:
+    """The workers of one call. A job takes one, and gives it back when it ends."""
+
     def __init__(
         self, group: TaskGroup, host: tuple[Any, str], cpus: float, memory_mb: float, keep_workspaces: bool
     ) -> None:

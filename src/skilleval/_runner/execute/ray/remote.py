@@ -19,7 +19,10 @@ _LONGEST_REASON = 600
 
 
 class Remote:
-    """Making one blocks. The worker dies with the driver, and Ray neither restarts it nor repeats a call."""
+    """One worker, as the driver sees it. Making one blocks.
+
+    The worker dies with the driver, and Ray neither restarts it nor repeats a call.
+    """
 
     def __init__(self, host: Any, cpus: float, memory_mb: float) -> None:
         self._actor = host.options(

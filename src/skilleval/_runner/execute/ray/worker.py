@@ -25,7 +25,7 @@ from skilleval._io.scratch import open_scratch_dir
 from skilleval._record.folder import RunFolder
 from skilleval._record.redaction import Redactor
 from skilleval._runner.execute.ray.messages import Begin, Done, Emitted, End, FromWorker, Request, Secrets
-from skilleval._runner.execute.ray.packing import Shared, SharedReader, unpack_job
+from skilleval._runner.execute.ray.packing import PackedSetup, SharedReader, unpack_job
 from skilleval._runner.execute.ray.parcels import Piece, unpack
 from skilleval._runner.execute.run_job import run_job
 from skilleval._runner.execute.sandbox import Bubblewrap, check_bubblewrap
@@ -47,7 +47,7 @@ class Worker:
         self._folder = Path(tempfile.mkdtemp(prefix="delivered-", dir=self._scratch.root))
         self._stack.callback(remove_tree, self._folder)
         self._reader = SharedReader()
-        self._shared: list[Shared] = []
+        self._shared: list[PackedSetup] = []
         self._entered: dict[int, object] = {}
         self._channel = _DriverChannel()
         self._scope = self._portal.call(anyio.CancelScope)

@@ -40,6 +40,8 @@ _NEGATION = "The agent must not do this: "
 
 @define
 class Checks:
+    """Gathers the checks of one case, as judges and as sentences for a model."""
+
     sentences: list[str] = field(factory=list)
     judges: list[Judge] = field(factory=list)
     is_validators: bool = False

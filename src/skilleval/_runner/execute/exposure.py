@@ -1,4 +1,4 @@
-"""What the events show about an attempt: whether the skill was loaded, and whether the answers were looked at."""
+"""Finding out from its events whether an agent looked at the answers, or at a skill that it should not have."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from skilleval._core.events import Event, SkillLoaded, ToolResult, with_results
-from skilleval._core.reads import was_read
-from skilleval._core.skill_use import SKILL_TOOLS
+from skilleval._core.events import Event, ToolResult, with_results
 from skilleval._core.wording import format_list
-from skilleval._parsing.skill import Skill, quotes_skill
+from skilleval._parsing.skill import quotes_skill
 from skilleval._record.exposure import READ_ANSWERS, READ_SKILL
+from skilleval._runner.execute.skill_events import skill_was_loaded
 from skilleval._runner.job import Setup
 
 _OUTSIDE_PATH = re.compile(r"""(?<![\w.])(?:[A-Za-z]:\\|/|\.\.[/\\]|~/)[^\s'"`;|&<>()]+""")
@@ -69,20 +68,3 @@ def _paths(text: str, workspace: Path) -> Iterator[Path]:
                 continue
             if not path.is_relative_to(workspace.parent):
                 yield path
-
-
-def skill_was_loaded(events: Sequence[Event], skill: Skill, *, surely: bool = False) -> bool:
-    """Whether the skill entered the agent's context. Unless `surely`, a call to load it with no result counts too."""
-
-    def is_ours(name: object) -> bool:
-        # A plugin's skills are called "plugin:skill".
-        return str(name).lstrip("/").rpartition(":")[2] in (skill.name, skill.slug)
-
-    if any(isinstance(event, SkillLoaded) and is_ours(event.name) for event in events):
-        return True
-    return any(
-        (call.name.lower() in SKILL_TOOLS and is_ours(call.input.get("skill", call.input.get("name"))))
-        or was_read(call, f"{skill.slug}/SKILL.md")
-        for call, result in with_results(events)
-        if (not surely if result is None else not result.is_error)
-    )

@@ -66,7 +66,9 @@ class Answers:
             replace_file(self.folder / f"{call.scope}.json", json_bytes(result))
 
 
-class Writer:
+class Author:
+    """The model that writes for one job. It keeps count of what its answers cost."""
+
     def __init__(self, model: Model, answers: Answers | None) -> None:
         self._model, self._answers = model, answers
         self.name = model_name(model)
@@ -124,7 +126,7 @@ class Writer:
 
 
 @asynccontextmanager
-async def writer(model: AnyModel | None, answers: Answers | None = None) -> AsyncIterator[Writer]:
+async def open_author(model: AnyModel | None, answers: Answers | None = None) -> AsyncIterator[Author]:
     """A missing key or login shows here, before anything is spent."""
     model = default_model(model)
     if model is None:
@@ -141,4 +143,4 @@ async def writer(model: AnyModel | None, answers: Answers | None = None) -> Asyn
     if models.notices:
         announce(f"there is no key for {model}, so the installed {model_name(chosen)} does the writing.")
     async with open_scratch_dir() as scratch, models.entered(scratch):
-        yield Writer(chosen, answers)
+        yield Author(chosen, answers)

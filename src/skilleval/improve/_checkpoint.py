@@ -14,11 +14,11 @@ from skilleval._io.files import replace_file
 from skilleval._io.json_data import json_bytes
 from skilleval._io.sync import in_thread
 from skilleval._record.recorder import private_folder
-from skilleval.improve._writer import Answers
+from skilleval.improve._author import Answers
 
 
-class Job:
-    """Its methods block."""
+class Checkpoint:
+    """The settings, the answers and the progress of a job, on disk. Its methods block."""
 
     def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
         self._file, self._settings = folder / "optimize.json", settings
@@ -37,7 +37,7 @@ class Job:
 
 
 @asynccontextmanager
-async def open_job(runs_dir: Path, run_id: str, settings: Mapping[str, Any]) -> AsyncIterator[Job]:
+async def open_checkpoint(runs_dir: Path, run_id: str, settings: Mapping[str, Any]) -> AsyncIterator[Checkpoint]:
     from filelock import FileLock, Timeout
 
     folder = await in_thread(private_folder, runs_dir, run_id)
@@ -49,6 +49,6 @@ async def open_job(runs_dir: Path, run_id: str, settings: Mapping[str, Any]) -> 
             f'The job "{run_id}" is under way elsewhere. Wait for it, or use another run_id.'
         ) from None
     try:
-        yield await in_thread(Job, folder, settings)
+        yield await in_thread(Checkpoint, folder, settings)
     finally:
         lock.release()
