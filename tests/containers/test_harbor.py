@@ -72,6 +72,19 @@ def test_the_reward_is_the_score_and_only_the_verifier_gives_it():
     assert any('the task "services" cannot run: compose' in note for note in run.to_dict()["notes"])
 
 
+def test_a_verifier_that_could_not_start_its_tests_does_not_blame_the_agent():
+    script = "#!/bin/sh\n{} --ctrf /logs/verifier/ctrf.json\necho 0 > /logs/verifier/reward.txt\n"
+    make_task("tasks/offline", instruction=":", test=script.format("uvx pytest"))
+    hog = "sh -c 'x=a; while :; do x=$x$x; done'"
+    make_task("tasks/starved", toml="environment.memory_mb = 32", instruction=":", test=script.format(hog))
+
+    trials = by_case(se.Runner("tasks", backend=SHELL).run_sync())
+
+    assert trials["offline"].status == "error" and 'did not start: "uvx: not found"' in trials["offline"].error
+    memory, report = trials["starved"].notes
+    assert trials["starved"].status == "failed" and "killed for memory" in memory and "may not have run" in report
+
+
 def test_a_stored_reward_stands_until_the_tests_change(podman):
     task = make_task("tea", instruction="echo 0.25 > /answer")
     first = se.Runner(task, backend=SHELL).run_sync(run_id="first")

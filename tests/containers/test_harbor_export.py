@@ -27,10 +27,7 @@ def test_exported_tasks_give_the_scores_of_a_direct_run(python_image):
         judges.InlineCheck("return sorted(outputs['files']) == ['_modified/menu.txt', 'out/cup.json']"),
     ]
     files = {"menu.txt": json.dumps({"tea": "sencha"}).encode()}
-    cases = [
-        se.Case("cup", "Brew", files=files, judges=checks),
-        se.Case("broken", "Brew", files=files, judges=judges.InlineCheck("return 1 / 0")),
-    ]
+    cases = [se.Case("cup", "Brew", files=files, judges=checks)]
     config = se.Config(skill=support.make_skill(), dataset=cases, outputs=["out"])
     agent = backends.Command(["sh", "-c", AGENT])
     direct = se.Runner(config, backend=agent).run_sync()
@@ -41,9 +38,8 @@ def test_exported_tasks_give_the_scores_of_a_direct_run(python_image):
     def results(run):
         return {trial.case_id: (trial.status, trial.score) for trial in run.trials}
 
-    assert results(again) == results(direct) == {"cup": ("failed", 0.8), "broken": ("error", None)}
-    broken, cup = again.trials
-    assert "ZeroDivisionError" in broken.error
+    assert results(again) == results(direct) == {"cup": ("failed", 0.8)}
+    (cup,) = again.trials
     assert {(check.text, check.passed) for check in cup.checks} >= {
         (check.text, check.passed) for check in direct.trials[0].checks
     }

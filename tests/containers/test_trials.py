@@ -97,6 +97,59 @@ def test_the_image_is_built_once_without_answers_and_is_part_of_the_agent(podman
     assert "container/image" in " ".join(se.compare(first, third).notes)
 
 
+def test_a_cases_own_image_has_no_skill_and_an_estimate_builds_none(podman):
+    container = se.Container(dockerfile=dockerfile("own", "COPY . /project"))
+    case = se.Case("a", "find /project -type f", overrides={"sandbox": container})
+    config = se.Config(skill=make_skill("own/tea"), dataset=[case], judges=[se.judges.Contains("Dockerfile")])
+    runner = se.Runner(config, backend=SHELL, reuse=True)
+
+    assert runner.run_sync().trials[0].outputs.reply.split() == ["/project/Dockerfile"]
+
+    assert runner.estimate_sync().reused == 1
+    builds = podman.commands().count("build --")
+    write("own/library.txt", "new")
+    assert (runner.estimate_sync().trials, runner.estimate_sync(None, trials=9).trials) == (1, 18)
+    assert podman.commands().count("build --") == builds
+
+
+def test_resume_and_skip_green_notice_another_limit_or_base_image(podman):
+    base = podman.add_image("localhost/skilleval-test-base", {"/version": "ok"})
+    write("box/Dockerfile", f"ARG BASE={base}\nFROM ${{BASE}} AS last\n")
+    config = se.Config(name="tea", dataset=[se.Case("a", "cat /version")], judges=[se.judges.Contains("ok")])
+    options = {"backend": SHELL, "sandbox": se.Container(dockerfile="box")}
+    runner = se.Runner(config, **options)
+    runner.run_sync(run_id="first")
+
+    assert list(se.run_all_sync([config], skip_green=True, **options).skipped) == ["tea"]
+    assert runner.run_sync(run_id="first").gate.passed
+    with pytest.raises(se.ConfigError, match="container/limits"):
+        runner.evolve(sandbox=se.Container(dockerfile="box", cpus=1)).run_sync(run_id="first")
+
+    podman.add_image(base, {"/version": "newer"})
+    with pytest.raises(se.ConfigError, match="container/image"):
+        runner.run_sync(run_id="first")
+    again = se.run_all_sync([config], skip_green=True, **options)
+    assert not again.skipped and not again.gate.passed
+
+
+def test_a_judge_has_the_images_files_or_is_told_that_it_lacks_them(podman):
+    def has_menu(ctx):
+        with ctx.workspace() as folder:
+            return (folder / "menu.txt").exists()
+
+    image = podman.add_image("localhost/skilleval-test-menu", {"/app/menu.txt": "tea" * 2**19}, ["WORKDIR /app"])
+    config = se.Config(dataset=[se.Case("a", ":")], judges=[has_menu])
+    runner = se.Runner(config, backend=SHELL, sandbox=se.Container(image))
+
+    run = runner.run_sync()
+    (lacking,) = runner.evolve(collector=se.Collector(max_bytes=1000)).run_sync().trials
+    (unasked,) = runner.evolve(config.evolve(judges=[se.judges.FileExists("menu.txt")])).rescore_sync(run).trials
+
+    assert run.trials[0].status == "passed"
+    assert lacking.status == "error" and "lacks menu.txt" in lacking.error
+    assert unasked.status == "error" and "menu.txt" in unasked.error
+
+
 def test_a_judges_command_runs_in_the_image_also_on_a_rescore(podman):
     files = {"/app/kept": "kept", "/app/deleted": "deleted", "/app/given": "the image's", "/bin/check": "sh $1"}
     container = se.Container(podman.add_image("localhost/skilleval-test-app", files, ["WORKDIR /app", "USER 1234"]))

@@ -107,8 +107,10 @@ def submit(hub, job):
 
 
 @pytest.mark.integrations
-def test_the_real_server_starts_the_provider_and_gets_progress_and_metrics(hub):
-    url = submit(hub, job_with(parameters={"trials": 2, "cases": ["good", "bad", "unpriced"], "num_examples": 2}))
+def test_the_real_server_starts_the_provider_and_gets_progress_and_metrics(hub, tmp_path):
+    job = job_with(parameters={"trials": 2, "cases": ["good", "bad", "unpriced"], "num_examples": 2})
+    job["model"]["auth"] = {"secret_ref": tmp_path.as_uri()}
+    url = submit(hub, job)
 
     wait_for(lambda: hub.get(url).json()["status"]["state"] in ("completed", "failed"))
 
@@ -133,6 +135,7 @@ def test_the_real_server_starts_the_provider_and_gets_progress_and_metrics(hub):
     assert result["additional_info"]["notes"] == [
         "The job ran 2 of the suite's 4 cases.",
         "The provider used its own agent for the model's name, and not the job's URL.",
+        "These settings of the job were not applied: model.auth.",
     ]
     assert "'bad' #2 judged: failed" in log
 
@@ -199,6 +202,7 @@ def test_a_job_can_only_choose_among_what_the_provider_offers(serve):
         ({"parameters": {"cases": ["../good"]}}, "no case '../good'"),
         ({"parameters": {"num_examples": -1}}, "must be 1 or more"),
         ({"agents": lambda name, url: None}, "no agent for 'brewer'"),
+        ({"options": {"backend": agent}}, "List yours in agents"),
         ({"agents": leaky}, "RuntimeError. See the job's log."),
     ]:
         message, result = serve(**job)

@@ -76,7 +76,8 @@ def _uncollected(outputs: Outputs, path: str, *, is_declared: bool) -> tuple[dic
         return {}, [] if is_known else [Omission("folder", reason, path)]
     missing = [Omission("file", reason, name) for name in (*changes.archived, *changes.links) if is_under(name, path)]
     missing += [omission for omission in changes.omitted if hides(omission, path)]
-    missing += [Omission("folder", reason, path) for folder in changes.left_out if is_under(path, folder)]
+    unlisted = (*changes.left_out, *(() if path in outputs.files else changes.from_image))
+    missing += [Omission("folder", reason, path) for folder in unlisted if is_under(path, folder)]
     changed = {*changes.deleted, *(omission.path for omission in missing)}
     inputs = outputs._inputs.all()
     return {name: file for name, file in inputs.items() if is_under(name, path) and name not in changed}, missing

@@ -21,7 +21,13 @@ _SMALL_DEPENDENCY = 2**20
 
 
 def find_changes(
-    root: Path, *, inputs: Snapshot, known: Collection[str], ignored: Collection[str], room: int | None
+    root: Path,
+    *,
+    inputs: Snapshot,
+    known: Collection[str],
+    from_image: Collection[str],
+    ignored: Collection[str],
+    room: int | None,
 ) -> tuple[WorkspaceChanges, bytes]:
     """How the workspace differs from its inputs, and a zip archive of the files that are kept nowhere else.
 
@@ -29,6 +35,7 @@ def find_changes(
         root: The workspace.
         inputs: The files that were put there.
         known: The files whose content is in the record already, as inputs or as outputs.
+        from_image: Those of `known` that only a container's image has. They are kept as dependencies are.
         ignored: The folders of skills.
         room: How many bytes to keep, dependencies included. With None, USUAL_ROOM, and only small dependencies.
     """
@@ -54,6 +61,8 @@ def find_changes(
     dependencies += _tracked(root, passed_over) if ".git" in dependencies else []
     most = _SMALL_DEPENDENCY if room is None else room
     left_out = [path for path in dependencies if not archive.add_whole(root, path, most)]
+    image_files = sorted(archive.times.keys() & from_image)
+    has_image_files = archive.add_all(root, image_files, most)
     times = {path: time for path, time in archive.times.items() if path not in archive.files}
     changes = WorkspaceChanges(
         archived=work_files,
@@ -65,6 +74,8 @@ def find_changes(
         empty_folders=tuple(archive.empty_folders),
         omitted=omissions(archive.omitted, archive.unread_folders),
         left_out=tuple(left_out),
+        from_image=tuple(dict.fromkeys(path.partition("/")[0] for path in image_files)),
+        lacks_image_files=not has_image_files,
     )
     return changes, archive.as_zip()
 
@@ -128,6 +139,19 @@ class _Archive:
         self.links |= part.links
         self.executable += part.executable
         self.empty_folders += part.empty_folders
+        return True
+
+    def add_all(self, root: Path, paths: Collection[str], most: int) -> bool:
+        """Adds the content of files that have been seen, if all of it fits."""
+        try:
+            size = sum((root / path).lstat().st_size for path in paths)
+            if size > min(most, self._room):
+                return False
+            # A zip archive holds only names that are UTF-8.
+            self.files |= {path.encode().decode(): read_regular(root / path) for path in paths}
+        except (OSError, UnicodeEncodeError):
+            return False
+        self._room -= size
         return True
 
     def as_zip(self) -> bytes:

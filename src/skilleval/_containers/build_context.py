@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 import stat
 from collections.abc import Collection, Iterator
@@ -11,6 +12,11 @@ from pathlib import Path
 from attrs import frozen
 
 from skilleval._io.files import CLUTTER, file_sha256, sha256
+
+_STAGE = re.compile(r"^[ \t]*FROM[ \t]+(?:--\S+[ \t]+)*(\S+)(?:[ \t]+AS[ \t]+(\S+))?", re.IGNORECASE | re.MULTILINE)
+_COPIED_FROM = re.compile(r"^[ \t]*COPY[ \t].*?--from=(\S+)", re.IGNORECASE | re.MULTILINE)
+_ARGUMENT = re.compile(r"""^[ \t]*ARG[ \t]+(\w+)=["']?([^\s"']*)""", re.IGNORECASE | re.MULTILINE)
+_VARIABLE = re.compile(r"\$\{?(\w+)(?::-([^}]*))?\}?")
 
 
 @frozen
@@ -30,6 +36,15 @@ class BuildContext:
         entries = [(name, _describe(path)) for name, path in self._entries()]
         entries += [(name, _describe(path.resolve())) for name, path in self.added]
         return sha256(json.dumps([file_sha256(self.dockerfile), entries, sorted(self.emptied)]).encode())
+
+    def base_names(self) -> list[str]:
+        """The images that the Dockerfile starts from, or copies from."""
+        text = re.sub(r"\\[ \t]*\n", " ", self.dockerfile.read_text("utf-8-sig", errors="replace"))
+        stages, defaults = _STAGE.findall(text), dict(reversed(_ARGUMENT.findall(text)))
+        written = [*(base for base, _ in stages), *_COPIED_FROM.findall(text)]
+        names = (_VARIABLE.sub(lambda use: defaults.get(use[1]) or use[2] or "", name.strip("\"'")) for name in written)
+        not_images = {"scratch", *(alias.lower() for _, alias in stages), *map(str, range(len(stages)))}
+        return [name for name in dict.fromkeys(names) if name[:1].isalnum() and name.lower() not in not_images]
 
     def copy_to(self, target: Path) -> Path:
         """Writes the context into an empty folder, and gives the Dockerfile there."""

@@ -14,10 +14,10 @@ from attrs import evolve
 
 from skilleval._containers.build_context import BuildContext
 from skilleval._containers.container import Container, adjustments_of
-from skilleval._containers.engine import ContainerError, Engine
+from skilleval._containers.engine import ContainerError, Engine, NotBuilt
 from skilleval._containers.image import Image
 from skilleval._containers.running import start_container
-from skilleval._io.files import display_path
+from skilleval._io.files import display_path, sha256
 from skilleval._io.progress import announce, is_watched
 from skilleval._io.scratch import scratch_workspace, temporary_folder
 from skilleval._io.sync import in_thread
@@ -30,6 +30,7 @@ _DEFAULT_WORKDIR = "/workspace"
 async def prepare_image(engine: Engine, container: Container, withheld: Collection[Path]) -> Image:
     """The container's image, once it is known to start with its limits. A build sees none of the `withheld` paths."""
     adjustments = adjustments_of(container)
+    bases: tuple[str, ...] = ()
     if container.dockerfile is None:
         name = str(container.image)
         details = await _details(engine, name) or await _pull(engine, name)
@@ -37,7 +38,7 @@ async def prepare_image(engine: Engine, container: Container, withheld: Collecti
         context = BuildContext(container.dockerfile, withheld, adjustments.emptied, adjustments.added)
         subject = f"the image of {display_path(container.dockerfile)}"
         with anyio.move_on_after(adjustments.build_timeout) as limit:
-            name, details = await _build(engine, container, context, subject)
+            name, details, bases = await _build(engine, container, context, subject)
         if limit.cancelled_caught:
             raise ContainerError(f"The build of {subject} ran out of time after {adjustments.build_timeout:g} s.")
     config = details.get("Config") or {}
@@ -47,6 +48,7 @@ async def prepare_image(engine: Engine, container: Container, withheld: Collecti
         container=container,
         name=name,
         id=details["Id"].removeprefix("sha256:"),
+        built_on=bases,
         user=adjustments.user or config.get("User") or "",
         own_user=config.get("User") or "",
         # Nothing can be mounted over the root.
@@ -75,20 +77,23 @@ def _homes(accounts: str, variables: Sequence[str]) -> dict[str, str]:
 async def add_layers(image: Image, dockerfile: str, subject: str) -> Image:
     """The image that a Dockerfile makes on top of this one. `subject` names it for the user."""
     async with temporary_folder() as folder:
-        # The id makes it another build when the name has come to mean another image.
-        await in_thread((folder / "Dockerfile").write_text, f"# On {image.id}\n{dockerfile}", "utf-8")
-        name, details = await _build(image.engine, image.container, BuildContext(folder / "Dockerfile"), subject)
+        await in_thread((folder / "Dockerfile").write_text, dockerfile, "utf-8")
+        name, details, _ = await _build(image.engine, image.container, BuildContext(folder / "Dockerfile"), subject)
     return evolve(image, name=name, id=details["Id"].removeprefix("sha256:"), base_id=image.base_id or image.id)
 
 
 async def _build(
     engine: Engine, container: Container, context: BuildContext, subject: str
-) -> tuple[str, dict[str, Any]]:
-    """The name and the details of the image. The name holds a hash of the context, so each is built once."""
+) -> tuple[str, dict[str, Any], tuple[str, ...]]:
+    """The image's name, its details and the ids of its bases. It is built only if the engine lacks that name."""
     try:
-        name = f"{_REPOSITORY}:{(await in_thread(context.digest))[:32]}"
+        digest, base_names = await in_thread(context.digest), await in_thread(context.base_names)
+        bases = await _ids(engine, base_names)
+        name = _name_of(digest, bases)
         if details := await _details(engine, name):
-            return name, details
+            return name, details, bases
+        if not engine.may_build:
+            raise NotBuilt(name)
         if is_watched():
             announce(f"building {subject}.")
         network = ["--network=host"] if container.network == "host" else []
@@ -98,12 +103,33 @@ async def _build(
             await engine.build(*arguments, failure=f"The build of {subject} failed")
     except OSError as error:
         raise ContainerError(f"The build of {subject} cannot read {error.filename}: {error.strerror}.") from None
-    if details := await _details(engine, name):
-        return name, details
-    raise ContainerError(f"The build of {subject} left no image. With Docker, run `docker buildx use default`.")
+    details = await _details(engine, name)
+    if details is None:
+        raise ContainerError(f"The build of {subject} left no image. With Docker, run `docker buildx use default`.")
+    if len(bases) < len(base_names):
+        bases = await _ids(engine, base_names)
+    # If the build pulled a base, the next run looks for the image under another name.
+    new_name = _name_of(digest, bases)
+    if new_name != name:
+        await engine.call("tag", name, new_name, failure=f"The engine could not name {subject}")
+        await engine.call("rmi", name, failure=f"The engine could not name {subject}")
+    return new_name, details, bases
+
+
+def _name_of(context_digest: str, bases: Sequence[str]) -> str:
+    """A base that is updated under the same tag gives another name. So two arms are never built on different bases."""
+    return f"{_REPOSITORY}:{sha256(' '.join([context_digest, *bases]).encode())[:32]}"
+
+
+async def _ids(engine: Engine, names: Sequence[str]) -> tuple[str, ...]:
+    """The ids of those images that the engine has."""
+    found = [await _details(engine, name) for name in names]
+    return tuple(details["Id"].removeprefix("sha256:") for details in found if details)
 
 
 async def _pull(engine: Engine, name: str) -> dict[str, Any]:
+    if not engine.may_build:
+        raise NotBuilt(name)
     if is_watched():
         announce(f"pulling the image {name}.")
     # `run` pulls only if the user's policy allows it, which `pull` would not ask.

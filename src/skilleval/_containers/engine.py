@@ -33,9 +33,15 @@ class ContainerError(SkillEvalError):
     """The engine, the image or the container broke. It says nothing about the agent."""
 
 
+class NotBuilt(SkillEvalError):
+    """An image would have to be built or pulled, and the engine may not do that."""
+
+
 @frozen
 class Engine:
     path: str
+    may_build: bool = True
+    """False for an estimate, which uses only the images that are there."""
 
     async def call(self, *arguments: str, failure: str) -> str:
         """What a command of the engine prints. If it fails, the error has `failure` and the end of its log."""

@@ -23,6 +23,8 @@ class Image:
     """Containers start from this, as the name may come to mean another image during a run."""
     base_id: str | None = None
     """The id of the user's own image, if this one adds an agent program to it."""
+    built_on: tuple[str, ...] = ()
+    """The ids of the images that its Dockerfile names, as far as the engine has them."""
     user: str
     """Who the agent runs as. Empty for root."""
     own_user: str = ""

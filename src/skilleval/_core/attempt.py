@@ -59,6 +59,10 @@ class WorkspaceChanges:
     omitted: tuple[Omission, ...] = ()
     left_out: tuple[str, ...] = ()
     """The dependency folders that are not in the archive, such as node_modules or .git."""
+    from_image: tuple[str, ...] = ()
+    """The top files and folders that hold a file of a container's image, as the image has it."""
+    lacks_image_files: bool = False
+    """Whether those files were too large for the archive."""
 
 
 @frozen(kw_only=True)

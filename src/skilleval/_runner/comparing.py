@@ -81,6 +81,7 @@ async def planned_arms(
     *,
     retry_errors: bool = False,
     stop_early: bool = False,
+    may_build: bool = True,
 ) -> AsyncIterator[tuple[Run | None, list[OpenRun]]]:
     """Checks a comparison. Gives the baseline if it is a stored run, and the runs to make, with the candidate last."""
     config = await runner._config_for(f"{run_id}-candidate", cases)
@@ -90,7 +91,7 @@ async def planned_arms(
         baseline = await in_thread(_stored_run, baseline, runner.runs_dir) or baseline
     trials, max_rounds = _size(runner, run_id, trials, stop_early=stop_early, retry_errors=retry_errors)
     open_arm = partial(OpenRun, trials=trials, retry_errors=retry_errors, max_rounds=max_rounds)
-    new = open_arm(await runner._plan(config), f"{run_id}-candidate")
+    new = open_arm(await runner._plan(config, may_build=may_build), f"{run_id}-candidate")
     if config.pairwise is not None:
         await runner._check_pairwise(config.pairwise)
         new.plan = evolve(new.plan, judges_pairs=True)
@@ -112,9 +113,11 @@ async def planned_arms(
         if isinstance(baseline, Config):
             other = runner.evolve(baseline)
             version = Version(compared_with=new.plan.skill.name if new.plan.skill else None)
-            plan = await other._plan(await other._config_for(f"{run_id}-baseline", cases), version)
+            old_config = await other._config_for(f"{run_id}-baseline", cases)
+            plan = await other._plan(old_config, version, may_build=may_build)
         else:
-            plan = await runner._plan(config, await in_thread(find_version, baseline, config, folder))
+            version = await in_thread(find_version, baseline, config, folder)
+            plan = await runner._plan(config, version, may_build=may_build)
         if config.pairwise is not None and not _same_cases(plan.suite.cases, new.plan):
             raise ConfigError("pairwise: the two versions would run no case in common, so there is no pair to judge.")
         if max_rounds:

@@ -248,6 +248,8 @@ class Runner:
     ) -> Estimate:
         """Estimates the trials and the cost of a run or a comparison. It spends and writes nothing.
 
+        It builds and pulls no image. The trials of an image that is not there yet count as trials to run.
+
         Args:
             baseline: Leave it out for `run`. For `compare`, give its baseline: None stands for no skill.
             trials: As for that call. With `stop_early`, give the upper limit. The estimate is then an upper limit too.
@@ -262,10 +264,11 @@ class Runner:
         """
         run_id = new_run_id(self.config.name)
         if baseline is not False:
-            async with comparing.planned_arms(self, baseline, trials, cases, run_id) as (_, runs):
+            async with comparing.planned_arms(self, baseline, trials, cases, run_id, may_build=False) as (_, runs):
                 return await self._estimate(runs)
         trials = self._trials(run_id, trials, default=1)
-        return await self._estimate([OpenRun(await self._plan(await self._config_for(run_id, cases)), run_id, trials)])
+        plan = await self._plan(await self._config_for(run_id, cases), may_build=False)
+        return await self._estimate([OpenRun(plan, run_id, trials)])
 
     async def matrix(
         self,
@@ -397,13 +400,15 @@ class Runner:
         version: Version = OWN_VERSION,
         backend: Backend | None = None,
         judging_backend: Backend | None = None,
+        *,
+        may_build: bool = True,
     ) -> Plan:
         backend, options = backend or self._chosen_backend(), self._options
         judge_models = self._judge_models(judging_backend)
         plan = await in_thread(
             make_plan, config, backend, judge_models, version, options.collector, self._sandbox(config)
         )
-        plan = await self._with_images(plan, config)
+        plan = await self._with_images(plan, config, may_build=may_build)
         run_log.planned(plan)
         return plan
 
@@ -414,11 +419,12 @@ class Runner:
         records = record_folders(self.runs_dir, self._options.store)
         return partial(make_sandbox, given, config.root, config.load_skill, records)
 
-    async def _with_images(self, plan: Plan, config: Config) -> Plan:
+    async def _with_images(self, plan: Plan, config: Config, *, may_build: bool = True) -> Plan:
         options = self._options
         default = options.sandbox if isinstance(options.sandbox, Container) else None
         records = await in_thread(record_folders, self.runs_dir, options.store)
-        return await with_images(plan, config, default, records, is_local=options.executor is local_executor)
+        is_local = options.executor is local_executor
+        return await with_images(plan, config, default, records, is_local=is_local, may_build=may_build)
 
     async def _schedule(self, runs: Sequence[OpenRun], run_id: str | None) -> list[Run]:
         return await Scheduler(runs, self._options, self._concurrency, run_id).run()

@@ -72,7 +72,7 @@ class Command(BaseJudge):
     async def __call__(self, ctx: Context, /) -> Score:
         stack = ExitStack()
         try:
-            folder = await in_thread(stack.enter_context, ctx.workspace())
+            folder = await in_thread(stack.enter_context, ctx._stored_workspace() if ctx._image else ctx.workspace())
             await in_thread(lambda: lay_over(folder, dict(self._hidden_files())))
             if named := [path for path in ctx._left_out if path in re.findall(r"[\w./-]+", " ".join(self.argv))]:
                 return Score(error=f"The command names {named[0]}, which the copy of the workspace lacks.")

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar, overload
 from anyio.from_thread import BlockingPortal
 from attrs import evolve, field, frozen
 
-from skilleval._collect.outputs import Outputs
+from skilleval._collect.outputs import Outputs, attempt_in
 from skilleval._collect.views import copy_workspace
 from skilleval._containers.image import Image
 from skilleval._core.case import Case
@@ -120,7 +120,8 @@ class Context:
 
         The copy is made from the run's record, so it also works on a rescore. It has the inputs, what hooks made, and
         the agent's files, edits, deletions and links, whether or not they are declared outputs. Files keep their times.
-        Caches and the skill are there only if they were committed to git.
+        Caches and the skill are there only if they were committed to git. A container's own files in the
+        workspace are there if they fit in the record. If they did not, a result other than True becomes an error.
 
         Yields:
             The folder. You may change it, and it is removed at the end of the `with` block. A program that you start
@@ -129,6 +130,15 @@ class Context:
         Raises:
             SkillEvalError: A part of the workspace was not kept, so the judge's result is an error.
         """
+        changes = attempt_in(self.outputs).workspace
+        if changes and changes.lacks_image_files:
+            self._left_out.extend(changes.from_image)
+        with self._stored_workspace() as folder:
+            yield folder
+
+    @contextmanager
+    def _stored_workspace(self) -> Iterator[Path]:
+        """As `workspace`, for a judge that adds the files of the trial's image itself."""
         # A parent of its own, as a sandbox expects.
         parent = Path(tempfile.mkdtemp(dir=self._scratch.root)).resolve()
         try:

@@ -25,7 +25,7 @@ from skilleval._record.gate import gate_reasons
 from skilleval._record.run import Run
 from skilleval._record.run_record import record_of
 from skilleval._runner.runner import Runner
-from skilleval._runner.schedule.options import RunnerKeywords
+from skilleval._runner.schedule.options import KeywordsWithoutBackend
 from skilleval._suite.config import Config
 from skilleval._suite.dataset import Dataset
 from skilleval.backends._base import AnyBackend
@@ -43,7 +43,7 @@ class Adapter(FrameworkAdapter):
         suites: Mapping[str, Config | StrPath],
         agents: Mapping[str, AnyBackend | str] | Callable[[str, str], AnyBackend],
         max_trials: int,
-        options: RunnerKeywords,
+        options: KeywordsWithoutBackend,
     ) -> None:
         try:
             super().__init__()
@@ -129,8 +129,9 @@ class Adapter(FrameworkAdapter):
             yield f"The rates leave out {pluralize(run.tally.errors, 'error')}, which the suite's thresholds allow."
         if job.model.url and isinstance(self._agents, Mapping):
             yield "The provider used its own agent for the model's name, and not the job's URL."
-        if job.experiment_name or job.exports:
-            yield "The job's MLflow experiment and OCI export are not applied."
+        settings = {"experiment": job.experiment_name, "exports": job.exports, "model.auth": job.model.auth}
+        if unused := [name for name, value in settings.items() if value]:
+            yield f"These settings of the job were not applied: {format_list(unused)}."
 
 
 def _not_offered(name: str, offered: Mapping[str, object]) -> str:

@@ -8,7 +8,7 @@ from typing import Unpack
 from skilleval._core.errors import missing_extra
 from skilleval._io.files import StrPath
 from skilleval._record.run import Run
-from skilleval._runner.schedule.options import RunnerKeywords
+from skilleval._runner.schedule.options import KeywordsWithoutBackend
 from skilleval._suite.config import Config
 from skilleval.backends._base import AnyBackend
 
@@ -18,7 +18,7 @@ def evalhub(
     agents: Mapping[str, AnyBackend | str] | Callable[[str, str], AnyBackend],
     *,
     max_trials: int = 10,
-    **options: Unpack[RunnerKeywords],
+    **options: Unpack[KeywordsWithoutBackend],
 ) -> Run:
     """Runs the job that EvalHub started this process for, and reports to EvalHub. It blocks. Needs the `evalhub` extra.
 

@@ -35,6 +35,7 @@ async def run_in_container(
             await add_image_files(image, workspace.path)
             # The image's files are inputs.
             await in_thread(workspace.mark, job.setup.collector)
+            workspace.from_image = workspace.before.keys() - workspace.staged.keys()
             workspace.staged = workspace.before
         async with start_container(image, workspace.path) as container:
             if harbor is not None:

@@ -162,7 +162,7 @@ def _completed(
         loaded=loaded,
         is_complete=shows_every_load and not trace.dropped and not (job.spec.stops_at_trigger and triggered),
     )
-    notes = [*trace.logs.notes, *attempt.notes]
+    notes = [*trace.logs.notes]
     if trace.dropped:
         notes.append(f"{trace.dropped:,} events past the limit were not recorded.")
     notes += exposure_notes(events, setup, workspace.path)

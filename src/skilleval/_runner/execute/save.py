@@ -109,6 +109,7 @@ def _store_workspace(
         workspace.path,
         inputs=workspace.staged,
         known=known,
+        from_image=known.intersection(workspace.from_image) - {*outputs.files},
         ignored=workspace.ignored,
         room=job.setup.collector.max_bytes if job.spec.keeps_workspace else None,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -29,6 +30,11 @@ from skilleval._runner.job import HarborJob, PlannedScript
 _LOGS = "/logs/verifier"
 _MOST_FILE_BYTES = 16 * 2**20
 _OUTPUT_SHOWN = 1500
+# What a shell, Python, pytest and uv print when the tests' own tools are missing, or cannot be downloaded.
+_MISSING_TOOL = re.compile(
+    r"\b(?:uvx?|pytest|python3?): (?:command )?not found|No module named '?pytest|unrecognized arguments: --ctrf"
+    r"|(?:error:|\u00d7) Failed to (?:fetch|download)"
+)
 
 
 async def prepare_container(harbor: HarborJob, container: RunningContainer) -> None:
@@ -47,10 +53,18 @@ async def verified(
     """
     if attempt.ending not in MEASURED:
         return attempt
-    before = await in_thread(_file_states, workspace)
+    before, memory_kills = await in_thread(_file_states, workspace), container.memory_kills
     try:
         files = await _run_verifier(harbor, container, log)
+        if container.memory_kills > memory_kills:
+            message = f"While the verifier ran: {container.memory_message}"
+            # As for the agent: with no limit of the task's own, it is the machine that ran out.
+            if container.image.container.memory_mb is None:
+                raise SkillEvalError(message)
+            attempt = attempt.noting(message)
         rewards = read_rewards(files)
+        if not any(rewards.values()) and TEST_REPORT not in files:
+            attempt = attempt.noting(*await _check_tests_started(container, log))
     except SkillEvalError as error:
         output = f"\nThe verifier's output ends:\n{log.ending(_OUTPUT_SHOWN)}" if log.size else ""
         ending: Ending = "unavailable" if isinstance(error, UnavailableError) else "error"
@@ -68,7 +82,7 @@ async def verified(
 
 async def _run_verifier(harbor: HarborJob, container: RunningContainer, log: Log) -> dict[str, bytes]:
     """Runs the tests, and gives the files that they wrote."""
-    verifier, memory_kills = harbor.verifier, container.memory_kills
+    verifier = harbor.verifier
     await container.kill_processes()
     # Whatever the agent left there does not count.
     await container.shell(f"rm -rf {_LOGS} && umask 0 && mkdir -p {_LOGS}")
@@ -78,11 +92,23 @@ async def _run_verifier(harbor: HarborJob, container: RunningContainer, log: Log
         await container.run(script_argv(TEST_SCRIPT), env=verifier.env, user=user, stdout=log, stderr=log)
     if limit.cancelled_caught:
         raise SkillEvalError(f"The verifier ran out of time after {harbor.verifier_timeout:g} s.")
-    if container.memory_kills > memory_kills:
-        log.write(b"\nA process of the verifier was killed for memory.\n")
     names = (REWARD_JSON, REWARD_TEXT, TEST_REPORT)
     files = {name: await container.read_file(f"{_LOGS}/{name}", _MOST_FILE_BYTES) for name in names}
     return {name: content for name, content in files.items() if content is not None}
+
+
+async def _check_tests_started(container: RunningContainer, log: Log) -> list[str]:
+    """For a reward of 0 with no test report. Many scripts download pytest, and write 0 if that fails.
+
+    Raises if the script asks for a report and its tools were missing. If the cause is not known, gives a note.
+    """
+    script = await container.read_file(TEST_SCRIPT, _MOST_FILE_BYTES) or b""
+    if f"{_LOGS}/{TEST_REPORT}".encode() not in script:
+        return []
+    doubt = f"The verifier gave 0, but did not write the {TEST_REPORT} that its script names."
+    if missing := _MISSING_TOOL.search(log.text()):
+        raise SkillEvalError(f'{doubt} Its tests did not start: "{missing[0]}". Check its network.')
+    return [f"{doubt} Its tests may not have run: see verifier.log in the record."]
 
 
 async def _copy_in(planned: PlannedScript, path: str, container: RunningContainer) -> None:

@@ -31,6 +31,8 @@ class Workspace:
     before: Snapshot = field(factory=dict)
     staged: Snapshot = field(factory=dict)
     """The inputs as they were put there, before any hook ran."""
+    from_image: Collection[str] = ()
+    """Those of the inputs that came from a container's image. The record's inputs do not have them."""
     hook_skills: Mapping[str, str] = field(factory=dict)
     """The skills that it held once the `before_each` hooks had run: each folder's name -> the skill's own name."""
     task_skills: tuple[str, ...] = ()

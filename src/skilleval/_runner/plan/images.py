@@ -11,7 +11,7 @@ from attrs import evolve
 
 from skilleval._containers.building import prepare_image
 from skilleval._containers.container import Container, adjustments_of
-from skilleval._containers.engine import ContainerError, Engine, find_engine
+from skilleval._containers.engine import ContainerError, Engine, NotBuilt, find_engine
 from skilleval._containers.image import Image
 from skilleval._core.case import Case
 from skilleval._core.errors import Problem, SkillEvalError, UnavailableError, raise_problems
@@ -37,7 +37,13 @@ def needs_container(argv: Sequence[str], workspace: Path) -> NoReturn:
 
 
 async def with_images(
-    plan: Plan, config: Config, default: Container | None, withheld: Collection[Path], *, is_local: bool
+    plan: Plan,
+    config: Config,
+    default: Container | None,
+    withheld: Collection[Path],
+    *,
+    is_local: bool,
+    may_build: bool,
 ) -> Plan:
     """The plan, ready for containers if it has any.
 
@@ -47,6 +53,7 @@ async def with_images(
         default: The Runner's container, for the cases that have none of their own.
         withheld: What no build may see, besides the plan's answers.
         is_local: Whether the jobs run on this machine.
+        may_build: False for an estimate. A job whose image is not there yet then has none, and cannot run.
 
     Raises:
         UnavailableError: There is no engine, or an image cannot be used. A case's own image refuses only that case.
@@ -55,8 +62,8 @@ async def with_images(
         return plan
     raise_problems(_problems(plan, default, is_local=is_local))
     backends = tuple(map(for_containers, plan.setup.backends))
-    images = _Images(backends, {*withheld, *plan.setup.answers})
     skill_file = await in_thread(_skill_file, config)
+    images = _Images(backends, {*withheld, *plan.setup.answers, *skill_file}, may_build=may_build)
     specs = []
     for spec in plan.job_specs:
         own = _own_container(plan, spec)
@@ -64,11 +71,11 @@ async def with_images(
             specs.append(spec)
         elif own:
             found = await images.get(own)
-            specs.append(evolve(spec, image=found) if isinstance(found, Image) else evolve(spec, refusal=found))
+            specs.append(evolve(spec, refusal=found) if isinstance(found, str) else evolve(spec, image=found))
         else:
             assert default is not None
-            found = await images.get(default, skill_file)
-            if not isinstance(found, Image):
+            found = await images.get(default)
+            if isinstance(found, str):
                 raise UnavailableError(found)
             specs.append(evolve(spec, image=found))
     refusals = [f"Case {_case_id(spec)} cannot run. {spec.refusal}" for spec in specs if spec.refusal]
@@ -86,21 +93,23 @@ async def with_images(
 class _Images:
     """Prepares each container's image once, with the agent's program in it."""
 
-    def __init__(self, backends: Sequence[Backend], withheld: Collection[Path]) -> None:
-        self._backends, self._withheld = backends, withheld
+    def __init__(self, backends: Sequence[Backend], withheld: Collection[Path], *, may_build: bool) -> None:
+        self._backends, self._withheld, self._may_build = backends, withheld, may_build
         self._engines: dict[str | None, Engine] = {}
-        self._found: dict[Container, Image | str] = {}
+        self._found: dict[Container, Image | str | None] = {}
 
-    async def get(self, container: Container, withheld: Collection[Path] = ()) -> Image | str:
-        """The image, or why it cannot be used."""
+    async def get(self, container: Container) -> Image | str | None:
+        """The image, or why it cannot be used. None if it is not there yet, and may not be built."""
         if container.engine not in self._engines:
-            self._engines[container.engine] = await find_engine(container.engine)
+            self._engines[container.engine] = evolve(await find_engine(container.engine), may_build=self._may_build)
         if container not in self._found:
             try:
-                image = await prepare_image(self._engines[container.engine], container, {*self._withheld, *withheld})
+                image = await prepare_image(self._engines[container.engine], container, self._withheld)
                 for backend in self._backends:
                     image = await install_in(backend, image)
                 self._found[container] = image
+            except NotBuilt:
+                self._found[container] = None
             except ContainerError as error:
                 self._found[container] = str(error)
         return self._found[container]
@@ -156,17 +165,22 @@ def _with_identity(plan: Plan) -> Plan:
 def _identity(plan: Plan) -> Iterator[tuple[str, str]]:
     hasher = Hasher()
     for spec in plan.job_specs:
-        if spec.image is None:
+        if spec.refusal or not _needs_image(plan, spec):
             continue
-        container, image_id = spec.image.container, spec.image.base_id or spec.image.id
-        if _own_container(plan, spec) is None:
-            yield f"{CONTAINER}/image", image_id[:16]
-            yield f"{CONTAINER}/limits", hasher.digest((container.cpus, container.memory_mb, container.network))[:16]
+        image, own, key = spec.image, _own_container(plan, spec), spec.case_keys[_case_id(spec)]
+        image_id = (image.base_id or image.id)[:16] if image else "not built"
+        if own is None:
+            yield f"{CONTAINER}/image", image_id
+            if image:
+                limits = image.container.cpus, image.container.memory_mb, image.container.network
+                yield f"{CONTAINER}/limits", hasher.digest(limits)[:16]
         else:
             # A path with no slash counts only between two runs that both have it. So these may have other cases, and a
             # baseline may have other skills, or none. The limits are in the case's own hash.
-            skills = dict(adjustments_of(container).added)
+            skills = dict(adjustments_of(own).added)
             suffix = f" with skills {hasher.digest(skills)[:8]}" if skills else ""
-            yield f"{CASE_IMAGE}{spec.case_keys[_case_id(spec)]}{suffix}", image_id[:16]
+            yield f"{CASE_IMAGE}{key}{suffix}", image_id
+            if image and image.built_on:
+                yield f"{CASE_IMAGE}{key} (its base)", hasher.digest(image.built_on)[:16]
         if spec.harbor and spec.harbor.solution:
-            yield f"{CONTAINER}/solution of {spec.case_keys[_case_id(spec)]}", spec.harbor.solution.digest[:16]
+            yield f"{CONTAINER}/solution of {key}", spec.harbor.solution.digest[:16]

@@ -29,10 +29,9 @@ from skilleval.backends._base import AnyBackend
 DEFAULT_MAX_AGE = timedelta(days=7)
 
 
-class RunnerKeywords(TypedDict, total=False):
-    """The keywords of `Runner`, for the functions that pass them on."""
+class KeywordsWithoutBackend(TypedDict, total=False):
+    """The keywords of `Runner`, for a function that chooses the backend itself."""
 
-    backend: AnyBackend | str | None
     judge_model: AnyModel | None
     collector: Collector | None
     runs_dir: StrPath
@@ -48,6 +47,12 @@ class RunnerKeywords(TypedDict, total=False):
     payload: Mapping[str, Any] | None
     reuse: bool | timedelta
     store: StrPath | None
+
+
+class RunnerKeywords(KeywordsWithoutBackend, total=False):
+    """The keywords of `Runner`, for the functions that pass them on."""
+
+    backend: AnyBackend | str | None
 
 
 def _as_executor(given: Executor | str | None) -> Executor:

@@ -170,6 +170,8 @@ class ClaudeCode(Program):
             status = await self._run_command(path, "auth", "status")
             if re.search(r'"loggedIn":\s*false', status.stdout.text()):
                 raise UnavailableError(f"Claude Code is not signed in. {SIGN_IN}")
+        if self._images == ():
+            return  # An estimate builds no image, so there is no program to ask about the settings.
         raise_problems(f"ClaudeCode: {problem}" for problem in await self._settings_problems(self._settings, path))
 
     async def _settings_problems(self, settings: Mapping[str, Any], path: str) -> list[str]:
