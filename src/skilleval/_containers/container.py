@@ -43,12 +43,20 @@ class Adjustments:
 class Container:
     """A sandbox that gives each trial a new container, under Docker or Podman. Pass it as `sandbox=`.
 
+    A case can have its own, as `overrides={"sandbox": container}`. Either every case of a run has a container, or none
+    has. The agent runs as the image's `USER`, with the image's variables. The `ENTRYPOINT` is not run. The collected
+    files belong to you.
+
     Args:
-        image: The name of an image, such as "python:3.12-slim". It needs `/bin/sh`.
-        dockerfile: In place of `image`: a Dockerfile, or its folder. That folder is the build's context.
+        image: The name of an image, such as "python:3.12-slim". It needs `/bin/sh` and the usual small tools.
+            BusyBox is enough.
+        dockerfile: In place of `image`: a Dockerfile, or its folder. That folder is the build's context,
+            without eval material, stored runs, `.git` and the skill's `SKILL.md`. The image is named
+            `localhost/skilleval:<hash>`. The hash covers those files, and the base images that the engine lists.
         cpus: How many CPUs a trial may use.
         memory_mb: How much memory a trial may use, in MiB.
-        network: False for none. A name, such as "host", chooses one of the engine's networks.
+        network: False for none. A name, such as "host", chooses one of the engine's networks. To reach a model on
+            your machine, give "host" on Linux, or use `host.docker.internal` in the URL with Docker Desktop.
         engine: "docker", "podman" or the path of one. By default, the first of the two that works.
 
     Raises:

@@ -35,7 +35,11 @@ class Serializable:
     _shape: ClassVar[Shape] = Shape()
 
     def to_dict(self) -> dict[str, Any]:
-        """Its attributes as strict JSON data, without transcripts, file contents and tracebacks."""
+        """Its attributes as strict JSON data, without transcripts, file contents and tracebacks.
+
+        NaN and infinity become None, a tuple becomes a list, and a date becomes ISO 8601 text. Anything else that JSON
+        cannot hold becomes its text. An event has a `type`, which is its class name in snake case.
+        """
         return _object(self)
 
 

@@ -252,10 +252,15 @@ class Config:
     def load(cls, path: StrPath) -> Config:
         """Reads a suite from disk. The format is detected from the content, and none of the file's code is run.
 
+        A Harbor task is a folder with `instruction.md`, `task.toml`, `environment/` and `tests/test.sh`. Its skills are
+        in `environment/skills/`. These keys are applied: `timeout_sec`, `user`, `env`, `build_timeout_sec`, `cpus`,
+        `memory_mb`, `docker_image`, `workdir`, `skills_dir`, and no network or a public one. `[metadata]` becomes
+        annotations and tags.
+
         Args:
-            path: An eval file, a folder of cases, or a skill's folder. For a skill, it looks in `evals/`, the folder
-                itself and `eval/`. If there are several suites, it loads one, preferring `cases.yaml` and then
-                `evals.json`, and warns about the others.
+            path: An eval file, a folder of cases, a Harbor task, a folder of tasks, or a skill's folder.
+                For a skill, it looks in `evals/`, the folder itself and `eval/`. If there are several suites, it loads
+                one, preferring `cases.yaml` and then `evals.json`, and warns about the others.
 
         Returns:
             The config, with its cases in `dataset`.

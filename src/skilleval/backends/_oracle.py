@@ -12,6 +12,9 @@ class Oracle(Backend):
     """Runs a Harbor task's `solution/solve.sh` in place of an agent, to show that the task can be solved.
 
     It uses no model and costs nothing. With any other backend, the solution never enters the container.
+
+    With every backend, a task's reward is `scores["verifier.reward"]`, and `scores["solved"]` says whether it is 1. The
+    other numbers of a `reward.json` are recorded as `verifier.<key>`.
     """
 
     shows_skill_use = False

@@ -29,6 +29,10 @@ CACHE_WRITES = "cache_creation_input_tokens"
 def atif(trial: Trial, path: StrPath | None = None) -> dict[str, Any]:
     """Converts a trial to a trajectory in the Agent Trajectory Interchange Format (ATIF).
 
+    A tool's result is in the step of its call, with `extra.is_error` if it failed. A loaded skill is a system step with
+    `extra.skill_loaded`. Sub-agents are in `subagent_trajectories`. Usage is in `final_metrics`, where prompt tokens
+    include cached ones. The status, the scores, the trigger and how the agent ended are in `extra.skilleval`.
+
     Args:
         trial: The trial, such as `run.trials[0]`.
         path: A file to write the trajectory to.

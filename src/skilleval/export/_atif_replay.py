@@ -25,6 +25,13 @@ REPLAYED_NOTE = "Replayed from a trajectory: there are no files, and the time is
 class AtifReplay(Backend):
     """A backend that plays back ATIF trajectories, so that they can be judged. No agent runs, and no files are made.
 
+    It reads any ATIF-v1. The files that a trajectory names for continuations and sub-agents are read from its own
+    folder. System messages are left out, and an image becomes `[image: path]`. The skill counts as triggered if a skill
+    tool loads it, or its `SKILL.md` is read. A trajectory that skilleval wrote keeps its crash or failure.
+
+    A trial with no trajectory is an error, and a trial's time is that of the replay. A config with `steps` gets the
+    whole trajectory at each step, so judge a trace without them.
+
     Args:
         trajectories: For each case's id, a file or a dict, or a list of them with one for each trial.
 

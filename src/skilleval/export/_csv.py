@@ -23,6 +23,10 @@ _LONGEST_CELL = 16_000
 def csv(result: Displayed, path: StrPath) -> Path:
     """Writes the `to_records()` of a result as a CSV file. Text that looks like a formula gets an apostrophe first.
 
+    The file is UTF-8, with the mark that Excel needs. An unknown value is an empty cell. The apostrophe goes before
+    `=`, `+`, `-` or `@` at the start of a text, and after a semicolon, tab or line break in it. Numbers stay as they
+    are. Text of more than 16,000 characters is cut in the middle.
+
     Args:
         result: A run, a comparison or another result.
         path: The file to write.

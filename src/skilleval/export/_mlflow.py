@@ -35,7 +35,15 @@ def mlflow(
 ) -> str:
     """Logs a run's parameters, metrics and report to MLflow. It needs the `mlflow` extra.
 
-    Logging the same run again updates it.
+    Logging the same run again updates it. An unfinished run has the status `KILLED`. MLflow's active run is not used.
+
+    - Parameters: `name`, `revision`, `skill`, `skill_digest`, `agent`, `agent_version`, `model`, `judge_model`, `cases`
+      and `skilleval_version`.
+    - Metrics: `pass_rate`, `passed`, `measured`, `errors` and `mean`, for the run and under `judge/<name>/`. Also
+      `exit_code`, `trials_per_case`, tokens, `turns`, the agent's `cost_usd`, `judge_cost_usd` and `total_cost_usd`.
+      What is unknown is left out.
+    - Tags: yours, `skilleval.gate`, the commit and the CI job.
+    - The artifact `report.html`. A local store keeps it under `./mlruns`.
 
     Args:
         run: The run. For a comparison, give `comparison.candidate`.

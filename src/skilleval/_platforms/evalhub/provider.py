@@ -22,10 +22,15 @@ def evalhub(
 ) -> Run:
     """Runs the job that EvalHub started this process for, and reports to EvalHub. It blocks. Needs the `evalhub` extra.
 
+    The metrics are `gate_passed` (1 or 0), `pass_rate`, `mean_score`, `passed`, `measured` and `errors`. Each judge has
+    `judge/<name>/errors` and, if there are none, its `pass_rate` and `mean`. `cost_usd` or `estimated_cost_usd` is
+    there only if the whole cost is known and no trial was reused.
+
     Args:
         suites: Each benchmark's id -> its Config, or the path to load one from.
-        agents: Each model name that a job may give -> its backend. Or a function from the job's model name and URL
-            to a backend. Whoever submits the job chooses those two, so check them before you send a key there.
+        agents: Each model name that a job may give -> its backend. The job's URL is then not used. Or a function
+            from the job's model name and URL to a backend. Whoever submits the job chooses those two, so check them
+            before you send a key there.
         max_trials: The most trials for each case that a job may ask for.
         options: Those of a Runner, apart from `backend`. A job cannot change them.
 

@@ -42,7 +42,13 @@ class HarborExport(Serializable):
 def harbor(config: Config | StrPath, folder: StrPath, *, image: str | None = None) -> HarborExport:
     """Writes a Harbor task for each case. Its verifier applies the case's judges, and the reward is the score.
 
-    It blocks, and spends nothing.
+    It blocks, and spends nothing. A task's `environment/` has a Dockerfile, the workspace for `/app` and the skills.
+    The build installs skilleval's dependencies in `/opt/skilleval`, at your versions. The answers are in `tests/`, with
+    the judges and a copy of this skilleval. A variable that you give as "$NAME" is not filled in.
+
+    These judges are refused: Python judges and `when` functions, `AgentJudge`, `SkillUsed`, local judge models, and
+    checks that read `duration_s`, `stdout` or `stderr`. So are steps, batch mode, hooks, mock tools, tool rules,
+    plugins with more than skills, `system_prompt`, `deny` and a secret in `env`.
 
     Args:
         config: A Config, or the path to load one from.
