@@ -103,7 +103,7 @@ mkdir -p "$4/bin" && cp /stand-in "$4/bin/opencode"
 def test_a_program_is_the_images_own_or_comes_in_a_layer_and_gets_one_login(podman, home):
     own = podman.add_image("localhost/skilleval-test-own", {"/bin/not-on-host": STAND_IN.replace("VERSION", "1.1")})
     node = {"/bin/npm": NPM, "/bin/node": "#!/bin/sh\nexit 1", "/stand-in": STAND_IN.replace("VERSION", "2.2")}
-    podman.add_image("docker.io/library/node:22-bookworm-slim", node)
+    podman.add_image("node:22-bookworm-slim", node)
     logins = {name: {"type": "api", "key": name} for name in ("mock", "other")}
     stored = write(home / ".local/share/opencode/auth.json", json.dumps(logins))
     containers = {"own": se.Container(own), "layer": se.Container(BUSYBOX), "offline": se.Container(own, network=False)}

@@ -3,6 +3,7 @@ import random
 from fractions import Fraction
 from pathlib import Path
 
+import attrs
 import pytest
 
 import skilleval as se
@@ -12,6 +13,7 @@ from tests.record.sample import sample_run
 from tests.record.schemas import FOLDER, checked
 from tests.report import samples
 from tests.support import always, cases, follows_skill, judge_model, make_skill, write
+from tests.test_typing import PUBLIC
 
 NOT_RESULTS = {
     # What a user writes to set up a run.
@@ -185,3 +187,13 @@ def test_any_nesting_of_odd_values_is_strict_json():
 
     for _ in range(50):
         checked(events.ToolCall("\udfff", {"value": value(4)}))
+
+
+def test_no_result_keeps_a_cached_property_in_a_slot():
+    """From Python 3.14, such a slot has no annotation, and `to_dict()` would leave it out."""
+    results = [kind for kind in PUBLIC if hasattr(kind, "to_dict") and attrs.has(kind)]
+    slots = {f"{kind.__name__}.{name}" for kind in results for name in kind.__slots__ if not name.startswith("_")}
+    fields = {f"{kind.__name__}.{name}" for kind in results for name in attrs.fields_dict(kind)}
+
+    assert "Tally.passed" in slots
+    assert slots <= fields

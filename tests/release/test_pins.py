@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import pytest
 
@@ -21,6 +22,7 @@ def test_a_pin_is_whole_and_unchanged(release):
 
 
 @each_release
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="attrs no longer records the types of cached properties")
 def test_a_pin_agrees_with_the_source_of_its_commit(release, tmp_path):
     if not pin.has_commit(release.commit):
         reason = f"git does not have the commit {release.commit}. Fetch the whole history."

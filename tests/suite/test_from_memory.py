@@ -252,6 +252,7 @@ def test_a_dataframe_gives_the_cases_of_its_csv_file_whatever_its_types():
     assert second == se.Case("2", "b")
 
 
+@pytest.mark.integrations
 def test_a_spreadsheets_empty_rows_are_left_out_as_they_are_from_its_file():
     import pandas as pd
 

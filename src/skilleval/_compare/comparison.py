@@ -36,7 +36,7 @@ from skilleval.stats._difference import verdict_of, with_agreeing_intervals
 ALPHA = 0.05
 
 
-@frozen(repr=False, eq=False, kw_only=True)
+@frozen(repr=False, eq=False, kw_only=True, slots=False)  # a slot would hide a cached property from to_dict()
 class Comparison(Reported):
     """The result of comparing a candidate with a baseline, on the cases and judges that they share.
 

@@ -52,7 +52,6 @@ def members_of(kind: type, omit: tuple[str, ...] = ()) -> Mapping[str, tuple[str
     """Each key of a class's data -> the attribute that holds it, and the members to leave out of that attribute."""
     shape = shape_of(kind)
     omit = (*omit, *shape.omit)
-    # attrs turns a cached property into an annotated slot, so those are found with the fields.
     names = [name for base in reversed(kind.__mro__) for name in inspect.get_annotations(base)]
     if issubclass(kind, Serializable):
         members = inspect.getmembers_static(kind)

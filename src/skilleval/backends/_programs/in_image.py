@@ -24,7 +24,7 @@ from skilleval._io.sync import in_thread
 VERSION = re.compile(r"\d+\.\d+[\w.+-]*")
 
 _HOME = "/opt/skilleval"
-_NODE_IMAGE = "docker.io/library/node:22-bookworm-slim"
+_NODE_IMAGE = "node:22-bookworm-slim"
 # The program is installed in a stage of its own, so the user's image needs no npm, and its own Node stays as it is.
 _LAYER = """FROM {node_image} AS program
 RUN npm install --global --prefix {folder} {package} && cp "$(command -v node)" {folder}/node
