@@ -81,6 +81,14 @@ def test_a_hopeless_design_is_warned_of_before_spending(start):
     assert calls == []
 
 
+def test_the_warning_says_when_it_is_the_stored_baseline_that_is_too_small():
+    ours = runner(lambda task: "Done.")
+    baseline = ours.run_sync(trials=1, cases="cup")
+
+    with pytest.warns(se.SkillEvalWarning, match="1 trial each in the baseline.*Run both versions with trials=3"):
+        ours.compare_sync(baseline, trials=3, cases="cup")
+
+
 def test_a_matrix_of_backends_and_versions():
     def deaf(task):
         return "No idea."

@@ -112,6 +112,19 @@ def test_a_cases_own_image_has_no_skill_and_an_estimate_builds_none(podman):
     assert podman.commands().count("build --") == builds
 
 
+def test_a_comparison_names_the_skills_files_that_the_baselines_image_may_hold():
+    container = se.Container(dockerfile=dockerfile("own", "COPY . /project"))
+    write("own/tea/scripts/steep.sh", "echo 3 min")
+    case = se.Case("a", "sh /project/tea/scripts/steep.sh", judges=[se.judges.Contains("3 min")])
+    config = se.Config(skill=make_skill("own/tea"), dataset=[case])
+
+    comparison = se.Runner(config, backend=SHELL, sandbox=container).compare_sync(trials=1)
+
+    assert comparison.baseline.trials[0].status == "passed"
+    (note,) = (note for note in comparison.notes if "the Dockerfile can copy scripts/steep.sh. " in note)
+    assert note.startswith("In the baseline: The image may hold")
+
+
 def test_resume_and_skip_green_notice_another_limit_or_base_image(podman):
     base = podman.add_image("localhost/skilleval-test-base", {"/version": "ok"})
     write("box/Dockerfile", f"ARG BASE={base}\nFROM ${{BASE}} AS last\n")

@@ -8,11 +8,12 @@ from skilleval._core.wording import format_list
 
 GIVEN_ANSWERS = "The agent is given answers"
 GIVEN_SKILL = "The agent is given the skill that this run should lack"
+SKILL_IN_BUILD = "The image may hold a part of the skill that this run should lack"
 READ_ANSWERS = "The agent looked at the suite's own files, so this result may be worthless"
 READ_SKILL = "The agent got at the skill that this run should lack"
 SAW_HELD_BACK = "Trials that an earlier release ran could see what is now held back"
 
-RUN_NOTES = (GIVEN_ANSWERS, GIVEN_SKILL, SAW_HELD_BACK)
+RUN_NOTES = (GIVEN_ANSWERS, GIVEN_SKILL, SKILL_IN_BUILD, SAW_HELD_BACK)
 TRIAL_NOTES = (READ_ANSWERS, READ_SKILL)
 TASK_LEFT_OUT = "Left out"
 ABOUT_LIFT = "About the lift"

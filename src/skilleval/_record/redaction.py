@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
+import operator
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Any
 
 from attrs import define
@@ -130,7 +131,7 @@ def _wholes_and_long_parts(text: str, secret: str) -> Iterator[tuple[int, int]]:
 
 
 def _shared_length(one: str, other: str) -> int:
-    return len(os.path.commonprefix([one, other]))  # noqa: RUF071  (these are no paths)
+    return sum(takewhile(bool, map(operator.eq, one, other)))
 
 
 def _positions(text: str, part: str) -> Iterator[int]:

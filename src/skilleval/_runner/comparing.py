@@ -291,11 +291,16 @@ def _warn_if_too_small(
     else:
         enough = next(trials for trials in count(1) if allows_a_verdict([(trials, trials)] * cases, alpha))
         is_enough = allows_a_verdict([(baseline_trials, candidate.trials)] * cases, alpha)
-    if not is_enough:
-        warn(
-            f"With {pluralize(cases, 'scored case')} and {pluralize(candidate.trials, 'trial')} each, no result can be "
-            f"significant, so the verdict will be inconclusive. Use trials={enough} or more, or add cases."
-        )
+    if is_enough:
+        return
+    size, fix = f"{pluralize(candidate.trials, 'trial')} each", f"Use trials={enough} or more"
+    if candidate.compared_with and baseline_trials < enough:
+        size = f"{pluralize(baseline_trials, 'trial')} each in the baseline"
+        fix = f"Run both versions with trials={enough} or more"
+    warn(
+        f"With {pluralize(cases, 'scored case')} and {size}, no result can be significant, so the verdict will be "
+        f"inconclusive. {fix}, or add cases."
+    )
 
 
 def _combinations(factors: Mapping[str, Sequence[Any]]) -> list[tuple[dict[str, str], dict[str, Any]]]:

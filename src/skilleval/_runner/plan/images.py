@@ -16,7 +16,9 @@ from skilleval._containers.image import Image
 from skilleval._core.case import Case
 from skilleval._core.errors import Problem, SkillEvalError, UnavailableError, raise_problems
 from skilleval._core.wording import format_list
+from skilleval._io.files import source_files
 from skilleval._io.sync import in_thread
+from skilleval._record.exposure import SKILL_IN_BUILD
 from skilleval._record.identity import CASE_IMAGE, CONTAINER
 from skilleval._runner.job import JobSpec
 from skilleval._runner.plan.hashing import Hasher
@@ -86,6 +88,7 @@ async def with_images(
         setup=evolve(plan.setup, backends=backends),
         job_specs=tuple(specs),
         warnings=(*plan.warnings, *refusals),
+        notes=(*plan.notes, *await in_thread(_skill_in_build, plan, specs)),
     )
     return _with_identity(plan)
 
@@ -135,6 +138,20 @@ def _skill_file(config: Config) -> list[Path]:
         if skill := config.load_skill():
             return [skill.path.resolve() / "SKILL.md"]
     return []
+
+
+def _skill_in_build(plan: Plan, specs: Sequence[JobSpec]) -> list[str]:
+    """For a baseline: a note on the skill's other files, if a Dockerfile can copy them."""
+    if plan.setup.withheld_skill is None:
+        return []
+    folder = plan.setup.withheld_skill.path.resolve()
+    dockerfiles = {spec.image.container.dockerfile for spec in specs if spec.image}
+    if not any(file and folder.is_relative_to(file.parent.resolve()) for file in dockerfiles):
+        return []
+    hidden = {folder / "SKILL.md", *plan.setup.answers}
+    names = [name for name, file in source_files(folder) if hidden.isdisjoint((file, *file.parents))]
+    fix = "Copy only what installs dependencies, or move the Dockerfile to a folder of its own."
+    return [f"{SKILL_IN_BUILD}: the Dockerfile can copy {format_list(names)}. {fix}"] if names else []
 
 
 def _case_id(spec: JobSpec) -> str:
