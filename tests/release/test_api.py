@@ -1,5 +1,6 @@
 """Nothing that a release offered is withdrawn."""
 
+import json
 import sys
 import textwrap
 from pathlib import Path
@@ -20,6 +21,15 @@ def test_the_api_of_a_release_still_holds(release):
     found = api.breaks(release.read("api.json"), api.describe(), RENAMED)
 
     assert not found, "\n".join(found)
+
+
+def test_the_api_that_is_promised_for_the_next_release_holds():
+    """Add to this file, and never take from it. Once the release is pinned, its own api.json replaces it."""
+    promised = json.loads(Path(__file__).with_name("next_api.json").read_bytes())
+    present = api.describe()
+
+    assert api.breaks(promised, present) == []
+    assert [name for name in present if name.startswith("skilleval") and name not in promised] == []
 
 
 def test_the_check_sees_breaks_in_the_real_library(monkeypatch):
