@@ -244,6 +244,15 @@ async def test_a_deny_rule_that_would_not_hold_is_refused(use, rule):
     assert rule in str(raised.value) and not hasattr(use, "request")
 
 
+async def test_too_many_choices_in_braces_are_refused_and_not_cut(use):
+    pattern = "{a,b}" * 7
+    results = await use(call("Glob", pattern=pattern), call("Grep", pattern="a", glob=pattern))
+
+    assert results == ["!The pattern has more than 64 choices in braces. Use a simpler one."] * 2
+    with pytest.raises(se.ConfigError, match="more than 64 choices"):
+        await use(deny=[f"Read({pattern})"])
+
+
 async def test_the_guard_denies_and_answers(use, workspace):
     class Guard:
         async def refusal(self, name, input):

@@ -22,7 +22,7 @@ from skilleval._io.pictures import CannotScale, scaled
 from skilleval._io.process.run import run_process
 from skilleval._io.sync import in_thread
 from skilleval._io.text import decode, decode_if_text, encode
-from skilleval.backends._agent.rules import Rules, matches_glob
+from skilleval.backends._agent.rules import MOST_CHOICES, Rules, has_too_many_choices, matches_glob
 from skilleval.backends._tools.files import inside, open_inside
 
 MOST_CHARACTERS = 50_000
@@ -116,6 +116,7 @@ class FileTools:
 
     def glob(self, pattern: Annotated[str, 'Such as "**/*.md".'], path: Folder = ".") -> str:
         """Lists the files whose paths fit a pattern."""
+        _check_glob(pattern)
         pattern = self._on_host(pattern).removeprefix(f"{self._workspace}/")
         return _listing([name for name, inner in self._files("Glob", path) if matches_glob(pattern, inner)])
 
@@ -130,6 +131,7 @@ class FileTools:
             re.compile(pattern)
         except (re.error, RecursionError, OverflowError) as error:
             raise ToolError(f"The pattern is not a regular expression: {error}") from None
+        _check_glob(glob)
         request, remark = await in_thread(self._search_request, pattern, path, glob)
         found, errors = Log(), Log()
         # In a process, because a thread cannot be stopped in the middle of a slow pattern.
@@ -198,6 +200,11 @@ class FileTools:
 def _is_text(content: bytes) -> bool:
     """Whether a file starts with text, in any encoding that `decode` reads."""
     return decode_if_text(content[:_SAMPLE_BYTES], truncated=True) is not None
+
+
+def _check_glob(pattern: str) -> None:
+    if has_too_many_choices(pattern):
+        raise ToolError(f"The pattern has more than {MOST_CHOICES} choices in braces. Use a simpler one.")
 
 
 def _listing(found: list[str]) -> str:

@@ -18,7 +18,7 @@ _FILE_TOOLS = ("Read", "Glob", "Grep", "Write", "Edit")
 _GOVERNED_BY = {"Glob": "Read", "Grep": "Read", "Write": "Edit"}
 _NEED_NO_PERMISSION = ("Read", "Skill", "AskUserQuestion")
 _MORE_THAN_ONE_COMMAND = re.compile(r"[;&|<>`$()\n]")
-_MOST_ALTERNATIVES = 64
+MOST_CHOICES = 64
 
 
 def _parsed(texts: Sequence[str]) -> list[Rule]:
@@ -43,6 +43,9 @@ class Rules:
         for text in self._texts:
             if parse_rule(text) is None:
                 yield f'"{text}" is not a rule. Write a tool, such as "Write", or one such as "Read(docs/**)".'
+        for rule in (*self._allow, *self._deny):
+            if rule.tool in _FILE_TOOLS and has_too_many_choices(rule.pattern or ""):
+                yield f'"{rule.text}" has more than {MOST_CHOICES} choices in braces. Write it as several rules.'
         for rule in self._deny:
             if rule.pattern and rule.tool.startswith(("mcp__", "AskUserQuestion")):
                 yield f'"{rule.text}" cannot be honoured. Deny the whole of {rule.tool}.'
@@ -108,6 +111,7 @@ def _covers(scope: str, workspace: Path, path: PurePath, *, ignore_case: bool = 
 
 def matches_glob(pattern: str, path: str) -> bool:
     """Whether a whole path matches a glob, with "*" inside a name, "**" for any number of folders, and "{a,b}"."""
+    # wcmatch would take the base install past 30 packages, and pathspec has no braces.
     parts = _parts(path)
     for alternative in _expand_braces(pattern):
         reached = {0}
@@ -121,6 +125,10 @@ def matches_glob(pattern: str, path: str) -> bool:
     return False
 
 
+def has_too_many_choices(pattern: str) -> bool:
+    return len(_expand_braces(pattern)) > MOST_CHOICES
+
+
 def _parts(path: str) -> list[str]:
     return [part for part in path.split("/") if part not in ("", ".")]
 
@@ -129,5 +137,5 @@ def _expand_braces(pattern: str) -> list[str]:
     patterns = [""]
     for position, piece in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
         choices = piece.split(",") if position % 2 else [piece]
-        patterns = [start + choice for start in patterns for choice in choices][:_MOST_ALTERNATIVES]
+        patterns = [start + choice for start in patterns for choice in choices][: MOST_CHOICES + 1]
     return patterns
