@@ -9,7 +9,7 @@ from skilleval.events import ToolCall
 from tests.backends.small_acp import DONE, agent, bash
 from tests.support import trial
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 SAYS_DONE = [judges.Contains("Done")]
 TICKET = "mcp__my-jira__create_issue"

@@ -12,6 +12,8 @@ from skilleval import export
 from tests.compare.builders import BAD, GOOD, cut_short, has_a, has_b, run_of
 from tests.support import cases
 
+pytestmark = pytest.mark.slow
+
 FIRING = {"dataset": cases("cup", "pot", should_trigger=True)}
 FIVE_BAD = {"cup": "- - - - -", "pot": "- - - - -"}
 
@@ -20,7 +22,6 @@ def both(reply):
     return dict.fromkeys(("cup", "pot"), reply)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "options", "exit_code", "advice"),
     [

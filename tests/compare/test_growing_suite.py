@@ -11,6 +11,8 @@ from skilleval import events, export
 from skilleval.judges import Contains, SkillUsed
 from tests.support import judge_model, make_skill, write
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parent / "stored"
 OLD, NEW = ("assam", "ceylon", "keemun", "nilgiri"), ("bancha", "gyokuro", "matcha", "sencha")
 

@@ -12,6 +12,8 @@ from skilleval._core.score import Check
 from tests.compare.builders import BAD, GOOD, cut_short, has_a, has_b, read, run_of
 from tests.support import agent_that, cases, make_skill, write
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parent / "stored"
 NOISE = {"cup": "a - -", "pot": "- - -"}
 
@@ -218,7 +220,6 @@ def test_a_history_inside_the_skill_is_no_part_of_it():
     assert se.Skill.load(skill).digest == first.skill_digest
 
 
-@pytest.mark.slow
 def test_processes_that_add_at_once_lose_nothing(history):
     runs = [run_of({"cup": "a"}) for _ in range(8)]
     program = "import sys, skilleval as se; print(flush=True); input(); [*map(se.History('history').add, sys.argv[1:])]"
@@ -254,7 +255,6 @@ for step in itertools.count():
 """
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_a_whole_history(history):
     history.add(run_of(BAD))
     run = run_of(GOOD)

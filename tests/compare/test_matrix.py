@@ -8,6 +8,8 @@ from skilleval._compare.matrix import matrix_of
 from tests.compare.builders import BAD, GOOD, run_of
 from tests.support import cases
 
+pytestmark = pytest.mark.slow
+
 
 def matrix(**runs):
     return matrix_of([({"backend": "ours", "model": name}, run) for name, run in runs.items()])

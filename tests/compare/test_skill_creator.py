@@ -11,6 +11,8 @@ from skilleval.export._skill_creator import skill_creator
 from tests.compare.builders import BAD, GOOD, has_a, read, run_of
 from tests.support import agent_that, write
 
+pytestmark = pytest.mark.slow
+
 RATES_ONLY = {
     "skill_name": "forms",
     "owner": {"team": "docs"},

@@ -12,6 +12,8 @@ from skilleval._core.events import with_results
 from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 from tests import support
 
+pytestmark = pytest.mark.slow
+
 FOREIGN = {
     "schema_version": "ATIF-v1.7",
     "agent": {"name": "kettle", "version": "2", "model_name": "brew-1"},

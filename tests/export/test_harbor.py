@@ -16,6 +16,8 @@ from skilleval._core.logs import UNREADABLE_OUTPUT_NOTE
 from skilleval._platforms.harbor.verifier import verify
 from tests import support
 
+pytestmark = pytest.mark.slow
+
 ANSWER = "ninety-degrees"
 BIG = b"x" * 300_000
 """Too large for a hash, so a change is told by its time."""

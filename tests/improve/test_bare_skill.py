@@ -10,7 +10,7 @@ from tests.improve.test_analyze import answer, judge
 from tests.improve.test_generate import as_asked, case, one_seed
 from tests.support import agent_that, cases, make_skill, statuses, write
 
-pytestmark = pytest.mark.filterwarnings("error::skilleval.SkillEvalWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::skilleval.SkillEvalWarning")]
 
 ANALYSIS = answer(judge("has_cup", "file_exists", "**/*.txt"), outputs=())
 

@@ -16,7 +16,7 @@ from tests.improve.scripted import FIX, cases, edit, is_hot, model, noisy
 from tests.record.schemas import checked
 from tests.support import make_skill, write
 
-pytestmark = pytest.mark.filterwarnings("ignore:The run stopped early")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The run stopped early")]
 
 SKILL = Path("skills/tea/SKILL.md")
 

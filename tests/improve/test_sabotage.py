@@ -14,6 +14,8 @@ from skilleval.judges import Contains, Golden
 from tests.record.schemas import checked
 from tests.support import make_skill, write
 
+pytestmark = pytest.mark.slow
+
 BODY = """\
 # Tea
 

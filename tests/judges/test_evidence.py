@@ -16,6 +16,8 @@ from tests.documents import files
 from tests.judges.test_model_judges import FAIL, PASS, outside_fences, says
 from tests.support import agent_that, cases, run, statuses, write
 
+pytestmark = pytest.mark.slow
+
 RUBRIC = [Rubric("Is right")]
 SMALL = [Rubric("Is right", max_evidence=4000)]
 ROWS = "\n".join(f"{number},{'NEEDLE' if number == 1500 else 'hay'}" for number in range(3000))
@@ -92,7 +94,6 @@ def test_nothing_is_cut_while_there_is_room(judged):
     assert (trial.notes, request.tools, list(request.schema["properties"])) == ((), (), ["reason", "passed"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("count", [81, 600])
 def test_every_call_is_listed_when_their_results_do_not_fit(judged, count):
     trial, (request,) = judged(agent_that(files={"rows.csv": ROWS * 5}, emits=list(calls(count, "line\n" * 900))))
@@ -400,7 +401,6 @@ def test_pairwise_sees_inputs_and_documents_and_cannot_fetch_the_calls():
     assert (result.ties, first.count("assam,3"), first.count("Sencha"), "Matches: 0" in first) == (1, 1, 2, True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_any_evidence_keeps_to_its_room_and_what_is_missing_is_in_the_index(seed):
     rng, texts = random.Random(seed), []

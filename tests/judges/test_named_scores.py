@@ -11,6 +11,8 @@ import skilleval as se
 from skilleval import backends, events, export, judges
 from tests.support import agent_that, always, cases, follows_skill, make_skill, run, statuses, trial
 
+pytestmark = pytest.mark.slow
+
 
 def quality(ctx):
     reply = ctx.outputs.reply
@@ -288,7 +290,6 @@ def _raises(ctx):
     raise ValueError("broken")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "function", [lambda ctx: False, lambda ctx: 57, lambda ctx: Tone.DRY, lambda ctx: {"a": False, "b": "x"}, _raises]
 )

@@ -12,6 +12,8 @@ from skilleval.events import Message, ToolCall
 from skilleval.judges import Contains, Golden, Regex, ToolCalled, ToolOrder
 from tests.support import score, write
 
+pytestmark = pytest.mark.slow
+
 TALK = [Message("Steep for 3 min."), ToolCall("Write"), Message("A helper's aside", parent="1"), Message("All done.")]
 ENDLESS, BAIT = "(a|aa)+$", "a" * 100 + "!"
 

@@ -13,6 +13,8 @@ import skilleval as se
 from skilleval import backends, judges
 from tests.support import agent_that, always, make_skill, run, score, trial, write
 
+pytestmark = pytest.mark.slow
+
 HIDDEN_TEST = "from brew import minutes\n\ndef test_minutes():\n    assert minutes() == 3  # HIDDEN\n"
 NAMES = st.sampled_from(["in.txt", "src/a.py", "src", "out/b.txt", "out", "new/deep/c.bin", "hook.txt"])
 ACTIONS = st.lists(st.tuples(st.sampled_from(["write", "delete", "link", "folder", "chmod"]), NAMES), max_size=6)
@@ -47,7 +49,6 @@ def act(root, action, name):
     )()
 
 
-@pytest.mark.slow
 @settings(max_examples=40)
 @given(ACTIONS, st.sampled_from([[], ["out"]]), st.sampled_from(["case", "batch"]), st.booleans())
 def test_the_copy_is_the_workspace_as_the_agent_left_it(actions, outputs, mode, has_hook):
@@ -117,7 +118,6 @@ def test_a_command_is_a_list_of_words(argv):
         judges.Command(argv)
 
 
-@pytest.mark.slow
 def test_dependencies_are_kept_for_a_command_and_a_failure_without_them_is_an_error():
     agent = agent_that(files={"node_modules/tea/index.js": "1" * 2**21, "env/pyvenv.cfg": "", "app.js": "2"})
     judge = judges.Command(["test", "-f", "node_modules/tea/index.js"])

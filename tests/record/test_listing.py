@@ -12,6 +12,8 @@ import skilleval as se
 from skilleval import events, judges
 from tests.support import cases, make_skill, write
 
+pytestmark = pytest.mark.slow
+
 
 def agent(task):
     task.emit(events.Usage(cost_usd=1.0))

@@ -23,6 +23,8 @@ import skilleval as se
 from skilleval import backends, events, judges
 from tests.support import cases, make_skill, write
 
+pytestmark = pytest.mark.slow
+
 CALLS = []
 
 
@@ -234,7 +236,6 @@ def killed_upload(runner, minutes_ago, **options):
     return run
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("was_resumed", [False, True])
 @pytest.mark.parametrize(("minutes_ago", "name"), [(0, "ci~2"), (4, "ci")])
 def test_a_job_that_was_killed_in_its_upload_is_paid_for_only_once_more(minutes_ago, name, was_resumed, recwarn):

@@ -16,6 +16,8 @@ from skilleval._report.graphs import sketch
 from tests import support
 from tests.report import samples
 
+pytestmark = pytest.mark.slow
+
 SECRET = "tea-0123456789abcdef"
 
 

@@ -14,7 +14,7 @@ from skilleval import backends, events, export, judges
 from skilleval._runner import runner as runner_module
 from tests.support import agent_that, always, cases, commit, git, make_skill, run, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")]
 
 EVALS = json.dumps({"evals": [{"id": 1, "prompt": "Brew", "contains": ["ANSWER"]}]})
 GRADING = json.dumps({"expectations": [{"text": "ANSWER", "passed": True}]})
@@ -104,7 +104,6 @@ def test_no_kind_of_answer_gets_in_by_any_route_and_each_is_named(route):
     assert all(f"/{number}/" in note for number in range(len(ANSWERS)))
 
 
-@pytest.mark.slow
 @settings(max_examples=12)
 @given(ordinary=st.sets(st.sampled_from(sorted(ORDINARY))), answers=st.sets(st.sampled_from(sorted(ANSWERS))))
 def test_a_skill_keeps_its_ordinary_files_and_its_digest_whatever_lies_beside_them(ordinary, answers):

@@ -6,6 +6,8 @@ import skilleval as se
 from skilleval import judges
 from tests.support import always, cases, commit, follows_skill, git, judge_model, make_skill, write
 
+pytestmark = pytest.mark.slow
+
 
 def runner_for(skill="skills/tea", backend=follows_skill, **options):
     config = se.Config(skill=skill, dataset=cases("a", "b"), judges=[judges.Contains("3 min")])

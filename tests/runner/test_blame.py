@@ -17,6 +17,8 @@ from skilleval import backends, events, models
 from skilleval.testing import Fault, ScriptedModel
 from tests.support import agent_that, always, cases, make_skill, run, statuses, trial, write
 
+pytestmark = pytest.mark.slow
+
 
 def agent_on(server):
     return backends.Agent(models.Anthropic("any", base_url=server.url, api_key="dummy"))

@@ -10,7 +10,7 @@ import skilleval as se
 from skilleval import events, export, judges, models
 from tests.support import always, cases, make_skill
 
-pytestmark = pytest.mark.filterwarnings("ignore:The run stopped early")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The run stopped early")]
 
 
 def numbered(count):
@@ -25,7 +25,6 @@ def priced_model(price):
     return model
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_the_overshoot_keeps_to_the_documented_bound(seed):
     rng = random.Random(seed)
@@ -169,7 +168,6 @@ def prefers(word):
     return model
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("should_trigger", [None, True])
 @pytest.mark.parametrize(
     ("preferred", "verdict", "exit_code"), [("WITH-SKILL", "better", 0), ("WITH-NONE", "worse", 1)]

@@ -18,6 +18,8 @@ from skilleval import backends, events, judges, models
 from skilleval.testing import ScriptedModel
 from tests.support import always, cases, judge_model, make_skill, statuses, write
 
+pytestmark = pytest.mark.slow
+
 IMPORTS = "import collections, dataclasses, functools, itertools, pathlib, re, types, attrs, skilleval as se\n"
 READS = {
     "global text": "WORD = {0!r}\ndef judge(ctx): return WORD in ctx.outputs.reply",
@@ -96,7 +98,6 @@ def skipped(runner, **options):
     return bool(se.run_all_sync([runner.config], skip_green=True, **options).skipped)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("source", READS.values(), ids=READS)
 def test_a_judge_is_its_code_and_the_data_that_it_reads_but_not_what_it_changes(source):
     same = runner(defined(source.format("tea")))
@@ -161,7 +162,6 @@ def api_agent(url="http://localhost:1", key="a", **options):
     return backends.Agent(models.Anthropic("any", base_url=url, api_key=key), **options)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "same", "other"),
     [
@@ -370,7 +370,6 @@ def version_of(changed):
     return se.Runner(config, backend=agent), agent
 
 
-@pytest.mark.slow
 @settings(max_examples=28)
 @given(st.sampled_from([*THINGS, None]), st.sampled_from(["resume", "skip_green", "rescore", "compare"]))
 @pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")

@@ -16,6 +16,8 @@ from skilleval import backends, events, judges
 from tests.record.sample import sample_run
 from tests.support import always, cases, commit, judge_model, make_skill, write
 
+pytestmark = pytest.mark.slow
+
 CALLS = []
 
 
@@ -48,7 +50,6 @@ def replies(run):
     return [trial.outputs.reply for trial in run.trials]
 
 
-@pytest.mark.slow
 def test_the_edit_loop_pays_only_for_what_is_new_and_knows_that_first():
     skill, ids = make_skill(), list("abcdef")
     commit()
@@ -136,7 +137,6 @@ CHANGES = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("what", CHANGES)
 def test_any_change_on_the_agents_side_runs_it_again(what):
     write("docs/guide.md", "Old.")

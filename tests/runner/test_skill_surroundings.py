@@ -10,6 +10,8 @@ from skilleval import backends, improve, models
 from tests.improve import scripted
 from tests.support import always, cases, commit, make_skill, run, write
 
+pytestmark = pytest.mark.slow
+
 
 class Listing(backends.Backend):
     """An agent with plugins, which replies with the text of each file that it got."""

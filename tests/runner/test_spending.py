@@ -6,6 +6,8 @@ from skilleval import events, judges
 from skilleval.backends import TransientError
 from tests.support import always, cases, judge_model, make_skill, statuses, trial
 
+pytestmark = pytest.mark.slow
+
 
 def costing(cost, *faults):
     """An agent that raises these in turn, and then works."""

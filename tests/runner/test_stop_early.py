@@ -12,6 +12,8 @@ from skilleval._record.recorder import Recorder
 from tests.compare.builders import has_a
 from tests.support import agent_that, cases, make_skill
 
+pytestmark = pytest.mark.slow
+
 NAMES = ("cup", "pot", "mug")
 CALLS = Path("calls.txt")
 

@@ -8,6 +8,8 @@ import pytest
 
 from skilleval.stats import _sampling, compare_scores
 
+pytestmark = pytest.mark.slow
+
 
 def passes(random, rates, trials):
     return {

@@ -16,7 +16,7 @@ import skilleval as se
 from skilleval import judges
 from tests.support import always, cases, follows_skill, make_skill, statuses, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::skilleval.SkillEvalWarning")]
 
 
 def skill_text(body="Steep for 3 min."):
@@ -78,7 +78,6 @@ def test_a_skill_has_the_same_identity_as_in_a_folder():
     assert runs[0].info.revision == runs[1].info.revision
 
 
-@pytest.mark.slow
 def test_a_new_process_resumes_and_reuses_and_leaves_no_files():
     code = """
 import json, sys, skilleval as se

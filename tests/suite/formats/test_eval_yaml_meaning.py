@@ -11,6 +11,8 @@ from skilleval import backends, events, judges
 from skilleval.models import Reply
 from tests.support import agent_that, make_skill, trial, write
 
+pytestmark = pytest.mark.slow
+
 PROMPT = {"prompt": "{prompt}"}
 WRITTEN = {"out/cup.txt": "tea", "verdict.json": "{}"}
 
