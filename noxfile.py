@@ -69,7 +69,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def slow(session: nox.Session) -> None:
-    """Those of them that plain `pytest` leaves out, since each takes seconds."""
+    """Those of them that plain `pytest` leaves out, since they make many runs or take seconds."""
     session.install("-e", ".[test]")
     session.run("pytest", "-q", "-n", "auto", "-m", f"slow and {ONLY_PYTHON}", *session.posargs)
 

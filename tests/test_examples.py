@@ -14,6 +14,8 @@ import pytest
 import skilleval as se
 from skilleval import backends
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 

@@ -12,6 +12,8 @@ from tests.improve.test_generate import as_asked
 from tests.record.schemas import checked
 from tests.support import make_skill
 
+pytestmark = pytest.mark.slow
+
 
 def second_try(answer, costs):
     """A model whose first answer cannot be used. `costs` are those of that answer and of all later ones."""

@@ -11,6 +11,8 @@ from skilleval._documents import errors
 from skilleval.judges import ConsultedDocs, Contains, FileExists, NoToolErrors, Regex, Rubric, ToolCalled
 from tests.support import agent_that, always, cases, judge_model, make_skill, pdf_of, run, score, statuses, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("emits", [[], [events.Message("I wrote the file.")]])
 def test_an_agent_that_only_talks_has_not_called_the_tool(emits):

@@ -13,6 +13,8 @@ from skilleval.judges import AgentJudge, Contains, Golden, Rubric
 from skilleval.testing import Answer, Fault, ScriptedModel
 from tests.support import agent_that, cases, pdf_of, run, statuses, write
 
+pytestmark = pytest.mark.slow
+
 PNG = b"\x89PNG\r\n\x1a\n" + b"\0" * 20
 
 

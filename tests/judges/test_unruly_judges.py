@@ -15,6 +15,8 @@ import skilleval as se
 from skilleval import events, judges
 from tests.support import agent_that, always, cases, run, score, statuses, trial, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "returned", [[True, False], (True, True), [0.9, 0.1], (1, False), [True, (False, "why")], (True, se.Score(False))]
@@ -71,7 +73,6 @@ def test_whatever_a_judge_raises_is_its_own_error(error, kind):
 NUMBERS = st.sampled_from([0, 1, -1, 0.5, 10**400, -(10**400), 1e308, float("nan"), float("inf"), "1"])
 
 
-@pytest.mark.slow
 @given(NUMBERS, st.sampled_from(["value", "weight", "samples", "cost", "scale", "traceback"]))
 def test_no_number_from_a_judge_breaks_the_run(number, place):
     def judge(ctx):
@@ -148,7 +149,6 @@ async def test_judges_can_use_the_callers_loop():
     assert (await se.Runner(config, backend=agent_that()).run()).gate.passed
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("start", ["runner.run_sync()", "asyncio.run(runner.run())"])
 def test_judges_that_never_end_do_not_keep_the_process_alive(start):
     script = f"""

@@ -13,6 +13,8 @@ from skilleval.judges import Contains, FileExists, Golden, InlineCheck, JsonSche
 from skilleval.testing import ScriptedModel
 from tests.support import agent_that, pdf_of, score, trial, write
 
+pytestmark = pytest.mark.slow
+
 ONE_FILE = {"collector": se.Collector(max_files=1)}
 FILES = {"a.txt": "sencha", "b.json": '"oolong"'}
 
@@ -195,7 +197,6 @@ def every_check():
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_with_random_limits_each_check_gives_its_unlimited_answer_or_an_error(seed, monkeypatch):
     chance, checks = random.Random(seed), every_check()

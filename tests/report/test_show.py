@@ -14,13 +14,14 @@ from skilleval._report.limits import NOTEBOOK
 from tests import support
 from tests.report import samples
 
+pytestmark = pytest.mark.slow
+
 
 def page_in(shown):
     (source,) = re.findall(r'srcdoc="([^"]*)"', shown._repr_html_())
     return html.unescape(source)
 
 
-@pytest.mark.slow
 def test_the_frame_holds_the_same_page_as_the_report(comparison):
     history = se.History("history")
     history.add(comparison)

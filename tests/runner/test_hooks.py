@@ -7,6 +7,8 @@ import pytest
 import skilleval as se
 from tests.support import agent_that, always, cases, follows_skill, make_skill, run, statuses, trial, write
 
+pytestmark = pytest.mark.slow
+
 PHASES = ("before_all", "before_each", "before_step", "after_step", "after_each", "before_scoring", "after_all")
 
 

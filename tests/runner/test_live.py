@@ -18,6 +18,8 @@ from skilleval._runner.schedule import agent_events, progress, retries
 from skilleval.events import Message, SkillLoaded, ToolCall, ToolResult, Usage
 from tests.support import agent_that, always, cases, follows_skill, make_skill, run, statuses
 
+pytestmark = pytest.mark.slow
+
 LONG = 60
 """Seconds. Only a broken test waits that long."""
 SECRET = "sk-4f9Qx7Lm2Zr8Tb1Vw6Yc3Hd5"

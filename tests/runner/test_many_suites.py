@@ -5,6 +5,8 @@ import skilleval as se
 from skilleval import events
 from tests.support import agent_that, always, cases, follows_skill, make_skill, write
 
+pytestmark = pytest.mark.slow
+
 
 def suite(name, body="Steep for 3 min.", count=2):
     make_skill(f"skills/{name}", body)

@@ -14,6 +14,8 @@ import skilleval as se
 from skilleval import backends, events, judges
 from tests.support import agent_that, always, cases, make_skill, run, statuses, trial, write
 
+pytestmark = pytest.mark.slow
+
 
 async def awaits_a_cancelled_task(_):
     task = asyncio.ensure_future(asyncio.sleep(60))

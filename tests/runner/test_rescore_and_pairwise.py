@@ -7,6 +7,8 @@ from skilleval import backends
 from skilleval.judges import Contains, Rubric
 from tests.support import agent_that, always, cases, judge_model, run, statuses, write
 
+pytestmark = pytest.mark.slow
+
 
 def rescore(stored, judges, model=None, **options):
     config = se.Config(dataset=cases("cup"), judges=judges)

@@ -13,6 +13,7 @@ from tests.runner import hosts
 from tests.support import agent_that, always, statuses, trial, write
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's processes"),
     pytest.mark.filterwarnings("ignore"),
 ]
@@ -53,7 +54,6 @@ def assert_cleared_and_resumable():
     assert (statuses(resumed), resumed.verify()) == (["passed", "passed"], [])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("sent", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_nothing_outlives_a_host_that_is_stopped(sent):
     host = started("sleeper")

@@ -11,11 +11,12 @@ from skilleval.testing import ScriptedModel
 from tests.runner import hosts
 from tests.support import agent_that, always, cases, run, statuses, trial, write
 
+pytestmark = pytest.mark.slow
+
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's files and limits")
 SECRET = "sk-very-secret-0123456789"
 
 
-@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize(
     "script", ["yes tea | head -c 500M", "head -c 500M /dev/zero | tr '\\0' x"], ids=["lines", "line"]
@@ -57,7 +58,6 @@ def test_awkward_case_ids_stay_apart_and_inside_the_run():
     assert sorted(each.name for each in done.path.parent.iterdir()) == [".broker", done.id]
 
 
-@pytest.mark.slow
 @on_linux
 def test_a_full_disk_stops_the_run_and_loses_nothing_that_was_recorded():
     subprocess.run([sys.executable, "-W", "ignore", hosts.__file__, "small_disk"], check=True)

@@ -11,6 +11,8 @@ from skilleval.backends._task import Settings
 from skilleval.events import SkillLoaded, ToolCall, ToolResult, Usage
 from skilleval.testing import _conformance, check_backend, check_backend_sync
 
+pytestmark = pytest.mark.slow
+
 
 def sound(model):
     return backends.Agent(models.Anthropic("claude-haiku-4-5", base_url=model.url, api_key="dummy"), shell=True)
