@@ -14,7 +14,7 @@ def test_roles_follow_the_arguments():
     assert (up.verdict, up.delta, up.p_value, up.gate.exit_code, up.notes) == ("better", 1, 1 / 400, 0, ())
     assert (down.verdict, down.delta, down.p_value, down.gate.exit_code) == ("worse", -1, 1 / 400, 1)
     assert up.verdict_line == "Better on this suite: +100 points over 2 cases (90% interval +46 to +100, p = 0.0025)."
-    assert up.general_line == "Too few cases changed to speak for similar cases: 2, and it takes 5."
+    assert up.general_line == "To speak for similar cases, 5 or more cases must change. Here, 2 did."
     assert down.gate.reasons == (down.verdict_line,)
     with pytest.raises(se.ConfigError, match=r"baseline: .* Give its \.baseline or its \.candidate"):
         se.compare(up, good)

@@ -50,7 +50,7 @@ def general_line(difference: Difference, changed: int) -> str:
     if difference.general_interval is None:
         return "Nothing can be said about similar cases."
     if difference.general_verdict == "inconclusive" and changed < FEWEST_CHANGED_CASES:
-        return f"Too few cases changed to speak for similar cases: {changed}, and it takes {FEWEST_CHANGED_CASES}."
+        return f"To speak for similar cases, {FEWEST_CHANGED_CASES} or more cases must change. Here, {changed} did."
     low, high = difference.general_interval
     figures = (
         f"(90% interval {signed_points(low)} to {signed_points(high)} points, {p_text(difference.general_p_value)})"
