@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import anyio
 import psutil
 import pytest
+from attrs import evolve
 
 from skilleval import ConfigError, SkillEvalError, UnavailableError
 from skilleval.backends import AgentFailed, TransientError
@@ -239,7 +240,8 @@ async def test_a_cancel_kills_the_agents_commands_and_keeps_what_is_known(play, 
 
     assert not shell.is_running() or shell.status() == psutil.STATUS_ZOMBIE
     usage = events[-1]
-    assert (usage.input_tokens, usage.output_tokens, usage.turns) == (20, None, 2)
+    unpriced = evolve(usage, cost_usd=None, cost_is_estimate=False)
+    assert unpriced == Usage(input_tokens=20, cache_read_tokens=0, cache_write_tokens=0, turns=2)
     # The program never said what it cost. Whether there is a list price depends on the version of genai-prices.
     assert usage.cost_is_estimate == (usage.cost_usd is not None)
 
